@@ -1,0 +1,14 @@
+xrun_add_folder_library(xrun_common
+  background_thread.cpp
+  duration.cpp
+  environment.cpp
+  error.cpp
+  event_loop.cpp
+  fd.cpp
+  net.cpp
+  process.cpp
+  random.cpp
+  rank_map.cpp
+  text.cpp)
+target_link_libraries(xrun_common PUBLIC fmt::fmt Threads::Threads PRIVATE Boost::headers)
+target_compile_definitions(xrun_common PUBLIC XRUN_VERSION="${PROJECT_VERSION}")

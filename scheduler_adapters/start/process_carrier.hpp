@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <vector>
+
+#include "common/environment.hpp"
+#include "common/event_loop.hpp"
+#include "scheduler_adapters/start/carrier.hpp"
+
+namespace xrun {
+
+struct CarrierCommand {
+  std::string name;
+  std::vector<std::string> argv;
+  Environment environment;
+  // Sent by cancel(); 0 for programs that must be left to end by themselves.
+  int cancel_signal = 0;
+  bool dies_with_launcher = false;
+  // Tells from its stderr that an agent has failed, though the program lives on for the others.
+  std::function<bool(const std::string& last_words)> reports_failure;
+};
+
+// Runs a program away from the terminal, so that it can neither prompt nor see Ctrl-C. Its stdin
+// is a socket that carries the ticket and stays open. Its stdout is discarded.
+class ProcessCarrier : public Carrier {
+ public:
+  // `ticket` must fit a socket buffer. A program that cannot be run is reported through `on_end`.
+  ProcessCarrier(const EventLoop& loop, CarrierCommand command, const std::string& ticket,
+                 OnEnd on_end, OnEnd on_agent_failure = {});
+
+  std::string name() const override { return command_.name; }
+  std::string last_words() const override { return transcript_.last_lines(); }
+  void cancel() override;
+
+  // For talking to an agent that is the program itself.
+  Fd take_input() { return std::move(input_); }
+
+ private:
+  void start(const EventLoop& loop, const std::string& ticket);
+  bool read_errors();
+  void watch_errors();
+  void check_for_end();
+
+  CarrierCommand command_;
+  OnEnd on_end_;
+  OnEnd on_agent_failure_;
+  SignalWatch child_ended_;
+  Timer deferred_;
+  pid_t pid_ = 0;
+  Fd input_;
+  std::optional<WatchedFd> errors_;
+  Transcript transcript_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,74 @@
+"""A cluster of namespaces, made by scripts/lab, with this build installed in alice's home."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import commands
+from support.commands import SOURCE_DIR, output_of
+
+PREFIX = "/home/alice/xrun"
+PATH = f"{PREFIX}/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Lab:
+    def __init__(self, directory):
+        self.directory = directory
+        self.home = directory / "home/alice"
+
+    def _options(self):
+        return {"env": os.environ | {"LAB_DIR": str(self.directory)}, "cwd": self.directory}
+
+    def _on_node(self, node, argv, root, env):
+        variables = [f"{name}={value}" for name, value in ({"PATH": PATH} | (env or {})).items()]
+        user = ["--root"] if root else []
+        return [SOURCE_DIR / "scripts/lab/lab", "run", *user, node, "env", *variables, *argv]
+
+    def control(self, *words):
+        argv = [SOURCE_DIR / "scripts/lab/lab", *words]
+        output_of(commands.run(argv, timeout=180, **self._options()))
+
+    def start(self, node, *argv, root=False, env=None, **options):
+        return commands.start(self._on_node(node, argv, root, env), **self._options(), **options)
+
+    def run(self, node, *argv, root=False, env=None, **options):
+        """Runs as alice, in her home, with xrun and the test programs in PATH."""
+        return commands.run(self._on_node(node, argv, root, env), **self._options(), **options)
+
+    def admin(self, node, script):
+        return output_of(self.run(node, "sh", "-ec", script, root=True))
+
+    def write(self, name, text, mode=0o644):
+        """Makes a file of alice's, and returns its path on the nodes."""
+        path = self.home / name
+        path.write_text(text)
+        path.chmod(mode)
+        os.chown(path, self.home.stat().st_uid, self.home.stat().st_gid)
+        return f"/home/alice/{name}"
+
+    def processes_of_alice(self, node):
+        lines = self.run(node, "ps", "-u", "alice", "-o", "stat=,args=", root=True).stdout
+        return [line for line in lines.splitlines() if not line.startswith("Z")]
+
+
+@contextlib.contextmanager
+def running_lab(build_dir, *options):
+    if os.geteuid() != 0:
+        pytest.skip("the lab's namespaces can only be made by root")
+    probe = commands.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"])
+    if probe.returncode != 0:
+        pytest.skip(f"namespaces cannot be made here: {probe.stderr.strip()}")
+    # Under /tmp, which nodes do not see, so that commands start in the user's home.
+    lab = Lab(Path(tempfile.mkdtemp(prefix="xrun-lab-", dir="/tmp")))
+    try:
+        lab.control("up", "--decoy-nic", *options)
+        prefix = lab.home / "xrun"
+        output_of(commands.run(["cmake", "--install", build_dir, "--prefix", prefix], umask=0o022))
+        shutil.copytree(build_dir / "tests/programs/bin", prefix / "bin", dirs_exist_ok=True)
+        yield lab
+    finally:
+        lab.control("down")
