@@ -1,24 +1,20 @@
 // What Slurm's variables say about the job, and about the step that we may be part of.
+// Both functions refuse a malformed node list, as read_scheduler_allocation does.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "common/environment.hpp"
-#include "scheduler_adapters/allocation/allocation.hpp"
 
 namespace xrun {
 
-bool has_slurm_allocation(const Environment& environment);
-
-// The step's nodes and tasks when inside one, and otherwise the whole job's.
-Allocation read_slurm_allocation(const Environment& environment);
-
-// True in a task started by srun. The batch, extern and salloc's interactive steps do not count.
+// True in a task that srun started in this job. The batch step, the extern step and salloc's
+// interactive step do not count, nor does the step from which this job was submitted.
 bool inside_slurm_step(const Environment& environment);
 
 struct SlurmComponent {
-  std::string job_id;
+  std::string job_id;  // empty if its variable is not set
   std::vector<std::string> nodes;
 };
 
