@@ -1,5 +1,7 @@
 #include "scheduler_adapters/allocation/host_tally.hpp"
 
+#include <functional>
+#include <string>
 #include <utility>
 
 #include "common/error.hpp"
@@ -26,15 +28,7 @@ void HostTally::add(std::string_view name, int slots, std::string_view user) {
                  max_host_mentions);
   }
 
-  const auto [position, is_new] = index_by_lower_name_.try_emplace(to_lower(name), hosts_.size());
-  if (is_new) {
-    if (std::ssize(hosts_) == max_hosts) {
-      refuse_input("more than {} hosts, which is the limit", max_hosts);
-    }
-    hosts_.push_back({.name = std::string(name), .slots = 0});
-  }
-  Host& host = hosts_[position->second];
-
+  Host& host = find_or_insert(name);
   if (!user.empty()) {
     check_user_name(user);
     if (!host.user.empty() && host.user != user) {
@@ -60,6 +54,35 @@ std::vector<Host> HostTally::finish(std::string_view origin) && {
   if (total_slots_ == 0) refuse_input("{} gives every host 0 slots", origin);
   std::erase_if(hosts_, [](const Host& host) { return host.slots == 0; });
   return std::move(hosts_);
+}
+
+Host& HostTally::find_or_insert(std::string_view name) {
+  if (hosts_.size() * 2 >= buckets_.size()) grow_buckets();
+  const std::string key = to_lower(name);
+  const auto hash = static_cast<uint32_t>(std::hash<std::string>{}(key));
+  size_t position = hash % buckets_.size();
+  for (; buckets_[position].host >= 0; position = (position + 1) % buckets_.size()) {
+    const Bucket& bucket = buckets_[position];
+    if (bucket.hash == hash && to_lower(hosts_[bucket.host].name) == key) {
+      return hosts_[bucket.host];
+    }
+  }
+  if (std::ssize(hosts_) == max_hosts) {
+    refuse_input("more than {} hosts, which is the limit", max_hosts);
+  }
+  buckets_[position] = {hash, static_cast<int>(hosts_.size())};
+  return hosts_.emplace_back(Host{.name = std::string(name), .slots = 0});
+}
+
+void HostTally::grow_buckets() {
+  std::vector<Bucket> larger(buckets_.size() * 2);
+  for (const Bucket& bucket : buckets_) {
+    if (bucket.host < 0) continue;
+    size_t position = bucket.hash % larger.size();
+    while (larger[position].host >= 0) position = (position + 1) % larger.size();
+    larger[position] = bucket;
+  }
+  buckets_ = std::move(larger);
 }
 
 }  // namespace xrun

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstddef>
-#include <string>
+#include <cstdint>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "scheduler_adapters/host.hpp"
@@ -24,8 +22,18 @@ class HostTally {
   std::vector<Host> finish(std::string_view origin) &&;
 
  private:
+  struct Bucket {
+    uint32_t hash = 0;
+    int host = -1;  // an index into hosts_, or -1 when free
+  };
+
+  Host& find_or_insert(std::string_view name);
+  void grow_buckets();
+
   std::vector<Host> hosts_;
-  std::unordered_map<std::string, size_t> index_by_lower_name_;
+  // Open addressing, at most half full: with a million hosts, std::unordered_map's nodes cost more
+  // than all the parsing.
+  std::vector<Bucket> buckets_ = std::vector<Bucket>(16);
   int total_slots_ = 0;
   int mentions_ = 0;
 };

@@ -50,6 +50,11 @@ TEST_CASE("-H spellings") {
   CHECK_THAT(option_refusal("ana@a,bo@A"), Mentions("two users, 'ana' and 'bo'"));
 }
 
+TEST_CASE("repeats are found among many hosts") {
+  CHECK(summary(parse_host_option("n[1-5000],N[1-5000]:2")) ==
+        summary(parse_host_option("n[1-5000]:3")));
+}
+
 TEST_CASE("a bad line is refused with file, line and text") {
   const std::string line =
       GENERATE("b slost=4", "b slots", "b slots=", "b slots=1.5", "b slots=+1", "b 4", "b c", "b,c",
@@ -134,7 +139,8 @@ TEST_CASE("no accepted name can be an option or shell syntax") {
     });
   }
   CHECK(accepted > 100);
-  CHECK(harmful == std::vector<std::string>{});
+  CAPTURE(harmful);
+  CHECK(harmful.empty());
 }
 
 }  // namespace
