@@ -3,10 +3,10 @@
 #include <csignal>
 #include <vector>
 
-namespace xrun {
+namespace xrun::ssh {
 
-CarrierCommand ssh_program_command(const Host& host, const std::string& remote_command,
-                                   Environment environment) {
+CarrierCommand program_command(const Host& host, const std::string& remote_command,
+                               Environment environment) {
   constexpr const char* options[] = {
       "BatchMode=yes",
       "ClearAllForwardings=yes",
@@ -34,4 +34,4 @@ CarrierCommand ssh_program_command(const Host& host, const std::string& remote_c
           .dies_with_launcher = true};
 }
 
-}  // namespace xrun
+}  // namespace xrun::ssh

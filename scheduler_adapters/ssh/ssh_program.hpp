@@ -6,11 +6,11 @@
 #include "scheduler_adapters/host.hpp"
 #include "scheduler_adapters/start/process_carrier.hpp"
 
-namespace xrun {
+namespace xrun::ssh {
 
 // Runs `remote_command` through the ssh program, which will not prompt and will relay its stdin,
 // whatever the user's config says. Host-key checking and authentication stay as configured.
-CarrierCommand ssh_program_command(const Host& host, const std::string& remote_command,
-                                   Environment environment);
+CarrierCommand program_command(const Host& host, const std::string& remote_command,
+                               Environment environment);
 
-}  // namespace xrun
+}  // namespace xrun::ssh

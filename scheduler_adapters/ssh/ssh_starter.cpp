@@ -1,14 +1,45 @@
 #include "scheduler_adapters/ssh/ssh_starter.hpp"
 
+#include "common/error.hpp"
+#include "common/process.hpp"
 #include "common/text.hpp"
+#include "scheduler_adapters/ssh/libssh2_carrier.hpp"
 #include "scheduler_adapters/ssh/ssh_program.hpp"
 
 namespace xrun {
+namespace {
+
+// Lets one carrier take over from another.
+struct ReplaceableCarrier : Carrier {
+  std::string name() const override { return current->name(); }
+  std::string last_words() const override { return current->last_words(); }
+  void cancel() override { current->cancel(); }
+
+  std::unique_ptr<Carrier> current;
+};
+
+}  // namespace
 
 struct SshStarter::State {
+  std::unique_ptr<Carrier> run_program(const ssh::RemoteCommand& remote,
+                                       Carrier::OnEnd on_end) const {
+    return std::make_unique<ProcessCarrier>(
+        loop, ssh::program_command(remote.host, remote.command, environment), remote.input,
+        std::move(on_end));
+  }
+
+  // Hosts that start together share one reading of the files, and a later start reads them anew.
+  std::shared_ptr<ssh::UserSetup> setup() {
+    std::shared_ptr<ssh::UserSetup> shared = setup_in_use.lock();
+    if (!shared) setup_in_use = shared = std::make_shared<ssh::UserSetup>(environment);
+    return shared;
+  }
+
   EventLoop loop;
   SshMethod method;
   Environment environment;
+  ssh::Workers workers;
+  std::weak_ptr<ssh::UserSetup> setup_in_use;
 };
 
 SshStarter::SshStarter(const EventLoop& loop, SshMethod method, const Environment& environment)
@@ -18,10 +49,24 @@ SshStarter::~SshStarter() = default;
 
 std::unique_ptr<Carrier> SshStarter::start(const Host& host, const std::string& agent_path,
                                            const std::string& ticket, Carrier::OnEnd on_end) {
-  return std::make_unique<ProcessCarrier>(
-      state_->loop,
-      ssh_program_command(host, "exec " + shell_word(agent_path), state_->environment), ticket,
-      std::move(on_end));
+  const ssh::RemoteCommand remote{host, "exec " + shell_word(agent_path), ticket};
+  if (state_->method == SshMethod::program) return state_->run_program(remote, std::move(on_end));
+
+  auto carrier = std::make_unique<ReplaceableCarrier>();
+  auto on_give_up = [state = state_, &current = carrier->current, remote,
+                     on_end](const std::string& reason) {
+    if (state->method == SshMethod::libssh2) {
+      on_end(fmt::format("libssh2: {}; try --launcher ssh", reason));
+    } else if (!find_in_path("ssh", state->environment)) {
+      on_end(fmt::format("libssh2: {}; and there is no ssh program in PATH", reason));
+    } else {
+      current = state->run_program(remote, on_end);
+    }
+  };
+  carrier->current =
+      std::make_unique<ssh::Libssh2Carrier>(state_->loop, state_->workers, state_->setup(), remote,
+                                            std::move(on_end), std::move(on_give_up));
+  return carrier;
 }
 
 }  // namespace xrun

@@ -1,0 +1,25 @@
+// The syntax of ssh_config. What the lines mean is in host_settings.hpp.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace xrun::ssh {
+
+struct ConfigLine;
+using ConfigFile = std::vector<ConfigLine>;
+
+struct ConfigLine {
+  std::string keyword;  // in lower case
+  // Empty where they are missing, or written in a way that versions of OpenSSH read differently.
+  std::vector<std::string> arguments;
+  std::vector<ConfigFile> included;
+  std::string description;  // for messages: "'Port 22' (/etc/ssh/ssh_config, line 3)"
+};
+
+// Both block, follow Include, and take a missing file as empty. They throw an Error for a file that
+// cannot be read or whose permissions ssh would refuse.
+ConfigFile read_user_config(const std::string& home);
+ConfigFile read_system_config(const std::string& directory);
+
+}  // namespace xrun::ssh
