@@ -26,6 +26,13 @@ void configure_keepalives(int socket, LIBSSH2_SESSION* session, const HostSettin
   libssh2_keepalive_config(session, 0, settings.server_alive_interval.count());
 }
 
+// Until a command runs, sshd holds back a small packet while an earlier one is unacknowledged. A
+// delayed acknowledgement would stall every login for 40 ms.
+void acknowledge_now(int socket) {
+  const int on = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+}
+
 }  // namespace
 
 Session::Session(Fd socket, const IpAddress& address, LoginPlan plan, std::string command,
@@ -44,6 +51,7 @@ Session::Progress Session::advance() {
   try {
     while (complete_step()) step_ = static_cast<Step>(static_cast<int>(step_) + 1);
     progress.next = step_ == Step::running ? serve_command(progress) : awaited();
+    acknowledge_now(socket_.get());
   } catch (const std::exception& error) {
     progress.next = Next::ended;
     progress.how_it_ended = error.what();
