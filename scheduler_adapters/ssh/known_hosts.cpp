@@ -32,7 +32,7 @@ void KnownHosts::add_file(std::string_view content) {
       auto key = words.size() >= 4 ? PublicKey::parse(words[2], words[3]) : std::nullopt;
       // To OpenSSH, revoking a certificate also revokes the key inside it.
       if (!key || key->is_certificate()) fail("{} in known_hosts is not supported", quote(line));
-      revoked_.insert(std::move(*key));
+      revoked_blobs_.insert(std::move(key->blob));
     } else if (!words[0].starts_with('@') && words.size() >= 3) {
       if (auto key = PublicKey::parse(words[1], words[2])) add_entry(words[0], std::move(*key));
     }

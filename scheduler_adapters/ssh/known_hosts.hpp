@@ -19,7 +19,7 @@ class KnownHosts {
   std::vector<PublicKey> keys_of(const std::string& name) const;
 
   // For any host at all, which is stricter than OpenSSH.
-  bool is_revoked(const PublicKey& key) const { return revoked_.contains(key); }
+  bool is_revoked(const PublicKey& key) const { return revoked_blobs_.contains(key.blob); }
 
  private:
   struct Entry {
@@ -34,7 +34,7 @@ class KnownHosts {
   void add_entry(std::string_view names, PublicKey key);
 
   std::vector<Entry> entries_;
-  std::set<PublicKey> revoked_;
+  std::set<std::string> revoked_blobs_;
 };
 
 }  // namespace xrun::ssh

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,7 +16,7 @@ struct PublicKey {
   std::string_view type() const;
   bool is_certificate() const { return type().ends_with("-cert-v01@openssh.com"); }
 
-  auto operator<=>(const PublicKey&) const = default;
+  bool operator==(const PublicKey&) const = default;
 };
 
 std::optional<std::string> decode_base64(std::string_view text);
