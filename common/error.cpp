@@ -5,6 +5,11 @@
 
 namespace xrun {
 
+int status_of(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  return ours != nullptr ? ours->status() : exit_status::own_failure;
+}
+
 std::string errno_text(int code) { return std::generic_category().message(code); }
 
 void fail_with_errno(std::string_view action) { fail("{}: {}", action, errno_text(errno)); }

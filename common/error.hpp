@@ -38,6 +38,9 @@ template <typename... Args>
   throw Error(exit_status::own_failure, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// An Error's own status; any other exception is xrun's failure.
+int status_of(const std::exception& error);
+
 std::string errno_text(int code);
 
 // Throws "<action>: <errno's text>".

@@ -86,6 +86,8 @@ WatchedFd::~WatchedFd() = default;
 
 int WatchedFd::get() const { return state_->descriptor.native_handle(); }
 
+Fd WatchedFd::release() { return Fd(state_->descriptor.release()); }
+
 void WatchedFd::when_readable(Callback callback) {
   state_->wait(State::Descriptor::wait_read, &State::on_readable, std::move(callback));
 }

@@ -57,6 +57,8 @@ class WatchedFd {
   ~WatchedFd();
 
   int get() const;
+  // Gives the descriptor back, when no callback is pending.
+  Fd release();
   // Each fires once, also on an error or hang-up, and replaces a callback that has not fired.
   void when_readable(Callback callback);
   void when_writable(Callback callback);

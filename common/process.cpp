@@ -156,7 +156,7 @@ std::string first_line_of(const std::string& path) {
 }
 
 [[noreturn]] void explain_directory_failure(const std::string& directory, int code) {
-  fail("cannot enter the working directory {}: {}", quote(directory), errno_text(code));
+  refuse_input("cannot enter the working directory {}: {}", quote(directory), errno_text(code));
 }
 
 }  // namespace

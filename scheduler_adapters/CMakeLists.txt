@@ -1,6 +1,13 @@
 xrun_add_folder_library(xrun_scheduler_adapters
+  gpu_grant.cpp
+  host_variables.cpp
   start/carrier.cpp
-  start/process_carrier.cpp)
+  start/carriers.cpp
+  start/host_index.cpp
+  start/process_carrier.cpp
+  start/qrsh.cpp
+  start/route.cpp
+  start/srun.cpp)
 target_link_libraries(xrun_scheduler_adapters PUBLIC xrun_common)
 
 add_subdirectory(allocation)

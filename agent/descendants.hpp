@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace xrun {
+
+struct ChildProcess {
+  pid_t pid = 0;
+  pid_t group = 0;
+  uint64_t caught_signals = 0;
+
+  bool catches(int signal) const { return signal > 0 && (caught_signals >> (signal - 1) & 1) != 0; }
+};
+
+// This process's children, with the orphans that it has adopted. Their pids cannot be reused
+// until it reaps them.
+std::vector<ChildProcess> list_children();
+
+}  // namespace xrun

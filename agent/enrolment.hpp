@@ -1,0 +1,53 @@
+#pragma once
+
+#include <list>
+
+#include "common/environment.hpp"
+#include "rendezvous/dialer.hpp"
+#include "rendezvous/gate.hpp"
+
+namespace xrun {
+
+// Takes an agent from its ticket to its place in the tree: checks in with the root, probes the
+// nodes that it is told to, attaches to its parent and lets its children attach.
+class Enrolment {
+ public:
+  struct Handlers {
+    std::function<void(const Assignment&)> on_assigned;
+    std::function<void(int child, std::unique_ptr<Link>)> on_child;
+    std::function<void(std::unique_ptr<Link>)> on_parent;
+    // The launcher has gone, or no longer wants this agent.
+    Callback on_dismissed;
+  };
+
+  // `input` is the stream that the ticket came on. Throws, also from the loop, if the root
+  // cannot be reached; later failures are reported to the root.
+  Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input, const Environment& environment,
+            Handlers handlers);
+
+ private:
+  void watch_lifeline();
+  void check_in(std::unique_ptr<Link> root);
+  void take_assignment(Assignment assignment);
+  void attach(std::unique_ptr<Link> parent);
+  void dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDone& on_success);
+  void finish_step();
+  void admit_child(std::unique_ptr<Link>& link, const Frame& first);
+  void report(const std::string& text);
+
+  EventLoop loop_;
+  const Ticket& ticket_;
+  Handlers handlers_;
+  JobKey key_;
+  CheckIn check_in_;
+  std::optional<Gate> gate_;
+  std::optional<WatchedFd> lifeline_;
+  std::list<Dialer> dialers_;
+  std::unique_ptr<Link> root_;
+  std::unique_ptr<Link> parent_;
+  std::optional<Assignment> assignment_;
+  Survey survey_;
+  size_t steps_left_ = 0;
+};
+
+}  // namespace xrun

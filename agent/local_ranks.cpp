@@ -1,0 +1,149 @@
+#include "agent/local_ranks.hpp"
+
+#include <sys/wait.h>
+
+#include "agent/cpu_binding.hpp"
+#include "agent/descendants.hpp"
+#include "common/error.hpp"
+
+namespace xrun {
+namespace {
+
+// Lets a helper such as `> >(tee log)` pass on a rank's last words before it is killed.
+constexpr Duration linger = 100ms;
+// A process stuck in a driver or on a dead file server outlives SIGKILL.
+constexpr Duration patience_after_kill = 10s;
+
+}  // namespace
+
+LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers)
+    : loop_(loop),
+      grace_(grace),
+      handlers_(std::move(handlers)),
+      child_ended_(loop, SIGCHLD, [this] { reap(); }),
+      grace_timer_(loop),
+      linger_timer_(loop),
+      give_up_timer_(loop) {}
+
+void LocalRanks::start(std::vector<RankPlan> plans, CpuBinding binding) {
+  spawner_.run([this, plans = std::move(plans), binding]() mutable {
+    try {
+      spawn_all(plans, binding);
+    } catch (const std::exception& error) {
+      loop_.post([this, status = status_of(error), text = std::string(error.what())] {
+        handlers_.on_failure(status, text);
+      });
+    }
+    loop_.post([this] {
+      spawning_ = false;
+      reap();
+    });
+  });
+}
+
+// Runs on the spawner thread, because exec and directory look-ups can block on a file server.
+void LocalRanks::spawn_all(std::vector<RankPlan>& plans, CpuBinding binding) {
+  const std::vector<CpuList> cpus = bind_ranks(allowed_cpu_groups(binding), plans.size());
+  const Fd null = open_dev_null();
+  for (size_t i = 0; i < plans.size() && !spawning_cancelled_; ++i) {
+    Pipe input = plans[i].takes_input ? make_pipe() : Pipe{};
+    Pipe output = make_pipe();
+    Pipe errors = make_pipe();
+    ProcessSpec& process = plans[i].process;
+    process.input = input.read_end ? input.read_end.get() : null.get();
+    process.output = output.write_end.get();
+    process.errors = errors.write_end.get();
+    process.parent_death_signal = SIGKILL;
+    process.cpus = cpus[i];
+    const pid_t pid = spawn(process);
+    const auto pipes = std::make_shared<RankPipes>(RankPipes{
+        std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
+    loop_.post([this, rank = plans[i].rank, pid, pipes] { started(rank, pid, std::move(*pipes)); });
+  }
+}
+
+void LocalRanks::started(int rank, pid_t pid, RankPipes pipes) {
+  running_[pid] = rank;
+  handlers_.on_started(rank, std::move(pipes));
+  if (const auto early = ended_before_reported_.extract(pid)) {
+    ended(pid, early.mapped());
+  } else if (stop_signal_ != 0) {
+    kill(-pid, stop_signal_);
+  }
+}
+
+void LocalRanks::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+    ended(pid, ProcessEnd::from_wait_status(status));
+  if (spawning_ || !running_.empty()) return;
+
+  const bool orphans_remain = pid == 0;
+  if (!orphans_remain) return declare_gone();
+  if (sweeping_) return sweep();
+  if (!linger_timer_.pending()) linger_timer_.start(linger, [this] { sweep(); });
+}
+
+void LocalRanks::ended(pid_t pid, ProcessEnd end) {
+  if (const auto rank = running_.extract(pid)) {
+    handlers_.on_ended(rank.mapped(), end);
+  } else if (spawning_) {
+    ended_before_reported_[pid] = end;
+  }
+}
+
+void LocalRanks::signal(int signal) {
+  for (const auto& [pid, rank] : running_) {
+    if (kill(-pid, signal) != 0) kill(pid, signal);  // it has left its own group
+  }
+}
+
+void LocalRanks::stop(int signal_number, Duration at_most) {
+  if (all_gone_) return;
+  spawning_cancelled_ = true;
+  const Duration grace = signal_number == SIGKILL ? 0ms : std::min(grace_, at_most);
+  if (stop_signal_ == 0) {
+    stop_signal_ = signal_number;
+    for (const auto& [pid, rank] : running_) signalled_groups_.insert(pid);
+    signal(signal_number);
+    signal(SIGCONT);  // a stopped rank would never see it
+  }
+  if (Clock::now() + grace >= kill_at_) return;
+  kill_at_ = Clock::now() + grace;
+  grace_timer_.start(grace, [this] { kill_everything(); });
+}
+
+void LocalRanks::kill_everything() {
+  stop_signal_ = SIGKILL;
+  signal(SIGKILL);
+  sweep();
+}
+
+// Each death hands us the next layer of orphans, and brings us back here.
+void LocalRanks::sweep() {
+  sweeping_ = true;
+  bool any_spared = false;
+  for (const ChildProcess& child : list_children()) {
+    // Its wrapper script died of the signal, but it may be writing a checkpoint.
+    if (signalled_groups_.contains(child.group) && child.catches(stop_signal_)) {
+      any_spared = true;
+    } else {
+      kill(child.pid, SIGKILL);
+    }
+  }
+  // A child that changes parents while /proc is being read can be missed.
+  linger_timer_.start(linger, [this] { reap(); });
+  if (any_spared || give_up_timer_.pending()) return;
+  give_up_timer_.start(patience_after_kill, [this] {
+    handlers_.on_unkillable();
+    declare_gone();
+  });
+}
+
+void LocalRanks::declare_gone() {
+  for (Timer* timer : {&grace_timer_, &linger_timer_, &give_up_timer_}) timer->cancel();
+  if (!std::exchange(all_gone_, true)) handlers_.on_all_gone();
+}
+
+}  // namespace xrun

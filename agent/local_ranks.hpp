@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <set>
+
+#include "common/background_thread.hpp"
+#include "common/event_loop.hpp"
+#include "rendezvous/job_messages.hpp"
+
+namespace xrun {
+
+struct RankPlan {
+  int rank = 0;
+  ProcessSpec process;
+  bool takes_input = false;
+};
+
+// The agent's ends.
+struct RankPipes {
+  Fd input;
+  Fd output;
+  Fd errors;
+};
+
+// The node's rank processes, from their start until they and all their descendants are gone.
+// The process must be a subreaper, and have no other children.
+class LocalRanks {
+ public:
+  struct Handlers {
+    std::function<void(int rank, RankPipes)> on_started;
+    std::function<void(int status, const std::string& text)> on_failure;
+    std::function<void(int rank, ProcessEnd)> on_ended;
+    Callback on_unkillable;
+    Callback on_all_gone;
+  };
+
+  LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
+
+  void start(std::vector<RankPlan> plans, CpuBinding binding);
+  void signal(int signal);
+  // Signals the ranks, and kills them after the grace period or `at_most`, whichever is shorter.
+  void stop(int signal, Duration at_most = Duration::max());
+  bool all_gone() const { return all_gone_; }
+
+ private:
+  void spawn_all(std::vector<RankPlan>& plans, CpuBinding binding);
+  void started(int rank, pid_t pid, RankPipes pipes);
+  void reap();
+  void ended(pid_t pid, ProcessEnd end);
+  void kill_everything();
+  void sweep();
+  void declare_gone();
+
+  EventLoop loop_;
+  Duration grace_;
+  Handlers handlers_;
+  SignalWatch child_ended_;
+  // It must live as long as the ranks: their parent-death signal follows the thread.
+  BackgroundThread spawner_;
+  std::atomic<bool> spawning_cancelled_ = false;
+  bool spawning_ = true;
+  std::map<pid_t, int> running_;
+  std::map<pid_t, ProcessEnd> ended_before_reported_;
+
+  int stop_signal_ = 0;
+  std::set<pid_t> signalled_groups_;
+  Clock::time_point kill_at_ = Clock::time_point::max();
+  Timer grace_timer_;
+  Timer linger_timer_;
+  Timer give_up_timer_;
+  bool sweeping_ = false;
+  bool all_gone_ = false;
+};
+
+}  // namespace xrun

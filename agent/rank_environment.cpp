@@ -1,0 +1,117 @@
+#include "agent/rank_environment.hpp"
+
+#include <fmt/core.h>
+
+#include "common/text.hpp"
+
+namespace xrun {
+namespace {
+
+using std::to_string;
+
+// "4(x2),1"
+std::string slurm_tasks_per_node(const RankMap& map) {
+  std::vector<std::string> runs;
+  for (int node = 0, length = 0; node < map.nodes(); node += length) {
+    const int tasks = map.local_size(node);
+    for (length = 1; node + length < map.nodes() && map.local_size(node + length) == tasks;) {
+      ++length;
+    }
+    runs.push_back(length == 1 ? to_string(tasks) : fmt::format("{}(x{})", tasks, length));
+  }
+  return join(runs, ",");
+}
+
+}  // namespace
+
+RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch, const RankMap& map,
+                                 const Assignment& node, const std::string& job_id,
+                                 const std::string& agent_socket)
+    : launch_(launch), map_(map), node_(node), shared_(agent) {
+  // With user@host the ranks run under another account, whose home is its own.
+  const bool other_user = agent.contains("USER") && launch.forwarded.contains("USER") &&
+                          lookup(agent, "USER") != lookup(launch.forwarded, "USER");
+  for (const auto& [name, value] : launch.forwarded) {
+    if (other_user && (name == "USER" || name == "LOGNAME" || name == "HOME")) continue;
+    shared_[name] = value;
+  }
+  for (const auto& [name, value] : launch.forced) shared_[name] = value;
+
+  const NodeAddress& address = launch.nodes.at(node.node);
+  shared_["PWD"] = launch.directory;
+  shared_["XRUN_SIZE"] = to_string(map.size());
+  shared_["XRUN_LOCAL_SIZE"] = to_string(map.local_size(node.node));
+  shared_["XRUN_NODE_RANK"] = to_string(node.node);
+  shared_["XRUN_NUM_NODES"] = to_string(map.nodes());
+  shared_["XRUN_JOB_ID"] = job_id;
+  shared_["XRUN_ATTEMPT"] = to_string(launch.attempt);
+  shared_["XRUN_IFNAME"] = address.interface;
+  shared_["XRUN_ADDR"] = address.address.text();
+  shared_[std::string(agent_socket_variable)] = agent_socket;
+  shared_.erase("XRUN_GPU");
+  shared_.erase("XRUN_GPUS");
+  if (launch.under_slurm) describe_step_to_slurm_readers();
+}
+
+// Frameworks that find Slurm's variables believe them, and the agent's describe one task a node.
+void RankEnvironment::describe_step_to_slurm_readers() {
+  const auto set = [this](std::initializer_list<const char*> names, const std::string& value) {
+    for (const char* name : names) shared_[name] = value;
+  };
+  std::vector<std::string> hosts;
+  for (const NodeAddress& node : launch_.nodes) hosts.push_back(node.host);
+  std::vector<std::string> ranks;
+  for (const int rank : map_.ranks_on(node_.node)) ranks.push_back(to_string(rank));
+  const std::string tasks = slurm_tasks_per_node(map_);
+
+  set({"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"}, to_string(map_.size()));
+  set({"SLURM_NNODES", "SLURM_STEP_NUM_NODES"}, to_string(map_.nodes()));
+  set({"SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"}, tasks);
+  set({"SLURM_NODEID"}, to_string(node_.node));
+  set({"SLURM_GTIDS"}, join(ranks, ","));
+  // Linux refuses a variable over 128 KiB, and Slurm's own list is folded.
+  if (const std::string list = join(hosts, ","); list.size() < 100'000) {
+    set({"SLURM_STEP_NODELIST"}, list);
+  }
+  if (tasks.find(',') == std::string::npos) {
+    set({"SLURM_NTASKS_PER_NODE"}, to_string(ranks.size()));
+  } else {
+    shared_.erase("SLURM_NTASKS_PER_NODE");
+  }
+  shared_.erase("SLURM_TASK_PID");
+}
+
+Environment RankEnvironment::of(int rank) const {
+  Environment environment = shared_;
+  const int local_rank = map_.local_rank(rank);
+  environment["XRUN_RANK"] = to_string(rank);
+  environment["XRUN_LOCAL_RANK"] = to_string(local_rank);
+  if (launch_.under_slurm) {
+    environment["SLURM_PROCID"] = to_string(rank);
+    environment["SLURM_LOCALID"] = to_string(local_rank);
+  }
+  bind_gpus(local_rank, environment);
+  return environment;
+}
+
+void RankEnvironment::bind_gpus(int local_rank, Environment& environment) const {
+  const NodeGpus& gpus = node_.gpus;
+  if (launch_.gpu_binding == GpuBinding::none || gpus.tokens.empty()) return;
+  const bool isolate = launch_.gpu_binding == GpuBinding::isolate;
+  std::vector<std::string> own_tokens;
+  std::vector<std::string> ordinals;
+  for (int i = 0; i < launch_.gpus_per_rank; ++i) {
+    const size_t index = (size_t{1} * local_rank * launch_.gpus_per_rank + i) % gpus.tokens.size();
+    own_tokens.push_back(gpus.tokens[index]);
+    ordinals.push_back(isolate ? to_string(i) : to_string(index));
+  }
+  environment["XRUN_GPU"] = ordinals.front();
+  environment["XRUN_GPUS"] = join(ordinals, ",");
+  if (isolate || gpus.granted()) {
+    environment["CUDA_VISIBLE_DEVICES"] = join(isolate ? own_tokens : gpus.tokens, ",");
+  }
+  // SGE's ids count in bus order; CUDA's put the fastest first, which may be somebody else's.
+  if (gpus.source == NodeGpus::Source::sge) environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+}
+
+}  // namespace xrun

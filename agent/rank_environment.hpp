@@ -1,0 +1,28 @@
+#pragma once
+
+#include "rendezvous/job_messages.hpp"
+#include "rendezvous/wireup_messages.hpp"
+
+namespace xrun {
+
+// Later layers win: the agent's own variables, the launcher's, those of -x, and last those that
+// describe the rank. The arguments must outlive it.
+class RankEnvironment {
+ public:
+  RankEnvironment(const Environment& agent, const Launch& launch, const RankMap& map,
+                  const Assignment& node, const std::string& job_id,
+                  const std::string& agent_socket);
+
+  Environment of(int rank) const;
+
+ private:
+  void describe_step_to_slurm_readers();
+  void bind_gpus(int local_rank, Environment& environment) const;
+
+  const Launch& launch_;
+  const RankMap& map_;
+  const Assignment& node_;
+  Environment shared_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,29 @@
+#include "agent/rank_server.hpp"
+
+#include "common/random.hpp"
+
+namespace xrun {
+
+RankServer::RankServer(const EventLoop& loop, Welcome welcome, int node,
+                       const std::vector<int>& local_ranks, int children,
+                       std::function<void(const Frame&)> to_parent)
+    : loop_(loop),
+      socket_name_("xrun-agent-" + random_hex(24)),
+      store_(std::move(welcome), node, local_ranks, children,
+             {std::move(to_parent),
+              [this](NodeStore::ClientId id, const Frame& frame) { clients_.at(id).send(frame); }}),
+      acceptor_(loop, listen_local(socket_name_), [this](Fd socket) { admit(std::move(socket)); }) {
+}
+
+void RankServer::admit(Fd socket) {
+  if (!peer_is_same_user(socket.get())) return;
+  const NodeStore::ClientId id = ++last_client_;
+  Link& link = clients_.try_emplace(id, loop_, std::move(socket)).first->second;
+  link.receive([this, id](const Frame& frame) { store_.from_client(id, frame); },
+               [this, id](const std::string&) {
+                 clients_.erase(id);
+                 store_.client_closed(id);
+               });
+}
+
+}  // namespace xrun

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "rendezvous/acceptor.hpp"
+#include "rendezvous/link.hpp"
+#include "rendezvous/node_store.hpp"
+
+namespace xrun {
+
+// The local socket through which libxrun reaches the node's store. Other users are turned away.
+class RankServer {
+ public:
+  RankServer(const EventLoop& loop, Welcome welcome, int node, const std::vector<int>& local_ranks,
+             int children, std::function<void(const Frame&)> to_parent);
+
+  const std::string& socket_name() const { return socket_name_; }
+  NodeStore& store() { return store_; }
+
+ private:
+  void admit(Fd socket);
+
+  EventLoop loop_;
+  std::string socket_name_;
+  NodeStore store_;
+  std::map<NodeStore::ClientId, Link> clients_;
+  NodeStore::ClientId last_client_ = 0;
+  Acceptor acceptor_;
+};
+
+}  // namespace xrun

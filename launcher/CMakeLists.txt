@@ -1,0 +1,21 @@
+xrun_add_folder_library(xrun_launcher
+  console.cpp
+  dry_run.cpp
+  gpu_plan.cpp
+  input_reader.cpp
+  job.cpp
+  job_state.cpp
+  options.cpp
+  output_files.cpp
+  output_formatter.cpp
+  placement.cpp
+  plan.cpp
+  startup.cpp
+  wireup.cpp)
+target_link_libraries(xrun_launcher
+  PUBLIC xrun_rendezvous xrun_scheduler_adapters
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(xrun main.cpp)
+target_link_libraries(xrun PRIVATE xrun_launcher)
+add_dependencies(xrun xrun-agent)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "common/background_thread.hpp"
+#include "common/event_loop.hpp"
+#include "launcher/options.hpp"
+#include "launcher/output_files.hpp"
+#include "launcher/output_formatter.hpp"
+
+namespace xrun {
+
+// All that the launcher prints while a job runs. Threads do the writing, so that a reader who
+// stalls never holds up the event loop.
+class Console {
+ public:
+  // An empty text means that the reader has simply gone, as `head` does.
+  using OnError = std::function<void(int status, const std::string& text)>;
+
+  Console(const EventLoop& loop, const Options& options, int ranks, OnError on_error);
+
+  void show(Output output, Callback on_written);
+  // "xrun: <text>" on stderr.
+  void say(const std::string& text);
+  void when_flushed(Callback callback);
+
+ private:
+  struct Sink {
+    BackgroundThread thread;
+    OutputFormatter formatter;
+  };
+
+  void print(Stream stream, int writer, std::string_view prefix, std::string bytes,
+             Callback on_written);
+  void in_background(BackgroundThread& thread, std::function<void()> write, Callback on_written);
+
+  EventLoop loop_;
+  const Options& options_;
+  OnError on_error_;
+  Sink out_;
+  Sink separate_err_;
+  Sink& err_;  // out_ when both are one file, which keeps their order
+  std::optional<OutputFiles> files_;
+  BackgroundThread files_thread_;
+  size_t writes_under_way_ = 0;
+  bool reported_error_ = false;
+  Callback on_flushed_;
+};
+
+}  // namespace xrun

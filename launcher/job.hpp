@@ -1,0 +1,53 @@
+#pragma once
+
+#include <list>
+
+#include "launcher/console.hpp"
+#include "launcher/input_reader.hpp"
+#include "launcher/job_state.hpp"
+#include "launcher/startup.hpp"
+#include "rendezvous/child_links.hpp"
+
+namespace xrun {
+
+// Drives one job on the event loop: start-up, the root of the tree, signals, and winding up.
+class Job {
+ public:
+  Job(const Options& options, const Plan& plan, const Environment& environment);
+
+  // Returns the exit status. The process must then end without destroying the job, which
+  // background threads may still refer to.
+  int run();
+
+ private:
+  enum class Phase { starting, running, winding_up };
+
+  void watch_signals();
+  void launch(std::vector<NodeAddress> addresses, std::vector<std::unique_ptr<Link>> links);
+  void from_child(int child, const Frame& frame);
+  void forward_input();
+  void end(int status, const std::string& text, int signal = SIGTERM);
+  void interrupt(int signal);
+  void suspend();
+  void hurry(Duration patience);
+  void wind_up();
+  void after(Duration delay, Callback callback);
+
+  EventLoop loop_;
+  const Options& options_;
+  const Plan& plan_;
+  TreeShape tree_;
+  Console console_;
+  InputReader input_;
+  JobState state_;
+  ChildLinks children_;
+  Carriers carriers_;
+  Startup startup_;
+  std::list<SignalWatch> signals_;
+  std::list<Timer> timers_;
+  Phase phase_ = Phase::starting;
+  bool lost_an_agent_ = false;
+  bool interrupted_ = false;
+};
+
+}  // namespace xrun

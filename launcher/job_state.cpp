@@ -1,0 +1,148 @@
+#include "launcher/job_state.hpp"
+
+#include "common/error.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration warn_after = 10s;
+constexpr Duration time_to_answer_roll_call = 500ms;
+// A rank's sockets close before it can be reaped, so its peers may fail first.
+constexpr Duration time_for_culprit_to_end = 2s;
+constexpr int deserted_status = 1;
+
+}  // namespace
+
+JobState::JobState(const Plan& plan, int children, Effects effects)
+    : plan_(plan), effects_(std::move(effects)), merger_(children) {}
+
+void JobState::from_tree(const Frame& frame) {
+  switch (frame.type) {
+    case RankEnded::type: {
+      const auto message = decode<RankEnded>(frame);
+      return rank_ended(message.rank, message.end);
+    }
+    case Failure::type: {
+      const auto failure = decode<Failure>(frame);
+      return end(failure.status, failure.text);
+    }
+    case Notice::type: {
+      const auto notice = decode<Notice>(frame);
+      if (notice_topics_.insert(notice.topic).second) effects_.say(notice.text);
+      return;
+    }
+    case FenceOpened::type: return open_fence(decode<FenceOpened>(frame).fence);
+    case FenceArrival::type: {
+      auto arrival = decode<FenceArrival>(frame);
+      if (auto all = merger_.arrive(arrival.fence, std::move(arrival.entries))) {
+        absent_from_open_fence_.erase(arrival.fence);
+        effects_.broadcast(encode(FenceRelease{arrival.fence, std::move(*all)}));
+      }
+      return;
+    }
+    case Absent::type: {
+      const auto absent = decode<Absent>(frame);
+      const auto open = absent_from_open_fence_.find(absent.fence);
+      if (open == absent_from_open_fence_.end()) return;
+      for (const int rank : absent.ranks) check_rank(rank);
+      return open->second.insert(absent.ranks.begin(), absent.ranks.end());
+    }
+    case Abort::type: return take_abort(decode<Abort>(frame));
+    default: reject_unexpected(frame);
+  }
+}
+
+void JobState::end(int status, const std::string& text, int signal) {
+  if (ending()) return;
+  status_ = status;
+  if (!text.empty()) effects_.say(text);
+  effects_.broadcast(encode(Stop{signal}));
+}
+
+void JobState::settle() {
+  if (victim_) blame(*victim_);
+}
+
+void JobState::rank_ended(int rank, ProcessEnd end) {
+  check_rank(rank);
+  ended_[rank] = end;
+  if (ending()) return;
+  const bool failed = end.shell_status() != 0;
+  const bool peer_left = latest_abort_ && latest_abort_->cause == AbortCause::peer_left;
+  if (peer_left && !ended_.contains(latest_abort_->culprit)) {
+    if (!failed || victim_) return;
+    victim_ = rank;
+    effects_.after(time_for_culprit_to_end, [this] { settle(); });
+  } else if (failed) {
+    blame(rank);
+  } else if (victim_) {
+    settle();
+  } else {
+    check_for_deserters();
+  }
+}
+
+void JobState::blame(int rank) {
+  const ProcessEnd how = ended_.at(rank);
+  std::string text = fmt::format("{} {}", plan_.name_ranks({rank}), how.describe());
+  int status = how.shell_status();
+  if (const std::optional<Abort>& abort = latest_abort_) {
+    const bool says_nothing_new = abort->cause == AbortCause::peer_left && abort->culprit == rank;
+    if (!says_nothing_new) text += " after this error: " + abort->reason;
+    if (abort->cause == AbortCause::deadline) status = exit_status::deadline;
+  }
+  end(status, text);
+}
+
+// Every rank is told the first reason, so that they all tell the same story.
+void JobState::take_abort(const Abort& abort) {
+  check_rank(abort.culprit);
+  if (!aborted_.insert(abort.scope).second) return;
+  latest_abort_ = abort;
+  std::erase_if(absent_from_open_fence_,
+                [&](const auto& open) { return open.first.scope == abort.scope; });
+  effects_.broadcast(encode(abort));
+}
+
+void JobState::open_fence(const FenceId& fence) {
+  if (!merger_.open(fence) || aborted_.contains(fence.scope)) return;
+  absent_from_open_fence_[fence];
+  check_for_deserters();
+  const Duration limit = plan_.launch.init_timeout;
+  if (limit == 0s || limit > warn_after) {
+    effects_.after(warn_after, [=, this] { call_roll(fence, warn_after, false); });
+  }
+  if (limit > 0s) effects_.after(limit, [=, this] { call_roll(fence, limit, true); });
+}
+
+// A rank in a fence cannot end before it is released, so one that has ended will never come.
+void JobState::check_for_deserters() {
+  if (absent_from_open_fence_.empty() || ended_.empty() || victim_) return;
+  const auto& [rank, how] = *ended_.begin();
+  end(deserted_status, fmt::format("{} {} while other ranks wait for it in xrun_init",
+                                   plan_.name_ranks({rank}), how.describe()));
+}
+
+void JobState::call_roll(const FenceId& fence, Duration waited, bool give_up) {
+  if (ending() || !absent_from_open_fence_.contains(fence)) return;
+  absent_from_open_fence_[fence].clear();
+  effects_.broadcast(encode(RollCall{fence}));
+  effects_.after(time_to_answer_roll_call, [=, this] {
+    const auto open = absent_from_open_fence_.find(fence);
+    if (ending() || open == absent_from_open_fence_.end()) return;
+    const std::string absent = open->second.empty()
+                                   ? "ranks on a host that does not answer"
+                                   : plan_.name_ranks({open->second.begin(), open->second.end()});
+    const std::string wait = fmt::format("waiting for {} to call xrun_init", absent);
+    if (!give_up)
+      return effects_.say(fmt::format("still {} after {}", wait, format_duration(waited)));
+    end(exit_status::deadline,
+        fmt::format("gave up after {} (--init-timeout) {}", format_duration(waited), wait));
+  });
+}
+
+void JobState::check_rank(int rank) const {
+  if (rank < 0 || rank >= plan_.ranks.size()) throw ProtocolError("a message names no rank");
+}
+
+}  // namespace xrun

@@ -1,0 +1,287 @@
+#include "launcher/options.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "common/error.hpp"
+#include "common/limits.hpp"
+#include "common/text.hpp"
+#include "rendezvous/interfaces.hpp"
+
+namespace xrun {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr std::string_view help_opening =
+    R"(Runs a program on many ranks: here, over ssh, or inside a Slurm or SGE job.
+
+  xrun -np 8 train                       8 ranks on this machine
+  xrun -H node1:4,node2:4 train          over ssh
+  xrun train                             in an sbatch or qsub script: every slot
+  xrun -np 1 server : -np 7 worker       two programs in one job
+
+Usage: xrun [options] program [args...] [: -np N program [args...]]...
+)";
+
+constexpr std::string_view help_closing =
+    "\nTIME is seconds, or 90s, 5m, 1h; 0 turns a deadline off.\n";
+
+int parse_count(std::string_view option, std::string_view text, int most) {
+  const std::optional<int> count = parse_int(text, 1, most);
+  if (!count) refuse_input("{} takes a number from 1 to {}, not {}", option, most, quote(text));
+  return *count;
+}
+
+PortRange parse_ports(std::string_view text) {
+  const size_t dash = text.find_first_of("-:");
+  const auto first = parse_int(text.substr(0, dash), 1, 65535);
+  const auto last = parse_int(text.substr(dash + 1), 1, 65535);
+  if (!first || !last || *first > *last) {
+    refuse_input("--port-range takes ports such as 50000-50100, not {}", quote(text));
+  }
+  return {*first, *last};
+}
+
+// Each option is defined once, here, for both parsing and help.
+class OptionTable {
+ public:
+  explicit OptionTable(Options& options);
+
+  // Whether the option is followed by its value; nothing if there is no such option.
+  std::optional<bool> takes_value(const std::string& name) const {
+    const CLI::Option* option = app_.get_option_no_throw(name);
+    return option == nullptr ? std::nullopt : std::optional(option->get_items_expected_min() > 0);
+  }
+
+  void parse(const Words& words) {
+    try {
+      app_.parse(Words(words.rbegin(), words.rend()));
+    } catch (const CLI::ParseError& error) {
+      refuse_input("{}", error.what());
+    }
+  }
+
+  std::string help() const { return fmt::format("{}{}{}", help_opening, help_, help_closing); }
+
+  int ranks = 0;
+  bool wants_help = false;
+  bool wants_version = false;
+
+ private:
+  using Setter = std::function<void(const std::string&)>;
+
+  void section(std::string_view title) { help_ += fmt::format("\n{}:\n", title); }
+
+  void document(const std::string& names, std::string_view value, std::string_view text) {
+    std::string left = names == "-n,--np" ? "-np, -n" : names;
+    if (const size_t comma = left.find(",--"); comma != std::string::npos)
+      left.insert(comma + 1, " ");
+    help_ += fmt::format("  {:<34} {}\n", fmt::format("{} {}", left, value), text);
+  }
+
+  void flag(const std::string& names, bool& target, std::string_view text) {
+    app_.add_flag_callback(names, [&target] { target = true; })->disable_flag_override();
+    document(names, "", text);
+  }
+
+  // The setter is called for each use, in order, so the last one wins unless it collects them.
+  void value(const std::string& names, std::string_view label, std::string_view text, Setter set) {
+    const auto set_each = [set = std::move(set)](const CLI::results_t& values) {
+      std::for_each(values.begin(), values.end(), set);
+      return true;
+    };
+    app_.add_option(names, set_each)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    document(names, label, text);
+  }
+
+  void path(const std::string& name, std::string_view label, std::optional<std::string>& target,
+            std::string_view text) {
+    value(name, label, text, [&target](const std::string& given) { target = given; });
+  }
+
+  template <typename Target>
+  void count(const std::string& name, Target& target, int most, std::string_view text) {
+    value(name, "K", text, [name, most, &target](const std::string& given) {
+      target = parse_count(name, given, most);
+    });
+  }
+
+  // `names` are in the order of the enumeration.
+  template <typename Enum>
+  void choice(const std::string& name, Enum& target, const Words& names, std::string_view text) {
+    value(name, join(names, "|"), text, [name, names, &target](const std::string& given) {
+      const auto found = std::find(names.begin(), names.end(), given);
+      if (found == names.end()) {
+        refuse_input("{} takes one of {}, not {}", name, join(names, ", "), quote(given));
+      }
+      target = static_cast<Enum>(found - names.begin());
+    });
+  }
+
+  void duration(const std::string& name, Duration& target, std::string_view text) {
+    const std::string usual = target == 0s ? "none" : format_duration(target);
+    value(name, "TIME", fmt::format("{} ({})", text, usual), [name, &target](const auto& given) {
+      const std::optional<Duration> parsed = parse_duration(given);
+      if (!parsed) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", name, quote(given));
+      target = *parsed;
+    });
+  }
+
+  CLI::App app_;
+  std::string help_;
+};
+
+OptionTable::OptionTable(Options& o) {
+  app_.set_help_flag();
+
+  section("Ranks and hosts");
+  value("-n,--np", "N", "ranks (every slot, or 1 with no hosts)",
+        [this](const std::string& given) { ranks = parse_count("-np", given, max_ranks); });
+  value("-H,--host", "LIST", "hosts and slots, such as a:4,b[1-3]:2", [&o](const auto& given) {
+    o.host_list = o.host_list ? *o.host_list + "," + given : given;
+  });
+  path("--hostfile", "FILE", o.hostfile, "lines such as 'a slots=4' or 'a:4'");
+  count("-N", o.placement.per_node, max_ranks, "ranks per node");
+  choice("--map-by", o.placement.map_by, {"slot", "node"}, "fill hosts in order, or go round them");
+  flag("--oversubscribe", o.placement.oversubscribe, "allow more ranks than slots");
+
+  section("GPUs and CPUs");
+  choice("--gpu-bind", o.gpu_binding, {"shared", "isolate", "none"},
+         "a rank sees its node's GPUs, or only its own");
+  count("--gpus-per-rank", o.gpus_per_rank, 1024, "GPUs for each rank (1)");
+  flag("--use-all-gpus", o.use_all_gpus, "take the GPUs of a node that shows no grant");
+  choice("--bind-to", o.cpu_binding, {"none", "core", "socket", "numa"}, "CPU binding (none)");
+
+  section("Environment and output");
+  value("-x", "NAME[=VALUE]", "force a variable through to every rank",
+        [&o](const std::string& given) { o.exports.push_back(given); });
+  path("--wdir", "DIR", o.directory, "the ranks' working directory");
+  value("--stdin", "RANK|none", "who reads stdin (0)", [&o](const std::string& given) {
+    o.input_rank = parse_int(given, 0, max_ranks);
+    if (!o.input_rank && given != "none") {
+      refuse_input("--stdin takes a rank or 'none', not {}", quote(given));
+    }
+  });
+  flag("--tag-output", o.tag_output, "begin each line with its rank");
+  flag("--timestamp-output", o.timestamp_output, "begin each line with the time");
+  path("--output-dir", "DIR", o.output_directory, "also write DIR/rank.N/stdout and stderr");
+
+  section("Agents and network");
+  choice("--launcher", o.start_method, {"auto", "local", "ssh", "libssh2", "slurm", "sge"}, "");
+  path("--agent-path", "FILE", o.agent_path, "xrun-agent on the hosts (beside xrun)");
+  value("--nic", "NAME|CIDR,...", "use only these interfaces", [&o](const std::string& given) {
+    for (const std::string_view nic : split(given, ',')) o.nics.emplace_back(trim(nic));
+    check_nic_filter(o.nics);
+  });
+  value("--port-range", "FIRST-LAST", "listen only on these ports",
+        [&o](const std::string& given) { o.ports = parse_ports(given); });
+  count("--fanout", o.fanout, 1024, "children of each agent in the tree (32)");
+
+  section("Deadlines");
+  duration("--start-timeout", o.start_timeout, "for agents to come up");
+  duration("--init-timeout", o.init_timeout, "for all ranks to reach xrun_init");
+  duration("--stall-timeout", o.stall_timeout, "for a wait inside a collective");
+  duration("--heartbeat-timeout", o.heartbeat_timeout, "for a silent host");
+  duration("--grace", o.grace, "between SIGTERM and SIGKILL");
+  duration("--timeout", o.timeout, "for the whole job");
+
+  section("Information");
+  flag("--dry-run", o.dry_run, "print the plan and contact nobody");
+  flag("--json", o.json, "with --dry-run: as JSON");
+  flag("-v,--verbose", o.verbose, "say how agents started and what they found");
+  flag("-V,--version", wants_version, "print the version");
+  flag("-h,--help", wants_help, "print this help");
+}
+
+// Takes xrun's own options off the front, so that CLI11 never sees the program's arguments.
+// Long names may have one dash, as in mpirun, and short ones may touch their value, as in -n4.
+Words take_options(const OptionTable& table, std::span<const std::string>& words) {
+  Words options;
+  while (!words.empty() && words.front().starts_with('-')) {
+    const std::string word = words.front();
+    words = words.subspan(1);
+    if (word == "--") break;
+    std::string name = word.substr(0, word.find('='));
+    std::optional<std::string> value;
+    if (name != word) value = word.substr(name.size() + 1);
+    if (name.size() > 2 && table.takes_value("-" + name)) {
+      name.insert(0, "-");
+    } else if (name.size() > 2 && table.takes_value(name.substr(0, 2)) == true &&
+               (name[1] != 'n' || parse_int(name.substr(2), 0, max_ranks))) {
+      name.resize(2);
+      value = word.substr(2);
+    }
+    const std::optional<bool> takes_value = table.takes_value(name);
+    if (!takes_value) refuse_input("unknown option {}; see xrun --help", quote(word));
+    if (!*takes_value && value) refuse_input("{} takes no value", name);
+    if (*takes_value && !value && !words.empty()) {
+      value = words.front();
+      words = words.subspan(1);
+    }
+    if (*takes_value && value.value_or("").empty()) {
+      refuse_input("{} needs a value", word.substr(0, word.find('=')));
+    }
+    options.push_back(name);
+    if (value) options.push_back(*value);
+  }
+  return options;
+}
+
+// A lone ':' is an ordinary argument, as in `cut -d : -f 1`, unless a rank count follows.
+bool begins_another_program(std::span<const std::string> words) {
+  if (words.size() < 2 || words[0] != ":") return false;
+  if (words[1] == "-np" || words[1] == "--np") return true;
+  return words[1] == "-n" && words.size() > 3 && parse_int(words[2], 0, INT32_MAX);
+}
+
+std::vector<Program> take_programs(int first_ranks, std::span<const std::string> words) {
+  std::vector<Program> programs = {{first_ranks}};
+  while (!words.empty()) {
+    if (begins_another_program(words)) {
+      programs.push_back({parse_count("-np", words.size() > 2 ? words[2] : "", max_ranks)});
+      words = words.subspan(3);
+      if (!words.empty() && words.front().starts_with('-')) {
+        refuse_input("{} must come before the first program; only -np may follow ':'",
+                     quote(words.front()));
+      }
+    } else {
+      programs.back().argv.push_back(words.front());
+      words = words.subspan(1);
+    }
+  }
+  return programs;
+}
+
+void check_combination(const Options& options) {
+  for (const Program& program : options.programs) {
+    const bool optional = options.dry_run && options.programs.size() == 1;
+    if (program.argv.empty() && !optional) refuse_input("no program to run; see xrun --help");
+  }
+  if (options.programs.size() > 1 && options.programs.front().ranks == 0) {
+    refuse_input("with several programs, each needs its own -np");
+  }
+  if (options.host_list && options.hostfile) refuse_input("give -H or --hostfile, not both");
+  if (options.json && !options.dry_run) refuse_input("--json goes with --dry-run");
+  if (options.gpus_per_rank && options.gpu_binding == GpuBinding::none) {
+    refuse_input("--gpus-per-rank has no effect with --gpu-bind none");
+  }
+}
+
+}  // namespace
+
+Options parse_options(const std::vector<std::string>& arguments) {
+  Options options;
+  OptionTable table(options);
+  std::span<const std::string> words = arguments;
+  table.parse(take_options(table, words));
+  if (table.wants_version) options.answer = "xrun " XRUN_VERSION "\n";
+  if (table.wants_help) options.answer = table.help();
+  if (options.answer) return options;
+  options.programs = take_programs(table.ranks, words);
+  check_combination(options);
+  return options;
+}
+
+}  // namespace xrun

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "launcher/placement.hpp"
+#include "rendezvous/job_messages.hpp"
+#include "scheduler_adapters/start/route.hpp"
+
+namespace xrun {
+
+struct Options {
+  // Set by --help and --version: print it and do nothing else.
+  std::optional<std::string> answer;
+
+  std::vector<Program> programs;  // 0 ranks: not given
+  std::optional<std::string> host_list;
+  std::optional<std::string> hostfile;
+  PlacementRules placement;
+
+  StartMethod start_method = StartMethod::automatic;
+  std::optional<std::string> agent_path;
+  int fanout = 32;
+  std::vector<std::string> nics;
+  PortRange ports;
+
+  GpuBinding gpu_binding = GpuBinding::shared;
+  std::optional<int> gpus_per_rank;
+  bool use_all_gpus = false;
+  CpuBinding cpu_binding = CpuBinding::none;
+
+  std::vector<std::string> exports;  // NAME or NAME=VALUE
+  std::optional<std::string> directory;
+  std::optional<int> input_rank = 0;
+  bool tag_output = false;
+  bool timestamp_output = false;
+  std::optional<std::string> output_directory;
+
+  // 0 turns one off.
+  Duration start_timeout = 60s;
+  Duration init_timeout = 5min;
+  Duration stall_timeout = 30min;
+  Duration heartbeat_timeout = 30s;
+  Duration grace = 10s;
+  Duration timeout = 0s;
+
+  bool verbose = false;
+  bool dry_run = false;
+  bool json = false;
+};
+
+// `arguments` come after the command's name. Throws an Error with the bad-input status.
+Options parse_options(const std::vector<std::string>& arguments);
+
+}  // namespace xrun

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace xrun {
+
+// Merges what many writers send to one file, so that no line holds words from two of them.
+class OutputFormatter {
+ public:
+  static constexpr int launcher = -1;
+
+  // `prefix` begins each of the writer's lines.
+  std::string format(int writer, std::string_view prefix, std::string bytes);
+
+ private:
+  std::optional<int> owner_of_open_line_;
+  bool open_line_redraws_ = false;
+};
+
+// "2026-01-31T09:30:05.123", in local time.
+std::string timestamp_now();
+
+}  // namespace xrun

@@ -1,0 +1,155 @@
+#include "launcher/plan.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "rendezvous/interfaces.hpp"
+#include "scheduler_adapters/host_variables.hpp"
+#include "scheduler_adapters/start/host_index.hpp"
+
+namespace xrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Tells whether a host is this machine, without asking a name server.
+class ThisMachine {
+ public:
+  explicit ThisMachine(const Environment& environment)
+      : user_(lookup(environment, "USER")), slurm_name_(lookup(environment, "SLURMD_NODENAME")) {}
+
+  bool is(const Host& host) {
+    if (!host.user.empty() && host.user != user_) return false;
+    if (const std::optional<IpAddress> address = IpAddress::parse(host.name)) {
+      if (interfaces_.empty()) interfaces_ = list_interfaces();
+      return address->is_loopback() ||
+             std::any_of(interfaces_.begin(), interfaces_.end(),
+                         [&](const Interface& own) { return own.address == *address; });
+    }
+    return same_host(host.name, "localhost") || same_host(host.name, name_) ||
+           host.name == slurm_name_;
+  }
+
+ private:
+  std::string name_ = this_host_name();
+  std::optional<std::string> user_;
+  std::optional<std::string> slurm_name_;
+  std::vector<Interface> interfaces_;
+};
+
+std::optional<int64_t> requested_ranks(const std::vector<Program>& programs) {
+  int64_t total = 0;
+  for (const Program& program : programs) total += program.ranks;
+  return total > 0 ? std::optional(total) : std::nullopt;
+}
+
+Allocation find_allocation(const Options& options, const Environment& environment) {
+  if (options.host_list) return parse_host_option(*options.host_list);
+  if (options.hostfile) return read_hostfile(*options.hostfile);
+  if (auto allocation = read_scheduler_allocation(environment)) return std::move(*allocation);
+  const int64_t slots =
+      requested_ranks(options.programs).value_or(options.placement.per_node.value_or(1));
+  return {{{this_host_name(), static_cast<int>(std::min<int64_t>(slots, INT32_MAX))}},
+          "this machine"};
+}
+
+// PWD keeps symbolic links, which often are the only path that all hosts share.
+fs::path current_directory(const Environment& environment) {
+  const fs::path logical = lookup(environment, "PWD").value_or("");
+  std::error_code error;
+  if (logical.is_absolute() && fs::equivalent(logical, ".", error)) return logical;
+  fs::path physical = fs::current_path(error);
+  if (error) refuse_input("the current directory is gone ({}); give --wdir", error.message());
+  return physical;
+}
+
+std::string absolute_path(const fs::path& path, const Environment& environment) {
+  return path.is_absolute() ? path : current_directory(environment) / path;
+}
+
+std::string agent_beside_this_program() {
+  std::error_code error;
+  const fs::path self = fs::read_symlink("/proc/self/exe", error);
+  if (error) fail("cannot find xrun's own path ({}); give --agent-path", error.message());
+  return self.parent_path() / "xrun-agent";
+}
+
+Environment forced_variables(const std::vector<std::string>& exports,
+                             const Environment& environment) {
+  Environment forced;
+  for (const std::string& entry : exports) {
+    const size_t equals = entry.find('=');
+    const std::string name = entry.substr(0, equals);
+    if (name.empty()) refuse_input("-x takes NAME or NAME=VALUE, not {}", quote(entry));
+    if (equals != std::string::npos) {
+      forced[name] = entry.substr(equals + 1);
+    } else if (const auto value = lookup(environment, name)) {
+      forced[name] = *value;
+    }
+  }
+  return forced;
+}
+
+Launch make_launch(const Options& options, const Plan& plan, const Environment& environment) {
+  if (options.input_rank >= plan.ranks.size()) {
+    refuse_input("--stdin names rank {}, but the job has only {}", *options.input_rank,
+                 count_of(plan.ranks.size(), "rank"));
+  }
+  Launch launch{.programs = options.programs,
+                .directory = options.directory ? absolute_path(*options.directory, environment)
+                                               : current_directory(environment).string(),
+                .forwarded = without_host_variables(environment),
+                .forced = forced_variables(options.exports, environment),
+                .rank_map = plan.ranks.blocks(),
+                .under_slurm = plan.scheduler == Scheduler::slurm,
+                .gpu_binding = options.gpu_binding,
+                .gpus_per_rank = options.gpus_per_rank.value_or(1),
+                .cpu_binding = options.cpu_binding,
+                .input_rank = options.input_rank,
+                .grace = options.grace,
+                .init_timeout = options.init_timeout,
+                .stall_timeout = options.stall_timeout};
+  if (launch.programs.size() == 1) launch.programs.front().ranks = plan.ranks.size();
+  return launch;
+}
+
+}  // namespace
+
+std::string Plan::name_ranks(const std::vector<int>& some) const {
+  std::set<int> their_nodes;
+  for (const int rank : some) their_nodes.insert(ranks.node_of(rank));
+  return fmt::format("rank{} {} on {}", some.size() == 1 ? "" : "s", fold_numbers(some),
+                     name_nodes({their_nodes.begin(), their_nodes.end()}));
+}
+
+std::string Plan::name_nodes(const std::vector<int>& some) const {
+  std::vector<std::string> names;
+  names.reserve(some.size());
+  for (const int node : some) names.push_back(nodes[node].name);
+  return list_some(names);
+}
+
+Plan make_plan(const Options& options, const Environment& environment) {
+  Plan plan;
+  plan.scheduler = detect_scheduler(environment);
+  plan.allocation = find_allocation(options, environment);
+  plan.ranks = place_ranks(plan.allocation, requested_ranks(options.programs), options.placement);
+  plan.nodes.assign(plan.allocation.hosts.begin(),
+                    plan.allocation.hosts.begin() + plan.ranks.nodes());
+
+  ThisMachine here(environment);
+  plan.routes = choose_routes(plan.nodes, options.start_method, environment,
+                              [&](const Host& host) { return here.is(host); });
+  for (size_t node = 0; node < plan.nodes.size(); ++node) {
+    plan.is_here.push_back(plan.routes[node] == Route::local || here.is(plan.nodes[node]));
+  }
+  plan.agent_path = options.agent_path ? absolute_path(*options.agent_path, environment)
+                                       : agent_beside_this_program();
+  plan.launch = make_launch(options, plan, environment);
+  return plan;
+}
+
+}  // namespace xrun

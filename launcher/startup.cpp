@@ -1,0 +1,212 @@
+#include "launcher/startup.hpp"
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/random.hpp"
+#include "common/text.hpp"
+#include "launcher/gpu_plan.hpp"
+#include "rendezvous/ticket.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration warn_after = 10s;
+
+Ticket make_ticket(const Options& options, const Plan& plan) {
+  const bool all_here = std::count(plan.is_here.begin(), plan.is_here.end(), false) == 0;
+  return {.job_id = random_hex(12),
+          .key = random_bytes(JobKey::bytes),
+          .tree = {plan.ranks.nodes(), options.fanout},
+          .loopback_only = all_here && (options.nics.empty() || plan.ranks.nodes() == 1),
+          .nics = options.nics,
+          .ports = options.ports,
+          // Half, so that an agent's own account of a dead address beats the bare deadline.
+          .dial_timeout = options.start_timeout / 2,
+          .heartbeat_timeout = options.heartbeat_timeout,
+          .find_gpus = options.gpu_binding != GpuBinding::none};
+}
+
+void check_open_file_limit(const Plan& plan) {
+  size_t needed = 32;
+  for (const Route route : plan.routes) needed += route == Route::srun ? 1 : 3;
+  const size_t limit = raise_open_file_limit();
+  if (needed <= limit) return;
+  fail("starting {} takes {} open files, but the hard limit (ulimit -Hn) is {}",
+       count_of(plan.ranks.nodes(), "host"), needed, limit);
+}
+
+std::string describe_gpus(const NodeGpus& gpus) {
+  return gpus.tokens.empty() ? "no GPU" : "GPUs " + join(gpus.tokens, ",");
+}
+
+}  // namespace
+
+Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan,
+                 const Environment& environment, Carriers& carriers, Handlers handlers)
+    : loop_(loop),
+      options_(options),
+      plan_(plan),
+      environment_(environment),
+      carriers_(carriers),
+      handlers_(std::move(handlers)),
+      ticket_(make_ticket(options, plan)),
+      key_(ticket_.job_id, ticket_.key),
+      wireup_(plan.nodes, ticket_.tree),
+      links_(plan.nodes.size()),
+      warning_(loop),
+      deadline_(loop) {}
+
+void Startup::begin() {
+  check_open_file_limit(plan_);
+  if (options_.start_timeout > 0s) {
+    deadline_.start(options_.start_timeout, [this] {
+      fail_start(exit_status::deadline,
+                 fmt::format("gave up after {} (--start-timeout) {}",
+                             format_duration(options_.start_timeout), describe_wait()));
+    });
+  }
+  warning_.start(warn_after, [this] { handlers_.say("still " + describe_wait()); });
+  if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
+    open_gate();
+  }
+  carriers_.start(plan_.nodes, plan_.routes, options_.start_method,
+                  {.write_ticket = std::bind_front(&Startup::ticket_for, this),
+                   .on_local_agent = std::bind_front(&Startup::admit_local, this),
+                   .on_agent_gone = std::bind_front(&Startup::agent_gone, this)});
+}
+
+void Startup::open_gate() {
+  gate_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
+                std::bind_front(&Startup::check_in, this));
+  std::vector<Interface> candidates = {loopback_interface()};
+  if (!ticket_.loopback_only) {
+    // A login node often lacks the network that --nic names for the workers.
+    const std::vector<Interface> all = list_interfaces();
+    candidates = select_interfaces(all, options_.nics);
+    if (candidates.empty()) candidates = select_interfaces(all, {});
+  }
+  ticket_.root = {root_node, this_host_name(), gate_->port(), std::move(candidates)};
+}
+
+std::string Startup::ticket_for(std::optional<int> node, Route route) const {
+  Ticket ticket = ticket_;
+  ticket.node = node;
+  if (route == Route::local) ticket.root.reset();
+  return write_ticket(ticket);
+}
+
+void Startup::admit_local(Fd socket) {
+  std::unique_ptr<Link>& link =
+      local_callers_.emplace_back(std::make_unique<Link>(loop_, std::move(socket)));
+  // If it closes first, its carrier has more to say than the link.
+  link->receive([this, &link](const Frame& frame) { check_in(link, frame); }, [](const auto&) {});
+}
+
+void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
+  auto message = decode<CheckIn>(frame);
+  const int node =
+      message.node ? *message.node : carriers_.node_named_by_slurm(message.slurm_name).value_or(-1);
+  wireup_.check_in(node, std::move(message));
+  links_[node] = std::move(link);
+  links_[node]->keep_heartbeat(options_.heartbeat_timeout);
+  links_[node]->receive(
+      std::bind_front(&Startup::from_agent, this, node), [this, node](const std::string& reason) {
+        fail_start(exit_status::own_failure, fmt::format("lost contact with the agent on {}: {}",
+                                                         plan_.nodes[node].name, reason));
+      });
+  if (wireup_.all_checked_in()) assign();
+}
+
+void Startup::assign() {
+  std::vector<GpuFinding> findings;
+  findings.reserve(links_.size());
+  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
+    findings.push_back({wireup_.gpus_found(node), carriers_.gpus_held(node)});
+  }
+  GpuPlan gpus;
+  try {
+    gpus = plan_gpus(findings, plan_, options_, environment_);
+  } catch (const Error& error) {
+    return fail_start(error.status(), error.what());
+  }
+  for (const std::string& notice : gpus.notices) handlers_.say(notice);
+  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
+    if (options_.verbose) {
+      handlers_.say(fmt::format(
+          "{}: agent started by {}, {}", plan_.nodes[node].name,
+          plan_.routes[node] == Route::local ? "xrun itself" : carriers_.carrier_of(node).name(),
+          describe_gpus(gpus.nodes[node])));
+    }
+    links_[node]->send(encode(wireup_.assignment(node, std::move(gpus.nodes[node]))));
+  }
+}
+
+void Startup::from_agent(int node, const Frame& frame) {
+  if (frame.type == Failure::type) {
+    const auto failure = decode<Failure>(frame);
+    return fail_start(failure.status, failure.text);
+  }
+  wireup_.take_survey(node, decode<Survey>(frame));
+  if (wireup_.all_surveyed()) finish();
+}
+
+void Startup::finish() {
+  std::vector<NodeAddress> addresses = wireup_.addresses();
+  for (int node = 0; node < plan_.ranks.nodes() && options_.verbose; ++node) {
+    const std::span<const int> ranks = plan_.ranks.ranks_on(node);
+    handlers_.say(fmt::format("{}: address {} on {}",
+                              plan_.name_ranks({ranks.begin(), ranks.end()}),
+                              addresses[node].address.text(), addresses[node].interface));
+  }
+  std::vector<std::unique_ptr<Link>> children = std::move(links_);
+  children.resize(ticket_.tree.child_count(root_node));
+  close();
+  handlers_.on_ready(std::move(addresses), std::move(children));
+}
+
+void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) {
+  if (closed_) return;
+  std::vector<int> missing;
+  std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(missing),
+               [this](int node) { return !wireup_.has_checked_in(node); });
+  if (missing.empty()) return;  // their links tell
+  fail_start(exit_status::own_failure,
+             with_last_words(
+                 fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
+                 missing.front()));
+}
+
+std::string Startup::describe_wait() const {
+  const std::vector<int> awaited = wireup_.awaited();
+  if (wireup_.all_checked_in()) {
+    return fmt::format("waiting for {} to reach the other hosts", plan_.name_nodes(awaited));
+  }
+  return with_last_words(
+      fmt::format("waiting for {} to start the agent on {}",
+                  carriers_.carrier_of(awaited.front()).name(), plan_.name_nodes(awaited)),
+      awaited.front());
+}
+
+std::string Startup::with_last_words(std::string text, int node) const {
+  const std::string last_words = carriers_.carrier_of(node).last_words();
+  if (!last_words.empty()) text += ": " + last_words;
+  return text;
+}
+
+void Startup::fail_start(int status, const std::string& text) {
+  close();
+  handlers_.on_failure(status, text);
+}
+
+void Startup::close() {
+  closed_ = true;
+  warning_.cancel();
+  deadline_.cancel();
+  links_.clear();
+  local_callers_.clear();
+  // Not now, because the gate may be the one calling.
+  loop_.post([this] { gate_.reset(); });
+}
+
+}  // namespace xrun

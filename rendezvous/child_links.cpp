@@ -1,0 +1,46 @@
+#include "rendezvous/child_links.hpp"
+
+#include "rendezvous/job_messages.hpp"
+
+namespace xrun {
+
+ChildLinks::ChildLinks(TreeShape tree, int node, Handlers handlers)
+    : tree_(tree), node_(node), handlers_(std::move(handlers)) {}
+
+void ChildLinks::add(int child, std::unique_ptr<Link> link) {
+  link->receive(
+      [this, child](Frame frame) {
+        if (frame.type != SubtreeDone::type) return handlers_.on_frame(child, std::move(frame));
+        children_.erase(child);
+        handlers_.on_fewer();
+      },
+      [this, child](const std::string& reason) {
+        children_.erase(child);
+        handlers_.on_lost(child, reason);
+        handlers_.on_fewer();
+      });
+  children_[child].link = std::move(link);
+}
+
+void ChildLinks::broadcast(const Frame& frame) {
+  for (auto& [number, child] : children_) child.link->send(frame);
+}
+
+void ChildLinks::send_toward(int node, const Frame& frame) {
+  const auto child = children_.find(tree_.child_toward(node_, node).value_or(root_node));
+  if (child != children_.end()) child->second.link->send(frame);
+}
+
+void ChildLinks::announce_pause() {
+  for (auto& [number, child] : children_) child.link->announce_pause();
+}
+
+void ChildLinks::return_credit(int child, int64_t cost) {
+  const auto found = children_.find(child);
+  if (found == children_.end()) return;
+  int64_t& owed = found->second.credit_owed;
+  owed += cost;
+  if (owed >= output_window / 4) found->second.link->send(encode(Credit{std::exchange(owed, 0)}));
+}
+
+}  // namespace xrun

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "rendezvous/link.hpp"
+#include "rendezvous/tree.hpp"
+
+namespace xrun {
+
+// The links from one node of the tree, or its root, down to its children.
+class ChildLinks {
+ public:
+  struct Handlers {
+    std::function<void(int child, Frame)> on_frame;
+    // Before its subtree was done. on_fewer follows.
+    std::function<void(int child, const std::string& reason)> on_lost;
+    Callback on_fewer;
+  };
+
+  ChildLinks(TreeShape tree, int node, Handlers handlers);
+
+  void add(int child, std::unique_ptr<Link> link);
+  bool empty() const { return children_.empty(); }
+  void close_all() { children_.clear(); }
+
+  void broadcast(const Frame& frame);
+  void send_toward(int node, const Frame& frame);
+  void announce_pause();
+  // Output from the child that cost this much has moved on.
+  void return_credit(int child, int64_t cost);
+
+ private:
+  struct Child {
+    std::unique_ptr<Link> link;
+    int64_t credit_owed = 0;
+  };
+
+  TreeShape tree_;
+  int node_;
+  Handlers handlers_;
+  std::map<int, Child> children_;
+};
+
+}  // namespace xrun

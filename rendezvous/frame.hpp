@@ -1,0 +1,85 @@
+// Frames as docs/protocol.md defines them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace xrun {
+
+inline constexpr int protocol_version = 1;
+inline constexpr size_t frame_header_bytes = 9;
+inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
+
+enum class MessageType : uint8_t {
+  heartbeat = 1,
+  pause = 2,
+
+  ticket = 10,
+  greeting = 11,
+  check_in = 12,
+  assignment = 13,
+  survey = 14,
+  attach = 15,
+  attached = 16,
+
+  launch = 20,
+  signal = 21,
+  stop = 22,
+  input = 23,
+  input_wanted = 24,
+  output = 25,
+  credit = 26,
+  rank_ended = 27,
+  failure = 28,
+  notice = 29,
+  subtree_done = 30,
+
+  fence_opened = 40,
+  fence_arrival = 41,
+  fence_release = 42,
+  roll_call = 43,
+  absent = 44,
+  abort = 45,
+
+  join = 50,
+  welcome = 51,
+  refusal = 52,
+  put = 53,
+  fence = 54,
+  fence_done = 55,
+  get = 56,
+  value = 57,
+  ready = 58,
+};
+
+struct Frame {
+  MessageType type{};
+  uint32_t request = 0;  // a reply repeats its request's; 0 where none is expected
+  std::string body;
+};
+
+// The peer sent something that the protocol does not allow.
+class ProtocolError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] void reject_unexpected(const Frame& frame);
+
+void append_frame(const Frame& frame, std::string& bytes);
+
+// Cuts a byte stream into frames. It holds only bytes that have arrived, whatever a header claims.
+class FrameDecoder {
+ public:
+  void feed(std::string_view bytes);
+  std::optional<Frame> next();
+
+ private:
+  std::string bytes_;
+  size_t consumed_ = 0;
+};
+
+}  // namespace xrun

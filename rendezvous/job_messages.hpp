@@ -1,0 +1,108 @@
+// Running ranks: along the tree, once it stands. See docs/protocol.md.
+#pragma once
+
+#include "common/environment.hpp"
+#include "common/process.hpp"
+#include "rendezvous/store_messages.hpp"
+
+namespace xrun {
+
+enum class GpuBinding : uint8_t { shared, isolate, none };
+enum class CpuBinding : uint8_t { none, core, socket, numa };
+enum class Stream : uint8_t { out, err };
+
+// Programs take consecutive ranks, in order.
+struct Program {
+  int ranks = 0;
+  std::vector<std::string> argv;
+
+  static auto fields(auto& m) { return std::tie(m.ranks, m.argv); }
+};
+
+struct Launch {
+  static constexpr MessageType type = MessageType::launch;
+  int attempt = 0;
+  std::vector<Program> programs;
+  std::string directory;
+  Environment forwarded;
+  Environment forced;  // by -x
+  std::vector<RankMap::Block> rank_map;
+  std::vector<NodeAddress> nodes;
+  bool under_slurm = false;
+  GpuBinding gpu_binding = GpuBinding::shared;
+  int gpus_per_rank = 1;
+  CpuBinding cpu_binding = CpuBinding::none;
+  std::optional<int> input_rank;
+  Duration grace{};
+  Duration init_timeout{};
+  Duration stall_timeout{};
+
+  static auto fields(auto& m) {
+    return std::tie(m.attempt, m.programs, m.directory, m.forwarded, m.forced, m.rank_map, m.nodes,
+                    m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpu_binding, m.input_rank,
+                    m.grace, m.init_timeout, m.stall_timeout);
+  }
+};
+
+template <MessageType Type>
+struct SignalMessage {
+  static constexpr MessageType type = Type;
+  int signal = 0;
+
+  static auto fields(auto& m) { return std::tie(m.signal); }
+};
+using Signal = SignalMessage<MessageType::signal>;
+// Like Signal, but SIGKILL follows after the grace period.
+using Stop = SignalMessage<MessageType::stop>;
+
+// Sent only in answer to InputWanted. No bytes mean the end of input.
+struct Input {
+  static constexpr MessageType type = MessageType::input;
+  int node = 0;
+  std::string bytes;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.bytes); }
+};
+using InputWanted = EmptyMessage<MessageType::input_wanted>;
+
+struct Output {
+  static constexpr MessageType type = MessageType::output;
+  int rank = 0;
+  Stream stream{};
+  std::string bytes;
+
+  static auto fields(auto& m) { return std::tie(m.rank, m.stream, m.bytes); }
+};
+
+// How much output a link may have under way, and what a frame counts towards that.
+inline constexpr int64_t output_window = 512 << 10;
+inline int64_t output_cost(const Frame& frame) { return std::ssize(frame.body) + 128; }
+
+struct Credit {
+  static constexpr MessageType type = MessageType::credit;
+  int64_t amount = 0;
+
+  static auto fields(auto& m) { return std::tie(m.amount); }
+};
+
+struct RankEnded {
+  static constexpr MessageType type = MessageType::rank_ended;
+  int rank = 0;
+  ProcessEnd end;
+
+  static auto fields(auto& m) { return std::tie(m.rank, m.end); }
+};
+
+// Ends the job.
+struct Failure {
+  static constexpr MessageType type = MessageType::failure;
+  int status = 0;
+  std::string text;
+
+  static auto fields(auto& m) { return std::tie(m.status, m.text); }
+};
+
+// Every rank below has ended, and its output has been sent. The parent answers by closing.
+using SubtreeDone = EmptyMessage<MessageType::subtree_done>;
+
+}  // namespace xrun

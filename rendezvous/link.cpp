@@ -1,0 +1,118 @@
+#include "rendezvous/link.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "common/error.hpp"
+
+namespace xrun {
+namespace {
+
+Duration beat_interval(Duration timeout) { return std::clamp<Duration>(timeout / 8, 1ms, 1s); }
+
+}  // namespace
+
+Link::Link(const EventLoop& loop, Fd socket, std::unique_ptr<TlsSession> tls)
+    : socket_(std::in_place, loop, std::move(socket)), tls_(std::move(tls)), heartbeat_(loop) {
+  flush();
+}
+
+void Link::receive(OnFrame on_frame, OnClose on_close) {
+  handlers_ = std::make_shared<Handlers>(Handlers{std::move(on_frame), std::move(on_close)});
+  if (socket_) socket_->when_readable([this] { read(); });
+}
+
+void Link::send(const Frame& frame) {
+  if (!socket_) return;
+  sent_since_beat_ = true;
+  if (tls_) {
+    std::string plain;
+    append_frame(frame, plain);
+    tls_->send(plain);
+  } else {
+    append_frame(frame, outgoing_);
+  }
+  flush();
+}
+
+void Link::flush() {
+  if (tls_) tls_->take_wire_bytes(outgoing_);
+  while (sent_ < outgoing_.size()) {
+    const ssize_t size =
+        ::send(socket_->get(), &outgoing_[sent_], outgoing_.size() - sent_, MSG_NOSIGNAL);
+    if (size >= 0) {
+      sent_ += size;
+    } else if (errno == EAGAIN || errno == EINTR) {
+      if (sent_ > outgoing_.size() / 2) outgoing_.erase(0, std::exchange(sent_, 0));
+      socket_->when_writable([this] { flush(); });
+      return;
+    } else {
+      break;  // what the peer sent last is still to be read, and then the error
+    }
+  }
+  outgoing_.clear();
+  sent_ = 0;
+}
+
+void Link::read() {
+  char buffer[128 << 10];
+  const ssize_t size = recv(socket_->get(), buffer, sizeof buffer, 0);
+  if (size == 0) return close("the connection closed");
+  if (size < 0 && errno != EAGAIN && errno != EINTR) return close(errno_text(errno));
+  socket_->when_readable([this] { read(); });
+  if (size < 0) return;
+
+  silence_ = 0ms;
+  const std::weak_ptr<void> alive = alive_;
+  try {
+    const std::string_view wire(buffer, size);
+    if (tls_) {
+      decoder_.feed(tls_->receive(wire));
+      flush();
+    } else {
+      decoder_.feed(wire);
+    }
+    deliver();
+  } catch (const ProtocolError& error) {
+    if (!alive.expired()) close(error.what());
+  }
+}
+
+void Link::deliver() {
+  for (const std::weak_ptr<void> alive = alive_; !alive.expired();) {
+    std::optional<Frame> frame = decoder_.next();
+    if (!frame) return;
+    peer_paused_ = frame->type == MessageType::pause;
+    if (peer_paused_ || frame->type == MessageType::heartbeat) continue;
+    const auto handlers = handlers_;
+    handlers->on_frame(std::move(*frame));
+  }
+}
+
+void Link::keep_heartbeat(Duration timeout) {
+  heartbeat_timeout_ = timeout;
+  if (timeout > 0ms) heartbeat_.start(beat_interval(timeout), [this] { beat(); });
+}
+
+void Link::announce_pause() { send({MessageType::pause}); }
+
+void Link::beat() {
+  if (!peer_paused_) silence_ += beat_interval(heartbeat_timeout_);
+  if (silence_ > heartbeat_timeout_) {
+    return close(
+        fmt::format("silent for {} (--heartbeat-timeout)", format_duration(heartbeat_timeout_)));
+  }
+  if (!sent_since_beat_ && outgoing_.empty()) send({MessageType::heartbeat});
+  sent_since_beat_ = false;
+  keep_heartbeat(heartbeat_timeout_);
+}
+
+void Link::close(const std::string& reason) {
+  socket_.reset();
+  heartbeat_.cancel();
+  if (const auto handlers = std::move(handlers_)) handlers->on_close(reason);
+}
+
+}  // namespace xrun

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "common/event_loop.hpp"
+#include "rendezvous/frame.hpp"
+#include "rendezvous/tls.hpp"
+
+namespace xrun {
+
+// Frames over a connected socket, on the event loop. May be destroyed from its own callbacks.
+class Link {
+ public:
+  // A ProtocolError thrown from here closes the link.
+  using OnFrame = std::function<void(Frame)>;
+  using OnClose = std::function<void(const std::string& reason)>;
+
+  // Without `tls` the socket must be a local one.
+  Link(const EventLoop& loop, Fd socket, std::unique_ptr<TlsSession> tls = nullptr);
+
+  // May be called again to hand the link on; frames that have arrived go to the new owner.
+  void receive(OnFrame on_frame, OnClose on_close);
+  // Never blocks and never calls back. A broken link shows as on_close later.
+  void send(const Frame& frame);
+
+  // Both ends call this. The link closes when the peer is silent for `timeout`, unless that is 0.
+  void keep_heartbeat(Duration timeout);
+  // Tells the peer to put up with silence until our next frame.
+  void announce_pause();
+
+ private:
+  struct Handlers {
+    OnFrame on_frame;
+    OnClose on_close;
+  };
+
+  void read();
+  void deliver();
+  void flush();
+  void beat();
+  void close(const std::string& reason);
+
+  std::optional<WatchedFd> socket_;
+  std::unique_ptr<TlsSession> tls_;
+  FrameDecoder decoder_;
+  std::string outgoing_;
+  size_t sent_ = 0;
+  std::shared_ptr<const Handlers> handlers_;
+  std::shared_ptr<void> alive_ = std::make_shared<char>();
+
+  Timer heartbeat_;
+  Duration heartbeat_timeout_{};
+  // Counted in beats, not read from a clock, so that time spent suspended is no silence.
+  Duration silence_{};
+  bool sent_since_beat_ = false;
+  bool peer_paused_ = false;
+};
+
+}  // namespace xrun

@@ -1,0 +1,152 @@
+#include "rendezvous/node_store.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace xrun {
+
+NodeStore::NodeStore(Welcome welcome, int node, const std::vector<int>& local_ranks, int children,
+                     Outbox outbox)
+    : welcome_(std::move(welcome)),
+      node_(node),
+      outbox_(std::move(outbox)),
+      merger_(static_cast<int>(local_ranks.size()) + children) {
+  for (const int rank : local_ranks) joins_of_rank_[rank] = 0;
+}
+
+void NodeStore::from_client(ClientId id, const Frame& frame) {
+  const auto found = clients_.find(id);
+  if (found == clients_.end()) return join(id, frame);
+  Client& client = found->second;
+  switch (frame.type) {
+    case Put::type: {
+      Put put = decode<Put>(frame);
+      client.unfenced[put.key] = std::move(put.value);
+      return;
+    }
+    case Get::type: {
+      const Entries& entries = generations_[client.scope].entries;
+      const auto entry = entries.find(decode<Get>(frame).key);
+      const Value value = entry == entries.end() ? Value{} : Value{entry->second};
+      return outbox_.to_client(id, encode(value, frame.request));
+    }
+    case Fence::type: return enter_fence(client, frame.request);
+    case Ready::type: client.ready = true; return;
+    // Decoded first, so that a rank's junk closes its own link and not the node's.
+    case Abort::type: return outbox_.to_parent(encode(decode<Abort>(frame)));
+    case Notice::type: return outbox_.to_parent(encode(decode<Notice>(frame)));
+    default: reject_unexpected(frame);
+  }
+}
+
+void NodeStore::join(ClientId id, const Frame& frame) {
+  const auto refuse = [&](const std::string& reason) {
+    outbox_.to_client(id, encode(Refusal{reason}, frame.request));
+  };
+  if (frame.type != Join::type) reject_unexpected(frame);
+  int protocol = 0;  // the one field that every version has
+  WireReader(frame.body).read(protocol);
+  if (protocol != protocol_version) {
+    return refuse(fmt::format("version mismatch: libxrun speaks protocol {} but xrun {} speaks {}",
+                              protocol, XRUN_VERSION, protocol_version));
+  }
+  const Join request = decode<Join>(frame);
+  const auto joins = joins_of_rank_.find(request.rank);
+  if (joins == joins_of_rank_.end() || request.attempt != welcome_.scope.attempt) {
+    return refuse(fmt::format("rank {} of attempt {} does not belong on {}", request.rank,
+                              request.attempt, welcome_.nodes[node_].host));
+  }
+  welcome_.scope.generation = joins->second++;
+  clients_[id] = {.rank = request.rank, .scope = welcome_.scope};
+  outbox_.to_client(id, encode(welcome_, frame.request));
+  if (const auto& earlier = generations_[welcome_.scope].abort) {
+    outbox_.to_client(id, encode(*earlier));
+  }
+}
+
+void NodeStore::client_closed(ClientId id) {
+  const auto entry = clients_.extract(id);
+  if (entry.empty()) return;
+  const Client& client = entry.mapped();
+  if (!client.ready) {
+    outbox_.to_parent(encode(Abort{client.scope, AbortCause::peer_left, client.rank,
+                                   fmt::format("rank {} on {} left during xrun_init", client.rank,
+                                               welcome_.nodes[node_].host)}));
+  }
+  if (++generations_[client.scope].departures == joins_of_rank_.size()) {
+    generations_.erase(client.scope);
+  }
+}
+
+void NodeStore::enter_fence(Client& client, uint32_t request) {
+  if (client.fence_request) throw ProtocolError("a second fence began before the first ended");
+  client.fence_request = request;
+  const FenceId fence{client.scope, client.fences_entered++};
+  open(fence);
+  arrive(fence, std::exchange(client.unfenced, {}));
+}
+
+void NodeStore::open(const FenceId& fence) {
+  if (merger_.open(fence)) outbox_.to_parent(encode(FenceOpened{fence}));
+}
+
+void NodeStore::arrive(const FenceId& fence, Entries entries) {
+  if (std::optional<Entries> all = merger_.arrive(fence, std::move(entries))) {
+    outbox_.to_parent(encode(FenceArrival{fence, std::move(*all)}));
+  }
+}
+
+bool NodeStore::from_child(const Frame& frame) {
+  if (frame.type == FenceOpened::type) {
+    open(decode<FenceOpened>(frame).fence);
+  } else if (frame.type == FenceArrival::type) {
+    FenceArrival arrival = decode<FenceArrival>(frame);
+    arrive(arrival.fence, std::move(arrival.entries));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool NodeStore::from_parent(const Frame& frame) {
+  switch (frame.type) {
+    case FenceRelease::type: release(decode<FenceRelease>(frame)); return true;
+    case RollCall::type: answer_roll_call(decode<RollCall>(frame).fence); return true;
+    case Abort::type: abort(decode<Abort>(frame)); return true;
+    default: return false;
+  }
+}
+
+void NodeStore::release(FenceRelease release) {
+  Entries& entries = generations_[release.fence.scope].entries;
+  release.entries.merge(entries);  // a newer value wins
+  entries = std::move(release.entries);
+  for (auto& [id, client] : clients_) {
+    if (client.scope != release.fence.scope || !client.fence_request) continue;
+    outbox_.to_client(id, encode(FenceDone{}, *std::exchange(client.fence_request, {})));
+  }
+}
+
+void NodeStore::answer_roll_call(const FenceId& fence) {
+  std::set<int> present;
+  for (const auto& [id, client] : clients_) {
+    if (client.scope == fence.scope && client.fences_entered > fence.sequence) {
+      present.insert(client.rank);
+    }
+  }
+  Absent absent{fence};
+  for (const auto& [rank, joins] : joins_of_rank_) {
+    if (!present.contains(rank)) absent.ranks.push_back(rank);
+  }
+  if (!absent.ranks.empty()) outbox_.to_parent(encode(absent));
+}
+
+void NodeStore::abort(const Abort& abort) {
+  generations_[abort.scope].abort = abort;
+  for (const auto& [id, client] : clients_) {
+    if (client.scope == abort.scope) outbox_.to_client(id, encode(abort));
+  }
+}
+
+}  // namespace xrun

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+
+#include "rendezvous/fence.hpp"
+
+namespace xrun {
+
+// One node's part of the key-value store. Puts collect here, travel with the next fence, and are
+// then read here. It is fed frames and owns no socket.
+class NodeStore {
+ public:
+  using ClientId = uint64_t;
+
+  struct Outbox {
+    std::function<void(const Frame&)> to_parent;
+    std::function<void(ClientId, const Frame&)> to_client;
+  };
+
+  // `welcome` holds the first generation's scope.
+  NodeStore(Welcome welcome, int node, const std::vector<int>& local_ranks, int children,
+            Outbox outbox);
+
+  void from_client(ClientId id, const Frame& frame);
+  void client_closed(ClientId id);
+  // These return false for a frame that is not the store's.
+  bool from_child(const Frame& frame);
+  bool from_parent(const Frame& frame);
+
+ private:
+  struct Client {
+    int rank = 0;
+    Scope scope;
+    Entries unfenced;
+    int fences_entered = 0;
+    std::optional<uint32_t> fence_request;
+    bool ready = false;
+  };
+
+  struct Generation {
+    Entries entries;
+    std::optional<Abort> abort;
+    size_t departures = 0;
+  };
+
+  void join(ClientId id, const Frame& frame);
+  void enter_fence(Client& client, uint32_t request);
+  void open(const FenceId& fence);
+  void arrive(const FenceId& fence, Entries entries);
+  void release(FenceRelease release);
+  void answer_roll_call(const FenceId& fence);
+  void abort(const Abort& abort);
+
+  Welcome welcome_;
+  int node_;
+  std::map<int, int> joins_of_rank_;
+  Outbox outbox_;
+  FenceMerger merger_;
+  std::map<ClientId, Client> clients_;
+  std::map<Scope, Generation> generations_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <tuple>
+
+namespace xrun {
+
+// The launcher. Agents are numbered from 0.
+inline constexpr int root_node = -1;
+
+// Nodes fill the tree level by level, so any of them can work out all of it.
+struct TreeShape {
+  int nodes = 1;
+  int fanout = 32;
+
+  int parent_of(int node) const { return node / fanout - 1; }
+
+  int child_count(int node) const {
+    return static_cast<int>(std::clamp<int64_t>(nodes - int64_t{node + 1} * fanout, 0, fanout));
+  }
+
+  // The child of `node` whose subtree holds `target`.
+  std::optional<int> child_toward(int node, int target) const {
+    for (; target > node; target = parent_of(target)) {
+      if (parent_of(target) == node) return target;
+    }
+    return std::nullopt;
+  }
+
+  static auto fields(auto& m) { return std::tie(m.nodes, m.fanout); }
+};
+
+}  // namespace xrun

@@ -1,0 +1,56 @@
+#include "scheduler_adapters/host_variables.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "scheduler_adapters/gpu_grant.hpp"
+
+namespace xrun {
+namespace {
+
+// A final '*' matches the rest of a name.
+constexpr std::string_view of_one_host[] = {
+    // The login session.
+    "_", "DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "HOST", "HOSTNAME", "KRB5CCNAME", "OLDPWD", "PWD",
+    "SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "STY", "TEMP",
+    "TMP", "TMPDIR", "TMUX*", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
+    // Schedulers, and launchers that started us.
+    "LSB_*", "PBS_*", "PE_HOSTFILE", "PMI_*", "PMIX_*", "QRSH_*", "SGE_*", "SLURM_*", "SLURMD_*",
+    "SRUN_*"};
+
+// Names too plain to be taken for SGE's outside its jobs.
+constexpr std::string_view of_one_sge_task[] = {"ARC",     "JOB_SCRIPT", "NHOSTS",
+                                                "NQUEUES", "NSLOTS",     "QUEUE"};
+
+// These hold for the whole job, and scripts read them, but no other node is given them.
+constexpr std::string_view of_the_whole_job[] = {
+    "LSB_JOBID",   "LSB_JOBINDEX",  "LSB_JOBNAME", "PBS_ARRAY*",    "PBS_JOBID",
+    "PBS_JOBNAME", "PBS_O_WORKDIR", "PMIX_MCA_*",  "SGE_O_WORKDIR", "SGE_TASK_*"};
+
+// These are hidden from the agents' srun.
+constexpr std::string_view of_a_uniform_slurm_job[] = {"SLURM_CPUS_PER_TASK",
+                                                       "SLURM_GPUS_PER_TASK"};
+
+bool is_among(std::string_view name, std::span<const std::string_view> patterns) {
+  return std::any_of(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
+    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
+                                  : name == pattern;
+  });
+}
+
+}  // namespace
+
+Environment without_host_variables(Environment environment) {
+  const bool under_sge = environment.contains("SGE_JOB_SPOOL_DIR");
+  const bool uniform = !environment.contains("SLURM_HET_SIZE");
+  std::erase_if(environment, [&](const auto& variable) {
+    const std::string& name = variable.first;
+    if (is_among(name, of_the_whole_job)) return false;
+    if (uniform && is_among(name, of_a_uniform_slurm_job)) return false;
+    return is_gpu_list_variable(name) || is_among(name, of_one_host) ||
+           (under_sge && is_among(name, of_one_sge_task));
+  });
+  return environment;
+}
+
+}  // namespace xrun

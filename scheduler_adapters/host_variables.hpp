@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/environment.hpp"
+
+namespace xrun {
+
+// Without the variables that schedulers and sessions set for one host or one task. A rank gets
+// those from its own node.
+Environment without_host_variables(Environment environment);
+
+}  // namespace xrun

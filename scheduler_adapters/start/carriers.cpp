@@ -1,0 +1,107 @@
+#include "scheduler_adapters/start/carriers.hpp"
+
+#include "scheduler_adapters/start/qrsh.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration patience_after_cancel = 3s;
+
+template <typename Key>
+std::optional<int> value_at(const std::map<Key, int>& table, const Key& key) {
+  const auto found = table.find(key);
+  return found == table.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+Carriers::Carriers(const EventLoop& loop, const Environment& environment, std::string agent_path)
+    : loop_(loop), environment_(environment), agent_path_(std::move(agent_path)), patience_(loop) {}
+
+void Carriers::start(const std::vector<Host>& hosts, const std::vector<Route>& routes,
+                     StartMethod method, Handlers handlers) {
+  handlers_ = std::move(handlers);
+  entry_of_node_.resize(routes.size());
+  std::vector<int> slurm_nodes;
+  for (int node = 0; node < std::ssize(routes); ++node) {
+    const Route route = routes[node];
+    if (route == Route::srun) {
+      slurm_nodes.push_back(node);
+    } else if (route == Route::local) {
+      start_local(node);
+    } else if (route == Route::qrsh) {
+      Carrier::OnEnd on_end = add_entry({node});
+      entries_.back().carrier = std::make_unique<ProcessCarrier>(
+          loop_, qrsh_command(hosts[node], agent_path_, environment_),
+          handlers_.write_ticket(node, route), std::move(on_end));
+    } else {
+      const SshMethod ssh_method = method == StartMethod::ssh       ? SshMethod::program
+                                   : method == StartMethod::libssh2 ? SshMethod::libssh2
+                                                                    : SshMethod::automatic;
+      if (!ssh_) ssh_.emplace(loop_, ssh_method, environment_);
+      Carrier::OnEnd on_end = add_entry({node});
+      entries_.back().carrier = ssh_->start(hosts[node], agent_path_,
+                                            handlers_.write_ticket(node, route), std::move(on_end));
+    }
+  }
+  if (!slurm_nodes.empty()) start_slurm_steps(hosts, slurm_nodes);
+}
+
+Carrier::OnEnd Carriers::add_entry(std::vector<int> nodes) {
+  const size_t index = entries_.size();
+  for (const int node : nodes) entry_of_node_[node] = index;
+  entries_.push_back({.nodes = std::move(nodes)});
+  ++running_;
+  return [this, index](const std::string& how) {
+    --running_;
+    handlers_.on_agent_gone(entries_[index].nodes, how);
+    if (running_ == 0) finish();
+  };
+}
+
+void Carriers::start_local(int node) {
+  CarrierCommand command{.name = "xrun-agent", .argv = {agent_path_}, .environment = environment_};
+  auto carrier = std::make_unique<ProcessCarrier>(
+      loop_, std::move(command), handlers_.write_ticket(node, Route::local), add_entry({node}));
+  if (Fd input = carrier->take_input()) handlers_.on_local_agent(std::move(input));
+  entries_.back().carrier = std::move(carrier);
+}
+
+void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vector<int>& nodes) {
+  const std::optional<GpuCounts> gpus = ask_slurm_for_gpus(environment_);
+  const std::string ticket = handlers_.write_ticket(std::nullopt, Route::srun);
+  for (SlurmStep& step : plan_slurm_steps(hosts, nodes, gpus, agent_path_, environment_)) {
+    for (size_t i = 0; i < step.nodes.size(); ++i) {
+      node_by_slurm_name_[step.slurm_names[i]] = step.nodes[i];
+      if (gpus) gpus_held_[step.nodes[i]] = value_at(*gpus, step.slurm_names[i]).value_or(0);
+    }
+    Carrier::OnEnd on_end = add_entry(step.nodes);
+    entries_.back().carrier =
+        std::make_unique<ProcessCarrier>(loop_, std::move(step.command), ticket, std::move(on_end),
+                                         std::bind_front(handlers_.on_agent_gone, step.nodes));
+  }
+}
+
+std::optional<int> Carriers::node_named_by_slurm(const std::string& name) const {
+  return value_at(node_by_slurm_name_, name);
+}
+
+std::optional<int> Carriers::gpus_held(int node) const { return value_at(gpus_held_, node); }
+
+void Carriers::wind_up(Duration patience, Callback on_done) {
+  on_done_ = std::move(on_done);
+  if (running_ == 0) return finish();
+  patience_.start(patience, [this] {
+    for (Entry& entry : entries_) {
+      if (entry.carrier) entry.carrier->cancel();
+    }
+    patience_.start(patience_after_cancel, [this] { finish(); });
+  });
+}
+
+void Carriers::finish() {
+  patience_.cancel();
+  if (on_done_) std::exchange(on_done_, {})();
+}
+
+}  // namespace xrun

@@ -1,0 +1,142 @@
+#include "scheduler_adapters/start/srun.hpp"
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/process.hpp"
+#include "common/text.hpp"
+#include "scheduler_adapters/allocation/slurm.hpp"
+#include "scheduler_adapters/allocation/slurm_hostlist.hpp"
+#include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/start/host_index.hpp"
+
+namespace xrun {
+namespace {
+
+// srun reads these as options. They would give the agent one task's share, or divert its streams.
+// They are prefixes, so that the forms for heterogeneous jobs go too.
+constexpr std::string_view per_task_settings[] = {
+    "SLURM_CPU_BIND",  "SLURM_CPUS_PER_TASK", "SLURM_DISTRIBUTION",  "SLURM_EXACT",
+    "SLURM_EXCLUSIVE", "SLURM_GPU_BIND",      "SLURM_GPUS_PER_TASK", "SLURM_HINT",
+    "SLURM_HOSTFILE",  "SLURM_LABELIO",       "SLURM_MEM_BIND",      "SLURM_NTASKS_PER_",
+    "SLURM_OVERLAP",   "SLURM_STDERRMODE",    "SLURM_STDINMODE",     "SLURM_STDOUTMODE",
+    "SLURM_TRES_BIND", "SLURM_TRES_PER_TASK", "SLURMD_TRES_BIND",    "SRUN_CPUS_PER_TASK",
+    "SRUN_ERROR",      "SRUN_INPUT",          "SRUN_OUTPUT"};
+
+Environment environment_for_srun(Environment environment) {
+  std::erase_if(environment, [](const auto& variable) {
+    return is_gpu_list_variable(variable.first) ||
+           std::any_of(std::begin(per_task_settings), std::end(per_task_settings),
+                       [&](std::string_view prefix) { return variable.first.starts_with(prefix); });
+  });
+  return environment;
+}
+
+// "gpu:a100:2(IDX:0,3),mps:100" and the older "gpu(IDX:0-1)".
+int count_gpus(std::string_view gres) {
+  int total = 0;
+  while (!gres.empty()) {
+    const std::string_view name = gres.substr(0, gres.find_first_of("(,"));
+    gres.remove_prefix(name.size());
+    const std::string_view details = gres.starts_with('(') ? gres.substr(0, gres.find(')')) : "";
+    gres.remove_prefix(std::min(gres.size(), details.size() + 1));
+    if (name != "gpu" && !name.starts_with("gpu:")) continue;
+    if (details.starts_with("(IDX:") && details != "(IDX:" && details != "(IDX:N/A") {
+      total += std::ssize(expand_hostlist(fmt::format("g[{}]", details.substr(5)), "scontrol"));
+    } else {
+      total += parse_int(name.substr(name.rfind(':') + 1), 0, 9999).value_or(0);
+    }
+  }
+  return total;
+}
+
+// srun says "srun: error: node2: task 1: Exited with exit code 2" and goes on.
+bool reports_failed_task(const std::string& last_words) {
+  return last_words.find(": task", last_words.find("srun: error: ")) != std::string::npos;
+}
+
+}  // namespace
+
+GpuCounts parse_job_gpus(std::string_view scontrol_output) {
+  GpuCounts counts;
+  for (const std::string_view line : split(scontrol_output, '\n')) {
+    const std::vector<std::string_view> words = split_words(line);
+    if (words.empty() || !words.front().starts_with("Nodes=")) continue;
+    const std::string_view gres = words.back().starts_with("GRES") ? words.back() : "";
+    const int gpus = count_gpus(gres.substr(gres.find('=') + 1));
+    for (const std::string& node : expand_hostlist(words.front().substr(6), "scontrol")) {
+      counts[node] += gpus;
+    }
+  }
+  return counts;
+}
+
+std::optional<GpuCounts> ask_slurm_for_gpus(const Environment& environment) {
+  // The first component's id stands for the whole job.
+  const std::string job = slurm_components(environment).at(0).job_id;
+  if (!parse_int(job, 0, INT32_MAX)) return std::nullopt;
+  const auto output = capture_output({"scontrol", "-d", "show", "job", job}, environment, 10s);
+  if (!output) return std::nullopt;
+  try {
+    GpuCounts counts = parse_job_gpus(*output);
+    return counts.empty() ? std::nullopt : std::optional(std::move(counts));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
+                                        const std::vector<int>& nodes,
+                                        const std::optional<GpuCounts>& gpus,
+                                        const std::string& agent_path,
+                                        const Environment& environment) {
+  HostIndex wanted;
+  for (const int node : nodes) wanted.add(hosts[node].name);
+  const std::vector<SlurmComponent> components = slurm_components(environment);
+
+  std::vector<SlurmStep> steps;
+  for (size_t group = 0; group < components.size(); ++group) {
+    SlurmStep step;
+    int step_gpus = 0;
+    for (const std::string& name : components[group].nodes) {
+      const std::optional<size_t> position = wanted.find(name);
+      if (!position) continue;
+      step.nodes.push_back(nodes[*position]);
+      step.slurm_names.push_back(name);
+      if (gpus && gpus->contains(name)) step_gpus += gpus->at(name);
+    }
+    if (step.nodes.empty()) continue;
+
+    std::vector<std::string> argv = {"srun",
+                                     "--job-name=xrun",
+                                     fmt::format("--nodes={}", step.nodes.size()),
+                                     fmt::format("--ntasks={}", step.nodes.size()),
+                                     "--ntasks-per-node=1",
+                                     "--whole",
+                                     "--cpu-bind=none",
+                                     "--mpi=none",
+                                     "--export=ALL",
+                                     "--chdir=/",
+                                     "--input=all",
+                                     "--kill-on-bad-exit=0",
+                                     "--wait=0"};
+    if (components.size() > 1) argv.push_back(fmt::format("--het-group={}", group));
+    if (step.nodes.size() < components[group].nodes.size()) {
+      argv.push_back("--nodelist=" + join(step.slurm_names, ","));
+    }
+    if (step_gpus > 0) argv.push_back(fmt::format("--gpus={}", step_gpus));
+    // Overlapping can silently lose GPUs, but without it we would wait for the step we are in.
+    if (inside_slurm_step(environment) || (gpus && step_gpus == 0)) argv.emplace_back("--overlap");
+    argv.push_back(agent_path);
+
+    step.command = {.name = "srun",
+                    .argv = std::move(argv),
+                    .environment = environment_for_srun(environment),
+                    .cancel_signal = SIGTERM,
+                    .reports_failure = reports_failed_task};
+    steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+}  // namespace xrun

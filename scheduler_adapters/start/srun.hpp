@@ -1,0 +1,33 @@
+// Starting one agent on each node with all that the job holds there.
+#pragma once
+
+#include <map>
+
+#include "scheduler_adapters/host.hpp"
+#include "scheduler_adapters/start/process_carrier.hpp"
+
+namespace xrun {
+
+using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
+
+// From the output of `scontrol -d show job`.
+GpuCounts parse_job_gpus(std::string_view scontrol_output);
+
+// Blocks for a moment. Nothing if Slurm does not say.
+std::optional<GpuCounts> ask_slurm_for_gpus(const Environment& environment);
+
+struct SlurmStep {
+  CarrierCommand command;
+  std::vector<int> nodes;
+  std::vector<std::string> slurm_names;  // of those nodes
+};
+
+// One step, or one for each component of a heterogeneous job, because srun feeds stdin only to
+// the first. `nodes` are positions in `hosts`.
+std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
+                                        const std::vector<int>& nodes,
+                                        const std::optional<GpuCounts>& gpus,
+                                        const std::string& agent_path,
+                                        const Environment& environment);
+
+}  // namespace xrun
