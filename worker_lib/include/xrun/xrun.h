@@ -1,0 +1,102 @@
+/* libxrun: collectives for programs started by xrun. The manual is docs/library.md. */
+#ifndef XRUN_XRUN_H
+#define XRUN_XRUN_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define XRUN_API __attribute__((visibility("default")))
+
+/* After any error but XRUN_ERROR_ARGUMENT, every later call on that communicator fails too. */
+typedef enum xrun_status {
+  XRUN_OK = 0,
+  XRUN_ERROR_ARGUMENT = 1,  /* the call was refused and had no effect */
+  XRUN_ERROR_SYSTEM = 2,    /* the launcher, the network or the operating system failed */
+  XRUN_ERROR_MISMATCH = 3,  /* ranks made different calls */
+  XRUN_ERROR_PEER_LEFT = 4, /* a rank ended while it was needed */
+  XRUN_ERROR_TIMEOUT = 5,
+  XRUN_ERROR_ABORTED = 6 /* by xrun_abort */
+} xrun_status;
+
+typedef enum xrun_dtype {
+  XRUN_F16 = 0,
+  XRUN_BF16 = 1,
+  XRUN_F32 = 2,
+  XRUN_F64 = 3,
+  XRUN_I32 = 4,
+  XRUN_I64 = 5,
+  XRUN_U8 = 6
+} xrun_dtype;
+
+typedef enum xrun_op {
+  XRUN_SUM = 0,
+  XRUN_AVG = 1,
+  XRUN_PROD = 2,
+  XRUN_MIN = 3,
+  XRUN_MAX = 4
+} xrun_op;
+
+/* Begin with XRUN_OPTIONS_INIT. A field that is 0 takes its default. */
+typedef struct xrun_options {
+  size_t size;
+  double stall_timeout_seconds; /* default: xrun's --stall-timeout */
+} xrun_options;
+
+/* clang-format off */
+#define XRUN_OPTIONS_INIT {sizeof(xrun_options), 0}
+/* clang-format on */
+
+/* Serves one thread at a time. Several may be alive, made in the same order on every rank. */
+typedef struct xrun_comm xrun_comm;
+
+/* Waits for all ranks. Without a launcher the process is a world of one. */
+XRUN_API xrun_status xrun_init(const xrun_options* options_or_null, xrun_comm** comm);
+/* Frees the communicator, even a failed one. It does not wait for other ranks. */
+XRUN_API xrun_status xrun_finalize(xrun_comm* comm);
+/* Fails every rank's calls on this communicator. Any thread may call it. */
+XRUN_API xrun_status xrun_abort(xrun_comm* comm, const char* reason);
+/* The communicator's error, if it has one. Calls on host memory are complete when they return. */
+XRUN_API xrun_status xrun_wait(xrun_comm* comm, void* cuda_stream_or_null);
+
+/* These give -1 for a null communicator. */
+XRUN_API int xrun_rank(const xrun_comm* comm);
+XRUN_API int xrun_size(const xrun_comm* comm);
+XRUN_API int xrun_local_rank(const xrun_comm* comm);
+XRUN_API int xrun_local_size(const xrun_comm* comm);
+XRUN_API int xrun_node_rank(const xrun_comm* comm);
+XRUN_API int xrun_num_nodes(const xrun_comm* comm);
+/* The rank's CUDA ordinal, or -1 if it has no GPU. */
+XRUN_API int xrun_gpu(const xrun_comm* comm);
+
+/* Every rank makes the same calls in the same order. Buffers must be host memory, for which the
+ * stream is ignored. `in == out` works in place. */
+
+XRUN_API xrun_status xrun_barrier(xrun_comm* comm);
+
+/* All ranks get identical bits. */
+XRUN_API xrun_status xrun_allreduce(xrun_comm* comm, const void* in, void* out, size_t count,
+                                    xrun_dtype dtype, xrun_op op, void* cuda_stream_or_null);
+
+/* `in` is read only on the root. */
+XRUN_API xrun_status xrun_broadcast(xrun_comm* comm, const void* in, void* out, size_t count,
+                                    xrun_dtype dtype, int root, void* cuda_stream_or_null);
+
+/* `out` has a block of `count` for each rank. `in` may be the rank's own block of it. */
+XRUN_API xrun_status xrun_allgather(xrun_comm* comm, const void* in, void* out, size_t count,
+                                    xrun_dtype dtype, void* cuda_stream_or_null);
+
+/* `in` has a block of `count` for each rank. `out` may be the rank's own block of it. */
+XRUN_API xrun_status xrun_reduce_scatter(xrun_comm* comm, const void* in, void* out, size_t count,
+                                         xrun_dtype dtype, xrun_op op, void* cuda_stream_or_null);
+
+/* Why this thread's last failed call failed. Valid until its next one fails. */
+XRUN_API const char* xrun_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

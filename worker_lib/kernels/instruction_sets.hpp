@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "worker_lib/kernels/reduce.hpp"
+
+namespace xrun::worker {
+
+struct InstructionSet {
+  const char* name;
+  KernelLookup kernel;
+};
+
+// Those that this CPU can run, fastest first.
+std::vector<InstructionSet> usable_instruction_sets();
+
+}  // namespace xrun::worker

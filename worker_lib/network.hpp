@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "worker_lib/schedule.hpp"
+#include "worker_lib/watchdog.hpp"
+
+namespace xrun::worker {
+
+using Connections = std::map<int, Fd>;  // by node
+
+// Carries out schedules over a leader's TCP connections, from the calling thread.
+class Network {
+ public:
+  // A transfer that sends and reduces the same bytes must not be longer.
+  static constexpr size_t scratch_bytes = 256 << 10;
+
+  Network(Connections connections, const World& world, const Watchdog& watchdog);
+
+  // `call` supplies only the kernel and the element size. `in` may be `out`.
+  void run(const Schedule& schedule, const Call& call, const char* in, char* out);
+  void close() { connections_.clear(); }
+
+ private:
+  struct Flow;
+
+  void transfer(const Transfer& transfer, const Call& call, const char* in, char* out);
+  bool send_some(Flow& flow);
+  bool receive_some(Flow& flow);
+  bool advance(Flow& flow, ssize_t result) const;
+
+  Connections connections_;
+  const World& world_;
+  const Watchdog& watchdog_;
+  std::unique_ptr<char[]> scratch_;
+};
+
+}  // namespace xrun::worker

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/rank_map.hpp"
+
+namespace xrun::worker {
+
+// Sizes and switch points, in bytes. They depend only on what is equal on every rank, so all ranks
+// choose the same algorithm.
+struct Tuning {
+  // `segment_override` is 0, or a small size with which tests reach the pipelined paths.
+  Tuning(const RankMap& map, size_t segment_override);
+
+  // What moves through the pipeline at once.
+  size_t segment;
+  // The most that rides on the opening exchange of signatures.
+  size_t riding_limit;
+};
+
+}  // namespace xrun::worker

@@ -1,0 +1,80 @@
+// How a rank waits for another, and what ends the wait.
+#pragma once
+
+#include <poll.h>
+
+#include "worker_lib/call.hpp"
+#include "worker_lib/world.hpp"
+
+namespace xrun::worker {
+
+// Found by this rank, and not yet reported.
+struct Fault : Aborted {
+  Fault(AbortCause cause, int blamed, const std::string& reason)
+      : Aborted(cause, reason), culprit(blamed) {}
+  int culprit;
+};
+
+class Watchdog {
+ public:
+  Watchdog(const World& world, Duration stall_timeout);
+
+  // Until the first call, waits belong to xrun_init.
+  void begin(const Signature& call) { call_ = call; }
+  const Signature& call() const { return call_; }
+
+  void compare(const Signature& theirs, int peer) const {
+    if (theirs != call_) [[unlikely]]
+      report_mismatch(theirs, peer);
+  }
+  [[noreturn]] void report_departure(int peer) const;
+
+ private:
+  friend class Wait;
+  [[noreturn]] void report_mismatch(const Signature& theirs, int peer) const;
+  std::string activity() const;
+
+  const World& world_;
+  Duration stall_timeout_;
+  bool cores_to_spare_;
+  Signature call_;
+};
+
+// One wait for one peer. It spins if there are cores to spare, then yields, then sleeps in slices.
+class Wait {
+ public:
+  static constexpr Duration slice = 20ms;
+
+  // `spins` is how many tries are worth making before the first yield.
+  Wait(const Watchdog& watchdog, int spins)
+      : watchdog_(watchdog), spins_left_(watchdog.cores_to_spare_ ? spins : 0) {}
+
+  // Lets a moment pass. False once the caller should sleep instead.
+  bool pause() {
+    if (spins_left_ == 0) return yield();
+    --spins_left_;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+    return true;
+  }
+
+  // Called after each sleep. Throws if the job is aborted or the deadline has passed.
+  void check(int peer);
+  // Sleeps until a descriptor is ready, which gives true, or for a slice, and then checks.
+  bool sleep_on(std::span<pollfd> descriptors, int peer);
+
+ private:
+  bool yield();
+
+  const Watchdog& watchdog_;
+  int spins_left_;
+  int yields_ = 0;
+  Clock::time_point mark_{};
+  Clock::duration waited_{};
+  bool warned_ = false;
+};
+
+}  // namespace xrun::worker

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "common/environment.hpp"
+#include "rendezvous/client.hpp"
+
+namespace xrun::worker {
+
+// Who this rank is, and its line to the launcher.
+struct World {
+  std::unique_ptr<RendezvousClient> rendezvous;  // null without a launcher
+  RankMap map{std::vector<int>{0}};
+  int rank = 0;
+  int node = 0;
+  int local_rank = 0;
+  int gpu = -1;
+
+  int size() const { return map.size(); }
+  int nodes() const { return map.nodes(); }
+  int local_size() const { return map.local_size(node); }
+  int local_peer(int local) const { return map.ranks_on(node)[local]; }
+  // The rank that speaks for a node on the network.
+  int leader_of(int some_node) const { return map.ranks_on(some_node)[0]; }
+  // "rank 2 on node2"
+  std::string name_of(int some_rank) const;
+};
+
+// Joins xrun's agent. Without one this is a world of one, unless another launcher says otherwise.
+World find_world(const Environment& environment);
+
+}  // namespace xrun::worker
