@@ -6,6 +6,7 @@
 #include "common/text.hpp"
 #include "scheduler_adapters/allocation/slurm.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/start/srun.hpp"
 
 namespace xrun {
 namespace {
@@ -44,7 +45,7 @@ void compare_with_slurm(const std::vector<GpuFinding>& findings, const Plan& pla
                                          count_of(*findings[node].slurm_holds, "GPU"));
     const int needed = plan.ranks.local_size(node) * plan.launch.gpus_per_rank;
     if (in_step && count(findings[node].found) < needed) {
-      fail("{}; run xrun from the batch script or salloc's shell, not inside an srun step", text);
+      fail("{}; {}", text, advice_inside_step);
     }
     if (node == short_nodes.back()) notices.push_back(text);
   }

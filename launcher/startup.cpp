@@ -7,6 +7,7 @@
 #include "common/text.hpp"
 #include "launcher/gpu_plan.hpp"
 #include "rendezvous/ticket.hpp"
+#include "scheduler_adapters/allocation/slurm.hpp"
 
 namespace xrun {
 namespace {
@@ -108,6 +109,7 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   const int node =
       message.node ? *message.node : carriers_.node_named_by_slurm(message.slurm_name).value_or(-1);
   wireup_.check_in(node, std::move(message));
+  carriers_.agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout);
   links_[node]->receive(
@@ -171,10 +173,13 @@ void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) 
   std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(missing),
                [this](int node) { return !wireup_.has_checked_in(node); });
   if (missing.empty()) return;  // their links tell
-  fail_start(exit_status::own_failure,
-             with_last_words(
-                 fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
-                 missing.front()));
+  std::string text = with_last_words(
+      fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
+      missing.front());
+  if (plan_.routes[missing.front()] == Route::srun && inside_slurm_step(environment_)) {
+    text += fmt::format("; {}", advice_inside_step);
+  }
+  fail_start(exit_status::own_failure, text);
 }
 
 std::string Startup::describe_wait() const {

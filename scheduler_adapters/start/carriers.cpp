@@ -24,24 +24,11 @@ void Carriers::start(const std::vector<Host>& hosts, const std::vector<Route>& r
   entry_of_node_.resize(routes.size());
   std::vector<int> slurm_nodes;
   for (int node = 0; node < std::ssize(routes); ++node) {
-    const Route route = routes[node];
-    if (route == Route::srun) {
-      slurm_nodes.push_back(node);
-    } else if (route == Route::local) {
-      start_local(node);
-    } else if (route == Route::qrsh) {
-      Carrier::OnEnd on_end = add_entry({node});
-      entries_.back().carrier = std::make_unique<ProcessCarrier>(
-          loop_, qrsh_command(hosts[node], agent_path_, environment_),
-          handlers_.write_ticket(node, route), std::move(on_end));
-    } else {
-      const SshMethod ssh_method = method == StartMethod::ssh       ? SshMethod::program
-                                   : method == StartMethod::libssh2 ? SshMethod::libssh2
-                                                                    : SshMethod::automatic;
-      if (!ssh_) ssh_.emplace(loop_, ssh_method, environment_);
-      Carrier::OnEnd on_end = add_entry({node});
-      entries_.back().carrier = ssh_->start(hosts[node], agent_path_,
-                                            handlers_.write_ticket(node, route), std::move(on_end));
+    switch (routes[node]) {
+      case Route::local: start_local(node); break;
+      case Route::ssh: start_ssh(node, hosts[node], method); break;
+      case Route::qrsh: start_qrsh(node, hosts[node]); break;
+      case Route::srun: slurm_nodes.push_back(node); break;
     }
   }
   if (!slurm_nodes.empty()) start_slurm_steps(hosts, slurm_nodes);
@@ -67,6 +54,27 @@ void Carriers::start_local(int node) {
   entries_.back().carrier = std::move(carrier);
 }
 
+void Carriers::start_qrsh(int node, const Host& host) {
+  auto carrier = std::make_unique<ProcessCarrier>(
+      loop_, qrsh_command(host, agent_path_, environment_),
+      handlers_.write_ticket(node, Route::qrsh), add_entry({node}));
+  entries_.back().qrsh_input = carrier->take_input();
+  entries_.back().carrier = std::move(carrier);
+}
+
+void Carriers::start_ssh(int node, const Host& host, StartMethod method) {
+  if (!ssh_) {
+    ssh_.emplace(loop_,
+                 method == StartMethod::ssh       ? SshMethod::program
+                 : method == StartMethod::libssh2 ? SshMethod::libssh2
+                                                  : SshMethod::automatic,
+                 environment_);
+  }
+  Carrier::OnEnd on_end = add_entry({node});
+  entries_.back().carrier =
+      ssh_->start(host, agent_path_, handlers_.write_ticket(node, Route::ssh), std::move(on_end));
+}
+
 void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vector<int>& nodes) {
   const std::optional<GpuCounts> gpus = ask_slurm_for_gpus(environment_);
   const std::string ticket = handlers_.write_ticket(std::nullopt, Route::srun);
@@ -82,6 +90,9 @@ void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vect
   }
 }
 
+// qrsh takes a second longer to end if its stdin is still open.
+void Carriers::agent_checked_in(int node) { entries_[entry_of_node_[node]].qrsh_input.reset(); }
+
 std::optional<int> Carriers::node_named_by_slurm(const std::string& name) const {
   return value_at(node_by_slurm_name_, name);
 }
@@ -93,6 +104,7 @@ void Carriers::wind_up(Duration patience, Callback on_done) {
   if (running_ == 0) return finish();
   patience_.start(patience, [this] {
     for (Entry& entry : entries_) {
+      entry.qrsh_input.reset();
       if (entry.carrier) entry.carrier->cancel();
     }
     patience_.start(patience_after_cancel, [this] { finish(); });

@@ -25,6 +25,8 @@ class Carriers {
   void start(const std::vector<Host>& hosts, const std::vector<Route>& routes, StartMethod method,
              Handlers handlers);
 
+  void agent_checked_in(int node);
+
   std::optional<int> node_named_by_slurm(const std::string& name) const;
   // What Slurm says that the job holds there.
   std::optional<int> gpus_held(int node) const;
@@ -37,10 +39,13 @@ class Carriers {
   struct Entry {
     std::unique_ptr<Carrier> carrier;
     std::vector<int> nodes;
+    Fd qrsh_input;
   };
 
   Carrier::OnEnd add_entry(std::vector<int> nodes);
   void start_local(int node);
+  void start_qrsh(int node, const Host& host);
+  void start_ssh(int node, const Host& host, StartMethod method);
   void start_slurm_steps(const std::vector<Host>& hosts, const std::vector<int>& nodes);
   void finish();
 

@@ -34,7 +34,7 @@ class ProcessCarrier : public Carrier {
   std::string last_words() const override { return transcript_.last_lines(); }
   void cancel() override;
 
-  // For talking to an agent that is the program itself.
+  // Our end of the program's stdin, which cancel() then leaves alone.
   Fd take_input() { return std::move(input_); }
 
  private:

@@ -50,6 +50,22 @@ int count_gpus(std::string_view gres) {
   return total;
 }
 
+std::vector<std::string> one_task_per_node(size_t nodes) {
+  return {"srun",
+          "--job-name=xrun",
+          fmt::format("--nodes={}", nodes),
+          fmt::format("--ntasks={}", nodes),
+          "--ntasks-per-node=1",
+          "--whole",
+          "--cpu-bind=none",
+          "--mpi=none",
+          "--export=ALL",
+          "--chdir=/",
+          "--input=all",
+          "--kill-on-bad-exit=0",
+          "--wait=0"};
+}
+
 // srun says "srun: error: node2: task 1: Exited with exit code 2" and goes on.
 bool reports_failed_task(const std::string& last_words) {
   return last_words.find(": task", last_words.find("srun: error: ")) != std::string::npos;
@@ -94,47 +110,44 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
   for (const int node : nodes) wanted.add(hosts[node].name);
   const std::vector<SlurmComponent> components = slurm_components(environment);
 
+  const bool in_step = inside_slurm_step(environment);
+  const auto gpus_on = [&](const std::string& name) {
+    return gpus && gpus->contains(name) ? gpus->at(name) : 0;
+  };
+
   std::vector<SlurmStep> steps;
   for (size_t group = 0; group < components.size(); ++group) {
-    SlurmStep step;
-    int step_gpus = 0;
+    std::map<int, SlurmStep> steps_of_group;
     for (const std::string& name : components[group].nodes) {
       const std::optional<size_t> position = wanted.find(name);
       if (!position) continue;
+      SlurmStep& step = steps_of_group[in_step ? gpus_on(name) : 0];
       step.nodes.push_back(nodes[*position]);
       step.slurm_names.push_back(name);
-      if (gpus && gpus->contains(name)) step_gpus += gpus->at(name);
     }
-    if (step.nodes.empty()) continue;
+    for (auto& [gpus_each, step] : steps_of_group) {
+      int total_gpus = 0;
+      for (const std::string& name : step.slurm_names) total_gpus += gpus_on(name);
+      std::vector<std::string> argv = one_task_per_node(step.nodes.size());
+      if (components.size() > 1) argv.push_back(fmt::format("--het-group={}", group));
+      if (step.nodes.size() < components[group].nodes.size()) {
+        argv.push_back("--nodelist=" + join(step.slurm_names, ","));
+      }
+      // Overlapping with a total loses GPUs, and not overlapping waits for the step we are in.
+      if (total_gpus > 0) {
+        argv.push_back(in_step ? fmt::format("--gpus-per-node={}", gpus_each)
+                               : fmt::format("--gpus={}", total_gpus));
+      }
+      if (in_step || (gpus && total_gpus == 0)) argv.emplace_back("--overlap");
+      argv.push_back(agent_path);
 
-    std::vector<std::string> argv = {"srun",
-                                     "--job-name=xrun",
-                                     fmt::format("--nodes={}", step.nodes.size()),
-                                     fmt::format("--ntasks={}", step.nodes.size()),
-                                     "--ntasks-per-node=1",
-                                     "--whole",
-                                     "--cpu-bind=none",
-                                     "--mpi=none",
-                                     "--export=ALL",
-                                     "--chdir=/",
-                                     "--input=all",
-                                     "--kill-on-bad-exit=0",
-                                     "--wait=0"};
-    if (components.size() > 1) argv.push_back(fmt::format("--het-group={}", group));
-    if (step.nodes.size() < components[group].nodes.size()) {
-      argv.push_back("--nodelist=" + join(step.slurm_names, ","));
+      step.command = {.name = "srun",
+                      .argv = std::move(argv),
+                      .environment = environment_for_srun(environment),
+                      .cancel_signal = SIGTERM,
+                      .reports_failure = reports_failed_task};
+      steps.push_back(std::move(step));
     }
-    if (step_gpus > 0) argv.push_back(fmt::format("--gpus={}", step_gpus));
-    // Overlapping can silently lose GPUs, but without it we would wait for the step we are in.
-    if (inside_slurm_step(environment) || (gpus && step_gpus == 0)) argv.emplace_back("--overlap");
-    argv.push_back(agent_path);
-
-    step.command = {.name = "srun",
-                    .argv = std::move(argv),
-                    .environment = environment_for_srun(environment),
-                    .cancel_signal = SIGTERM,
-                    .reports_failure = reports_failed_task};
-    steps.push_back(std::move(step));
   }
   return steps;
 }

@@ -8,6 +8,9 @@
 
 namespace xrun {
 
+inline constexpr std::string_view advice_inside_step =
+    "run xrun from the batch script or salloc's shell, not inside an srun step";
+
 using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
 
 // From the output of `scontrol -d show job`.
@@ -22,8 +25,9 @@ struct SlurmStep {
   std::vector<std::string> slurm_names;  // of those nodes
 };
 
-// One step, or one for each component of a heterogeneous job, because srun feeds stdin only to
-// the first. `nodes` are positions in `hosts`.
+// One step, as a rule. Each component of a heterogeneous job needs its own, because srun feeds
+// stdin only to the first; and so, inside a step, does each number of GPUs that nodes hold.
+// `nodes` are positions in `hosts`.
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
                                         const std::vector<int>& nodes,
                                         const std::optional<GpuCounts>& gpus,

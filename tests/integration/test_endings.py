@@ -1,0 +1,112 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.commands import finish, only_message, output_of, wait_until
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return "gone"
+
+
+def all_gone(pids):
+    return all(state_of(pid) in ("gone", "Z") for pid in pids)
+
+
+def start_ranks(xrun, script, *words, **options):
+    """Each of two ranks prints one line of process ids when it is ready."""
+    process = xrun.start("-np", 2, *words, "sh", "-c", script, **options)
+    return process, [int(pid) for _ in range(2) for pid in process.stdout.readline().split()]
+
+
+FAMILY = "setsid sleep 1000 & a=$!; sleep 1000 & echo $$ $a $! $PPID; wait"
+
+
+@pytest.mark.parametrize(
+    ("deed", "status", "story"),
+    [("exit 7", 7, "exited with status 7"), ("kill -SEGV $$", 139, "was killed by SIGSEGV")],
+)
+def test_a_failed_rank_ends_the_job_with_its_status(xrun, deed, status, story):
+    script = f"if [ $XRUN_RANK = 2 ]; then printf 'last words' >&2; {deed}; fi; sleep 1000"
+    result = xrun("-np", 4, "sh", "-c", script)
+    assert result.returncode == status
+    assert result.stderr.startswith("last words\nxrun: rank 2 on ")
+    assert only_message(result).endswith(story)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_everything(xrun, number):
+    process, pids = start_ranks(xrun, FAMILY)
+    os.killpg(process.pid, number)
+    assert finish(process).returncode == 128 + number
+    assert len(pids) == 8 and all_gone(pids)
+
+
+def test_nothing_outlives_a_killed_launcher(xrun):
+    process, pids = start_ranks(xrun, FAMILY)
+    process.kill()
+    finish(process)
+    assert wait_until(lambda: all_gone(pids))
+
+
+def test_a_killed_agent_is_named_and_takes_its_ranks_along(xrun):
+    process, pids = start_ranks(xrun, "echo $$ $PPID; exec sleep 1000")
+    os.kill(pids[1], signal.SIGKILL)
+    result = finish(process)
+    assert result.returncode == 125
+    assert "lost contact with the agent" in only_message(result)
+    assert wait_until(lambda: all_gone(pids))
+
+
+def test_a_rank_may_say_goodbye_even_when_its_wrapper_dies(xrun):
+    inner = "trap 'sleep 0.5; echo saved; exit' TERM; echo \\$\\$; while :; do sleep 0.05; done"
+    process, _ = start_ranks(xrun, f'sh -c "{inner}"; true')
+    process.terminate()
+    assert finish(process).stdout == "saved\nsaved\n"
+
+
+@pytest.mark.parametrize("grace", ["0.2", "1h"])
+def test_stubborn_ranks_are_killed_after_the_grace_period_or_a_second_ctrl_c(xrun, grace):
+    process, pids = start_ranks(xrun, "trap '' INT; echo $$; sleep 1000", "--grace", grace)
+    process.send_signal(signal.SIGINT)
+    assert "SIGINT" in process.stderr.readline()
+    if grace == "1h":
+        process.send_signal(signal.SIGINT)
+    assert finish(process).returncode == 130
+    assert all_gone(pids)
+
+
+def test_a_background_child_holding_stdout_neither_delays_nor_survives(xrun):
+    pids = output_of(xrun("-np", 2, "sh", "-c", "sleep 1000 & echo $!")).split()
+    assert len(pids) == 2 and all_gone(pids)
+
+
+def test_a_reader_who_never_reads_cannot_keep_a_job_past_its_timeout(xrun):
+    process = xrun.start("--timeout", "0.3", "--grace", "0.1", "yes")
+    assert process.wait(30) == 124
+    assert "--timeout" in only_message(finish(process))
+
+
+def test_user_signals_reach_the_ranks(xrun):
+    script = "trap 'echo got; exit' USR1; echo $$; sleep 1000 & wait"
+    process, _ = start_ranks(xrun, script)
+    process.send_signal(signal.SIGUSR1)
+    assert output_of(finish(process)) == "got\ngot\n"
+
+
+def test_ctrl_z_suspends_the_ranks_and_raises_no_alarm(xrun, tmp_path):
+    script = "echo $$; until [ -e go ]; do sleep 0.05; done"
+    process, pids = start_ranks(xrun, script, "--heartbeat-timeout", 1)
+    process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: all(state_of(pid) in "TD" for pid in [process.pid, *pids]))
+    time.sleep(2)
+    (tmp_path / "go").touch()
+    process.send_signal(signal.SIGCONT)
+    result = finish(process)
+    assert (result.returncode, result.stderr) == (0, "")

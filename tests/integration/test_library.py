@@ -1,0 +1,84 @@
+import os
+
+import pytest
+
+from support.commands import only_message, output_of, sorted_lines
+from support.misbehaviour import ABORTED, MISMATCH, PEER_LEFT, TIMEOUT, assert_ranks_report
+from support.training import assert_loss_falls, assert_same_weights
+
+TINY_SEGMENTS = {"XRUN_OPT_SEGMENT_BYTES": "1024"}
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
+@pytest.mark.parametrize(("mode", "env"), [("small", {}), ("small", TINY_SEGMENTS), ("large", {})])
+def test_collectives_are_correct(xrun, ranks, mode, env):
+    result = xrun("-np", ranks, "check_collectives", mode, env=env)
+    assert output_of(result) == f"correct on {ranks} ranks, 1 nodes\n"
+
+
+def test_a_count_above_2_to_the_31(xrun):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30:
+        pytest.skip("it needs 12 GiB of memory")
+    result = xrun("-np", 2, "check_collectives", "huge", timeout=300)
+    assert output_of(result) == "correct on 2 ranks, 1 nodes\n"
+
+
+def test_eight_ranks_train_to_the_same_weights_as_one(xrun, tmp_path):
+    assert_loss_falls(output_of(xrun.shell("train --save one")), 1, 1)
+    assert_loss_falls(output_of(xrun("-np", 8, "train", "--save", "eight")), 8, 1)
+    assert_same_weights(tmp_path / "eight", tmp_path / "one")
+
+
+def test_a_script_can_run_two_programs_in_turn(xrun):
+    assert output_of(xrun("-np", 3, "sh", "-c", "probe; probe")) == 2 * "ready size=3\n"
+
+
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"])
+def test_another_launcher_does_not_make_silent_worlds_of_one(xrun, variable):
+    result = xrun.shell("probe", env={variable: "4"})
+    assert result.returncode == 9
+    assert variable in result.stderr and "with xrun" in result.stderr
+
+
+@pytest.mark.parametrize("scene", ["count", "dtype", "op", "root", "kind"])
+@pytest.mark.parametrize("count", [4, 500_000])
+def test_ranks_that_disagree_all_get_an_error(xrun, scene, count):
+    result = xrun("-np", 4, "misbehave", scene, 2, count)
+    assert_ranks_report(result, 4, MISMATCH, "disagree on call 1", "rank 2 on")
+    assert result.returncode == 9
+
+
+@pytest.mark.parametrize("scene", ["exit", "orphan"])
+def test_no_wait_outlives_a_rank_that_left(xrun, scene):
+    assert_ranks_report(
+        xrun("-np", 3, "misbehave", scene, 1, 10), 2, PEER_LEFT, "rank 1 on", "left"
+    )
+
+
+@pytest.mark.parametrize(("scene", "status"), [("crash", 137), ("finalize-then-fail", 42)])
+def test_the_rank_that_failed_first_is_blamed_and_not_its_victims(xrun, scene, status):
+    result = xrun("-np", 3, "misbehave", scene, 1, 10)
+    assert result.returncode == status
+    assert only_message(result).startswith("xrun: rank 1 on")
+
+
+def test_a_stalled_collective_has_a_deadline(xrun):
+    result = xrun("-np", 3, "--stall-timeout", "0.3", "misbehave", "stall", 1, 10)
+    assert_ranks_report(result, 2, TIMEOUT, "for rank 1 on", "--stall-timeout")
+    assert result.returncode == 124
+
+
+def test_any_thread_can_abort_every_rank(xrun):
+    assert_ranks_report(xrun("-np", 3, "misbehave", "abort", 1, 10), 3, ABORTED, "aborted: enough")
+
+
+@pytest.mark.parametrize("scene", ["fork", "two", "bad-argument"])
+def test_forks_second_communicators_and_refused_calls_do_no_harm(xrun, scene):
+    assert sorted_lines(xrun("-np", 3, "misbehave", scene, 1, 10)) == 3 * ["sum 3"]
+
+
+@pytest.mark.parametrize(("mode", "status"), [("no-init", 1), ("late-init", 124)])
+def test_a_rank_missing_from_init_is_named(xrun, mode, status):
+    result = xrun("-np", 4, "--init-timeout", 1, "probe", mode)
+    assert result.returncode == status
+    assert "rank 2 on" in only_message(result) and "xrun_init" in only_message(result)

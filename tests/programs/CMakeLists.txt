@@ -1,0 +1,19 @@
+# Rank programs for the integration and cluster tests. Like train, they carry the library, so that
+# they can be copied to the lab.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+
+foreach(program check_collectives misbehave)
+  add_executable(${program} ${program}.cpp)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${program} PRIVATE xrun_worker)
+endforeach()
+
+add_executable(probe ../benchmarks/probe.c)
+target_compile_definitions(probe PRIVATE XRUN)
+target_link_libraries(probe PRIVATE xrun_worker)
+
+add_library(nvml_stand_in MODULE nvml_stand_in.c)
+set_target_properties(nvml_stand_in PROPERTIES
+  OUTPUT_NAME nvidia-ml
+  SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand_in)

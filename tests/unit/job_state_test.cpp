@@ -1,0 +1,106 @@
+#include "launcher/job_state.hpp"
+#include "unit/catch.hpp"
+#include "unit/plan_from.hpp"
+
+using namespace xrun;
+using Words = std::vector<std::string>;
+
+namespace {
+
+struct Root {
+  Plan plan = plan_from("-H a:2,b:2 --init-timeout 60 program");
+  std::vector<Frame> broadcasts;
+  Words said;
+  Duration now{};
+  std::multimap<Duration, std::function<void()>> timers;
+  JobState state{plan,
+                 2,
+                 {[this](const Frame& frame) { broadcasts.push_back(frame); },
+                  [this](const std::string& text) { said.push_back(text); },
+                  [this](Duration delay, auto action) { timers.emplace(now + delay, action); }}};
+
+  void hear(const auto& message) { state.from_tree(encode(message)); }
+
+  void advance_to(Duration time) {
+    while (!timers.empty() && timers.begin()->first <= time) {
+      const auto timer = timers.extract(timers.begin());
+      now = timer.key();
+      timer.mapped()();
+    }
+  }
+};
+
+Abort rank_2_left() { return {{}, AbortCause::peer_left, 2, "rank 2 left"}; }
+
+}  // namespace
+
+TEST_CASE_METHOD(Root, "the first failure ends the job, and the kills that follow do not count") {
+  hear(RankEnded{0, {}});
+  CHECK_FALSE(state.ending());
+  hear(RankEnded{2, {.signal = SIGSEGV}});
+  hear(RankEnded{1, {.signal = SIGTERM}});
+  CHECK(state.status() == 139);
+  CHECK(said == Words{"rank 2 on b was killed by SIGSEGV"});
+  REQUIRE(broadcasts.size() == 1);
+  CHECK(decode<Stop>(broadcasts[0]).signal == SIGTERM);
+}
+
+TEST_CASE_METHOD(Root, "a rank that left is blamed even when its victim's end is heard first") {
+  hear(rank_2_left());
+  hear(RankEnded{0, {.code = 9}});
+  CHECK_FALSE(state.ending());
+  hear(RankEnded{2, {.code = 42}});
+  CHECK(state.status() == 42);
+  CHECK(said == Words{"rank 2 on b exited with status 42"});
+}
+
+TEST_CASE_METHOD(Root, "a victim is blamed, with the reason, if the rank that left does not fail") {
+  hear(rank_2_left());
+  hear(RankEnded{0, {.code = 9}});
+  if (GENERATE(true, false)) {
+    hear(RankEnded{2, {}});
+  } else {
+    advance_to(5s);
+  }
+  CHECK(state.status() == 9);
+  CHECK(said == Words{"rank 0 on a exited with status 9 after this error: rank 2 left"});
+}
+
+TEST_CASE_METHOD(Root, "only a generation's first abort is passed on") {
+  hear(rank_2_left());
+  hear(Abort{{}, AbortCause::peer_left, 1, "rank 1 left"});
+  REQUIRE(broadcasts.size() == 1);
+  CHECK(decode<Abort>(broadcasts[0]).culprit == 2);
+}
+
+TEST_CASE_METHOD(Root, "a fence that an ended rank can never join ends the job") {
+  const bool fence_first = GENERATE(true, false);
+  if (fence_first) hear(FenceOpened{});
+  hear(RankEnded{3, {}});
+  if (!fence_first) hear(FenceOpened{});
+  CHECK(state.status() == 1);
+  CHECK_THAT(said.at(0), Mentions("rank 3 on b exited with status 0 while other ranks wait"));
+}
+
+TEST_CASE_METHOD(Root, "a released fence is forgotten") {
+  hear(FenceOpened{});
+  hear(FenceArrival{{}, {{"a", "1"}}});
+  hear(FenceArrival{{}, {{"b", "2"}}});
+  CHECK(decode<FenceRelease>(broadcasts.at(0)).entries.size() == 2);
+  hear(RankEnded{3, {}});
+  advance_to(1h);
+  CHECK_FALSE(state.ending());
+  CHECK(said.empty());
+}
+
+TEST_CASE_METHOD(Root, "late ranks are named in a warning, and again at the deadline") {
+  hear(FenceOpened{});
+  advance_to(10s);
+  hear(Absent{{}, {2, 3}});
+  advance_to(60s);
+  CHECK(said == Words{"still waiting for ranks 2-3 on b to call xrun_init after 10 s"});
+  hear(Absent{{}, {3}});
+  advance_to(61s);
+  CHECK(state.status() == 124);
+  CHECK_THAT(said.back(), Mentions("(--init-timeout) waiting for rank 3 on b"));
+}

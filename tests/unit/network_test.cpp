@@ -1,0 +1,120 @@
+#include "rendezvous/address_choice.hpp"
+#include "rendezvous/dialer.hpp"
+#include "rendezvous/gate.hpp"
+#include "unit/catch.hpp"
+
+using namespace xrun;
+using Words = std::vector<std::string>;
+
+namespace {
+
+Interface nic(const char* name, const char* address, int megabits = 0, int prefix = 24) {
+  return {name, *IpAddress::parse(address), prefix, megabits};
+}
+
+Words names_of(const std::vector<Interface>& interfaces) {
+  Words names;
+  for (const Interface& interface : interfaces) names.push_back(interface.name);
+  return names;
+}
+
+// Dials a gate on loopback that belongs to node 3 of job "job".
+Dialer::Result dial_gate(const std::string& job, char key_byte, int node) {
+  const EventLoop loop;
+  JobKey gate_key("job", std::string(JobKey::bytes, 'k'));
+  JobKey own_key(job, std::string(JobKey::bytes, key_byte));
+  const Gate gate(loop, gate_key, 3, true, {}, [](auto&, const Frame&) {});
+  Dialer::Result result;
+  const Dialer dialer(loop, own_key, {node, "n", gate.port(), {loopback_interface()}},
+                      Dialer::Goal::every_address, 30s, [&](Dialer::Result done) {
+                        result = std::move(done);
+                        loop.stop();
+                      });
+  loop.run();
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("an address is proved only by the right job, key and node") {
+  CHECK(dial_gate("job", 'k', 3).proved == std::vector{IpAddress::loopback()});
+  CHECK(dial_gate("job", 'x', 3).proved.empty());
+  CHECK(dial_gate("other", 'k', 3).proved.empty());
+  CHECK_THAT(dial_gate("job", 'k', 4).failure, Mentions("127.0.0.1: another node answered"));
+}
+
+TEST_CASE("TLS hides what is sent, and rejects junk") {
+  JobKey key("job", std::string(JobKey::bytes, 'k'));
+  TlsSession client(key, TlsSession::Role::client);
+  TlsSession server(key, TlsSession::Role::server);
+  client.send("a secret");
+  std::string overheard;
+  std::string received;
+  for (int turn = 0; turn < 3; ++turn) {
+    std::string wire;
+    (turn % 2 == 0 ? client : server).take_wire_bytes(wire);
+    received += (turn % 2 == 0 ? server : client).receive(wire);
+    overheard += wire;
+  }
+  CHECK(received == "a secret");
+  CHECK(overheard.find("secret") == std::string::npos);
+  CHECK_THROWS_AS(TlsSession(key, TlsSession::Role::server).receive("GET / HTTP/1.0\r\n\r\n"),
+                  ProtocolError);
+}
+
+TEST_CASE("a link closes on a silent peer, unless the peer has announced a pause") {
+  const bool announces = GENERATE(false, true);
+  const EventLoop loop;
+  auto [near, far] = make_socket_pair();
+  Link listener(loop, std::move(near));
+  Link silent(loop, std::move(far));
+  if (announces) silent.announce_pause();
+  std::string closed_because;
+  listener.receive([](const Frame&) {},
+                   [&](const std::string& reason) {
+                     closed_because = reason;
+                     loop.stop();
+                   });
+  listener.keep_heartbeat(16ms);
+  Timer end(loop);
+  end.start(announces ? 200ms : 30s, [&] { loop.stop(); });
+  loop.run();
+  CHECK(closed_because.starts_with("silent for 16 ms") == !announces);
+}
+
+TEST_CASE("--nic takes exact names and networks") {
+  const std::vector all = {nic("lo", "127.0.0.1"), nic("eth1", "10.0.1.5"),
+                           nic("eth10", "10.0.10.5"), nic("ib0", "fd00::5")};
+  CHECK(names_of(select_interfaces(all, {})) == Words{"eth1", "eth10", "ib0"});
+  CHECK(names_of(select_interfaces(all, {"eth1"})) == Words{"eth1"});
+  CHECK(names_of(select_interfaces(all, {"10.0.8.0/21", "fd00::/8"})) == Words{"eth10", "ib0"});
+  CHECK(select_interfaces(all, {"eth"}).empty());
+  CHECK_THROWS_WITH(check_nic_filter({"10.0.0.0/33"}), Mentions("10.0.0.0/33"));
+}
+
+TEST_CASE("every node is probed by the same number of others") {
+  for (int nodes = 2; nodes < 12; ++nodes) {
+    std::vector<int> probes(nodes);
+    for (int node = 0; node < nodes; ++node) {
+      const std::vector<int> targets = probe_targets(node, nodes);
+      REQUIRE(std::count(targets.begin(), targets.end(), node) == 0);
+      REQUIRE((targets.size() == 1 || targets[0] != targets[1]));
+      for (const int target : targets) ++probes[target];
+    }
+    REQUIRE(probes == std::vector(nodes, nodes == 2 ? 1 : 2));
+  }
+}
+
+TEST_CASE("the fastest network that was proved for all wins") {
+  const Candidate decoy{nic("docker0", "172.17.0.1", 400'000), 0};
+  const Candidate slow_a{nic("eth0", "10.0.0.1", 1000), 2};
+  const Candidate slow_b{nic("eno1", "10.0.0.2", 1000), 2};
+  const Candidate fast_a{nic("ib0", "10.9.0.1", 100'000), 2};
+  const auto choice = [&](const Candidate& extra) {
+    return names_of(choose_addresses({{decoy, slow_a, fast_a}, {decoy, extra, slow_b}}));
+  };
+  CHECK(choice({nic("ibp3", "10.9.0.2", 100'000), 2}) == Words{"ib0", "ibp3"});
+  CHECK(choice({nic("routed", "10.8.0.2", 100'000), 2}) == Words{"ib0", "routed"});
+  CHECK(choice({nic("island", "10.9.0.2", 100'000), 1}) == Words{"eth0", "eno1"});
+  CHECK(choice({nic("v6", "fd00::2", 1000, 64), 2}) == Words{"eth0", "eno1"});
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/text.hpp"
+#include "launcher/plan.hpp"
+
+inline xrun::Options options_from(std::string_view line) {
+  const auto words = xrun::split_words(line);
+  return xrun::parse_options({words.begin(), words.end()});
+}
+
+inline xrun::Plan plan_from(std::string_view line, const xrun::Environment& environment = {}) {
+  return xrun::make_plan(options_from(line), environment);
+}

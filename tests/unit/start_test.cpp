@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/host_variables.hpp"
+#include "scheduler_adapters/start/host_index.hpp"
+#include "scheduler_adapters/start/route.hpp"
+#include "scheduler_adapters/start/srun.hpp"
+#include "unit/catch.hpp"
+
+using namespace xrun;
+using Words = std::vector<std::string>;
+
+namespace {
+
+Environment batch_job() {
+  return {{"SLURM_JOB_ID", "7"},
+          {"SLURM_JOB_NODELIST", "n[1-3]"},
+          {"SLURM_TASKS_PER_NODE", "2(x3)"},
+          {"SLURMD_NODENAME", "n1"},
+          {"SLURM_GPUS_PER_TASK", "1"},
+          {"CUDA_VISIBLE_DEVICES", "0,1"}};
+}
+
+std::vector<Route> routes_for(const std::vector<Host>& hosts, const Environment& environment,
+                              StartMethod method = StartMethod::automatic) {
+  return choose_routes(hosts, method, environment,
+                       [](const Host& host) { return host.name == "n1"; });
+}
+
+bool has(const SlurmStep& step, const std::string& word) {
+  return std::count(step.command.argv.begin(), step.command.argv.end(), word) == 1;
+}
+
+Words granted(const Environment& environment) { return read_gpu_grant(environment)->tokens; }
+
+}  // namespace
+
+TEST_CASE("CUDA_VISIBLE_DEVICES is kept as tokens, up to the first that CUDA would reject") {
+  const auto tokens = [](const char* value) { return granted({{"CUDA_VISIBLE_DEVICES", value}}); };
+  CHECK(tokens("1,6") == Words{"1", "6"});
+  CHECK(tokens("GPU-8932f937, MIG-GPU-89/1/2") == Words{"GPU-8932f937", "MIG-GPU-89/1/2"});
+  CHECK(tokens("0,-1,2") == Words{"0"});
+  CHECK(tokens("").empty());
+  CHECK(tokens("NoDevFiles").empty());
+  CHECK_FALSE(read_gpu_grant({}));
+}
+
+TEST_CASE("SGE's ids count only when CUDA_VISIBLE_DEVICES is unset") {
+  CHECK(granted({{"SGE_HGR_gpu", "gpu1 gpu3"}}) == Words{"1", "3"});
+  CHECK(granted({{"SGE_HGR_GPUS", "0 12"}, {"SGE_HGR_gpu_mem", "8G"}}) == Words{"0", "12"});
+  CHECK(granted({{"SGE_HGR_gpu", "GPU-8932f937-d72c"}}) == Words{"GPU-8932f937-d72c"});
+  CHECK(granted({{"SGE_HGR_gpu", "gpu1"}, {"CUDA_VISIBLE_DEVICES", "2"}}) == Words{"2"});
+  CHECK_THROWS_WITH(granted({{"SGE_HGR_gpu", "left"}}), Mentions("SGE_HGR_gpu holds 'left'"));
+}
+
+TEST_CASE("what belongs to one host is not forwarded") {
+  const Environment kept = {{"PATH", "/bin"}, {"QUEUE", "mine"}, {"SLURM_CPUS_PER_TASK", "4"}};
+  Environment all = {{"TMPDIR", "/t"},  {"CUDA_VISIBLE_DEVICES", "1"}, {"SLURM_PROCID", "0"},
+                     {"DISPLAY", ":0"}, {"SGE_HGR_gpu", "gpu1"},       {"PMIX_RANK", "3"}};
+  all.insert(kept.begin(), kept.end());
+  CHECK(without_host_variables(all) == kept);
+}
+
+TEST_CASE("a short name matches its qualified form, but domains and addresses differ") {
+  CHECK(same_host("N1", "n1.example"));
+  CHECK_FALSE(same_host("n1.a.example", "n1.b.example"));
+  CHECK_FALSE(same_host("10", "10.0.0.1"));
+}
+
+TEST_CASE("routes follow the scheduler, and hosts outside its allocation get ssh") {
+  using enum Route;
+  CHECK(routes_for({{"n1"}, {"n2"}}, {}) == std::vector{local, ssh});
+  CHECK(routes_for({{"n1"}, {"n2"}, {"x"}}, batch_job()) == std::vector{srun, srun, ssh});
+  CHECK(routes_for({{"n1"}}, batch_job()) == std::vector{local});
+  CHECK(routes_for({{"n2"}}, batch_job()) == std::vector{srun});
+  CHECK_THROWS_WITH(routes_for({{"x"}}, batch_job(), StartMethod::slurm), Mentions("not in this"));
+  CHECK_THROWS_WITH(routes_for({{"x"}}, {}, StartMethod::sge), Mentions("qsub"));
+}
+
+TEST_CASE("GPU counts are read from scontrol in its several spellings") {
+  const GpuCounts counts = parse_job_gpus(
+      "   NumNodes=5 NumCPUs=5\n   JOB_GRES=gpu:9\n"
+      "     Nodes=n1 CPU_IDs=0-1,4 Mem=0 GRES=gpu:3(IDX:0-2)\n"
+      "     Nodes=n[2-3] CPU_IDs=0 Mem=0 GRES=mps:50(IDX:0),gpu:a100:2(IDX:0,3)\n"
+      "     Nodes=n4 CPU_IDs=0 Mem=0 GRES_IDX=gpu(IDX:1-2)\n"
+      "     Nodes=n5 CPU_IDs=0 Mem=0 GRES=\n");
+  CHECK(counts == GpuCounts{{"n1", 3}, {"n2", 2}, {"n3", 2}, {"n4", 2}, {"n5", 0}});
+}
+
+TEST_CASE("one srun asks for the GPUs of the nodes in use, without the batch node's settings") {
+  const auto steps = plan_slurm_steps(
+      {{"n3"}, {"n1"}}, {0, 1}, GpuCounts{{"n1", 2}, {"n2", 4}, {"n3", 1}}, "/a", batch_job());
+  REQUIRE(steps.size() == 1);
+  CHECK(has(steps[0], "--gpus=3"));
+  CHECK(has(steps[0], "--nodelist=n1,n3"));
+  CHECK_FALSE(has(steps[0], "--overlap"));
+  CHECK(steps[0].nodes == std::vector{1, 0});
+  CHECK_FALSE(steps[0].command.environment.contains("SLURM_GPUS_PER_TASK"));
+  CHECK_FALSE(steps[0].command.environment.contains("CUDA_VISIBLE_DEVICES"));
+}
