@@ -34,15 +34,8 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
 
 void Agent::take_assignment(const Assignment& assignment) {
   assignment_ = assignment;
-  const auto on_lost = [this](int child, const std::string& reason) {
-    // Before the launch the root has a link of its own to that node, and knows its name.
-    if (nodes_.empty()) return;
-    report(exit_status::own_failure,
-           fmt::format("lost contact with the agent on {}: {}", nodes_.at(child).host, reason));
-  };
   children_.emplace(ticket_.tree, assignment.node,
                     ChildLinks::Handlers{.on_frame = std::bind_front(&Agent::from_child, this),
-                                         .on_lost = on_lost,
                                          .on_fewer = [this] { finish_if_done(); }});
 }
 
@@ -77,7 +70,6 @@ void Agent::from_child(int child, Frame frame) {
 }
 
 void Agent::launch(Launch launch) {
-  nodes_ = launch.nodes;
   const RankMap map = RankMap::from_blocks(launch.rank_map);
   const std::span<const int> own_ranks = map.ranks_on(assignment_.node);
   Welcome welcome{.scope = {.attempt = launch.attempt},

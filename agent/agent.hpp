@@ -38,7 +38,6 @@ class Agent {
   Ticket ticket_;
   Environment environment_;
   Assignment assignment_;
-  std::vector<NodeAddress> nodes_;
   std::list<SignalWatch> signals_;
   Enrolment enrolment_;
   std::unique_ptr<Link> parent_;

@@ -33,13 +33,6 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
               .after = std::bind_front(&Job::after, this)}),
       children_(tree_, root_node,
                 {.on_frame = std::bind_front(&Job::from_child, this),
-                 .on_lost =
-                     [this](int child, const std::string& reason) {
-                       lost_an_agent_ = true;
-                       end(exit_status::own_failure,
-                           fmt::format("lost contact with the agent on {}: {}",
-                                       plan_.nodes[child].name, reason));
-                     },
                  .on_fewer =
                      [this] {
                        if (children_.empty()) wind_up();
@@ -142,7 +135,7 @@ void Job::hurry(Duration patience) {
 }
 
 void Job::wind_up() {
-  const bool orderly = phase_ == Phase::running && !lost_an_agent_;
+  const bool orderly = phase_ == Phase::running && !state_.has_lost_an_agent();
   phase_ = Phase::winding_up;
   startup_.close();
   state_.settle();

@@ -46,7 +46,6 @@ class Job {
   std::list<SignalWatch> signals_;
   std::list<Timer> timers_;
   Phase phase_ = Phase::starting;
-  bool lost_an_agent_ = false;
   bool interrupted_ = false;
 };
 

@@ -26,6 +26,9 @@ void JobState::from_tree(const Frame& frame) {
       const auto failure = decode<Failure>(frame);
       return end(failure.status, failure.text);
     }
+    case AgentLost::type:
+      lost_an_agent_ = true;
+      return end(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
     case Notice::type: {
       const auto notice = decode<Notice>(frame);
       if (notice_topics_.insert(notice.topic).second) effects_.say(notice.text);

@@ -28,6 +28,7 @@ class JobState {
   void settle();
 
   bool ending() const { return status_.has_value(); }
+  bool has_lost_an_agent() const { return lost_an_agent_; }
   int status() const { return status_.value_or(0); }
 
  private:
@@ -42,6 +43,7 @@ class JobState {
   const Plan& plan_;
   Effects effects_;
   std::optional<int> status_;
+  bool lost_an_agent_ = false;
   std::map<int, ProcessEnd> ended_;
   std::set<std::string> notice_topics_;
 

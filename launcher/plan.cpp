@@ -132,6 +132,11 @@ std::string Plan::name_nodes(const std::vector<int>& some) const {
   return list_some(names);
 }
 
+std::string Plan::describe_loss(const AgentLost& lost) const {
+  return fmt::format("lost contact with the agent on {}: {}", nodes.at(lost.node).name,
+                     lost.reason);
+}
+
 Plan make_plan(const Options& options, const Environment& environment) {
   Plan plan;
   plan.scheduler = detect_scheduler(environment);

@@ -19,6 +19,7 @@ struct Plan {
   // "rank 2 on node2", "ranks 0-3,8 on node1, node3". The ranks ascend.
   std::string name_ranks(const std::vector<int>& some) const;
   std::string name_nodes(const std::vector<int>& some) const;
+  std::string describe_loss(const AgentLost& lost) const;
 };
 
 Plan make_plan(const Options& options, const Environment& environment);

@@ -112,11 +112,10 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   carriers_.agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout);
-  links_[node]->receive(
-      std::bind_front(&Startup::from_agent, this, node), [this, node](const std::string& reason) {
-        fail_start(exit_status::own_failure, fmt::format("lost contact with the agent on {}: {}",
-                                                         plan_.nodes[node].name, reason));
-      });
+  links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
+                        [this, node](const std::string& reason) {
+                          from_agent(node, encode(AgentLost{node, reason}));
+                        });
   if (wireup_.all_checked_in()) assign();
 }
 
@@ -148,6 +147,9 @@ void Startup::from_agent(int node, const Frame& frame) {
   if (frame.type == Failure::type) {
     const auto failure = decode<Failure>(frame);
     return fail_start(failure.status, failure.text);
+  }
+  if (frame.type == AgentLost::type) {
+    return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
   }
   wireup_.take_survey(node, decode<Survey>(frame));
   if (wireup_.all_surveyed()) finish();

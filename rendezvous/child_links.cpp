@@ -16,7 +16,7 @@ void ChildLinks::add(int child, std::unique_ptr<Link> link) {
       },
       [this, child](const std::string& reason) {
         children_.erase(child);
-        handlers_.on_lost(child, reason);
+        handlers_.on_frame(child, encode(AgentLost{child, reason}));
         handlers_.on_fewer();
       });
   children_[child].link = std::move(link);

@@ -11,9 +11,8 @@ namespace xrun {
 class ChildLinks {
  public:
   struct Handlers {
+    // A link that closes before its subtree is done shows as an AgentLost from that child.
     std::function<void(int child, Frame)> on_frame;
-    // Before its subtree was done. on_fewer follows.
-    std::function<void(int child, const std::string& reason)> on_lost;
     Callback on_fewer;
   };
 

@@ -36,6 +36,7 @@ enum class MessageType : uint8_t {
   failure = 28,
   notice = 29,
   subtree_done = 30,
+  agent_lost = 31,
 
   fence_opened = 40,
   fence_arrival = 41,

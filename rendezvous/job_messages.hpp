@@ -102,6 +102,15 @@ struct Failure {
   static auto fields(auto& m) { return std::tie(m.status, m.text); }
 };
 
+// From the lost agent's parent.
+struct AgentLost {
+  static constexpr MessageType type = MessageType::agent_lost;
+  int node = 0;
+  std::string reason;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.reason); }
+};
+
 // Every rank below has ended, and its output has been sent. The parent answers by closing.
 using SubtreeDone = EmptyMessage<MessageType::subtree_done>;
 

@@ -117,15 +117,17 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
 
   std::vector<SlurmStep> steps;
   for (size_t group = 0; group < components.size(); ++group) {
-    std::map<int, SlurmStep> steps_of_group;
+    std::map<std::string, SlurmStep> steps_of_group;
     for (const std::string& name : components[group].nodes) {
       const std::optional<size_t> position = wanted.find(name);
       if (!position) continue;
-      SlurmStep& step = steps_of_group[in_step ? gpus_on(name) : 0];
+      // An overlapping step of several nodes loses GPUs, or is refused.
+      const bool alone = in_step && gpus_on(name) > 0;
+      SlurmStep& step = steps_of_group[alone ? name : ""];
       step.nodes.push_back(nodes[*position]);
       step.slurm_names.push_back(name);
     }
-    for (auto& [gpus_each, step] : steps_of_group) {
+    for (auto& [lone_node, step] : steps_of_group) {
       int total_gpus = 0;
       for (const std::string& name : step.slurm_names) total_gpus += gpus_on(name);
       std::vector<std::string> argv = one_task_per_node(step.nodes.size());
@@ -133,11 +135,8 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
       if (step.nodes.size() < components[group].nodes.size()) {
         argv.push_back("--nodelist=" + join(step.slurm_names, ","));
       }
-      // Overlapping with a total loses GPUs, and not overlapping waits for the step we are in.
-      if (total_gpus > 0) {
-        argv.push_back(in_step ? fmt::format("--gpus-per-node={}", gpus_each)
-                               : fmt::format("--gpus={}", total_gpus));
-      }
+      if (total_gpus > 0) argv.push_back(fmt::format("--gpus={}", total_gpus));
+      // Otherwise it would wait for the step that we are in, or for another xrun in this job.
       if (in_step || (gpus && total_gpus == 0)) argv.emplace_back("--overlap");
       argv.push_back(agent_path);
 

@@ -26,7 +26,7 @@ struct SlurmStep {
 };
 
 // One step, as a rule. Each component of a heterogeneous job needs its own, because srun feeds
-// stdin only to the first; and so, inside a step, does each number of GPUs that nodes hold.
+// stdin only to the first; and so, inside a step, does each node with GPUs.
 // `nodes` are positions in `hosts`.
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
                                         const std::vector<int>& nodes,

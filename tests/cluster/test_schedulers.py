@@ -62,6 +62,7 @@ def test_slurms_variables_describe_the_rank(lab):
 
 
 EVEN = ["0 0 0,1", "1 1 0,1", "2 0 0,1", "3 1 0,1"]
+FULL = [f"{rank} {rank % 4} 0,1,2,3" for rank in range(8)]
 UNEVEN = ["0 0 0,1,2,3", "1 1 0,1,2,3", "2 2 0,1,2,3", "3 3 0,1,2,3", "4 0 0"]
 
 
@@ -72,7 +73,7 @@ UNEVEN = ["0 0 0,1,2,3", "1 1 0,1,2,3", "2 2 0,1,2,3", "3 3 0,1,2,3", "4 0 0"]
         ("-N2 --ntasks-per-node=2 --gpus-per-node=2", EVEN),
         ("-N2 -n5 -c2 --gpus-per-task=1", UNEVEN),
         ("-N1 -n2 --gpus-per-task=1", EVEN[:2]),
-        ("-N2 --gpus=8 --ntasks-per-gpu=1", [f"{n} {n % 4} 0,1,2,3" for n in range(8)]),
+        ("-N2 --gpus=8 --ntasks-per-gpu=1", FULL),
         ("-N1 -n1 : -N2 --ntasks-per-node=1 --gpus-per-task=1", ["0", "1 0 0", "2 0 0"]),
     ],
 )
@@ -97,6 +98,7 @@ def test_jobs_without_gpus_can_run_side_by_side(lab):
         ("-N1 -n2 --gres=gpu:2", EVEN[:2]),
         ("-N2 --ntasks-per-node=2 --gres=gpu:2", EVEN),
         ("-N2 -n5 -c2 --gpus-per-task=1", UNEVEN),
+        ("-N2 --ntasks-per-node=4 --gpus=8", FULL),
         ("-N2 -n3", ["0", "1", "2"]),
     ],
 )
@@ -105,12 +107,8 @@ def test_inside_a_step(lab, options, views):
     assert output_of(lab.run("head", "srun", *options.split(), shell)).splitlines() == views
 
 
-@pytest.mark.parametrize(
-    "submit",
-    [lambda *a: sbatch(a[0], "-N2 -n8", a[1]), lambda *a: qsub(a[0], 8, a[1])],
-    ids=["slurm", "sge"],
-)
-def test_failures_are_named_and_leave_the_job_usable(lab, submit):
+@pytest.mark.parametrize(("submit", "request_"), [(sbatch, "-N2 -n8"), (qsub, 8)])
+def test_failures_are_named_and_leave_the_job_usable(lab, submit, request_):
     script = """cp ~/xrun/bin/xrun-agent /tmp/only-here
         xrun --agent-path /tmp/only-here true; echo status $?
         xrun sh -c '[ $XRUN_RANK != 7 ] || kill -SEGV $$; sleep 1000'; echo status $?
@@ -121,7 +119,7 @@ def test_failures_are_named_and_leave_the_job_usable(lab, submit):
         r"xrun: rank 7 on node\d was killed by SIGSEGV\nstatus 139\n"
         r"xrun: .*--timeout.*\nstatus 124\n"
         r"ready size=8\n",
-        submit(lab, script),
+        submit(lab, request_, script),
     )
 
 

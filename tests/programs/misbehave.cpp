@@ -86,7 +86,10 @@ xrun_status run_scene(const std::string& name, Rank& rank) {
       {"kind", [&] { return rank.odd ? xrun_barrier(rank.comm) : rank.allreduce(); }},
       {"crash", odd_rank_does([] { raise(SIGKILL); })},
       {"exit", odd_rank_does([] { _exit(0); })},
-      {"stall", odd_rank_does([] { pause(); })},
+      {"stall", odd_rank_does([] {
+         std::signal(SIGTERM, SIG_DFL);
+         pause();
+       })},
       {"finalize-then-fail", odd_rank_does([&] {
          xrun_finalize(rank.comm);
          usleep(300'000);
@@ -107,10 +110,9 @@ xrun_status run_scene(const std::string& name, Rank& rank) {
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
   Rank rank{.data = std::vector<float>(std::stoul(argv[3]), 1)};
+  std::signal(SIGTERM, SIG_IGN);  // so that each rank lives to say its piece
   xrun_status status = xrun_init(nullptr, &rank.comm);
   rank.odd = xrun_rank(rank.comm) == std::stoi(argv[2]);
-  // The others hold on until they have said their piece.
-  if (!rank.odd || std::string(argv[1]) != "stall") std::signal(SIGTERM, SIG_IGN);
   if (status == XRUN_OK) status = run_scene(argv[1], rank);
   if (status == XRUN_OK) {
     std::printf("sum %g\n", rank.data.back());
