@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Setting up a Debian or Ubuntu machine to build xrun, for the other scripts to source.
+
+# install_packages NAME...: installs those that are missing, through sudo if need be.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt-get here. Going on, in case the equivalents are installed: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "These packages are missing, and installing them takes root: ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build make pkg-config libboost-dev libcli11-dev libfmt-dev \
+    libhwloc-dev libssh2-1-dev libssl-dev nlohmann-json3-dev "$@"
+}
+
+# configure_build FOLDER CMAKE_OPTION...: a folder that exists keeps the generator that it has.
+configure_build() {
+  CMAKE_GENERATOR=Ninja cmake -S . -B "$@"
+}
