@@ -118,7 +118,7 @@ void Agent::launch(Launch launch) {
             finish_if_done();
           }};
   ranks_.emplace(loop_, launch.grace, std::move(handlers));
-  ranks_->start(plan_ranks(launch, map), launch.cpu_binding);
+  ranks_->start(plan_ranks(launch, map), launch.cpu_binding, launch.start_timeout);
 }
 
 std::vector<RankPlan> Agent::plan_ranks(const Launch& launch, const RankMap& map) {

@@ -21,11 +21,20 @@ LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers)
       grace_(grace),
       handlers_(std::move(handlers)),
       child_ended_(loop, SIGCHLD, [this] { reap(); }),
+      spawn_deadline_(loop),
       grace_timer_(loop),
       linger_timer_(loop),
       give_up_timer_(loop) {}
 
-void LocalRanks::start(std::vector<RankPlan> plans, CpuBinding binding) {
+void LocalRanks::start(std::vector<RankPlan> plans, CpuBinding binding, Duration timeout) {
+  if (timeout > 0s) {
+    spawn_deadline_.start(timeout, [this, timeout] {
+      handlers_.on_failure(exit_status::deadline,
+                           fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
+                                       "the program or its directory on a stuck file server?",
+                                       format_duration(timeout)));
+    });
+  }
   spawner_.run([this, plans = std::move(plans), binding]() mutable {
     try {
       spawn_all(plans, binding);
@@ -36,6 +45,7 @@ void LocalRanks::start(std::vector<RankPlan> plans, CpuBinding binding) {
     }
     loop_.post([this] {
       spawning_ = false;
+      spawn_deadline_.cancel();
       reap();
     });
   });

@@ -37,7 +37,8 @@ class LocalRanks {
 
   LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
 
-  void start(std::vector<RankPlan> plans, CpuBinding binding);
+  // A `timeout` of 0 is none.
+  void start(std::vector<RankPlan> plans, CpuBinding binding, Duration timeout);
   void signal(int signal);
   // Signals the ranks, and kills them after the grace period or `at_most`, whichever is shorter.
   void stop(int signal, Duration at_most = Duration::max());
@@ -60,6 +61,7 @@ class LocalRanks {
   BackgroundThread spawner_;
   std::atomic<bool> spawning_cancelled_ = false;
   bool spawning_ = true;
+  Timer spawn_deadline_;
   std::map<pid_t, int> running_;
   std::map<pid_t, ProcessEnd> ended_before_reported_;
 

@@ -47,10 +47,8 @@ int Job::run() {
   watch_signals();
   if (options_.timeout > 0s) {
     after(options_.timeout, [this] {
-      if (phase_ != Phase::winding_up) {
-        end(exit_status::deadline,
-            fmt::format("the job has run for {} (--timeout)", format_duration(options_.timeout)));
-      }
+      end(exit_status::deadline,
+          fmt::format("the job has run for {} (--timeout)", format_duration(options_.timeout)));
       hurry(options_.grace + time_to_flush);
     });
   }

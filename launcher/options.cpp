@@ -169,7 +169,8 @@ OptionTable::OptionTable(Options& o) {
   path("--output-dir", "DIR", o.output_directory, "also write DIR/rank.N/stdout and stderr");
 
   section("Agents and network");
-  choice("--launcher", o.start_method, {"auto", "local", "ssh", "libssh2", "slurm", "sge"}, "");
+  choice("--launcher", o.start_method, {"auto", "local", "ssh", "libssh2", "slurm", "sge"},
+         "how agents start");
   path("--agent-path", "FILE", o.agent_path, "xrun-agent on the hosts (beside xrun)");
   value("--nic", "NAME|CIDR,...", "use only these interfaces", [&o](const std::string& given) {
     for (const std::string_view nic : split(given, ',')) o.nics.emplace_back(trim(nic));

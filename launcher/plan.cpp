@@ -110,6 +110,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
                 .cpu_binding = options.cpu_binding,
                 .input_rank = options.input_rank,
                 .grace = options.grace,
+                .start_timeout = options.start_timeout,
                 .init_timeout = options.init_timeout,
                 .stall_timeout = options.stall_timeout};
   if (launch.programs.size() == 1) launch.programs.front().ranks = plan.ranks.size();

@@ -34,13 +34,14 @@ struct Launch {
   CpuBinding cpu_binding = CpuBinding::none;
   std::optional<int> input_rank;
   Duration grace{};
+  Duration start_timeout{};
   Duration init_timeout{};
   Duration stall_timeout{};
 
   static auto fields(auto& m) {
     return std::tie(m.attempt, m.programs, m.directory, m.forwarded, m.forced, m.rank_map, m.nodes,
                     m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpu_binding, m.input_rank,
-                    m.grace, m.init_timeout, m.stall_timeout);
+                    m.grace, m.start_timeout, m.init_timeout, m.stall_timeout);
   }
 };
 

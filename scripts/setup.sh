@@ -27,7 +27,7 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++ cmake ninja-build make pkg-config libboost-dev libcli11-dev libfmt-dev \
-    libhwloc-dev libssh2-1-dev libssl-dev nlohmann-json3-dev "$@"
+    libhwloc-dev libssh2-1-dev libssl-dev nlohmann-json3-dev
 }
 
 # configure_build FOLDER CMAKE_OPTION...: a folder that exists keeps the generator that it has.

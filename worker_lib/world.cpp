@@ -18,10 +18,7 @@ void refuse_other_launchers(const Environment& environment) {
   for (const std::string_view name : {"XRUN_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE",
                                       "HOROVOD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const int size = number_in(environment, name).value_or(1);
-    // A job submitted from a step inherits its variables, but its script is no task of that step.
-    const bool stale = name.starts_with("SLURM") && lookup(environment, "ENVIRONMENT") == "BATCH" &&
-                       !environment.contains("SLURM_LAUNCH_NODE_IPADDR");
-    if (size <= 1 || stale) continue;
+    if (size <= 1) continue;
     fail("{} says that this is one of {} processes, but {} is not set; start the program with xrun",
          name, size, agent_socket_variable);
   }

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from support.commands import only_message, output_of, sorted_lines
+from support.commands import finish, only_message, output_of, sorted_lines
 
 AWKWARD = [b"", b"a b", b"'\"$HOME `id`;*\\", b"two\nlines", b"\xff\xfe", b"--help", b":", b"[1,2]"]
 
@@ -62,6 +62,15 @@ def test_a_start_that_fails_gives_one_message_with_the_host(xrun, tmp_path, word
     result = xrun("-np", 4, *words)
     assert result.returncode == status
     assert cause in only_message(result) and socket.gethostname() in only_message(result)
+
+
+def test_a_start_that_blocks_on_a_file_has_a_deadline(xrun, tmp_path):
+    os.mkfifo(tmp_path / "stuck")  # hwloc's open() of it never returns, as on a dead file server
+    words = ["--start-timeout", 2, "--grace", 0, "--bind-to", "core", "true"]
+    process = xrun.start(*words, env={"HWLOC_XMLFILE": "stuck"})
+    assert "(--start-timeout) starting the ranks" in process.stderr.readline()
+    (tmp_path / "stuck").write_text("")
+    assert finish(process).returncode == 124
 
 
 def test_ranks_start_with_clean_signals_descriptors_and_limits(xrun):
