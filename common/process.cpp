@@ -122,7 +122,7 @@ struct Birth {
 
 // posix_spawn cannot set a parent-death signal or CPUs, and fork would copy our page tables.
 [[gnu::noinline]] pid_t give_birth(Birth& birth) {
-  const pid_t pid = vfork();  // NOLINT
+  const pid_t pid = vfork();
   if (pid == 0) become_child(birth);
   // The compiler cannot see that the child wrote to it.
   asm volatile("" : : "r"(&birth) : "memory");

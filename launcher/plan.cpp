@@ -58,7 +58,7 @@ Allocation find_allocation(const Options& options, const Environment& environmen
 
 // PWD keeps symbolic links, which often are the only path that all hosts share.
 fs::path current_directory(const Environment& environment) {
-  const fs::path logical = lookup(environment, "PWD").value_or("");
+  fs::path logical = lookup(environment, "PWD").value_or("");
   std::error_code error;
   if (logical.is_absolute() && fs::equivalent(logical, ".", error)) return logical;
   fs::path physical = fs::current_path(error);

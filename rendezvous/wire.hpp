@@ -25,7 +25,7 @@ class WireWriter {
         bytes_ += static_cast<char>(static_cast<uint64_t>(value) >> (8 * i));
       }
     } else if constexpr (!std::is_empty_v<T>) {
-      std::apply([this](const auto&... field) { (write(field), ...); }, T::fields(value));
+      std::apply([this](const auto&... field) { (this->write(field), ...); }, T::fields(value));
     }
   }
 
@@ -82,7 +82,7 @@ class WireReader {
       }
       value = static_cast<T>(bits);
     } else if constexpr (!std::is_empty_v<T>) {
-      std::apply([this](auto&... field) { (read(field), ...); }, T::fields(value));
+      std::apply([this](auto&... field) { (this->read(field), ...); }, T::fields(value));
     }
   }
 

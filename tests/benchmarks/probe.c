@@ -61,8 +61,9 @@ static int rank_before_init(void) {
 }
 
 static void verify(const float* out, size_t n) {
+  const int sum_of_ranks = size * (size - 1) / 2;
   for (size_t i = 0; i < n; i++)
-    if (out[i] != (float)(size * (i % 251) + size * (size - 1) / 2)) {
+    if (out[i] != (float)(size * (i % 251) + sum_of_ranks)) {
       fprintf(stderr, "WRONG SUM at %zu of %zu\n", i, n);
       exit(8);
     }

@@ -94,7 +94,7 @@ def test_a_reader_who_never_reads_cannot_keep_a_job_past_its_timeout(xrun):
 
 
 def test_user_signals_reach_the_ranks(xrun):
-    script = "trap 'echo got; exit' USR1; echo $$; sleep 1000 & wait"
+    script = "trap 'echo got; exit 0' USR1; echo $$; sleep 1000 & wait"
     process, _ = start_ranks(xrun, script)
     process.send_signal(signal.SIGUSR1)
     assert output_of(finish(process)) == "got\ngot\n"

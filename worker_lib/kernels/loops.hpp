@@ -8,7 +8,7 @@
 #include "worker_lib/kernels/reduce.hpp"
 
 namespace xrun::worker {
-namespace {  // NOLINT
+namespace {
 
 template <typename T, int Lanes>
 struct VectorOf {
@@ -105,8 +105,10 @@ V combine(V a, V b) {
   if constexpr (Op == XRUN_SUM) return a + b;
   if constexpr (Op == XRUN_PROD) return a * b;
   // A NaN wins on either side, so that the order of the ranks cannot hide one.
-  if constexpr (Op == XRUN_MIN) return ((b < a) | (b != b)) ? b : a;  // NOLINT
-  if constexpr (Op == XRUN_MAX) return ((b > a) | (b != b)) ? b : a;  // NOLINT
+  if constexpr (Op == XRUN_MIN)
+    return ((b < a) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
+  if constexpr (Op == XRUN_MAX)
+    return ((b > a) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
 // Works from `offset` in blocks of `Unroll` vectors, and returns where it stopped.
