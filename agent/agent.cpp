@@ -1,5 +1,7 @@
 #include "agent/agent.hpp"
 
+#include <sys/stat.h>
+
 #include "agent/cpu_binding.hpp"
 #include "agent/rank_environment.hpp"
 #include "common/error.hpp"
@@ -70,6 +72,7 @@ void Agent::from_child(int child, Frame frame) {
 }
 
 void Agent::launch(Launch launch) {
+  umask(launch.umask);
   const RankMap map = RankMap::from_blocks(launch.rank_map);
   const std::span<const int> own_ranks = map.ranks_on(assignment_.node);
   Welcome welcome{.scope = {.attempt = launch.attempt},
@@ -79,44 +82,44 @@ void Agent::launch(Launch launch) {
                   .cores_to_spare = std::ssize(own_ranks) <= usable_cpu_count(),
                   .init_timeout = launch.init_timeout,
                   .stall_timeout = launch.stall_timeout};
-  server_.emplace(loop_, std::move(welcome), assignment_.node,
-                  std::vector<int>(own_ranks.begin(), own_ranks.end()),
-                  ticket_.tree.child_count(assignment_.node),
-                  [this](const Frame& frame) { send_up(frame); });
+  server_.emplace(
+      loop_, std::move(welcome), assignment_.node,
+      std::vector<int>(own_ranks.begin(), own_ranks.end()),
+      ticket_.tree.child_count(assignment_.node), [this](const Frame& frame) { send_up(frame); },
+      [this] {
+        report(exit_status::own_failure,
+               assignment_.host + ": cannot accept a rank: " + errno_text(EMFILE));
+      });
 
   const bool has_input = launch.input_rank && map.node_of(*launch.input_rank) == assignment_.node;
   if (has_input) input_.emplace(loop_, [this] { send_up(encode(InputWanted{})); });
   // With one rank there is nobody to cut into a line, so nothing is held back.
   if (map.size() == 1) output_pump_.pass_fragments();
 
-  LocalRanks::Handlers handlers{
-      .on_started =
-          [this](int rank, RankPipes pipes) {
-            output_pump_.add(rank, Stream::out, std::move(pipes.output));
-            output_pump_.add(rank, Stream::err, std::move(pipes.errors));
-            if (pipes.input) input_->connect(std::move(pipes.input));
-          },
-      .on_failure =
-          [this](int status, const std::string& text) {
-            report(status, fmt::format("{}: {}", assignment_.host, text));
-          },
-      .on_ended =
-          [this](int rank, ProcessEnd end) {
-            output_pump_.drain(rank);
-            send_up(encode(RankEnded{rank, end}));
-          },
-      .on_unkillable =
-          [this] {
-            const std::string text =
-                fmt::format("processes on {} outlive SIGKILL; a driver or file server may be stuck",
-                            assignment_.host);
-            send_up(encode(Notice{text, text}));
-          },
-      .on_all_gone =
-          [this] {
-            output_pump_.close_all();
-            finish_if_done();
-          }};
+  LocalRanks::Handlers handlers{.on_started =
+                                    [this](int rank, RankPipes pipes) {
+                                      output_pump_.add(rank, Stream::out, std::move(pipes.output));
+                                      output_pump_.add(rank, Stream::err, std::move(pipes.errors));
+                                      if (pipes.input) input_->connect(std::move(pipes.input));
+                                    },
+                                .on_failure =
+                                    [this](int status, const std::string& text) {
+                                      report(status, fmt::format("{}: {}", assignment_.host, text));
+                                    },
+                                .on_ended =
+                                    [this](int rank, ProcessEnd end) {
+                                      output_pump_.drain(rank);
+                                      send_up(encode(RankEnded{rank, end}));
+                                    },
+                                .on_notice =
+                                    [this](const std::string& text) {
+                                      send_up(encode(Notice{text, assignment_.host + ": " + text}));
+                                    },
+                                .on_all_gone =
+                                    [this] {
+                                      output_pump_.close_all();
+                                      finish_if_done();
+                                    }};
   ranks_.emplace(loop_, launch.grace, std::move(handlers));
   ranks_->start(plan_ranks(launch, map), launch.cpu_binding, launch.start_timeout);
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -32,9 +33,16 @@ std::vector<ChildProcess> list_children() {
     ChildProcess child{*pid, parse_int(fields[group_field], 0, INT_MAX).value_or(0)};
     const std::string_view caught = fields[caught_field];
     std::from_chars(caught.data(), caught.data() + caught.size(), child.caught_signals);
+    child.busy = fields[0] == "R" || fields[0] == "D";
     children.push_back(child);
   }
   return children;
+}
+
+std::optional<ino_t> input_pipe_of(pid_t pid) {
+  struct stat input {};
+  if (stat(fmt::format("/proc/{}/fd/0", pid).c_str(), &input) != 0) return std::nullopt;
+  return S_ISFIFO(input.st_mode) ? std::optional(input.st_ino) : std::nullopt;
 }
 
 }  // namespace xrun

@@ -43,16 +43,17 @@ Enrolment::Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input,
   }
   lifeline_.emplace(loop, std::move(input));
   watch_lifeline();
-  dialers_.emplace_back(loop, key_, *ticket.root, Dialer::Goal::first_link, ticket.dial_timeout,
-                        [this](Dialer::Result result) {
-                          if (!result.link) {
-                            fail(
-                                "cannot reach the launcher on {} {}; behind a firewall, open some "
-                                "ports and give them as --port-range",
-                                ticket_.root->host, result.failure);
-                          }
-                          check_in(std::move(result.link));
-                        });
+  dialers_.emplace_back(
+      loop, key_, *ticket.root, Dialer::Goal::first_link, ticket.dial_timeout,
+      [this](Dialer::Result result) {
+        if (!result.link) {
+          fail("cannot reach the launcher on {} {}; {}", ticket_.root->host, result.failure,
+               ticket_.nics.empty()
+                   ? "behind a firewall, open some ports and give them as --port-range"
+                   : "does --nic name a network that joins these hosts?");
+        }
+        check_in(std::move(result.link));
+      });
 }
 
 // Until there is a link, the end of stdin is the only way to hear that the job is off.
@@ -71,7 +72,7 @@ void Enrolment::check_in(std::unique_ptr<Link> root) {
   if (lifeline_) lifeline_->when_readable([] {});
   root_ = std::move(root);
   root_->send(encode(check_in_));
-  root_->keep_heartbeat(ticket_.heartbeat_timeout);
+  root_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
   root_->receive(
       [this](const Frame& frame) {
         if (assignment_) reject_unexpected(frame);
@@ -113,7 +114,7 @@ void Enrolment::dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDon
 void Enrolment::attach(std::unique_ptr<Link> parent) {
   parent_ = std::move(parent);
   parent_->send(encode(Attach{assignment_->node}));
-  parent_->keep_heartbeat(ticket_.heartbeat_timeout);
+  parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
   parent_->receive(
       [this](const Frame& frame) {
         decode<Attached>(frame);
@@ -134,7 +135,7 @@ void Enrolment::admit_child(std::unique_ptr<Link>& link, const Frame& first) {
   const int child = decode<Attach>(first).node;
   if (!assignment_ || ticket_.tree.parent_of(child) != assignment_->node) return;
   link->send(encode(Attached{}));
-  link->keep_heartbeat(ticket_.heartbeat_timeout);
+  link->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::child);
   handlers_.on_child(child, std::move(link));
 }
 

@@ -1,16 +1,17 @@
 #include "agent/local_ranks.hpp"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "agent/cpu_binding.hpp"
-#include "agent/descendants.hpp"
 #include "common/error.hpp"
 
 namespace xrun {
 namespace {
 
-// Lets a helper such as `> >(tee log)` pass on a rank's last words before it is killed.
+// Lets what a rank left behind end by itself.
 constexpr Duration linger = 100ms;
+constexpr Duration patience_with_idle_filter = 1s;
 // A process stuck in a driver or on a dead file server outlives SIGKILL.
 constexpr Duration patience_after_kill = 10s;
 
@@ -74,6 +75,8 @@ void LocalRanks::spawn_all(std::vector<RankPlan>& plans, CpuBinding binding) {
 
 void LocalRanks::started(int rank, pid_t pid, RankPipes pipes) {
   running_[pid] = rank;
+  struct stat input {};
+  if (pipes.input && fstat(pipes.input.get(), &input) == 0) job_input_pipe_ = input.st_ino;
   handlers_.on_started(rank, std::move(pipes));
   if (const auto early = ended_before_reported_.extract(pid)) {
     ended(pid, early.mapped());
@@ -91,7 +94,7 @@ void LocalRanks::reap() {
 
   const bool orphans_remain = pid == 0;
   if (!orphans_remain) return declare_gone();
-  if (sweeping_) return sweep();
+  if (sweeping_since_) return sweep();
   if (!linger_timer_.pending()) linger_timer_.start(linger, [this] { sweep(); });
 }
 
@@ -132,11 +135,12 @@ void LocalRanks::kill_everything() {
 
 // Each death hands us the next layer of orphans, and brings us back here.
 void LocalRanks::sweep() {
-  sweeping_ = true;
+  if (!sweeping_since_) sweeping_since_ = Clock::now();
   bool any_spared = false;
   for (const ChildProcess& child : list_children()) {
     // Its wrapper script died of the signal, but it may be writing a checkpoint.
-    if (signalled_groups_.contains(child.group) && child.catches(stop_signal_)) {
+    const bool saving = signalled_groups_.contains(child.group) && child.catches(stop_signal_);
+    if (saving || spare_as_filter(child)) {
       any_spared = true;
     } else {
       kill(child.pid, SIGKILL);
@@ -146,9 +150,19 @@ void LocalRanks::sweep() {
   linger_timer_.start(linger, [this] { reap(); });
   if (any_spared || give_up_timer_.pending()) return;
   give_up_timer_.start(patience_after_kill, [this] {
-    handlers_.on_unkillable();
+    handlers_.on_notice("processes outlive SIGKILL; a driver or file server may be stuck");
     declare_gone();
   });
+}
+
+// As in `exec > >(gzip >log)`: it still holds a rank's output, and ends when it has written that.
+bool LocalRanks::spare_as_filter(const ChildProcess& child) {
+  const std::optional<ino_t> input = input_pipe_of(child.pid);
+  if (!input || input == job_input_pipe_ || stop_signal_ == SIGKILL) return false;
+  const Duration patience = child.busy ? grace_ : std::min(grace_, patience_with_idle_filter);
+  if (Clock::now() - *sweeping_since_ < patience) return true;
+  handlers_.on_notice("killed a process that a rank left reading from a pipe");
+  return false;
 }
 
 void LocalRanks::declare_gone() {

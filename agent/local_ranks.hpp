@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "agent/descendants.hpp"
 #include "common/background_thread.hpp"
 #include "common/event_loop.hpp"
 #include "rendezvous/job_messages.hpp"
@@ -31,7 +32,7 @@ class LocalRanks {
     std::function<void(int rank, RankPipes)> on_started;
     std::function<void(int status, const std::string& text)> on_failure;
     std::function<void(int rank, ProcessEnd)> on_ended;
-    Callback on_unkillable;
+    std::function<void(const std::string& text)> on_notice;
     Callback on_all_gone;
   };
 
@@ -51,6 +52,7 @@ class LocalRanks {
   void ended(pid_t pid, ProcessEnd end);
   void kill_everything();
   void sweep();
+  bool spare_as_filter(const ChildProcess& child);
   void declare_gone();
 
   EventLoop loop_;
@@ -71,7 +73,8 @@ class LocalRanks {
   Timer grace_timer_;
   Timer linger_timer_;
   Timer give_up_timer_;
-  bool sweeping_ = false;
+  std::optional<Clock::time_point> sweeping_since_;
+  ino_t job_input_pipe_ = 0;
   bool all_gone_ = false;
 };
 

@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
   for (const int ignored : {SIGPIPE, SIGUSR1, SIGUSR2}) signal(ignored, SIG_IGN);
   try {
     if (argc > 1 || isatty(STDIN_FILENO)) refuse_input("only xrun starts this; see xrun --help");
-    occupy_standard_descriptors();
+    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
     raise_open_file_limit();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Environment for_ranks = current_environment();

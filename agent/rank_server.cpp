@@ -6,14 +6,15 @@ namespace xrun {
 
 RankServer::RankServer(const EventLoop& loop, Welcome welcome, int node,
                        const std::vector<int>& local_ranks, int children,
-                       std::function<void(const Frame&)> to_parent)
+                       std::function<void(const Frame&)> to_parent, Callback on_out_of_descriptors)
     : loop_(loop),
       socket_name_("xrun-agent-" + random_hex(24)),
       store_(std::move(welcome), node, local_ranks, children,
              {std::move(to_parent),
               [this](NodeStore::ClientId id, const Frame& frame) { clients_.at(id).send(frame); }}),
-      acceptor_(loop, listen_local(socket_name_), [this](Fd socket) { admit(std::move(socket)); }) {
-}
+      acceptor_(
+          loop, listen_local(socket_name_), [this](Fd socket) { admit(std::move(socket)); },
+          std::move(on_out_of_descriptors)) {}
 
 void RankServer::admit(Fd socket) {
   if (!peer_is_same_user(socket.get())) return;

@@ -10,7 +10,8 @@ namespace xrun {
 class RankServer {
  public:
   RankServer(const EventLoop& loop, Welcome welcome, int node, const std::vector<int>& local_ranks,
-             int children, std::function<void(const Frame&)> to_parent);
+             int children, std::function<void(const Frame&)> to_parent,
+             Callback on_out_of_descriptors);
 
   const std::string& socket_name() const { return socket_name_; }
   NodeStore& store() { return store_; }

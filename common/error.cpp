@@ -10,7 +10,9 @@ int status_of(const std::exception& error) {
   return ours != nullptr ? ours->status() : exit_status::own_failure;
 }
 
-std::string errno_text(int code) { return std::generic_category().message(code); }
+std::string errno_text(int code) {
+  return std::generic_category().message(code) + (code == EMFILE ? " (see ulimit -Hn)" : "");
+}
 
 void fail_with_errno(std::string_view action) { fail("{}: {}", action, errno_text(errno)); }
 

@@ -83,12 +83,12 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   return std::nullopt;
 }
 
-void occupy_standard_descriptors() {
+std::vector<Fd> occupy_standard_descriptors() {
+  std::vector<Fd> stand_ins;
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) {
-      fail_with_errno("cannot open /dev/null");
-    }
+    if (fcntl(fd, F_GETFD) < 0) stand_ins.push_back(open_dev_null());
   }
+  return stand_ins;
 }
 
 }  // namespace xrun

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace xrun {
 
@@ -48,7 +49,8 @@ std::optional<size_t> read_available(int fd, char* buffer, size_t capacity);
 // A file's content. On failure errno says why; it is EFBIG when there are more than `limit` bytes.
 std::optional<std::string> read_file(const std::string& path, size_t limit);
 
-// Keeps descriptors 0 to 2 from being handed to sockets when the caller closed them.
-void occupy_standard_descriptors();
+// While the result lives, those of descriptors 0 to 2 that were closed cannot be handed to a
+// socket, into which the program would then print.
+[[nodiscard]] std::vector<Fd> occupy_standard_descriptors();
 
 }  // namespace xrun

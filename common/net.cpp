@@ -162,6 +162,13 @@ int connect_result(int socket) {
   return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
+bool peer_host_answers(int socket) {
+  tcp_info info{};  // stays so for a local socket
+  socklen_t size = sizeof info;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info.tcpi_retransmits == 0 && info.tcpi_probes == 0;
+}
+
 Fd listen_local(std::string_view name) {
   Fd listener = try_listen(SocketAddress(name));
   if (!listener) fail_with_errno("cannot listen on a local socket");

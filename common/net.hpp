@@ -52,6 +52,9 @@ Fd begin_connect_tcp(const IpAddress& address, int port);
 // 0, or the errno value with which the attempt ended.
 int connect_result(int socket);
 
+// False while TCP has to repeat itself. The kernel answers even for a stopped process.
+bool peer_host_answers(int socket);
+
 // Names are in Linux's abstract space, so nothing is left on disk.
 Fd listen_local(std::string_view name);
 // On failure it is empty and errno says why.

@@ -85,7 +85,7 @@ void Console::in_background(BackgroundThread& thread, std::function<void()> writ
 }
 
 void Console::when_flushed(Callback callback) {
-  if (writes_under_way_ == 0) return callback();
+  if (is_flushed()) return callback();
   on_flushed_ = std::move(callback);
 }
 

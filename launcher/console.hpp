@@ -20,6 +20,7 @@ class Console {
   void show(Output output, Callback on_written);
   // "xrun: <text>" on stderr.
   void say(const std::string& text);
+  bool is_flushed() const { return writes_under_way_ == 0; }
   void when_flushed(Callback callback);
 
  private:

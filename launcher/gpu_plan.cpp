@@ -28,7 +28,8 @@ void refuse_ungranted(const std::vector<NodeGpus>& gpus, const Plan& plan) {
   if (ungranted.empty()) return;
   refuse_input(
       "this job was granted GPUs, but on {} nothing says which, and they may be another user's; "
-      "add --use-all-gpus if the job has those nodes to itself",
+      "add --use-all-gpus if the job has those nodes to itself, or --gpu-bind none to "
+      "leave GPUs alone",
       plan.name_nodes(ungranted));
 }
 

@@ -9,6 +9,7 @@ namespace {
 constexpr Duration time_for_carriers_to_end = 10s;
 // After the ranks have been killed, for their last output to be read.
 constexpr Duration time_to_flush = 3s;
+constexpr Duration time_for_last_message = 100ms;
 
 bool is_ignored(int signal) {
   struct sigaction current {};
@@ -47,6 +48,7 @@ int Job::run() {
   watch_signals();
   if (options_.timeout > 0s) {
     after(options_.timeout, [this] {
+      if (state_.all_ranks_ended()) return;  // a pager may take its time
       end(exit_status::deadline,
           fmt::format("the job has run for {} (--timeout)", format_duration(options_.timeout)));
       hurry(options_.grace + time_to_flush);
@@ -108,18 +110,17 @@ void Job::end(int status, const std::string& text, int signal) {
 }
 
 void Job::interrupt(int signal) {
-  const bool insisting = signal == SIGINT && (interrupted_ || state_.ending());
-  interrupted_ = true;
+  const bool insisting = signal == SIGINT && ending_signal_ != 0;
+  if (ending_signal_ == 0) ending_signal_ = signal;
   if (insisting) children_.broadcast(encode(Stop{SIGKILL}));
   const bool only_output_is_left = phase_ == Phase::winding_up;
   end(exit_status::signal_base + signal, "ending the job on " + signal_name(signal), signal);
   hurry(insisting || only_output_is_left ? time_to_flush : options_.grace + time_to_flush);
 }
 
-// Ctrl-Z reaches only the launcher, whose silence the agents would take for its death.
+// Ctrl-Z reaches only the launcher.
 void Job::suspend() {
   children_.broadcast(encode(Signal{SIGSTOP}));
-  children_.announce_pause();
   raise(SIGSTOP);
   children_.broadcast(encode(Signal{SIGCONT}));
 }
@@ -127,8 +128,9 @@ void Job::suspend() {
 // A reader who never reads must not keep a job alive that has been told to end.
 void Job::hurry(Duration patience) {
   after(patience, [this] {
+    if (!console_.is_flushed()) console_.say("giving up on output that is not being read");
     children_.close_all();
-    carriers_.wind_up(0s, [this] { loop_.stop(); });
+    carriers_.wind_up(0s, [this] { after(time_for_last_message, [this] { loop_.stop(); }); });
   });
 }
 

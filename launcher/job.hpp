@@ -18,6 +18,8 @@ class Job {
   // Returns the exit status. The process must then end without destroying the job, which
   // background threads may still refer to.
   int run();
+  // The first signal that told xrun to end, or 0.
+  int ending_signal() const { return ending_signal_; }
 
  private:
   enum class Phase { starting, running, winding_up };
@@ -46,7 +48,7 @@ class Job {
   std::list<SignalWatch> signals_;
   std::list<Timer> timers_;
   Phase phase_ = Phase::starting;
-  bool interrupted_ = false;
+  int ending_signal_ = 0;
 };
 
 }  // namespace xrun

@@ -11,6 +11,11 @@ constexpr Duration time_to_answer_roll_call = 500ms;
 constexpr Duration time_for_culprit_to_end = 2s;
 constexpr int deserted_status = 1;
 
+// A rank that is merely late or different is not about to exit with a story of its own.
+bool is_culprits_own_doing(AbortCause cause) {
+  return cause != AbortCause::deadline && cause != AbortCause::mismatch;
+}
+
 }  // namespace
 
 JobState::JobState(const Plan& plan, int children, Effects effects)
@@ -39,6 +44,7 @@ void JobState::from_tree(const Frame& frame) {
       auto arrival = decode<FenceArrival>(frame);
       if (auto all = merger_.arrive(arrival.fence, std::move(arrival.entries))) {
         absent_from_open_fence_.erase(arrival.fence);
+        latest_abort_.reset();  // every rank has got over it
         effects_.broadcast(encode(FenceRelease{arrival.fence, std::move(*all)}));
       }
       return;
@@ -71,8 +77,8 @@ void JobState::rank_ended(int rank, ProcessEnd end) {
   ended_[rank] = end;
   if (ending()) return;
   const bool failed = end.shell_status() != 0;
-  const bool peer_left = latest_abort_ && latest_abort_->cause == AbortCause::peer_left;
-  if (peer_left && !ended_.contains(latest_abort_->culprit)) {
+  if (latest_abort_ && is_culprits_own_doing(latest_abort_->cause) &&
+      !ended_.contains(latest_abort_->culprit)) {
     if (!failed || victim_) return;
     victim_ = rank;
     effects_.after(time_for_culprit_to_end, [this] { settle(); });

@@ -28,6 +28,7 @@ class JobState {
   void settle();
 
   bool ending() const { return status_.has_value(); }
+  bool all_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
   bool has_lost_an_agent() const { return lost_an_agent_; }
   int status() const { return status_.value_or(0); }
 
@@ -52,7 +53,7 @@ class JobState {
 
   std::set<Scope> aborted_;
   std::optional<Abort> latest_abort_;
-  // It failed because a peer left, and that peer's own end has yet to be heard of.
+  // It failed because a peer left or gave up, and that peer's own end has yet to be heard of.
   std::optional<int> victim_;
 };
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "common/error.hpp"
@@ -14,15 +15,25 @@ int print(const std::string& text) {
   return 0;
 }
 
+// A shell leaves a loop or script only if the command died of Ctrl-C; it reports 130 either way.
+void pass_ctrl_c_to_shell() {
+  const Fd terminal(open("/dev/tty", O_RDONLY | O_CLOEXEC));
+  if (!terminal || tcgetpgrp(terminal.get()) != getpgrp() || getsid(0) == getpid()) return;
+  signal(SIGINT, SIG_DFL);
+  raise(SIGINT);
+}
+
 int run(const std::vector<std::string>& arguments) {
-  occupy_standard_descriptors();
+  const std::vector<Fd> stand_ins = occupy_standard_descriptors();
   const Environment environment = current_environment();
   const Options options = parse_options(arguments);
   if (options.answer) return print(*options.answer);
   const Plan plan = make_plan(options, environment);
   if (options.dry_run) return print(options.json ? plan_as_json(plan) : plan_as_text(plan));
   Job job(options, plan, environment);
-  _exit(job.run());  // background threads may be stuck in system calls
+  const int status = job.run();
+  if (job.ending_signal() == SIGINT) pass_ctrl_c_to_shell();
+  _exit(status);  // background threads may be stuck in system calls
 }
 
 }  // namespace

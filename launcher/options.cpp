@@ -230,10 +230,18 @@ Words take_options(const OptionTable& table, std::span<const std::string>& words
   return options;
 }
 
+[[noreturn]] void refuse_option_after_colon(const std::string& option) {
+  refuse_input("{} must come before the first program; only -np may follow ':'", quote(option));
+}
+
 // A lone ':' is an ordinary argument, as in `cut -d : -f 1`, unless a rank count follows.
 bool begins_another_program(std::span<const std::string> words) {
   if (words.size() < 2 || words[0] != ":") return false;
   if (words[1] == "-np" || words[1] == "--np") return true;
+  const auto end = std::find(words.begin() + 1, words.end(), ":");
+  if (words[1].starts_with('-') && std::find(words.begin(), end, "-np") != end) {
+    refuse_option_after_colon(words[1]);
+  }
   return words[1] == "-n" && words.size() > 3 && parse_int(words[2], 0, INT32_MAX);
 }
 
@@ -243,10 +251,8 @@ std::vector<Program> take_programs(int first_ranks, std::span<const std::string>
     if (begins_another_program(words)) {
       programs.push_back({parse_count("-np", words.size() > 2 ? words[2] : "", max_ranks)});
       words = words.subspan(3);
-      if (!words.empty() && words.front().starts_with('-')) {
-        refuse_input("{} must come before the first program; only -np may follow ':'",
-                     quote(words.front()));
-      }
+      if (!words.empty() && words.front().starts_with('-'))
+        refuse_option_after_colon(words.front());
     } else {
       programs.back().argv.push_back(words.front());
       words = words.subspan(1);

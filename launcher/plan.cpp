@@ -1,5 +1,7 @@
 #include "launcher/plan.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -66,6 +68,12 @@ fs::path current_directory(const Environment& environment) {
   return physical;
 }
 
+mode_t current_umask() {
+  const mode_t mask = umask(0);
+  umask(mask);
+  return mask;
+}
+
 std::string absolute_path(const fs::path& path, const Environment& environment) {
   return path.is_absolute() ? path : current_directory(environment) / path;
 }
@@ -101,6 +109,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
   Launch launch{.programs = options.programs,
                 .directory = options.directory ? absolute_path(*options.directory, environment)
                                                : current_directory(environment).string(),
+                .umask = current_umask(),
                 .forwarded = without_host_variables(environment),
                 .forced = forced_variables(options.exports, environment),
                 .rank_map = plan.ranks.blocks(),

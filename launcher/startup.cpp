@@ -111,7 +111,7 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   wireup_.check_in(node, std::move(message));
   carriers_.agent_checked_in(node);
   links_[node] = std::move(link);
-  links_[node]->keep_heartbeat(options_.heartbeat_timeout);
+  links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
   links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
                         [this, node](const std::string& reason) {
                           from_agent(node, encode(AgentLost{node, reason}));
@@ -189,10 +189,13 @@ std::string Startup::describe_wait() const {
   if (wireup_.all_checked_in()) {
     return fmt::format("waiting for {} to reach the other hosts", plan_.name_nodes(awaited));
   }
-  return with_last_words(
-      fmt::format("waiting for {} to start the agent on {}",
-                  carriers_.carrier_of(awaited.front()).name(), plan_.name_nodes(awaited)),
-      awaited.front());
+  const int node = awaited.front();
+  std::string text =
+      with_last_words(fmt::format("waiting for {} to start the agent on {}",
+                                  carriers_.carrier_of(node).name(), plan_.name_nodes(awaited)),
+                      node);
+  if (plan_.routes[node] == Route::srun) text += "; another step may hold the node (see squeue -s)";
+  return text;
 }
 
 std::string Startup::with_last_words(std::string text, int node) const {

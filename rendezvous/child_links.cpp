@@ -31,10 +31,6 @@ void ChildLinks::send_toward(int node, const Frame& frame) {
   if (child != children_.end()) child->second.link->send(frame);
 }
 
-void ChildLinks::announce_pause() {
-  for (auto& [number, child] : children_) child.link->announce_pause();
-}
-
 void ChildLinks::return_credit(int child, int64_t cost) {
   const auto found = children_.find(child);
   if (found == children_.end()) return;

@@ -24,7 +24,6 @@ class ChildLinks {
 
   void broadcast(const Frame& frame);
   void send_toward(int node, const Frame& frame);
-  void announce_pause();
   // Output from the child that cost this much has moved on.
   void return_credit(int child, int64_t cost);
 

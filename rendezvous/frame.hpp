@@ -15,7 +15,6 @@ inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
 enum class MessageType : uint8_t {
   heartbeat = 1,
-  pause = 2,
 
   ticket = 10,
   greeting = 11,

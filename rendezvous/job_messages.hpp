@@ -24,6 +24,7 @@ struct Launch {
   int attempt = 0;
   std::vector<Program> programs;
   std::string directory;
+  uint32_t umask = 022;
   Environment forwarded;
   Environment forced;  // by -x
   std::vector<RankMap::Block> rank_map;
@@ -39,9 +40,9 @@ struct Launch {
   Duration stall_timeout{};
 
   static auto fields(auto& m) {
-    return std::tie(m.attempt, m.programs, m.directory, m.forwarded, m.forced, m.rank_map, m.nodes,
-                    m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpu_binding, m.input_rank,
-                    m.grace, m.start_timeout, m.init_timeout, m.stall_timeout);
+    return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
+                    m.nodes, m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpu_binding,
+                    m.input_rank, m.grace, m.start_timeout, m.init_timeout, m.stall_timeout);
   }
 };
 

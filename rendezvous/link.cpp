@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "common/error.hpp"
+#include "common/net.hpp"
 
 namespace xrun {
 namespace {
@@ -84,29 +85,28 @@ void Link::deliver() {
   for (const std::weak_ptr<void> alive = alive_; !alive.expired();) {
     std::optional<Frame> frame = decoder_.next();
     if (!frame) return;
-    peer_paused_ = frame->type == MessageType::pause;
-    if (peer_paused_ || frame->type == MessageType::heartbeat) continue;
+    if (frame->type == MessageType::heartbeat) continue;
     const auto handlers = handlers_;
     handlers->on_frame(std::move(*frame));
   }
 }
 
-void Link::keep_heartbeat(Duration timeout) {
+void Link::keep_heartbeat(Duration timeout, Peer peer) {
+  peer_ = peer;
   heartbeat_timeout_ = timeout;
   if (timeout > 0ms) heartbeat_.start(beat_interval(timeout), [this] { beat(); });
 }
 
-void Link::announce_pause() { send({MessageType::pause}); }
-
 void Link::beat() {
-  if (!peer_paused_) silence_ += beat_interval(heartbeat_timeout_);
+  const bool excused = peer_ == Peer::parent && peer_host_answers(socket_->get());
+  silence_ = excused ? 0ms : silence_ + beat_interval(heartbeat_timeout_);
   if (silence_ > heartbeat_timeout_) {
     return close(
         fmt::format("silent for {} (--heartbeat-timeout)", format_duration(heartbeat_timeout_)));
   }
   if (!sent_since_beat_ && outgoing_.empty()) send({MessageType::heartbeat});
   sent_since_beat_ = false;
-  keep_heartbeat(heartbeat_timeout_);
+  keep_heartbeat(heartbeat_timeout_, peer_);
 }
 
 void Link::close(const std::string& reason) {

@@ -23,10 +23,10 @@ class Link {
   // Never blocks and never calls back. A broken link shows as on_close later.
   void send(const Frame& frame);
 
+  // A parent must only stay reachable: Ctrl-Z or a scheduler may suspend the launcher for days.
+  enum class Peer { child, parent };
   // Both ends call this. The link closes when the peer is silent for `timeout`, unless that is 0.
-  void keep_heartbeat(Duration timeout);
-  // Tells the peer to put up with silence until our next frame.
-  void announce_pause();
+  void keep_heartbeat(Duration timeout, Peer peer);
 
  private:
   struct Handlers {
@@ -53,7 +53,7 @@ class Link {
   // Counted in beats, not read from a clock, so that time spent suspended is no silence.
   Duration silence_{};
   bool sent_since_beat_ = false;
-  bool peer_paused_ = false;
+  Peer peer_ = Peer::child;
 };
 
 }  // namespace xrun

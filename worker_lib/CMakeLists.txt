@@ -18,6 +18,7 @@ xrun_add_folder_library(xrun_worker
   call.cpp
   communicator.cpp
   fork_guard.cpp
+  half_average.cpp
   kernels/instruction_sets.cpp
   many_nodes.cpp
   network.cpp

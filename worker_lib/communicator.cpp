@@ -3,6 +3,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "worker_lib/bootstrap.hpp"
+#include "worker_lib/half_average.hpp"
 #include "worker_lib/kernels/instruction_sets.hpp"
 #include "worker_lib/many_nodes.hpp"
 #include "worker_lib/one_node.hpp"
@@ -26,7 +27,7 @@ Communicator::Communicator(const Environment& environment, std::optional<Duratio
     : world_(find_world(environment)),
       watchdog_(world_, stall_timeout.value_or(
                             world_.rendezvous ? world_.rendezvous->welcome().stall_timeout : 0s)),
-      kernel_for_(usable_instruction_sets().front().kernel) {
+      kernels_(usable_instruction_sets().front().kernels) {
   try {
     if (world_.size() > 1) connect(environment);
   } catch (const std::exception&) {
@@ -46,7 +47,9 @@ void Communicator::connect(const Environment& environment) {
     collectives_ = std::make_unique<OneNode>(*exchange_, tuning);
   } else {
     network_.emplace(bootstrap.connect_leaders(), world_, watchdog_);
-    collectives_ = std::make_unique<ManyNodes>(*exchange_, *network_, world_, tuning);
+    collectives_ = std::make_unique<HalfAverage>(
+        std::make_unique<ManyNodes>(*exchange_, *network_, world_, tuning), kernels_, world_.size(),
+        tuning.segment);
   }
 }
 
@@ -56,7 +59,7 @@ void Communicator::run(Call& call) {
   Signature& signature = call.signature;
   signature.sequence = ++calls_;
   call.kernel =
-      kernel_for_(static_cast<xrun_dtype>(signature.dtype), static_cast<xrun_op>(signature.op));
+      kernels_.find(static_cast<xrun_dtype>(signature.dtype), static_cast<xrun_op>(signature.op));
   if (signature.op == XRUN_AVG) call.divisor = world_.size();
   watchdog_.begin(signature);
   try {

@@ -34,7 +34,7 @@ class Communicator {
 
   World world_;
   Watchdog watchdog_;
-  KernelLookup kernel_for_;
+  Kernels kernels_;
   std::optional<NodeExchange> exchange_;
   std::optional<Network> network_;
   std::unique_ptr<Collectives> collectives_;  // null in a world of one

@@ -1,8 +1,15 @@
 #include "worker_lib/many_nodes.hpp"
 
-#include <bit>
-
 namespace xrun::worker {
+namespace {
+
+void finish(const Call& call, char* out, const char* totals, size_t bytes) {
+  if (call.divisor == 1) return copy_bytes(out, totals, bytes);
+  const void* source = totals;
+  call.kernel(out, &source, 1, call.elements_in(bytes), call.divisor);
+}
+
+}  // namespace
 
 ManyNodes::ManyNodes(NodeExchange& exchange, Network& network, const World& world,
                      const Tuning& tuning)
@@ -33,15 +40,14 @@ void ManyNodes::run(const Call& call) {
 void ManyNodes::ride(const Call& call) {
   const size_t bytes = call.bytes();
   if (exchange_.ranks() == 1) {
-    network_.run(scheduler_.allreduce_by_doubling(bytes), call, divide_early(call, {0, bytes}),
-                 call.out);
+    network_.run(scheduler_.allreduce_by_doubling(bytes), call, call.in, call.out);
     return finish(call, call.out, call.out, bytes);
   }
   if (!is_leader()) copy_bytes(exchange_.outbox(bytes), call.in, bytes);
   exchange_.step();
   if (is_leader()) {
     char* totals = exchange_.outbox(bytes);
-    exchange_.reduce_inboxes(call, totals, call.in, bytes, 0, bytes, early_divisor(call));
+    exchange_.reduce_inboxes(call, totals, call.in, bytes, 0, bytes, 1);
     network_.run(scheduler_.allreduce_by_doubling(bytes), call, totals, totals);
   }
   exchange_.step();
@@ -67,7 +73,7 @@ void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
   }
   whole.signature.count = bytes;
   whole.element_bytes = 1;
-  whole.kernel = portable_kernel(XRUN_U8, XRUN_SUM);
+  whole.kernel = portable_kernels().find(XRUN_U8, XRUN_SUM);
   whole.in = padded_.data();
   ride(whole);
 }
@@ -104,8 +110,8 @@ void ManyNodes::allreduce_alone(const Call& call) {
   exchange_signatures(call);
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
     size = std::min(tuning_.segment, call.bytes() - done);
-    network_.run(scheduler_.allreduce(scheduler_.pattern_for(size), size), call,
-                 divide_early(call, {done, done + size}), call.out + done);
+    network_.run(scheduler_.allreduce(scheduler_.pattern_for(size), size), call, call.in + done,
+                 call.out + done);
     finish(call, call.out + done, call.out + done, size);
   }
 }
@@ -122,7 +128,7 @@ void ManyNodes::allreduce(const Call& call) {
   pipeline.assemble = [&](Span span, char* stage) {
     const Span own = share_to_reduce(span.size());
     exchange_.reduce_inboxes(call, stage + own.begin, call.in + span.begin + own.begin, box,
-                             own.begin, own.size(), early_divisor(call));
+                             own.begin, own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
     return scheduler_.allreduce(scheduler_.pattern_for(span.size()), span.size());
@@ -186,7 +192,7 @@ void ManyNodes::reduce_scatter(const Call& call) {
     const Span own = share_to_reduce(ranks * span.size());
     exchange_.reduce_inboxes(call, stage + own.begin,
                              exchange_.inbox(exchange_.me(), box) + own.begin, box, own.begin,
-                             own.size(), early_divisor(call));
+                             own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
     return scheduler_.reduce_scatter(scheduler_.pattern_for(ranks * span.size()),
@@ -213,28 +219,6 @@ Boundaries ManyNodes::node_boundaries(size_t bytes_per_rank) const {
 
 size_t ManyNodes::own_position() const {
   return world_.map.first_position(world_.node) + exchange_.me();
-}
-
-// A sum of f16 overflows long before their average does, so they are scaled down first, by a power
-// of two, which changes no digits.
-double ManyNodes::early_divisor(const Call& call) const {
-  if (call.divisor == 1 || call.signature.dtype != XRUN_F16) return 1;
-  return std::bit_ceil(static_cast<unsigned>(world_.size()));
-}
-
-// For a rank alone on its node. Returns where the input now is.
-const char* ManyNodes::divide_early(const Call& call, Span span) const {
-  const void* in = call.in + span.begin;
-  if (early_divisor(call) == 1) return call.in + span.begin;
-  call.kernel(call.out + span.begin, &in, 1, call.elements_in(span.size()), early_divisor(call));
-  return call.out + span.begin;
-}
-
-void ManyNodes::finish(const Call& call, char* out, const char* totals, size_t bytes) const {
-  const double divisor = call.divisor / early_divisor(call);
-  if (divisor == 1) return copy_bytes(out, totals, bytes);
-  const void* source = totals;
-  call.kernel(out, &source, 1, call.elements_in(bytes), divisor);
 }
 
 }  // namespace xrun::worker

@@ -42,9 +42,6 @@ class ManyNodes : public Collectives {
   Span share_to_reduce(size_t bytes) const;
   Boundaries node_boundaries(size_t bytes_per_rank) const;
   size_t own_position() const;
-  double early_divisor(const Call& call) const;
-  const char* divide_early(const Call& call, Span span) const;
-  void finish(const Call& call, char* out, const char* totals, size_t bytes) const;
 
   NodeExchange& exchange_;
   Network& network_;

@@ -52,7 +52,6 @@ int count_gpus(std::string_view gres) {
 
 std::vector<std::string> one_task_per_node(size_t nodes) {
   return {"srun",
-          "--job-name=xrun",
           fmt::format("--nodes={}", nodes),
           fmt::format("--ntasks={}", nodes),
           "--ntasks-per-node=1",

@@ -61,6 +61,10 @@ def test_slurms_variables_describe_the_rank(lab):
     assert output.splitlines() == ["0 0 0 4 2", "1 1 0 4 2", "2 0 1 4 2", "3 1 1 4 2"]
 
 
+def test_ranks_keep_the_jobs_name(lab):
+    assert sbatch(lab, "-N2 -J mine", "xrun printenv SLURM_JOB_NAME") == "mine\nmine\n"
+
+
 EVEN = ["0 0 0,1", "1 1 0,1", "2 0 0,1", "3 1 0,1"]
 FULL = [f"{rank} {rank % 4} 0,1,2,3" for rank in range(8)]
 UNEVEN = ["0 0 0,1,2,3", "1 1 0,1,2,3", "2 2 0,1,2,3", "3 3 0,1,2,3", "4 0 0"]

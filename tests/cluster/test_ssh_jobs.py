@@ -1,7 +1,9 @@
 """Jobs across lab nodes, started over ssh."""
 
+import os
 import random
 import re
+import signal
 
 import pytest
 
@@ -170,3 +172,19 @@ def test_a_node_that_is_cut_off_is_named_and_ends_its_own_ranks(lab, node):
     assert result.returncode == 125
     assert f"agent on {node}: silent for 2 s" in only_message(result)
     assert_nothing_is_left(lab)
+
+
+def test_the_umask_is_forwarded(lab):
+    result = lab.run("head", "sh", "-c", "umask 077; xrun -H node1 sh -c umask")
+    assert output_of(result) == "0077\n"
+
+
+def test_a_stopped_launcher_is_waited_for_even_under_a_flood_of_output(lab):
+    rank = "echo up; until [ -e resume ]; do seq 100000; done"
+    job = ["xrun", "-H", "node[1-3]", "--fanout", 2, "--heartbeat-timeout", 1, "sh", "-c", rank]
+    process = lab.start("head", "sh", "-c", 'echo $$; exec "$@"', "-", *job)
+    pid, _ = process.stdout.readline().strip(), process.stdout.readline()
+    lab.admin("head", f"kill -STOP {pid}; sleep 3; touch ~alice/resume; kill -CONT {pid}")
+    os.killpg(process.pid, signal.SIGCONT)  # nsenter stops itself along with its child
+    result = finish(process)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -1,11 +1,12 @@
 import os
+import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from support.commands import finish, only_message, output_of, wait_until
+from support.commands import finish, only_message, output_of, start, wait_until
 
 
 def state_of(pid):
@@ -90,7 +91,43 @@ def test_a_background_child_holding_stdout_neither_delays_nor_survives(xrun):
 def test_a_reader_who_never_reads_cannot_keep_a_job_past_its_timeout(xrun):
     process = xrun.start("--timeout", "0.3", "--grace", "0.1", "yes")
     assert process.wait(30) == 124
-    assert "--timeout" in only_message(finish(process))
+    assert re.fullmatch(".*--timeout.*\n.*giving up on output.*\n", finish(process).stderr)
+
+
+def test_a_slow_reader_is_not_timed_once_the_ranks_have_ended(xrun):
+    result = xrun.shell("set -o pipefail; xrun --timeout 2 seq 30000 | (sleep 3; wc -l)")
+    assert (output_of(result), result.stderr) == ("30000\n", "")
+
+
+def test_a_filter_behind_a_rank_may_finish_but_not_stay(xrun, tmp_path):
+    result = xrun("bash", "-c", "exec > >(sleep 0.3; cat >log); echo kept")
+    assert ((tmp_path / "log").read_text(), result.stderr) == ("kept\n", "")
+    result = xrun("bash", "-c", "exec 3> >(exec sleep 1000); echo $!")
+    assert all_gone(output_of(result).split()) and "killed a process" in only_message(result)
+
+
+def test_one_ctrl_c_does_not_cut_short_the_grace_after_a_failure(xrun, tmp_path):
+    script = """trap 'until [ -e go ]; do sleep 0.05; done; echo saved; exit' TERM; echo $$
+        until [ $XRUN_RANK = 0 -a -e fail ]; do sleep 0.05 & wait; done; exit 3"""
+    process, _ = start_ranks(xrun, script)
+    (tmp_path / "fail").touch()
+    assert "rank 0" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    time.sleep(0.3)
+    (tmp_path / "go").touch()
+    result = finish(process)
+    assert (result.returncode, result.stdout) == (3, "saved\n")
+
+
+def test_ctrl_c_on_a_terminal_also_ends_the_shells_loop(xrun, tmp_path):
+    keyboard, terminal = os.openpty()
+    loop = "for i in 1 2; do xrun sh -c 'echo started; exec sleep 1000'; echo carried on; done"
+    argv = ["setsid", "--ctty", "bash", "-c", loop]
+    shell = start(argv, stdin=terminal, env=xrun.env, start_new_session=False)
+    assert shell.stdout.readline() == "started\n"
+    os.write(keyboard, b"\x03")
+    result = finish(shell)
+    assert (result.returncode, result.stdout) == (-signal.SIGINT, "")
 
 
 def test_user_signals_reach_the_ranks(xrun):

@@ -82,3 +82,15 @@ def test_a_rank_missing_from_init_is_named(xrun, mode, status):
     result = xrun("-np", 4, "--init-timeout", 1, "probe", mode)
     assert result.returncode == status
     assert "rank 2 on" in only_message(result) and "xrun_init" in only_message(result)
+
+
+def test_a_program_that_closed_its_stdout_does_not_print_into_the_library(xrun):
+    result = xrun("-np", 2, "sh", "-c", "exec train --steps 10 >&- <&-")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_an_agent_that_runs_out_of_descriptors_says_so(xrun):
+    wait = "touch $XRUN_RANK; until [ -e 44 ]; do sleep 0.1; done"
+    result = xrun.shell(f"ulimit -n 128; xrun -np 45 sh -c '{wait}; exec probe'")
+    assert result.returncode == 125
+    assert "Too many open files (see ulimit" in only_message(result)

@@ -11,6 +11,8 @@
 
 namespace {
 
+static_assert(xrun::dtype_of<long long>::value == XRUN_I64);
+
 using Bytes = std::vector<char>;
 
 enum class Placement { apart, same_pointer, own_block };
@@ -55,11 +57,13 @@ class Checker {
     }
   }
 
-  void check_half_average_does_not_overflow(size_t count) {
-    const uint16_t large = elements::f16.encode(32768);
-    std::vector<xrun::Float16> values(count, {large});
+  // Whatever all ranks give is their average, be it the largest f16 or the smallest.
+  void check_half_average(size_t count) {
+    const auto bits_at = [](size_t i) { return static_cast<uint16_t>(i % 2 ? i : 0x7bff - i); };
+    std::vector<xrun::Float16> values(count);
+    for (size_t i = 0; i < count; ++i) values[i].bits = bits_at(i);
     comm_.allreduce(values, XRUN_AVG);
-    for (const xrun::Float16 value : values) require(value.bits == large, "f16 average");
+    for (size_t i = 0; i < count; ++i) require(values[i].bits == bits_at(i), "f16 average");
   }
 
   void check_more_than_2_to_the_31() {
@@ -189,7 +193,7 @@ void check_small(Checker& checker) {
   }
   for (const size_t count : {3, 5000}) {
     checker.check_identical_bits(count);
-    checker.check_half_average_does_not_overflow(count);
+    checker.check_half_average(count);
   }
 }
 

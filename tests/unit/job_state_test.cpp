@@ -66,6 +66,22 @@ TEST_CASE_METHOD(Root, "a victim is blamed, with the reason, if the rank that le
   CHECK(said == Words{"rank 0 on a exited with status 9 after this error: rank 2 left"});
 }
 
+TEST_CASE_METHOD(Root, "a rank that aborted is blamed even when it is slow to exit") {
+  hear(Abort{{}, AbortCause::requested, 2, "bad batch"});
+  hear(RankEnded{0, {.code = 9}});
+  hear(RankEnded{2, {.code = 42}});
+  CHECK(state.status() == 42);
+  CHECK(said == Words{"rank 2 on b exited with status 42 after this error: bad batch"});
+}
+
+TEST_CASE_METHOD(Root, "an error that all ranks got over does not colour a later failure") {
+  hear(Abort{{}, AbortCause::deadline, 2, "too slow"});
+  for (int child = 0; child < 2; ++child) hear(FenceArrival{{{.generation = 1}}});
+  hear(RankEnded{1, {.code = 7}});
+  CHECK(state.status() == 7);
+  CHECK(said == Words{"rank 1 on a exited with status 7"});
+}
+
 TEST_CASE_METHOD(Root, "only a generation's first abort is passed on") {
   hear(rank_2_left());
   hear(Abort{{}, AbortCause::peer_left, 1, "rank 1 left"});

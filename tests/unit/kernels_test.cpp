@@ -57,7 +57,8 @@ TEST_CASE("every kernel agrees with plain arithmetic, in blocks and in tails") {
             return elements::reduce(op, ranks, [&](int rank) { return value(rank, i); });
           });
           CAPTURE(set.name, dtype, op, ranks);
-          const Bytes got = apply(set.kernel(dtype, op), dtype, inputs, op == XRUN_AVG ? ranks : 1);
+          const Bytes got =
+              apply(set.kernels.find(dtype, op), dtype, inputs, op == XRUN_AVG ? ranks : 1);
           REQUIRE(first_difference(dtype, got, expected) == count);
         }
       }
@@ -81,8 +82,8 @@ TEST_CASE("every 16-bit float is widened exactly, and results round to nearest e
       });
       for (const InstructionSet& set : usable_instruction_sets()) {
         CAPTURE(set.name, dtype, op);
-        CHECK(first_difference(dtype, apply(set.kernel(dtype, op), dtype, inputs), expected) ==
-              count);
+        CHECK(first_difference(dtype, apply(set.kernels.find(dtype, op), dtype, inputs),
+                               expected) == count);
       }
     }
   }
@@ -94,12 +95,12 @@ TEST_CASE("min and max keep a NaN from either side, and integer sums wrap") {
     const Bytes nans = make(XRUN_F32, 33, [](size_t) { return NAN; });
     for (const xrun_op op : {XRUN_MIN, XRUN_MAX}) {
       for (const auto& inputs : {std::vector{ones, nans}, std::vector{nans, ones}}) {
-        const Bytes got = apply(set.kernel(XRUN_F32, op), XRUN_F32, inputs);
+        const Bytes got = apply(set.kernels.find(XRUN_F32, op), XRUN_F32, inputs);
         CHECK(first_difference(XRUN_F32, got, nans) == 33);
       }
     }
     const Bytes most = make(XRUN_I32, 33, [](size_t) { return INT32_MAX; });
-    CHECK(apply(set.kernel(XRUN_I32, XRUN_SUM), XRUN_I32, {most, most}) ==
+    CHECK(apply(set.kernels.find(XRUN_I32, XRUN_SUM), XRUN_I32, {most, most}) ==
           make(XRUN_I32, 33, [](size_t) { return -2; }));
   }
 }

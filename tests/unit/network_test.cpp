@@ -62,24 +62,23 @@ TEST_CASE("TLS hides what is sent, and rejects junk") {
                   ProtocolError);
 }
 
-TEST_CASE("a link closes on a silent peer, unless the peer has announced a pause") {
-  const bool announces = GENERATE(false, true);
+TEST_CASE("a link closes on a silent child, but not on a parent whose host is still there") {
+  const bool is_parent = GENERATE(false, true);
   const EventLoop loop;
   auto [near, far] = make_socket_pair();
   Link listener(loop, std::move(near));
   Link silent(loop, std::move(far));
-  if (announces) silent.announce_pause();
   std::string closed_because;
   listener.receive([](const Frame&) {},
                    [&](const std::string& reason) {
                      closed_because = reason;
                      loop.stop();
                    });
-  listener.keep_heartbeat(16ms);
+  listener.keep_heartbeat(16ms, is_parent ? Link::Peer::parent : Link::Peer::child);
   Timer end(loop);
-  end.start(announces ? 200ms : 30s, [&] { loop.stop(); });
+  end.start(is_parent ? 200ms : 30s, [&] { loop.stop(); });
   loop.run();
-  CHECK(closed_because.starts_with("silent for 16 ms") == !announces);
+  CHECK(closed_because.starts_with("silent for 16 ms") == !is_parent);
 }
 
 TEST_CASE("--nic takes exact names and networks") {

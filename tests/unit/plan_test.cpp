@@ -61,6 +61,7 @@ TEST_CASE("bad usage is refused with its cause") {
       {"-H a --hostfile f a", "not both"},
       {"a : -np 2 b", "each needs its own -np"},
       {"-np 1 a : -np 1 -x K b", "only -np may follow"},
+      {"-np 1 a : -x K -np 1 b", "only -np may follow"},
       {"-np 1 a : -np 1", "no program"},
       {"-np 2 --stdin 2 a", "only 2 ranks"},
       {"-x =1 a", "NAME=VALUE"},

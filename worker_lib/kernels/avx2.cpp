@@ -17,8 +17,6 @@ struct HardwareHalf {
 
 }  // namespace
 
-ReduceKernel avx2_kernel(xrun_dtype dtype, xrun_op op) {
-  return find_kernel<32, HardwareHalf>(dtype, op);
-}
+Kernels avx2_kernels() { return make_kernels<32, HardwareHalf>(); }
 
 }  // namespace xrun::worker

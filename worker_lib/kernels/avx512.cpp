@@ -19,8 +19,6 @@ struct HardwareHalf {
 
 }  // namespace
 
-ReduceKernel avx512_kernel(xrun_dtype dtype, xrun_op op) {
-  return find_kernel<64, HardwareHalf>(dtype, op);
-}
+Kernels avx512_kernels() { return make_kernels<64, HardwareHalf>(); }
 
 }  // namespace xrun::worker

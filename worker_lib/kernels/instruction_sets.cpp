@@ -11,17 +11,17 @@ std::vector<InstructionSet> usable_instruction_sets() {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    sets.push_back({"avx512", avx512_kernel});
+    sets.push_back({"avx512", avx512_kernels()});
   }
   unsigned a = 0, b = 0, features = 0, d = 0;
   __get_cpuid(1, &a, &b, &features, &d);
   if (__builtin_cpu_supports("avx2") && (features & bit_F16C) != 0) {
-    sets.push_back({"avx2", avx2_kernel});
+    sets.push_back({"avx2", avx2_kernels()});
   }
 #elif defined(__aarch64__)
-  sets.push_back({"neon", neon_kernel});
+  sets.push_back({"neon", neon_kernels()});
 #endif
-  sets.push_back({"portable", portable_kernel});
+  sets.push_back({"portable", portable_kernels()});
   return sets;
 }
 

@@ -8,7 +8,7 @@ namespace xrun::worker {
 
 struct InstructionSet {
   const char* name;
-  KernelLookup kernel;
+  Kernels kernels;
 };
 
 // Those that this CPU can run, fastest first.

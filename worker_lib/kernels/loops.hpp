@@ -184,7 +184,7 @@ ReduceKernel integer_kernel(xrun_op op) {
   }
 }
 
-template <int RegisterBytes, typename Half = SoftwareHalf<RegisterBytes / 4>>
+template <int RegisterBytes, typename Half>
 ReduceKernel find_kernel(xrun_dtype dtype, xrun_op op) {
   using Brain = BrainFloat<RegisterBytes / 4>;
   switch (dtype) {
@@ -196,6 +196,27 @@ ReduceKernel find_kernel(xrun_dtype dtype, xrun_op op) {
     case XRUN_I64: return integer_kernel<int64_t, uint64_t, RegisterBytes>(op);
     default: return integer_kernel<uint8_t, uint8_t, RegisterBytes>(op);
   }
+}
+
+template <typename From, typename To>
+void convert(void* out, const void* in, size_t count) {
+  constexpr size_t lanes = sizeof(typename From::Full::Wide) / sizeof(float);
+  const auto from = [&](size_t i) {
+    return static_cast<const char*>(in) + i * sizeof(typename From::Stored);
+  };
+  const auto to = [&](size_t i) {
+    return static_cast<char*>(out) + i * sizeof(typename To::Stored);
+  };
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) To::Full::store(to(i), From::Full::load(from(i)));
+  for (; i < count; ++i) To::Single::store(to(i), From::Single::load(from(i)));
+}
+
+template <int RegisterBytes, typename Half = SoftwareHalf<RegisterBytes / 4>>
+Kernels make_kernels() {
+  using Halves = Format<uint16_t, Half, SoftwareHalf<1>>;
+  using Floats = PlainFormat<float, RegisterBytes>;
+  return {find_kernel<RegisterBytes, Half>, convert<Halves, Floats>, convert<Floats, Halves>};
 }
 
 }  // namespace

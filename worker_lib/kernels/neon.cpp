@@ -13,8 +13,6 @@ struct HardwareHalf {
 
 }  // namespace
 
-ReduceKernel neon_kernel(xrun_dtype dtype, xrun_op op) {
-  return find_kernel<16, HardwareHalf>(dtype, op);
-}
+Kernels neon_kernels() { return make_kernels<16, HardwareHalf>(); }
 
 }  // namespace xrun::worker

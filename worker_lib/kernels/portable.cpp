@@ -2,6 +2,6 @@
 
 namespace xrun::worker {
 
-ReduceKernel portable_kernel(xrun_dtype dtype, xrun_op op) { return find_kernel<16>(dtype, op); }
+Kernels portable_kernels() { return make_kernels<16>(); }
 
 }  // namespace xrun::worker

@@ -12,12 +12,17 @@ namespace xrun::worker {
 using ReduceKernel = void (*)(void* out, const void* const* sources, int source_count, size_t count,
                               double divisor);
 
-// XRUN_AVG gives the kernel for sums; the caller supplies the divisor.
-using KernelLookup = ReduceKernel (*)(xrun_dtype, xrun_op);
+struct Kernels {
+  // XRUN_AVG gives the kernel for sums; the caller supplies the divisor.
+  ReduceKernel (*find)(xrun_dtype, xrun_op);
+  // Between f16 and f32.
+  void (*widen_halves)(void* out, const void* in, size_t count);
+  void (*narrow_to_halves)(void* out, const void* in, size_t count);
+};
 
-ReduceKernel portable_kernel(xrun_dtype dtype, xrun_op op);
-ReduceKernel avx2_kernel(xrun_dtype dtype, xrun_op op);
-ReduceKernel avx512_kernel(xrun_dtype dtype, xrun_op op);
-ReduceKernel neon_kernel(xrun_dtype dtype, xrun_op op);
+Kernels portable_kernels();
+Kernels avx2_kernels();
+Kernels avx512_kernels();
+Kernels neon_kernels();
 
 }  // namespace xrun::worker

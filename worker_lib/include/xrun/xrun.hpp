@@ -3,6 +3,7 @@
 
 #include <xrun/xrun.h>
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -42,8 +43,10 @@ template <>
 struct dtype_of<double> : std::integral_constant<xrun_dtype, XRUN_F64> {};
 template <>
 struct dtype_of<int32_t> : std::integral_constant<xrun_dtype, XRUN_I32> {};
-template <>
-struct dtype_of<int64_t> : std::integral_constant<xrun_dtype, XRUN_I64> {};
+template <std::signed_integral T>
+requires(sizeof(T) == 8)  // both long and long long
+    struct dtype_of<T> : std::integral_constant<xrun_dtype, XRUN_I64> {
+};
 template <>
 struct dtype_of<uint8_t> : std::integral_constant<xrun_dtype, XRUN_U8> {};
 
