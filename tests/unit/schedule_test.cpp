@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "unit/catch.hpp"
 #include "worker_lib/schedule.hpp"
