@@ -118,5 +118,7 @@ int main(int argc, char** argv) {
       usleep(20000);
     }
   stop();
+  free(in);
+  free(out);
   return 0;
 }
