@@ -76,12 +76,13 @@ void Carriers::start_ssh(int node, const Host& host, StartMethod method) {
 }
 
 void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vector<int>& nodes) {
-  const std::optional<GpuCounts> gpus = ask_slurm_for_gpus(environment_);
+  const SlurmFacts slurm = ask_slurm(environment_);
   const std::string ticket = handlers_.write_ticket(std::nullopt, Route::srun);
-  for (SlurmStep& step : plan_slurm_steps(hosts, nodes, gpus, agent_path_, environment_)) {
+  for (SlurmStep& step : plan_slurm_steps(hosts, nodes, slurm, agent_path_, environment_)) {
     for (size_t i = 0; i < step.nodes.size(); ++i) {
       node_by_slurm_name_[step.slurm_names[i]] = step.nodes[i];
-      if (gpus) gpus_held_[step.nodes[i]] = value_at(*gpus, step.slurm_names[i]).value_or(0);
+      if (!slurm.gpus) continue;
+      gpus_held_[step.nodes[i]] = value_at(*slurm.gpus, step.slurm_names[i]).value_or(0);
     }
     Carrier::OnEnd on_end = add_entry(step.nodes);
     entries_.back().carrier =

@@ -70,6 +70,20 @@ bool reports_failed_task(const std::string& last_words) {
   return last_words.find(": task", last_words.find("srun: error: ")) != std::string::npos;
 }
 
+std::optional<GpuCounts> ask_for_gpus(const Environment& environment) {
+  // The first component's id stands for the whole job.
+  const std::string job = slurm_components(environment).at(0).job_id;
+  if (!parse_int(job, 0, INT32_MAX)) return std::nullopt;
+  const auto output = capture_output({"scontrol", "-d", "show", "job", job}, environment, 10s);
+  if (!output) return std::nullopt;
+  try {
+    GpuCounts counts = parse_job_gpus(*output);
+    return counts.empty() ? std::nullopt : std::optional(std::move(counts));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 GpuCounts parse_job_gpus(std::string_view scontrol_output) {
@@ -86,23 +100,13 @@ GpuCounts parse_job_gpus(std::string_view scontrol_output) {
   return counts;
 }
 
-std::optional<GpuCounts> ask_slurm_for_gpus(const Environment& environment) {
-  // The first component's id stands for the whole job.
-  const std::string job = slurm_components(environment).at(0).job_id;
-  if (!parse_int(job, 0, INT32_MAX)) return std::nullopt;
-  const auto output = capture_output({"scontrol", "-d", "show", "job", job}, environment, 10s);
-  if (!output) return std::nullopt;
-  try {
-    GpuCounts counts = parse_job_gpus(*output);
-    return counts.empty() ? std::nullopt : std::optional(std::move(counts));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+SlurmFacts ask_slurm(const Environment& environment) {
+  const std::string help = capture_output({"srun", "--help"}, environment, 10s).value_or("");
+  return {ask_for_gpus(environment), help.find("--external-launcher") != std::string::npos};
 }
 
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
-                                        const std::vector<int>& nodes,
-                                        const std::optional<GpuCounts>& gpus,
+                                        const std::vector<int>& nodes, const SlurmFacts& slurm,
                                         const std::string& agent_path,
                                         const Environment& environment) {
   HostIndex wanted;
@@ -111,7 +115,7 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
 
   const bool in_step = inside_slurm_step(environment);
   const auto gpus_on = [&](const std::string& name) {
-    return gpus && gpus->contains(name) ? gpus->at(name) : 0;
+    return slurm.gpus && slurm.gpus->contains(name) ? slurm.gpus->at(name) : 0;
   };
 
   std::vector<SlurmStep> steps;
@@ -121,7 +125,7 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
       const std::optional<size_t> position = wanted.find(name);
       if (!position) continue;
       // An overlapping step of several nodes loses GPUs, or is refused.
-      const bool alone = in_step && gpus_on(name) > 0;
+      const bool alone = in_step && gpus_on(name) > 0 && !slurm.has_external_launcher;
       SlurmStep& step = steps_of_group[alone ? name : ""];
       step.nodes.push_back(nodes[*position]);
       step.slurm_names.push_back(name);
@@ -134,9 +138,13 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
       if (step.nodes.size() < components[group].nodes.size()) {
         argv.push_back("--nodelist=" + join(step.slurm_names, ","));
       }
-      if (total_gpus > 0) argv.push_back(fmt::format("--gpus={}", total_gpus));
-      // Otherwise it would wait for the step that we are in, or for another xrun in this job.
-      if (in_step || (gpus && total_gpus == 0)) argv.emplace_back("--overlap");
+      if (slurm.has_external_launcher) {
+        argv.emplace_back("--external-launcher");
+      } else {
+        if (total_gpus > 0) argv.push_back(fmt::format("--gpus={}", total_gpus));
+        // Otherwise it would wait for the step that we are in, or for another xrun in this job.
+        if (in_step || (slurm.gpus && total_gpus == 0)) argv.emplace_back("--overlap");
+      }
       argv.push_back(agent_path);
 
       step.command = {.name = "srun",

@@ -16,8 +16,14 @@ using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
 // From the output of `scontrol -d show job`.
 GpuCounts parse_job_gpus(std::string_view scontrol_output);
 
-// Blocks for a moment. Nothing if Slurm does not say.
-std::optional<GpuCounts> ask_slurm_for_gpus(const Environment& environment);
+struct SlurmFacts {
+  std::optional<GpuCounts> gpus;  // nothing if Slurm does not say
+  // From Slurm 23.11: a step that has all the job holds on its nodes, whatever else runs there.
+  bool has_external_launcher = false;
+};
+
+// Blocks for a moment.
+SlurmFacts ask_slurm(const Environment& environment);
 
 struct SlurmStep {
   CarrierCommand command;
@@ -26,11 +32,10 @@ struct SlurmStep {
 };
 
 // One step, as a rule. Each component of a heterogeneous job needs its own, because srun feeds
-// stdin only to the first; and so, inside a step, does each node with GPUs.
+// stdin only to the first; and so, inside a step of an older Slurm, does each node with GPUs.
 // `nodes` are positions in `hosts`.
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
-                                        const std::vector<int>& nodes,
-                                        const std::optional<GpuCounts>& gpus,
+                                        const std::vector<int>& nodes, const SlurmFacts& slurm,
                                         const std::string& agent_path,
                                         const Environment& environment);
 

@@ -89,7 +89,7 @@ TEST_CASE("GPU counts are read from scontrol in its several spellings") {
 
 TEST_CASE("one srun asks for the GPUs of the nodes in use, without the batch node's settings") {
   const auto steps = plan_slurm_steps(
-      {{"n3"}, {"n1"}}, {0, 1}, GpuCounts{{"n1", 2}, {"n2", 4}, {"n3", 1}}, "/a", batch_job());
+      {{"n3"}, {"n1"}}, {0, 1}, {GpuCounts{{"n1", 2}, {"n2", 4}, {"n3", 1}}}, "/a", batch_job());
   REQUIRE(steps.size() == 1);
   CHECK(has(steps[0], "--gpus=3"));
   CHECK(has(steps[0], "--nodelist=n1,n3"));
@@ -97,4 +97,12 @@ TEST_CASE("one srun asks for the GPUs of the nodes in use, without the batch nod
   CHECK(steps[0].nodes == std::vector{1, 0});
   CHECK_FALSE(steps[0].command.environment.contains("SLURM_GPUS_PER_TASK"));
   CHECK_FALSE(steps[0].command.environment.contains("CUDA_VISIBLE_DEVICES"));
+}
+
+TEST_CASE("a newer Slurm is asked for an external launcher's step, with no count of GPUs") {
+  const SlurmFacts slurm{GpuCounts{{"n1", 2}, {"n2", 4}}, true};
+  const auto steps = plan_slurm_steps({{"n1"}, {"n2"}}, {0, 1}, slurm, "/a", batch_job());
+  REQUIRE(steps.size() == 1);
+  CHECK(has(steps[0], "--external-launcher"));
+  CHECK_FALSE(has(steps[0], "--gpus=6"));
 }
