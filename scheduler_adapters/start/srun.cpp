@@ -101,8 +101,10 @@ GpuCounts parse_job_gpus(std::string_view scontrol_output) {
 }
 
 SlurmFacts ask_slurm(const Environment& environment) {
-  const std::string help = capture_output({"srun", "--help"}, environment, 10s).value_or("");
-  return {ask_for_gpus(environment), help.find("--external-launcher") != std::string::npos};
+  // An srun that lacks the option fails before it prints its version.
+  const auto version =
+      capture_output({"srun", "--external-launcher", "--version"}, environment, 10s);
+  return {ask_for_gpus(environment), version.has_value()};
 }
 
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,

@@ -42,7 +42,7 @@ def qsub(lab, slots, script):
 
 
 def test_training_under_sbatch_uses_one_srun(lab):
-    counter = '#!/bin/sh\n[ "$1" = --help ] || echo >>~/sruns; exec /usr/bin/srun "$@"\n'
+    counter = '#!/bin/sh\n[ "$2" = --version ] || echo >>~/sruns; exec /usr/bin/srun "$@"\n'
     lab.write("srun", counter, 0o755)
     output = sbatch(lab, "-N3 -n8", "PATH=~:$PATH xrun -np 8 train --steps 300; rm srun")
     assert_loss_falls(output, 8, 3)
