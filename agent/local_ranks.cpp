@@ -148,7 +148,8 @@ void LocalRanks::sweep() {
   }
   // A child that changes parents while /proc is being read can be missed.
   linger_timer_.start(linger, [this] { reap(); });
-  if (any_spared || give_up_timer_.pending()) return;
+  if (any_spared) return give_up_timer_.cancel();
+  if (give_up_timer_.pending()) return;
   give_up_timer_.start(patience_after_kill, [this] {
     handlers_.on_notice("processes outlive SIGKILL; a driver or file server may be stuck");
     declare_gone();

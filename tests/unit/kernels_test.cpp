@@ -89,6 +89,21 @@ TEST_CASE("every 16-bit float is widened exactly, and results round to nearest e
   }
 }
 
+TEST_CASE("every f16 survives the trip to f32 and back") {
+  constexpr size_t count = 65536 + 3;  // with a tail
+  const auto value = [](size_t i) { return elements::f16.decode(static_cast<uint16_t>(i)); };
+  const Bytes halves = make(XRUN_F16, count, value);
+  for (const InstructionSet& set : usable_instruction_sets()) {
+    CAPTURE(set.name);
+    Bytes floats(4 * count);
+    Bytes back(2 * count);
+    set.kernels.widen_halves(floats.data(), halves.data(), count);
+    set.kernels.narrow_to_halves(back.data(), floats.data(), count);
+    CHECK(first_difference(XRUN_F32, floats, make(XRUN_F32, count, value)) == count);
+    CHECK(first_difference(XRUN_F16, back, halves) == count);
+  }
+}
+
 TEST_CASE("min and max keep a NaN from either side, and integer sums wrap") {
   for (const InstructionSet& set : usable_instruction_sets()) {
     const Bytes ones = make(XRUN_F32, 33, [](size_t) { return 1; });
