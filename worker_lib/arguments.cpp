@@ -29,8 +29,7 @@ Call make_call(const Arguments& arguments, int rank, int ranks) {
   if (op < XRUN_SUM || op > XRUN_MAX) refuse("{} is not an xrun_op", op);
   if (root < 0 || root >= ranks) refuse("the root is {}, but ranks are 0 to {}", root, ranks - 1);
 
-  const bool in_blocks = kind == Kind::allgather || kind == Kind::reduce_scatter;
-  const size_t blocks = in_blocks ? ranks : 1;
+  const size_t blocks = has_blocks(kind) ? ranks : 1;
   const size_t element_bytes = size_of(static_cast<xrun_dtype>(dtype));
   ptrdiff_t total = 0;
   if (__builtin_mul_overflow(count, element_bytes * blocks, &total)) {
@@ -42,7 +41,7 @@ Call make_call(const Arguments& arguments, int rank, int ranks) {
   if (reads) {
     const bool gathers = kind == Kind::allgather;
     check_overlap(gathers ? out : in, gathers ? in : out, count * element_bytes, blocks,
-                  in_blocks ? rank : 0);
+                  has_blocks(kind) ? rank : 0);
   }
   return {.signature = {.count = count,
                         .root = root,

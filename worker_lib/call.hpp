@@ -12,6 +12,11 @@ namespace xrun::worker {
 
 enum class Kind : uint8_t { barrier, allreduce, broadcast, allgather, reduce_scatter };
 
+// Whether one of its buffers holds a block for each rank.
+inline bool has_blocks(Kind kind) {
+  return kind == Kind::allgather || kind == Kind::reduce_scatter;
+}
+
 // What all ranks must agree on. These bytes open every message between them.
 struct Signature {
   uint64_t sequence = 0;

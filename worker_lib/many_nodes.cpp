@@ -23,8 +23,7 @@ ManyNodes::ManyNodes(NodeExchange& exchange, Network& network, const World& worl
 
 void ManyNodes::run(const Call& call) {
   const Kind kind = call.signature.kind;
-  const bool in_blocks = kind == Kind::allgather || kind == Kind::reduce_scatter;
-  const size_t bytes = call.bytes() * (in_blocks ? world_.size() : 1);
+  const size_t bytes = call.bytes() * (has_blocks(kind) ? world_.size() : 1);
   if (bytes <= tuning_.riding_limit) {
     return bytes == 0 || kind == Kind::allreduce ? ride(call) : ride_as_allreduce(call, bytes);
   }
