@@ -1,14 +1,12 @@
 #include "agent/agent.hpp"
 
+#include "agent/guardian.hpp"
 #include "common/error.hpp"
 
 namespace xrun {
 namespace {
 
 constexpr int own_output = root_node;  // as a source of output: no child has this number
-
-// With the launcher gone, nobody can read what a long grace period would let the ranks say.
-constexpr Duration grace_when_orphaned = 2s;
 
 constexpr int ports_of_rank_0 = 2;  // PyTorch's and JAX's
 
@@ -50,6 +48,18 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
           [this](Frame frame) { output_queue_.push(own_output, std::move(frame)); }) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     signals_.emplace_back(loop_, signal, [this, signal] { on_signal(signal); });
+  }
+}
+
+void Agent::run() {
+  try {
+    loop_.run();
+  } catch (const std::exception& error) {
+    // Otherwise the launcher would know only that the link has closed.
+    send_up(encode(
+        Failure{exit_status::own_failure,
+                fmt::format("the agent on {} failed: {}", assignment_.host, error.what()), true}));
+    throw;
   }
 }
 
@@ -111,6 +121,7 @@ void Agent::launch(Launch message) {
   if (message.min_ranks > 0 && message.frameworks.enabled && *node > 0 && !spare_ports_) {
     spare_ports_.emplace(ports_of_rank_0, ticket_.ports);
   }
+  if (message.min_ranks > 0 && ticket_.heartbeat_timeout > 0s) keep_lease();
   Assignment assignment = assignment_;
   assignment.node = *node;
   reported_done_ = false;
@@ -143,11 +154,14 @@ void Agent::send_up(Frame frame) {
 
 // A scheduler that ends a job signals agents and ranks alike.
 void Agent::on_signal(int signal) {
-  if (!attempt_ || reported_done_) return leave();
-  const std::string text =
-      fmt::format("the agent on {} received {}", assignment_.host, signal_name(signal));
-  note_obstacle(text);
-  send_up(encode(Failure{exit_status::signal_base + signal, text, true}));
+  if (!attempt_ || (reported_done_ && !attempt_->launch().may_restart())) return leave();
+  send_up(encode(AgentSignalled{assignment_.node, signal}));
+}
+
+// The job goes on without a silent host, whose ranks must be gone by then even if we are frozen.
+void Agent::keep_lease() {
+  renew_lease(ticket_.heartbeat_timeout + grace_when_orphaned);
+  lease_timer_.start_at_next_tick(1s, [this] { keep_lease(); });
 }
 
 void Agent::note_obstacle(const std::string& text) {

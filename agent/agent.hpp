@@ -17,7 +17,7 @@ class Agent {
   Agent(Ticket ticket, Fd input, Environment environment);
 
   // Returns when nothing that it started is left.
-  void run() { loop_.run(); }
+  void run();
 
  private:
   void take_assignment(const Assignment& assignment);
@@ -28,6 +28,7 @@ class Agent {
   void output_moved_on(int source, int64_t cost);
   void send_up(Frame frame);
   void on_signal(int signal);
+  void keep_lease();
   void leave();
   void note_obstacle(const std::string& text);
   void finish_if_done();
@@ -46,6 +47,7 @@ class Agent {
   OutputPump output_pump_;
   std::optional<Attempt> attempt_;
   std::optional<HeldPorts> spare_ports_;
+  Timer lease_timer_{loop_};
   std::string obstacle_;  // to another attempt, here or below
   bool leaving_ = false;
   bool reported_done_ = false;

@@ -126,8 +126,11 @@ LocalRanks::Handlers Attempt::rank_handlers() {
                 context_.to_parent(encode(Notice{text, assignment_.host + ": " + text}));
               },
           .on_all_gone =
-              [this] {
+              [this](Killed killed) {
                 context_.output.close_all();
+                killed.node = node();
+                if (!killed.ranks.empty() || !killed.leftovers.empty())
+                  context_.to_parent(encode(killed));
                 look_for_remains(looks_for_remains);
               }};
 }

@@ -35,6 +35,7 @@ Enrolment::Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input,
       under_sge_(environment.contains("SGE_TASK_ID")) {
   check_in_.node = ticket.node;
   check_in_.slurm_name = lookup(environment, "SLURMD_NODENAME").value_or("");
+  check_in_.remark_on_limits = adopt_soft_limits(ticket.limits);
   check_in_.interfaces = candidate_interfaces(ticket);
   if (ticket.find_gpus) check_in_.gpus = find_node_gpus(environment);
   if (ticket.tree.nodes > 1) {

@@ -24,14 +24,16 @@ namespace {
 constexpr const char* guardian_name = "rank-guardian";
 constexpr Duration sweep_interval = 10ms;
 constexpr int most_sweeps = 500;  // a process stuck in a driver outlives SIGKILL
+constexpr Duration lease_tick = 250ms;
 
 // In memory that both share.
-struct Leftovers {
-  std::array<std::array<char, 120>, 32> patterns;
+struct Shared {
+  std::array<std::array<char, 120>, 32> patterns;  // of leftovers
   size_t added;
+  std::atomic<int64_t> lease_ticks;  // 0: there is no lease
 };
 
-Leftovers* leftovers = nullptr;
+Shared* shared = nullptr;
 pid_t guardian = 0;
 
 void take_name(char* program) {
@@ -55,7 +57,11 @@ ProcessEnd await_end(pid_t agent) {
   pollfd events[] = {{signals.get(), POLLIN, 0}, {STDERR_FILENO, 0, 0}};
   int status = 0;
   while (waitpid(agent, &status, signals ? WNOHANG : 0) != agent) {
-    if (poll(events, std::size(events), -1) <= 0) continue;
+    // The lease is counted in ticks, so it does not run out while both are suspended.
+    const int ready =
+        poll(events, std::size(events), shared->lease_ticks > 0 ? lease_tick.count() : -1);
+    if (ready == 0 && --shared->lease_ticks == 0) kill(agent, SIGKILL);
+    if (ready <= 0) continue;
     if (events[1].revents != 0) {
       events[1].fd = -1;
       kill(agent, SIGCONT);  // if it is stopped, nobody is left to wake it
@@ -83,7 +89,7 @@ void kill_orphans() {
 }
 
 void remove_leftovers() {
-  for (const auto& pattern : leftovers->patterns) {
+  for (const auto& pattern : shared->patterns) {
     glob_t found{};
     if (pattern[0] == 0 || glob(pattern.data(), GLOB_NOSORT, nullptr, &found) != 0) continue;
     for (size_t i = 0; i < found.gl_pathc; ++i) unlink(found.gl_pathv[i]);
@@ -105,17 +111,17 @@ void remove_leftovers() {
 }  // namespace
 
 void fork_agent_under_guardian(char* program) {
-  void* shared =
-      mmap(nullptr, sizeof(Leftovers), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) fail_with_errno("cannot map memory");
-  leftovers = static_cast<Leftovers*>(shared);
+  void* memory =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail_with_errno("cannot map memory");
+  shared = new (memory) Shared{};
   guardian = getpid();
   signal(SIGCHLD, SIG_DFL);  // if it were ignored, children could not be awaited
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
   const AllSignalsBlocked for_good_in_guardian;
   const pid_t agent = fork();
-  if (agent < 0) fail_with_errno("cannot start a process");
+  if (agent < 0) fail_to_start("process", errno);
   if (agent > 0) {
     take_name(program);
     guard(agent);
@@ -127,9 +133,13 @@ void fork_agent_under_guardian(char* program) {
 
 bool guardian_has_died() { return getppid() != guardian; }
 
+void renew_lease(Duration lease) {
+  if (shared->lease_ticks.exchange(lease / lease_tick) == 0) kill(guardian, SIGURG);  // wakes it
+}
+
 void remove_if_agent_is_killed(const std::string& pattern) {
-  if (leftovers == nullptr || pattern.size() >= leftovers->patterns[0].size()) return;
-  auto& slot = leftovers->patterns[leftovers->added++ % leftovers->patterns.size()];
+  if (shared == nullptr || pattern.size() >= shared->patterns[0].size()) return;
+  auto& slot = shared->patterns[shared->added++ % shared->patterns.size()];
   // The first byte comes last, so that a kill leaves no half of a pattern.
   slot.fill(0);
   pattern.copy(&slot[1], slot.size() - 1, 1);

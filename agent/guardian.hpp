@@ -5,6 +5,8 @@
 #include <csignal>
 #include <string>
 
+#include "common/duration.hpp"
+
 namespace xrun {
 
 // Returns in the agent only. Must come before any thread. The guardian writes its own name over
@@ -13,6 +15,9 @@ void fork_agent_under_guardian(char* program);
 
 // The agent is sent SIGCONT when that happens, which also wakes a stopped one.
 bool guardian_has_died();
+
+// The guardian kills the agent and all below it, unless this is called again in that time.
+void renew_lease(Duration lease);
 
 // What the agent is sent when the guardian gets SIGUSR1 or SIGUSR2. Other signals pass as they are.
 inline int as_passed_on(int user_signal) { return SIGRTMIN + (user_signal == SIGUSR1 ? 0 : 1); }

@@ -11,7 +11,7 @@ namespace {
 
 // Lets what a rank left behind end by itself.
 constexpr Duration linger = 100ms;
-constexpr Duration patience_with_idle_filter = 1s;
+constexpr Duration patience_with_leftover = 1s;
 // A process stuck in a driver or on a dead file server outlives SIGKILL.
 constexpr Duration patience_after_kill = 10s;
 
@@ -143,6 +143,10 @@ void LocalRanks::stop(int signal_number, Duration at_most) {
 }
 
 void LocalRanks::kill_everything() {
+  for (const auto& [pid, rank] : running_) {
+    if (killed_groups_.insert(pid).second && grace_given_ == grace_ && grace_ > 0s)
+      killed_.ranks.push_back(rank);
+  }
   stop_signal_ = SIGKILL;
   signal(SIGKILL);
   sweep();
@@ -156,10 +160,10 @@ void LocalRanks::sweep() {
     if (is_pmix_server(child.pid)) continue;
     // Its wrapper script died of the signal, but it may be writing a checkpoint.
     const bool saving = signalled_groups_.contains(child.group) && child.catches(stop_signal_);
-    if (saving || spare_as_filter(child)) {
+    if (saving || may_yet_finish(child)) {
       any_spared = true;
     } else {
-      kill(child.pid, SIGKILL);
+      kill_leftover(child);
     }
   }
   // A child that changes parents while /proc is being read can be missed.
@@ -172,19 +176,29 @@ void LocalRanks::sweep() {
   });
 }
 
-// As in `exec > >(gzip >log)`: it still holds a rank's output, and ends when it has written that.
-bool LocalRanks::spare_as_filter(const ProcessFacts& child) {
+// A filter, as in `exec > >(gzip >log)`, still holds a rank's output, and ends when it has written
+// that. Any other busy process may be on its way out, as Python's resource tracker is.
+bool LocalRanks::may_yet_finish(const ProcessFacts& child) const {
   const std::optional<ino_t> input = input_pipe_of(child.pid);
-  if (!input || input == job_input_pipe_ || stop_signal_ == SIGKILL) return false;
-  const Duration patience = child.is_busy() ? grace_ : std::min(grace_, patience_with_idle_filter);
-  if (Clock::now() - *sweeping_since_ < patience) return true;
-  handlers_.on_notice("killed a process that a rank left reading from a pipe");
-  return false;
+  const bool is_filter = input && input != job_input_pipe_;
+  if (stop_signal_ == SIGKILL || !(is_filter || child.is_busy())) return false;
+  const Duration patience =
+      is_filter && child.is_busy() ? grace_ : std::min(grace_, patience_with_leftover);
+  return Clock::now() - *sweeping_since_ < patience;
+}
+
+void LocalRanks::kill_leftover(const ProcessFacts& child) {
+  kill(child.pid, SIGKILL);
+  const bool is_news =
+      child.state != 'Z' && !running_.contains(child.pid) && !killed_groups_.contains(child.group);
+  if (is_news && killed_leftovers_.insert(child.pid).second) {
+    killed_.leftovers.push_back(child.command);
+  }
 }
 
 void LocalRanks::declare_gone() {
   for (Timer* timer : {&grace_timer_, &linger_timer_, &give_up_timer_}) timer->cancel();
-  if (!std::exchange(all_gone_, true)) handlers_.on_all_gone();
+  if (!std::exchange(all_gone_, true)) handlers_.on_all_gone(std::move(killed_));
 }
 
 }  // namespace xrun

@@ -28,7 +28,7 @@ class LocalRanks {
     std::function<void(int status, const std::string& text)> on_failure;
     std::function<void(int rank, ProcessEnd)> on_ended;
     std::function<void(const std::string& text)> on_notice;
-    Callback on_all_gone;
+    std::function<void(Killed)> on_all_gone;
   };
 
   // Runs off the loop, before the first rank starts. Returns notices.
@@ -51,7 +51,8 @@ class LocalRanks {
   void ended(pid_t pid, ProcessEnd end);
   void kill_everything();
   void sweep();
-  bool spare_as_filter(const ProcessFacts& child);
+  bool may_yet_finish(const ProcessFacts& child) const;
+  void kill_leftover(const ProcessFacts& child);
   void declare_gone();
 
   EventLoop loop_;
@@ -76,6 +77,9 @@ class LocalRanks {
   Timer give_up_timer_;
   std::optional<Clock::time_point> sweeping_since_;
   ino_t job_input_pipe_ = 0;
+  Killed killed_;
+  std::set<pid_t> killed_groups_;  // of those ranks
+  std::set<pid_t> killed_leftovers_;
   bool all_gone_ = false;
 };
 

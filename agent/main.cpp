@@ -6,6 +6,7 @@
 #include "agent/guardian.hpp"
 #include "agent/mpi/pmix_server.hpp"
 #include "common/error.hpp"
+#include "common/resource_limits.hpp"
 #include "rendezvous/silence_topics.hpp"
 #include "rendezvous/ticket.hpp"
 
@@ -22,6 +23,7 @@ int main(int argc, char** argv) {
   try {
     if (argc == 2 && argv[1] == pmix_server_flag) run_pmix_server();
     if (argc > 1 || isatty(STDIN_FILENO)) refuse_input("only xrun starts this; see xrun --help");
+    guard_against_low_limits("xrun-agent");
     const std::vector<Fd> stand_ins = occupy_standard_descriptors();
     fork_agent_under_guardian(argv[0]);
     raise_open_file_limit();

@@ -46,7 +46,7 @@ void OutputPump::service(Source& source) {
 }
 
 std::optional<size_t> OutputPump::read(Source& source) {
-  char buffer[wide_pipe_bytes];
+  static char buffer[wide_pipe_bytes];  // too much for a small stack
   const std::optional<size_t> size = read_available(source.pipe.get(), buffer, sizeof buffer);
   if (size > size_of_flood) widen(source);
   if (size > 0) {

@@ -19,6 +19,7 @@ xrun_add_folder_library(xrun_common
   random.cpp
   rank_map.cpp
   resolver.cpp
+  resource_limits.cpp
   shared_library.cpp
   text.cpp
   variables.cpp)

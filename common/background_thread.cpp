@@ -3,11 +3,20 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 
+#include "common/error.hpp"
 #include "common/process.hpp"
 
 namespace xrun {
+
+std::thread start_thread(std::function<void()> body) {
+  const AllSignalsBlocked inherited_by_thread;
+  try {
+    return std::thread(std::move(body));
+  } catch (const std::system_error& error) {
+    fail_to_start("thread", error.code().value());
+  }
+}
 
 struct BackgroundThread::Queue {
   std::function<void()> take() {
@@ -36,8 +45,7 @@ BackgroundThread::~BackgroundThread() {
 void BackgroundThread::run(std::function<void()> task) {
   if (!queue_) {
     auto queue = std::make_shared<Queue>();
-    const AllSignalsBlocked inherited_by_thread;
-    std::thread([queue] {
+    start_thread([queue] {
       while (const auto next = queue->take()) next();
     }).detach();
     queue_ = std::move(queue);

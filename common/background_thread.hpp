@@ -2,8 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <thread>
 
 namespace xrun {
+
+// The thread gets no signals.
+std::thread start_thread(std::function<void()> body);
 
 // Runs blocking tasks in order, off the event loop, on a thread that starts with the first task
 // and receives no signals. Nobody waits for the thread, since a task may be stuck for good: tasks

@@ -16,4 +16,9 @@ std::string errno_text(int code) {
 
 void fail_with_errno(std::string_view action) { fail("{}: {}", action, errno_text(errno)); }
 
+void fail_to_start(std::string_view what, int code) {
+  fail("cannot start a {}: {} (see ulimit -u, -v and -d, and the cgroup's pids.max)", what,
+       errno_text(code));
+}
+
 }  // namespace xrun

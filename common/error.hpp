@@ -46,4 +46,7 @@ std::string errno_text(int code);
 // Throws "<action>: <errno's text>".
 [[noreturn]] void fail_with_errno(std::string_view action);
 
+// Of a "process" or a "thread". It names the limits, at which errno's text only hints.
+[[noreturn]] void fail_to_start(std::string_view what, int code);
+
 }  // namespace xrun

@@ -41,11 +41,13 @@ Environment read_nccl_settings(const Environment& environment) {
 }
 
 Environment nccl_interface_settings(const Environment& environment, const std::string& interface,
-                                    const IpAddress& address) {
+                                    const IpAddress& address,
+                                    const std::vector<std::string>& others) {
   const Environment chosen = read_nccl_settings(environment);
   if (chosen.contains("NCCL_SOCKET_IFNAME")) return {};
   // Without the '=', eth1 would also match eth10.
   Environment settings = {{"NCCL_SOCKET_IFNAME", "=" + interface}};
+  for (const std::string& other : others) settings["NCCL_SOCKET_IFNAME"] += "," + other;
   if (!address.is_v4() && !chosen.contains("NCCL_SOCKET_FAMILY")) {
     settings["NCCL_SOCKET_FAMILY"] = "AF_INET6";
   }

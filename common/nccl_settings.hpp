@@ -9,8 +9,10 @@ namespace xrun {
 // then /etc/nccl.conf.
 Environment read_nccl_settings(const Environment& environment);
 
-// The variables that keep NCCL's sockets on an interface. None if the user has chosen one.
+// The variables that keep NCCL's sockets on an interface and those `others`. None if the user has
+// chosen.
 Environment nccl_interface_settings(const Environment& environment, const std::string& interface,
-                                    const IpAddress& address);
+                                    const IpAddress& address,
+                                    const std::vector<std::string>& others);
 
 }  // namespace xrun

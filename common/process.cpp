@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,12 +13,11 @@
 
 #include "common/error.hpp"
 #include "common/fd.hpp"
+#include "common/resource_limits.hpp"
 #include "common/text.hpp"
 
 namespace xrun {
 namespace {
-
-std::optional<rlimit> original_open_file_limit;
 
 bool is_file(const std::string& path) {
   struct stat info {};
@@ -84,13 +82,6 @@ std::vector<char*> pack_variables(const Environment& environment, std::string& b
   return pointers;
 }
 
-// Once a process has threads, each doubling of the table stalls it for several milliseconds.
-void grow_descriptor_table(rlim_t limit) {
-  constexpr rlim_t room = 1024;
-  const Fd highest(
-      fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(std::min(room, limit)) - 1));
-}
-
 enum class Step { none, directory, cpus, exec };
 
 // Everything the child needs, prepared first because it shares our memory until it execs.
@@ -131,7 +122,7 @@ struct Birth {
 #ifdef SYS_close_range
   syscall(SYS_close_range, 3U, ~0U, 0U);  // older kernels are left with close-on-exec
 #endif
-  if (original_open_file_limit) setrlimit(RLIMIT_NOFILE, &*original_open_file_limit);
+  apply_limits_for_children();
   if (!spec.directory.empty() && chdir(spec.directory.c_str()) != 0) give_up(Step::directory);
   const size_t mask_bytes = birth.cpu_mask.size() * sizeof(cpu_set_t);
   if (mask_bytes > 0 && sched_setaffinity(0, mask_bytes, birth.cpu_mask.data()) != 0) {
@@ -201,7 +192,7 @@ pid_t spawn(const ProcessSpec& spec) {
   Birth birth{spec, program.c_str(), argv.data(), envp.data(), cpu_mask};
   const AllSignalsBlocked until_child_has_reset_them;
   const pid_t pid = give_birth(birth);
-  if (pid < 0) fail_with_errno("cannot start a process");
+  if (pid < 0) fail_to_start("process", errno);
   if (birth.failed_step == Step::none) return pid;
 
   waitpid(pid, nullptr, 0);
@@ -253,16 +244,9 @@ std::string signal_name(int signal) {
   return fmt::format("signal {}", signal);
 }
 
-size_t raise_open_file_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  grow_descriptor_table(limit.rlim_cur);
-  const rlimit raised{limit.rlim_max, limit.rlim_max};
-  if (limit.rlim_cur == limit.rlim_max || setrlimit(RLIMIT_NOFILE, &raised) != 0) {
-    return limit.rlim_cur;
-  }
-  original_open_file_limit = limit;
-  return raised.rlim_cur;
+bool is_ignored(int signal) {
+  struct sigaction current {};
+  return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
 }
 
 AllSignalsBlocked::AllSignalsBlocked() {

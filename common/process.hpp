@@ -50,10 +50,7 @@ struct ProcessEnd {
 };
 
 std::string signal_name(int signal);
-
-// Raises this process's limit on open files as far as allowed, and returns it.
-// Children get the original limit back. It is cheapest before any thread has started.
-size_t raise_open_file_limit();
+bool is_ignored(int signal);
 
 class AllSignalsBlocked {
  public:

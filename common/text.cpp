@@ -10,6 +10,23 @@ namespace {
 
 constexpr std::string_view white_space = " \t\r\n\v\f";
 
+// The bytes in the first character, or 0 if that is not UTF-8 or is one that a terminal acts on.
+size_t printable_bytes(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return 0;
+  uint32_t code = lead & (0x7fU >> size);
+  for (const char next : text.substr(1, size - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3f);
+  }
+  constexpr uint32_t lowest[] = {0xa0, 0x800, 0x10000};  // below 0xa0 are the C1 controls
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code < lowest[size - 2] || code > 0x10ffff || is_surrogate || reorders ? 0 : size;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -63,18 +80,30 @@ std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
   return value;
 }
 
+std::string harmless(std::string_view text, std::string_view kept) {
+  std::string result;
+  while (!text.empty()) {
+    const bool is_kept = kept.find(text.front()) != std::string_view::npos;
+    const size_t size = is_kept ? 1 : printable_bytes(text);
+    result += size > 0 ? std::string(text.substr(0, size))
+                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    text.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return result;
+}
+
+std::string as_message(std::string_view text) {
+  std::string message;
+  for (const std::string_view line : split(text, '\n')) {
+    message += fmt::format("xrun: {}{}\n", message.empty() ? "" : "  ", harmless(line, "\t"));
+  }
+  return message;
+}
+
 std::string quote(std::string_view text) {
   constexpr size_t longest = 300;
-  std::string quoted = "'";
-  for (const char c : text.substr(0, longest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f) {
-      quoted += fmt::format("\\x{:02x}", byte);
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + (text.size() > longest ? "...'" : "'");
+  return fmt::format("'{}{}'", harmless(text.substr(0, longest)),
+                     text.size() > longest ? "..." : "");
 }
 
 std::string shell_word(std::string_view text) {

@@ -20,7 +20,13 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // Decimal digits and nothing else, within the bounds.
 std::optional<int> parse_int(std::string_view text, int lowest, int highest);
 
-// Users' text for a message: in quotes, control bytes escaped, shortened when very long.
+// With \xNN for each byte that is not UTF-8 or that a terminal would act on, but for those `kept`.
+std::string harmless(std::string_view text, std::string_view kept = "");
+
+// "xrun: <text>\n", harmless. Further lines are indented, so that none passes for a new message.
+std::string as_message(std::string_view text);
+
+// Users' text for a message: in quotes, harmless, and shortened when very long.
 std::string quote(std::string_view text);
 
 // One literal word for sh, csh and fish alike.

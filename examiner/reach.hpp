@@ -11,6 +11,7 @@
 #include "common/net.hpp"
 #include "common/process.hpp"
 #include "common/random.hpp"
+#include "common/resource_limits.hpp"
 #include "examiner/tell.hpp"
 
 namespace xrun::doctor {

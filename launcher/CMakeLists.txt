@@ -21,6 +21,7 @@ xrun_add_folder_library(xrun_launcher
   placement.cpp
   plan.cpp
   restarts.cpp
+  scheduler_query.cpp
   startup.cpp
   wireup.cpp)
 add_subdirectory(doctor)

@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/flood.hpp"
+#include "common/text.hpp"
 
 namespace xrun {
 namespace {
@@ -58,7 +59,7 @@ void Console::show(Output output, Callback on_written) {
 }
 
 void Console::say(const std::string& text) {
-  print(Stream::err, OutputFormatter::launcher, "", "xrun: " + text + "\n", [] {});
+  print(Stream::err, OutputFormatter::launcher, "", as_message(text), [] {});
 }
 
 void Console::print(Stream stream, int writer, std::string_view prefix, std::string bytes,

@@ -22,6 +22,10 @@ class Console {
   void show(Output output, Callback on_written);
   // "xrun: <text>" on stderr.
   void say(const std::string& text);
+  // A rank has left a line unfinished, such as a prompt, on either stream.
+  bool line_is_open() const {
+    return out_.formatter.line_is_open() || err_.formatter.line_is_open();
+  }
   bool is_flushed() const { return writes_under_way_ == 0; }
   void when_flushed(Callback callback);
 

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Duration warn_of_open_fence_after = 10s;
 constexpr Duration time_for_last_arrival = 2s;
+constexpr Duration tick = 250ms;
 
 }  // namespace
 
@@ -20,41 +21,58 @@ FenceKeeper::FenceKeeper(const Plan& plan, int children, CensusTaker& census,
 
 bool FenceKeeper::open(const FenceId& fence) {
   if (!merger_.open(fence) || aborted_.contains(fence.scope)) return false;
-  absent_from_open_fence_[fence];
+  OpenFence& opened = open_[fence];
   // MPI's later fences, such as MPI_Finalize's, may be hours apart.
   if (fence.scope.is_mpi() && fence.sequence > 0) return true;
   const Duration limit = plan_.launch.init_timeout;
-  if (limit == 0s || limit > warn_of_open_fence_after) {
-    effects_.after(warn_of_open_fence_after,
-                   [=, this] { call_roll(fence, warn_of_open_fence_after, false); });
+  opened.will_warn = limit == 0s || limit > warn_of_open_fence_after;
+  opened.will_give_up = limit > 0s;
+  if (std::exchange(counting_, true)) {
+    opened.waited = -tick;  // the tick that is under way began without it
+  } else {
+    effects_.after(tick, [this] { count_time(); });
   }
-  if (limit > 0s) effects_.after(limit, [=, this] { call_roll(fence, limit, true); });
   return true;
+}
+
+// One timer serves all fences, since a program may pass thousands of them in a second.
+void FenceKeeper::count_time() {
+  const Duration limit = plan_.launch.init_timeout;
+  counting_ = false;
+  for (auto& [fence, open] : open_) {
+    open.waited += tick;
+    if (open.waited >= warn_of_open_fence_after && std::exchange(open.will_warn, false)) {
+      call_roll(fence, warn_of_open_fence_after, false);
+    }
+    if (open.waited >= limit && std::exchange(open.will_give_up, false))
+      call_roll(fence, limit, true);
+    counting_ = counting_ || open.will_warn || open.will_give_up;
+  }
+  if (counting_) effects_.after(tick, [this] { count_time(); });
 }
 
 bool FenceKeeper::arrive(FenceArrival arrival) {
   std::optional<Entries> all = merger_.arrive(arrival.fence, std::move(arrival.entries));
   if (!all) return false;
-  absent_from_open_fence_.erase(arrival.fence);
+  open_.erase(arrival.fence);
   effects_.broadcast(encode(FenceRelease{arrival.fence, std::move(*all)}));
   return true;
 }
 
 void FenceKeeper::note_absent(const Absent& absent) {
-  const auto found = absent_from_open_fence_.find(absent.fence);
-  if (found == absent_from_open_fence_.end()) return;
-  found->second.insert(absent.ranks.begin(), absent.ranks.end());
+  const auto found = open_.find(absent.fence);
+  if (found == open_.end()) return;
+  found->second.absent.insert(absent.ranks.begin(), absent.ranks.end());
 }
 
 bool FenceKeeper::abort(const Scope& scope) {
-  std::erase_if(absent_from_open_fence_,
-                [&](const auto& each) { return each.first.scope == scope; });
+  std::erase_if(open_, [&](const auto& each) { return each.first.scope == scope; });
   return aborted_.insert(scope).second;
 }
 
 std::optional<std::string_view> FenceKeeper::waiting_call() const {
-  if (absent_from_open_fence_.empty()) return std::nullopt;
-  return call_behind(absent_from_open_fence_.begin()->first);
+  if (open_.empty()) return std::nullopt;
+  return call_behind(open_.begin()->first);
 }
 
 void FenceKeeper::note_embedded(const Embedded& news) {
@@ -63,7 +81,7 @@ void FenceKeeper::note_embedded(const Embedded& news) {
 }
 
 std::optional<Abort> FenceKeeper::desertion() const {
-  for (const auto& [fence, absent] : absent_from_open_fence_) {
+  for (const auto& [fence, open] : open_) {
     const auto found = embedded_.find(fence.scope);
     if (found == embedded_.end()) continue;
     const auto& [first_missed, departed] = found->second;
@@ -82,15 +100,15 @@ std::string_view FenceKeeper::call_behind(const FenceId& fence) const {
 }
 
 void FenceKeeper::call_roll(const FenceId& fence, Duration waited, bool give_up) {
-  if (handlers_.is_ending() || !absent_from_open_fence_.contains(fence)) return;
-  absent_from_open_fence_[fence].clear();
+  if (handlers_.is_ending() || !open_.contains(fence)) return;
+  open_[fence].absent.clear();
   effects_.broadcast(encode(RollCall{fence}));
   // An agent answers in order, so its census comes after its part of the roll call.
   census_.take({}, [=, this](const Census& census) {
-    const auto open = absent_from_open_fence_.find(fence);
-    if (handlers_.is_ending() || open == absent_from_open_fence_.end()) return;
-    const std::vector<int> absent =
-        without_victims({open->second.begin(), open->second.end()}, census, fence.scope.generation);
+    const auto open = open_.find(fence);
+    if (handlers_.is_ending() || open == open_.end()) return;
+    const std::vector<int> absent = without_victims(
+        {open->second.absent.begin(), open->second.absent.end()}, census, fence.scope.generation);
     if (absent.empty() && census.silent_nodes.empty()) {  // the last has just come
       if (give_up)
         effects_.after(time_for_last_arrival, [=, this] { call_roll(fence, waited, true); });

@@ -36,6 +36,14 @@ class FenceKeeper {
   std::optional<Abort> desertion() const;
 
  private:
+  struct OpenFence {
+    std::set<int> absent;
+    Duration waited{};
+    bool will_warn = false;
+    bool will_give_up = false;
+  };
+
+  void count_time();
   std::string_view call_behind(const FenceId& fence) const;
   void call_roll(const FenceId& fence, Duration waited, bool give_up);
 
@@ -44,7 +52,8 @@ class FenceKeeper {
   const RootEffects& effects_;
   Handlers handlers_;
   FenceMerger merger_;
-  std::map<FenceId, std::set<int>> absent_from_open_fence_;
+  std::map<FenceId, OpenFence> open_;
+  bool counting_ = false;
   std::set<Scope> aborted_;
   std::map<Scope, Embedded> embedded_;  // with its earliest departure, if any
 };

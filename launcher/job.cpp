@@ -13,13 +13,10 @@ constexpr Duration time_for_carriers_to_end = 10s;
 constexpr Duration time_to_flush = 3s;
 constexpr Duration time_for_last_message = 100ms;
 constexpr Duration not_in_this_job = 365 * 24h;
-// A host that is cut off notices up to 2 s after we do, and gives its ranks 2 s.
-constexpr Duration time_for_cut_off_ranks_to_end = 6s;
-
-bool is_ignored(int signal) {
-  struct sigaction current {};
-  return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
-}
+// An agent that gives up by itself has more to say.
+constexpr Duration time_for_agents_own_deadline = 3s;
+// Whoever signals one agent may be about to signal all.
+constexpr Duration time_for_other_signals = 1s;
 
 }  // namespace
 
@@ -31,7 +28,10 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                  if (state().ending() && !text.empty()) console_.say(text);  // lost output is told
                  end(status, text);
                }),
-      input_reader_(loop_),
+      input_reader_(loop_,
+                    [this](const std::string& text) {
+                      if (!state().all_ranks_ended()) end(exit_status::own_failure, text);
+                    }),
       input_(plan.launch.may_restart() && !isatty(STDIN_FILENO),
              std::bind_front(&InputReader::read, &input_reader_),
              std::bind_front(&Job::forward_input, this)),
@@ -45,7 +45,7 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                 .on_ready = std::bind_front(&Job::launch, this)}),
       watch_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
       agenda_(loop_),
-      cut_off_ranks_ending_(loop_),
+      scheduler_(loop_, environment),
       giving_up_(loop_) {
   prepare_attempt(plan);
 }
@@ -64,25 +64,27 @@ int Job::run() {
 
 void Job::watch_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    if (signal == SIGHUP && is_ignored(signal)) continue;  // under nohup
+    // As under nohup, or in a script's background. A job must still be able to be ended.
+    if (signal != SIGTERM && is_ignored(signal)) continue;
     signals_.emplace_back(loop_, signal, [this, signal] { interrupt(signal); });
   }
   for (const int signal : {SIGUSR1, SIGUSR2}) {
     signals_.emplace_back(loop_, signal,
                           [this, signal] { children_.broadcast(encode(Signal{signal})); });
   }
-  signals_.emplace_back(loop_, SIGTSTP, [this] { suspend(); });
+  if (!is_ignored(SIGTSTP)) signals_.emplace_back(loop_, SIGTSTP, [this] { suspend(); });
 }
 
 void Job::prepare_attempt(Plan next) {
   const int children = TreeShape{next.ranks.nodes(), tree_.fanout}.child_count(root_node);
-  attempt_.emplace(
-      loop_, std::move(next), children,
-      RootEffects{.broadcast = [this](const Frame& frame) { children_.broadcast(frame); },
-                  .say = std::bind_front(&Console::say, &console_)},
-      [this](int node, const Frame& frame) {
-        to_node(node, encode(Routed{node, frame}));
-      });
+  RootEffects effects{.broadcast = [this](const Frame& frame) { children_.broadcast(frame); },
+                      .say = std::bind_front(&Console::say, &console_)};
+  if (next.scheduler == Scheduler::slurm)
+    effects.ask_scheduler = std::bind_front(&Job::ask_scheduler, this);
+  attempt_.emplace(loop_, std::move(next), children, std::move(effects),
+                   [this](int node, const Frame& frame) {
+                     to_node(node, encode(Routed{node, frame}));
+                   });
 }
 
 void Job::launch(const Launch& message, std::vector<std::unique_ptr<Link>> links) {
@@ -103,6 +105,19 @@ void Job::start_ranks() {
   input_.rewind();
   watch_.attempt_began(plan());
   children_.broadcast(encode(plan().launch));
+  if (options_.start_timeout == 0s) return;
+  attempt_->agenda.after(options_.start_timeout + time_for_agents_own_deadline,
+                         [this] { check_start(); });
+}
+
+// An agent's own deadline begins only when the launch has reached it.
+void Job::check_start() {
+  const std::vector<int> late = watch_.nodes_yet_to_start();
+  if (late.empty() || state().ending()) return;
+  end(exit_status::deadline,
+      fmt::format("gave up after {} (--start-timeout) waiting for {} to start the ranks",
+                  format_duration(options_.start_timeout), plan().name_nodes(late)));
+  hurry(options_.grace + time_to_flush);
 }
 
 void Job::from_child(int child, Frame frame) {
@@ -120,6 +135,8 @@ void Job::from_child(int child, Frame frame) {
     take_failure(frame);
   } else if (frame.type == AgentLost::type) {
     take_loss(child, decode<AgentLost>(frame));
+  } else if (frame.type == AgentSignalled::type) {
+    take_signal_to_agent(decode<AgentSignalled>(frame));
   } else if (frame.type == AttemptDone::type) {
     restarts_.agent_done(child, decode<AttemptDone>(frame));
     busy_children_.finished(child);
@@ -160,9 +177,45 @@ void Job::take_loss(int child, AgentLost lost) {
   restarts_.agent_lost(agent, plan().describe_loss(lost), had_work);
   if (!had_work) return;
   state().from_tree(encode(lost));
-  if (plan().launch.min_ranks > 0 && lost.reason.find("--heartbeat-timeout") != std::string::npos) {
-    cut_off_ranks_ending_.start(time_for_cut_off_ranks_to_end, [this] { conclude_if_done(); });
+  if (plan().launch.min_ranks > 0) await_lost_ranks(lost);
+}
+
+void Job::await_lost_ranks(const AgentLost& lost) {
+  const std::string host = plan().name_nodes({lost.node});
+  const auto time = time_for_lost_ranks_to_end(lost.how, options_.heartbeat_timeout);
+  if (!time) {
+    return restarts_.rule_out(
+        fmt::format("with --heartbeat-timeout 0, the ranks on {} may never end", host));
   }
+  hold_restart(*time);
+  if (lost.how != LinkEnd::broken || !restarts_.would_restart(plan(), state().status())) return;
+  console_.say(fmt::format("waiting {} for {} to notice and end its ranks (--heartbeat-timeout)",
+                           format_duration(*time), host));
+}
+
+void Job::take_signal_to_agent(const AgentSignalled& news) {
+  const std::optional<int> node = plan().launch.node_of_agent(news.agent);
+  if (!node) return;  // the job has already gone on without it
+  if (*node < 0 || *node >= plan().ranks.nodes()) throw ProtocolError("a message names no node");
+  const std::string text = fmt::format("the agent on {} received {}", plan().name_nodes({*node}),
+                                       signal_name(news.signal));
+  restarts_.agent_signalled(news.agent, text);
+  hold_restart(time_for_other_signals);
+  state().agent_signalled(news.signal, text);
+}
+
+void Job::hold_restart(Duration time) {
+  ++restart_holds_;
+  after(time, [this] {
+    if (--restart_holds_ == 0) conclude_if_done();
+  });
+}
+
+void Job::ask_scheduler(const RootEffects::OnEnding& on_answer) {
+  scheduler_.ask([this, on_answer](const std::optional<SchedulerEnding>& ending) {
+    if (ending) restarts_.rule_out_silently();
+    on_answer(ending);
+  });
 }
 
 void Job::forward_input(std::string bytes) {
@@ -174,9 +227,15 @@ void Job::forward_input(std::string bytes) {
 }
 
 void Job::conclude_if_done() {
-  if (phase_ != Phase::running || cut_off_ranks_ending_.pending()) return;
+  if (phase_ != Phase::running) return;
   if (!children_.empty() && !(plan().launch.may_restart() && busy_children_.empty())) return;
   state().settle();
+  scheduler_.when_answered([this] { conclude(); });
+}
+
+void Job::conclude() {
+  state().tell_of_kills();
+  if (restart_holds_ > 0 && restarts_.would_restart(plan(), state().status())) return;
   watch_.attempt_ended();
   Restarts::Verdict verdict = restarts_.decide(plan(), state().status(), state().reason());
   if (!verdict.text.empty()) console_.say(verdict.text);
@@ -192,7 +251,11 @@ void Job::conclude_if_done() {
 void Job::end(int status, const std::string& text, int signal) {
   restarts_.rule_out(state().ending() ? text : "");
   state().end(status, text, signal);
-  if (phase_ == Phase::starting) wind_up();
+  if (phase_ == Phase::running && restart_holds_ > 0) conclude_if_done();
+  if (phase_ != Phase::starting) return;
+  startup_.close();
+  phase_ = Phase::winding_up;
+  scheduler_.when_answered([this] { wind_up(); });
 }
 
 void Job::time_out() {

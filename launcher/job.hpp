@@ -7,6 +7,7 @@
 #include "launcher/input_reader.hpp"
 #include "launcher/input_replay.hpp"
 #include "launcher/restarts.hpp"
+#include "launcher/scheduler_query.hpp"
 #include "launcher/startup.hpp"
 #include "launcher/status/watch.hpp"
 #include "rendezvous/busy_children.hpp"
@@ -45,8 +46,14 @@ class Job {
   void to_node(int node, const Frame& frame);
   void take_failure(const Frame& frame);
   void take_loss(int child, AgentLost lost);
+  void await_lost_ranks(const AgentLost& lost);
+  void take_signal_to_agent(const AgentSignalled& news);
+  void hold_restart(Duration time);
+  void check_start();
   void forward_input(std::string bytes);
   void conclude_if_done();
+  void conclude();
+  void ask_scheduler(const RootEffects::OnEnding& on_answer);
   // Ends the job, and not only the attempt.
   void end(int status, const std::string& text, int signal = SIGTERM);
   void time_out();
@@ -71,7 +78,8 @@ class Job {
   Watch watch_;
   std::list<SignalWatch> signals_;
   Agenda agenda_;
-  Timer cut_off_ranks_ending_;
+  SchedulerQuery scheduler_;
+  int restart_holds_ = 0;
   Timer giving_up_;
   std::optional<Duration> patience_;
   Phase phase_ = Phase::starting;

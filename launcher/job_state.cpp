@@ -57,7 +57,15 @@ void JobState::from_tree(const Frame& frame) {
       return end(failure.status, failure.text);
     }
     case AgentLost::type:
+      has_lost_a_host_ = true;
       return end(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
+    case Killed::type: {
+      const auto killed = decode<Killed>(frame);
+      for (const int rank : killed.ranks) check_rank(rank);
+      if (killed.node < 0 || killed.node >= plan_.ranks.nodes())
+        throw ProtocolError("a message names no node");
+      return kills_.add(killed);
+    }
     case Notice::type: return take_notice(decode<Notice>(frame));
     case CensusReply::type: {
       auto reply = decode<CensusReply>(frame);
@@ -93,9 +101,47 @@ void JobState::end(int status, const std::string& text, int signal, Duration del
   if (ending()) return;
   status_ = status;
   reason_ = text;
-  if (!text.empty()) effects_.say(text);
+  stop_signal_ = signal;
+  tell_reason();
   const auto stop = [this, signal] { effects_.broadcast(encode(Stop{signal})); };
   delay == 0s ? stop() : effects_.after(delay, stop);
+}
+
+// A scheduler that ends a job signals ranks, agents and launcher in no order, and srun may kill
+// the agents. Whichever of that is heard of first is not the cause.
+void JobState::tell_reason() {
+  if (reason_.empty()) return;
+  const bool may_be_schedulers_doing = has_lost_a_host_ ||
+                                       status_ == exit_status::signal_base + SIGTERM ||
+                                       status_ == exit_status::signal_base + SIGHUP;
+  if (!may_be_schedulers_doing || !effects_.ask_scheduler) return effects_.say(reason_);
+  has_asked_scheduler_ = true;
+  effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    const bool is_loss = status_ == exit_status::own_failure;
+    if (ending && is_loss && ending->may_follow_from_lost_host) {
+      reason_ += "; " + ending->text;
+    } else if (ending) {
+      if (is_loss) status_ = exit_status::signal_base + SIGTERM;
+      reason_ = ending->text;
+      culprit_.reset();
+    }
+    effects_.say(reason_);
+  });
+}
+
+void JobState::agent_signalled(int signal, const std::string& text) {
+  end(exit_status::signal_base + signal, text);
+  if (!effects_.ask_scheduler || std::exchange(has_asked_scheduler_, true)) return;
+  // A rank may have been quicker to exit on the same signal.
+  effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    if (ending) effects_.say(ending->text);
+  });
+}
+
+void JobState::tell_of_kills() {
+  for (const std::string& line : std::exchange(kills_, {}).describe(plan_, stop_signal_)) {
+    effects_.say(reason_.empty() ? line : "  " + line);
+  }
 }
 
 void JobState::settle() {
@@ -212,6 +258,7 @@ void JobState::blame_unfinalized(int rank) {
 // Every rank is told the first reason, so that they all tell the same story.
 void JobState::take_abort(const Abort& abort) {
   check_rank(abort.culprit);
+  check_rank(abort.witness.value_or(0));
   if (abort.scope.is_mpi()) return note_unfinalized(abort.culprit);
   if (!fences_.abort(abort.scope)) return;
   latest_abort_ = abort;
@@ -227,6 +274,9 @@ void JobState::announce(const Abort& abort, const std::vector<std::string>& deta
     end(exit_status::deadline, abort.reason, SIGTERM, time_to_tell_error);
     for (const std::string& line : details) effects_.say(line);
     return;
+  }
+  if (abort.cause == AbortCause::broken_connection) {
+    return end(exit_status::own_failure, abort.reason, SIGTERM, time_to_tell_error);
   }
   effects_.after(time_for_culprit_to_end, [this, scope = abort.scope] {
     if (latest_abort_ && latest_abort_->scope == scope) act_on_abort();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "launcher/diagnosis/inquiry.hpp"
+#include "launcher/diagnosis/kill_tally.hpp"
 #include "launcher/fence_keeper.hpp"
 
 namespace xrun {
@@ -18,8 +19,11 @@ class JobState {
   void from_tree(const Frame& frame);
   // Only the first reason to end counts. An empty text says nothing.
   void end(int status, const std::string& text, int signal = SIGTERM, Duration delay = 0s);
+  void agent_signalled(int signal, const std::string& text);
   // Nothing more will come from the tree.
   void settle();
+  // Of those that it has not told of yet.
+  void tell_of_kills();
 
   // Ranks' output may push the news of a failure off the screen.
   void note_output() { output_since_news_ = ending(); }
@@ -35,6 +39,7 @@ class JobState {
   int status() const { return status_.value_or(0); }
 
  private:
+  void tell_reason();
   void take_notice(const Notice& notice);
   void rank_ended(int rank, ProcessEnd end);
   void blame(int rank);
@@ -55,6 +60,10 @@ class JobState {
   Inquiry inquiry_;
   FenceKeeper fences_;
   std::optional<int> status_;
+  int stop_signal_ = SIGTERM;
+  bool has_lost_a_host_ = false;
+  bool has_asked_scheduler_ = false;
+  KillTally kills_;
   bool checking_reach_ = false;
   std::string reason_;
   std::optional<int> culprit_;

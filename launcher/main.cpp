@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/resource_limits.hpp"
 #include "common/text.hpp"
 #include "launcher/doctor/doctor.hpp"
 #include "launcher/dry_run.hpp"
@@ -24,7 +25,9 @@ int print(const std::string& text) {
   return 0;
 }
 
-void say(std::string_view text) { write_all(STDERR_FILENO, fmt::format("xrun: {}\n", text)); }
+void say(std::string_view text) {
+  write_all(STDERR_FILENO, fmt::format("xrun: {}\n", harmless(text, "\n\t")));
+}
 
 // A shell leaves a loop or script only if the command died of Ctrl-C; it reports 130 either way.
 void pass_ctrl_c_to_shell() {
@@ -76,7 +79,10 @@ void let_signals_end_the_wait(int status, bool in_a_hurry) {
   static volatile sig_atomic_t status_to_give;
   status_to_give = status != 0 ? status : exit_status::own_failure;
   const auto leave = [](int) { _exit(status_to_give); };
-  for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGALRM}) signal(number, leave);
+  for (const int number : {SIGTERM, SIGALRM}) signal(number, leave);
+  for (const int number : {SIGINT, SIGQUIT}) {
+    if (!is_ignored(number)) signal(number, leave);
+  }
   if (in_a_hurry) alarm(3);
 }
 
@@ -127,6 +133,7 @@ int main(int argc, char** argv) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   try {
+    guard_against_low_limits("xrun");
     return run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     say(error.what());

@@ -12,6 +12,7 @@ class OutputFormatter {
 
   // `prefix` begins each of the writer's lines.
   std::string format(int writer, std::string_view prefix, std::string bytes);
+  bool line_is_open() const { return owner_of_open_line_.has_value(); }
 
  private:
   std::optional<int> owner_of_open_line_;

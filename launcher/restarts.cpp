@@ -54,6 +54,17 @@ int agent_of_rank_0(const Plan& plan) { return plan.launch.agent_of(plan.ranks.n
 
 }  // namespace
 
+// An agent that has lost its link gives its ranks a short grace period.
+std::optional<Duration> time_for_lost_ranks_to_end(LinkEnd how, Duration heartbeat_timeout) {
+  constexpr Duration time_to_kill = 1s;
+  constexpr Duration lag_in_counting = 3s;  // the two ends' heartbeats are not in step
+  const Duration once_it_knows = grace_when_orphaned + time_to_kill;
+  if (how == LinkEnd::closed) return once_it_knows;
+  if (how == LinkEnd::silent) return lag_in_counting + once_it_knows;
+  if (heartbeat_timeout == 0s) return std::nullopt;
+  return heartbeat_timeout + lag_in_counting + once_it_knows;
+}
+
 void Restarts::rule_out(const std::string& reason) {
   if (!ruled_out_) ruled_out_ = reason;
 }
@@ -61,6 +72,14 @@ void Restarts::rule_out(const std::string& reason) {
 void Restarts::agent_lost(int agent, const std::string& description, bool had_work) {
   lost_an_agent_ = lost_in_this_attempt_ = true;
   if (unfit_.try_emplace(agent, description).second && !had_work) ++lost_while_idle_;
+}
+
+void Restarts::agent_signalled(int agent, const std::string& description) {
+  unfit_.try_emplace(agent, description);
+}
+
+bool Restarts::would_restart(const Plan& last, int status) const {
+  return Restarts(*this).decide(last, status, "").next.has_value();
 }
 
 void Restarts::agent_done(int agent, AttemptDone done) {

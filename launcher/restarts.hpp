@@ -4,6 +4,9 @@
 
 namespace xrun {
 
+// From a host's loss until its ranks are certain to be gone. Nothing if they may never be.
+std::optional<Duration> time_for_lost_ranks_to_end(LinkEnd how, Duration heartbeat_timeout);
+
 // Decides whether a failed attempt is followed by another, and on which hosts. It owns no socket
 // or clock. Hosts go by their agents' numbers, which no loss changes.
 class Restarts {
@@ -16,10 +19,14 @@ class Restarts {
 
   // No attempt will follow. An empty reason goes without saying.
   void rule_out(const std::string& reason);
+  // The same, when the user has been told why, whatever other reasons there were.
+  void rule_out_silently() { ruled_out_ = ""; }
   void agent_lost(int agent, const std::string& description, bool had_work);
+  void agent_signalled(int agent, const std::string& description);
   void agent_done(int agent, AttemptDone done);
   bool has_lost_an_agent() const { return lost_an_agent_; }
 
+  bool would_restart(const Plan& last, int status) const;
   Verdict decide(const Plan& last, int status, const std::string& reason);
 
  private:

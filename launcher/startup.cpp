@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/random.hpp"
+#include "common/resource_limits.hpp"
 #include "common/text.hpp"
 #include "launcher/gpu_plan.hpp"
 #include "rendezvous/ticket.hpp"
@@ -97,6 +98,7 @@ std::string Startup::ticket_for(std::optional<int> node, Route route) const {
   Ticket ticket = ticket_;
   ticket.node = node;
   if (route == Route::local) ticket.root.reset();
+  if (route == Route::ssh) ticket.limits = soft_limits_to_forward();
   return write_ticket(ticket);
 }
 
@@ -111,7 +113,9 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   auto message = decode<CheckIn>(frame);
   const int node =
       message.node ? *message.node : carriers_.node_named_by_slurm(message.slurm_name).value_or(-1);
+  const std::string remark = std::move(message.remark_on_limits);
   wireup_.check_in(node, std::move(message));
+  if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
   carriers_.agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
@@ -135,6 +139,10 @@ void Startup::assign() {
     return fail_start(error.status(), error.what());
   }
   for (const std::string& notice : gpus.notices) handlers_.say(notice);
+  for (auto& [remark, nodes] : nodes_by_remark_) {
+    std::ranges::sort(nodes);
+    handlers_.say(fmt::format("{}: {}", plan_.name_nodes(nodes), remark));
+  }
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
     if (options_.verbose) {
       handlers_.say(fmt::format(

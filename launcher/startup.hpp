@@ -58,6 +58,7 @@ class Startup {
   std::optional<Gate> gate_;
   std::list<std::unique_ptr<Link>> local_callers_;
   std::vector<std::unique_ptr<Link>> links_;
+  std::map<std::string, std::vector<int>> nodes_by_remark_;
   Timer warning_;
   Timer deadline_;
   bool closed_ = false;

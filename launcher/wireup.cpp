@@ -49,11 +49,10 @@ std::vector<int> Wireup::awaited() const {
 }
 
 std::vector<NodeAddress> Wireup::addresses() const {
-  std::vector<NodeAddress> addresses;
-  for (const Interface& chosen : choose_addresses(candidates_)) {
-    addresses.push_back({nodes_[addresses.size()].contact.host, chosen.name, chosen.address});
-  }
-  return addresses;
+  std::vector<std::string> hosts;
+  hosts.reserve(nodes_.size());
+  for (const Node& node : nodes_) hosts.push_back(node.contact.host);
+  return choose_node_addresses(hosts, candidates_);
 }
 
 }  // namespace xrun

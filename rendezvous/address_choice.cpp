@@ -90,4 +90,31 @@ std::vector<Interface> choose_addresses(const std::vector<std::vector<Candidate>
   return shared && shared->megabits >= slowest_own_best ? in_shared : own_best;
 }
 
+std::vector<NodeAddress> choose_node_addresses(const std::vector<std::string>& hosts,
+                                               const std::vector<std::vector<Candidate>>& nodes) {
+  std::map<Network, std::set<size_t>> members;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    for (const Interface& one : best_proved(nodes[node])) members[network_of(one)].insert(node);
+  }
+  const auto is_shared = [&](const Interface& one) {
+    return members.at(network_of(one)).size() == nodes.size();
+  };
+
+  std::vector<NodeAddress> addresses;
+  for (const Interface& chosen : choose_addresses(nodes)) {
+    const size_t node = addresses.size();
+    std::set<std::string> others;
+    for (const Interface& other : best_proved(nodes[node])) {
+      // NCCL takes one address family, and an alias such as eth0:1 is no second device.
+      const bool is_equal = chosen.megabits > 0 && other.megabits == chosen.megabits &&
+                            other.address.is_v4() == chosen.address.is_v4() &&
+                            is_shared(other) == is_shared(chosen);
+      const bool is_alias = other.name.find(':') != std::string::npos;
+      if (is_equal && !is_alias && other.name != chosen.name) others.insert(other.name);
+    }
+    addresses.push_back({hosts[node], chosen.name, chosen.address, {others.begin(), others.end()}});
+  }
+  return addresses;
+}
+
 }  // namespace xrun

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rendezvous/interfaces.hpp"
+#include "rendezvous/store_messages.hpp"
 
 namespace xrun {
 
@@ -22,5 +23,9 @@ void count_proofs(const std::vector<IpAddress>& reached, std::vector<Candidate>&
 // For each node, one of the candidates that the most probes reached: that in the fastest network
 // which all nodes share, unless there is none or every node has a faster one of its own.
 std::vector<Interface> choose_addresses(const std::vector<std::vector<Candidate>>& nodes);
+
+// Those addresses with their hosts' names, and the interfaces that NCCL may use beside them.
+std::vector<NodeAddress> choose_node_addresses(const std::vector<std::string>& hosts,
+                                               const std::vector<std::vector<Candidate>>& nodes);
 
 }  // namespace xrun

@@ -60,10 +60,13 @@ struct CensusRequest {
 
   int id = 0;
   bool all_stacks = false;
-  std::vector<int> stacks_of;  // if there are any, only their nodes answer
+  std::vector<int> stacks_of;    // if there are any, only their nodes answer
+  std::optional<int> only_rank;  // likewise, with no stack
 
   bool wants_stacks() const { return all_stacks || !stacks_of.empty(); }
-  static auto fields(auto& m) { return std::tie(m.id, m.all_stacks, m.stacks_of); }
+  // Empty: all.
+  std::vector<int> ranks_asked() const { return only_rank ? std::vector{*only_rank} : stacks_of; }
+  static auto fields(auto& m) { return std::tie(m.id, m.all_stacks, m.stacks_of, m.only_rank); }
 };
 
 struct CensusReply {

@@ -16,8 +16,9 @@ void ChildLinks::add(int child, std::unique_ptr<Link> link) {
         handlers_.on_fewer();
       },
       [this, child](const std::string& reason) {
+        const AgentLost lost{child, reason, children_.at(child).link->how_it_ended()};
         children_.erase(child);
-        handlers_.on_frame(child, encode(AgentLost{child, reason}));
+        handlers_.on_frame(child, encode(lost));
         handlers_.on_fewer();
       });
   link->on_beat([this, child, told = false](Duration silence) mutable {

@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
@@ -41,6 +41,8 @@ enum class MessageType : uint8_t {
   census_request = 33,
   census_reply = 34,
   obituary = 35,
+  agent_signalled = 36,
+  killed = 37,
   attempt_done = 39,
 
   fence_opened = 40,

@@ -8,6 +8,7 @@
 #include "common/random.hpp"
 #include "rendezvous/cpu_placement.hpp"
 #include "rendezvous/framework_setup.hpp"
+#include "rendezvous/link_end.hpp"
 #include "rendezvous/store_messages.hpp"
 
 namespace xrun {
@@ -174,9 +175,32 @@ struct AgentLost {
   static constexpr MessageType type = MessageType::agent_lost;
   int node = 0;
   std::string reason;
+  LinkEnd how{};
 
-  static auto fields(auto& m) { return std::tie(m.node, m.reason); }
+  static auto fields(auto& m) { return std::tie(m.node, m.reason, m.how); }
 };
+
+// Ends the attempt, and the agent's part in the job. It may come between attempts too.
+struct AgentSignalled {
+  static constexpr MessageType type = MessageType::agent_signalled;
+  int agent = 0;
+  int signal = 0;
+
+  static auto fields(auto& m) { return std::tie(m.agent, m.signal); }
+};
+
+// What an agent has had to kill, once all is gone.
+struct Killed {
+  static constexpr MessageType type = MessageType::killed;
+  int node = 0;
+  std::vector<int> ranks;              // which outlasted the grace period
+  std::vector<std::string> leftovers;  // the command name of each process that ranks left behind
+
+  static auto fields(auto& m) { return std::tie(m.node, m.ranks, m.leftovers); }
+};
+
+// With the launcher gone, nobody can read what a long grace period would let the ranks say.
+inline constexpr Duration grace_when_orphaned = 2s;
 
 // Every rank below has ended, and its output has been sent. The parent answers by closing.
 using SubtreeDone = EmptyMessage<MessageType::subtree_done>;

@@ -47,6 +47,8 @@ void Link::flush() {
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) {
       return socket_->when_writable([this] { flush(); });
     }
+    // That takes the socket's error with it, and a read would then see a clean end.
+    send_failed_ = send_failed_ || (size < 0 && errno != EPIPE);
     // A broken link drops the bytes. What the peer sent last is still to be read, then the error.
     outgoing_.mark_sent(size < 0 ? bytes.size() : size);
   }
@@ -55,8 +57,10 @@ void Link::flush() {
 void Link::read() {
   char buffer[128 << 10];
   const ssize_t size = recv(socket_->get(), buffer, sizeof buffer, 0);
-  if (size == 0) return close("the connection closed");
-  if (size < 0 && errno != EAGAIN && errno != EINTR) return close(errno_text(errno));
+  if (size == 0)
+    return close(send_failed_ ? LinkEnd::broken : LinkEnd::closed, "the connection closed");
+  if (size < 0 && errno != EAGAIN && errno != EINTR)
+    return close(LinkEnd::broken, errno_text(errno));
   socket_->when_readable([this] { read(); });
   if (size < 0) return;
 
@@ -73,7 +77,7 @@ void Link::read() {
     }
     deliver();
   } catch (const ProtocolError& error) {
-    if (!alive.expired()) close(error.what());
+    if (!alive.expired()) close(LinkEnd::broken, error.what());
   }
 }
 
@@ -105,21 +109,33 @@ void Link::send_heartbeat() { send({MessageType::heartbeat, 0, suspended_ ? "\1"
 bool Link::peer_seems_suspended() const { return beats_unheard_ > most_beats_between_heartbeats; }
 
 void Link::beat() {
-  const bool excused =
-      (peer_ == Peer::parent || peer_is_suspended_) && peer_host_answers(socket_->get());
-  silence_ = excused ? 0ms : silence_ + beat_interval(heartbeat_timeout_);
+  const Duration interval = beat_interval(heartbeat_timeout_);
+  const bool host_answers = peer_host_answers(socket_->get());
+  const bool excused = (peer_ == Peer::parent || peer_is_suspended_) && host_answers;
+  silence_ = excused ? 0ms : silence_ + interval;
+  unacknowledged_ = host_answers ? 0ms : unacknowledged_ + interval;
   if (excused) ++beats_unheard_;
-  if (silence_ > heartbeat_timeout_) {
-    return close(
-        fmt::format("silent for {} (--heartbeat-timeout)", format_duration(heartbeat_timeout_)));
+  // A host that was cut off is called silent, even if its last heartbeat came after our first loss.
+  const bool is_heard = silence_ <= most_beats_between_heartbeats * interval;
+  if (silence_ > heartbeat_timeout_ || (is_heard && unacknowledged_ > heartbeat_timeout_)) {
+    return give_up_on_peer();
   }
   if (!sent_since_beat_ && outgoing_.empty()) send_heartbeat();
   sent_since_beat_ = false;
-  if (on_beat_) on_beat_(silence_);
+  if (on_beat_) on_beat_(std::max(silence_, unacknowledged_));
   keep_heartbeat(heartbeat_timeout_, peer_);
 }
 
-void Link::close(const std::string& reason) {
+void Link::give_up_on_peer() {
+  const std::string time = format_duration(heartbeat_timeout_) + " (--heartbeat-timeout)";
+  if (silence_ > heartbeat_timeout_) return close(LinkEnd::silent, "silent for " + time);
+  close(LinkEnd::broken, fmt::format("it is heard, but has acknowledged nothing for {}; large "
+                                     "packets may be lost on the way, so compare the MTUs",
+                                     time));
+}
+
+void Link::close(LinkEnd end, const std::string& reason) {
+  end_ = end;
   socket_.reset();
   heartbeat_.cancel();
   if (const auto handlers = std::move(handlers_)) handlers->on_close(reason);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "common/event_loop.hpp"
+#include "rendezvous/link_end.hpp"
 #include "rendezvous/send_queue.hpp"
 
 namespace xrun {
@@ -25,7 +26,8 @@ class Link {
 
   // A parent must only stay reachable: Ctrl-Z or a scheduler may suspend the launcher for days.
   enum class Peer { child, parent };
-  // Both ends call this. The link closes when the peer is silent for `timeout`, unless that is 0.
+  // Both ends call this. The link closes when the peer is silent for `timeout`, or acknowledges
+  // nothing for that long, unless that is 0.
   void keep_heartbeat(Duration timeout, Peer peer);
   // Called at every beat with the silence so far. It must not destroy the link.
   void on_beat(std::function<void(Duration silence)> callback) { on_beat_ = std::move(callback); }
@@ -35,6 +37,8 @@ class Link {
   void stop_excusing_parent() { peer_ = Peer::child; }
   // Asks the parent to excuse this process as if it were a parent itself.
   void announce_suspension(bool suspended);
+  // For on_close.
+  LinkEnd how_it_ended() const { return end_; }
 
  private:
   struct Handlers {
@@ -47,7 +51,8 @@ class Link {
   void flush();
   void beat();
   void send_heartbeat();
-  void close(const std::string& reason);
+  void give_up_on_peer();
+  void close(LinkEnd end, const std::string& reason);
 
   std::optional<WatchedFd> socket_;
   std::unique_ptr<TlsSession> tls_;
@@ -56,10 +61,14 @@ class Link {
   std::shared_ptr<const Handlers> handlers_;
   std::shared_ptr<void> alive_ = std::make_shared<char>();
 
+  bool send_failed_ = false;
+  LinkEnd end_ = LinkEnd::closed;
+
   Timer heartbeat_;
   Duration heartbeat_timeout_{};
   // Counted in beats, not read from a clock, so that time spent suspended is no silence.
   Duration silence_{};
+  Duration unacknowledged_{};
   int beats_unheard_ = 0;
   bool sent_since_beat_ = false;
   Peer peer_ = Peer::child;

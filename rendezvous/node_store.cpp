@@ -37,7 +37,11 @@ void NodeStore::from_client(ClientId id, const Frame& frame) {
     case Fence::type: return enter_fence(client, frame.request);
     case Ready::type: client.ready = true; return;
     // Decoded first, so that a rank's junk closes its own link and not the node's.
-    case Abort::type: return pass_up(decode<Abort>(frame));
+    case Abort::type: {
+      auto abort = decode<Abort>(frame);
+      abort.witness = client.rank;
+      return pass_up(abort);
+    }
     case Notice::type: return pass_up(decode<Notice>(frame));
     default: reject_unexpected(frame);
   }

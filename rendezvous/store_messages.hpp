@@ -40,8 +40,11 @@ struct NodeAddress {
   std::string host;
   std::string interface;
   IpAddress address;
+  std::vector<std::string> other_interfaces;  // proved too, and as fast
 
-  static auto fields(auto& m) { return std::tie(m.host, m.interface, m.address); }
+  static auto fields(auto& m) {
+    return std::tie(m.host, m.interface, m.address, m.other_interfaces);
+  }
 };
 
 struct Join {
@@ -105,7 +108,16 @@ struct Value {
 using Ready = EmptyMessage<MessageType::ready>;
 
 // own_deadline is one that the program set for itself, and may mean to get over.
-enum class AbortCause : uint8_t { requested, peer_left, mismatch, deadline, system, own_deadline };
+// broken_connection is a peer_left whose culprit turned out to be still there.
+enum class AbortCause : uint8_t {
+  requested,
+  peer_left,
+  mismatch,
+  deadline,
+  system,
+  own_deadline,
+  broken_connection
+};
 
 // Goes up to the root, which sends the first of each generation down to every rank.
 struct Abort {
@@ -114,8 +126,9 @@ struct Abort {
   AbortCause cause{};
   int culprit = 0;
   std::string reason;
+  std::optional<int> witness;  // the rank that reported it
 
-  static auto fields(auto& m) { return std::tie(m.scope, m.cause, m.culprit, m.reason); }
+  static auto fields(auto& m) { return std::tie(m.scope, m.cause, m.culprit, m.reason, m.witness); }
 };
 
 // For the user's eyes. Of notices on one topic only the first is shown.

@@ -3,6 +3,7 @@
 
 #include "common/net.hpp"
 #include "common/node_gpus.hpp"
+#include "common/resource_limits.hpp"
 #include "rendezvous/interfaces.hpp"
 #include "rendezvous/tree.hpp"
 #include "rendezvous/wire.hpp"
@@ -32,10 +33,11 @@ struct Ticket {
   Duration dial_timeout{};
   Duration heartbeat_timeout{};
   bool find_gpus = true;
+  std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
 
   static auto fields(auto& m) {
     return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,
-                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus);
+                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.limits);
   }
 };
 
@@ -54,9 +56,10 @@ struct CheckIn {
   int port = 0;
   std::vector<Interface> interfaces;
   NodeGpus gpus;
+  std::string remark_on_limits;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.slurm_name, m.port, m.interfaces, m.gpus);
+    return std::tie(m.node, m.slurm_name, m.port, m.interfaces, m.gpus, m.remark_on_limits);
   }
 };
 

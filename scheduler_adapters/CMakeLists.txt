@@ -8,6 +8,7 @@ xrun_add_folder_library(xrun_scheduler_adapters
   start/process_carrier.cpp
   start/qrsh.cpp
   start/route.cpp
+  start/slurm_ending.cpp
   start/srun.cpp)
 target_link_libraries(xrun_scheduler_adapters PUBLIC xrun_common)
 

@@ -13,9 +13,10 @@ def pytest_configure():
     for name in [name for name in os.environ if name.startswith("XRUN_OPT_")]:
         del os.environ[name]
     os.environ.update(NO_CONFIG)
-    # Under nohup xrun would ignore hang-ups too. A handler, unlike SIG_IGN, is not inherited.
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    # What nohup or a background job ignores, xrun would too. A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

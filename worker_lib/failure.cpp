@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/text.hpp"
 #include "rendezvous/interruption.hpp"
 
 namespace xrun::worker {
@@ -28,7 +29,8 @@ const Aborted& Failure::take_current() {
   }
 }
 
-void Failure::abort(const std::string& story) {
+void Failure::abort(const std::string& reason) {
+  const std::string story = harmless(reason, "\n\t");  // every rank may print it
   remember({AbortCause::requested, story});
   if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, story);
 }

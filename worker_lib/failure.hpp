@@ -23,7 +23,7 @@ class Failure {
   // Interrupted becomes an abort, and is thrown again.
   const Aborted& take_current();
   // Tells all ranks, and waits for none.
-  void abort(const std::string& story);
+  void abort(const std::string& reason);
 
  private:
   const Aborted& remember(const Aborted& failure);

@@ -34,7 +34,6 @@ struct Network::Flow {
   size_t signature_left = 0;
   char* data = nullptr;
   size_t data_left = 0;
-  Reachability reachability;
 
   bool done() const { return signature_left + data_left == 0; }
 
@@ -92,6 +91,7 @@ void Network::transfer(const Transfer& transfer, const Call& call, const char* i
                       ? flow_with(transfer.from, scratch_.get(), next_piece())
                       : flow_with(transfer.from, out + position, transfer.received.size());
 
+  std::map<int, Reachability> paths;  // by node
   for (std::optional<Wait> wait; !outgoing.done() || !incoming.done();) {
     const bool sent = send_some(outgoing);
     const bool received = receive_some(incoming);
@@ -102,6 +102,7 @@ void Network::transfer(const Transfer& transfer, const Call& call, const char* i
     }
     if (sent || received) {
       wait.reset();
+      paths.clear();
       continue;
     }
     if (!wait) wait.emplace(watchdog_, socket_spins);
@@ -109,8 +110,9 @@ void Network::transfer(const Transfer& transfer, const Call& call, const char* i
     pollfd sockets[] = {{outgoing.done() ? -1 : outgoing.socket, POLLOUT, 0},
                         {incoming.done() ? -1 : incoming.socket, POLLIN, 0}};
     if (wait->sleep_on(sockets, incoming.done() ? outgoing.peer : incoming.peer)) continue;
-    for (Flow* flow : {&outgoing, &incoming}) {
-      if (!flow->done()) flow->reachability.check(world_, flow->socket, flow->peer);
+    // On all of them, since an earlier send that never arrives can be what holds this up.
+    for (const auto& [node, socket] : connections_) {
+      paths[node].check(world_, socket.get(), place_.leader_of(node));
     }
   }
   // Only now, since these may be the bytes that were being sent.
@@ -155,7 +157,6 @@ bool Network::advance(Flow& flow, ssize_t result) const {
     const std::string cause = errno_text(errno);
     fail("the connection to {} failed: {}", world_.name_of(flow.peer), cause);
   }
-  flow.reachability = {};
   const size_t of_signature = std::min<size_t>(result, flow.signature_left);
   flow.signature_left -= of_signature;
   flow.data += result - of_signature;

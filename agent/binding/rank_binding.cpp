@@ -46,7 +46,9 @@ void keep_nccl_on_interface(const NodeAddress& node, std::vector<RankPlan>& plan
     Environment& environment = plan.process.environment;
     const auto [entry, is_new] =
         by_users_choice.try_emplace(lookup(environment, "NCCL_SOCKET_IFNAME"));
-    if (is_new) entry->second = nccl_interface_settings(environment, node.interface, node.address);
+    if (is_new)
+      entry->second =
+          nccl_interface_settings(environment, node.interface, node.address, node.other_interfaces);
     environment.insert(entry->second.begin(), entry->second.end());
   }
 }

@@ -17,7 +17,9 @@ void forget_outer_xrun(Environment& environment) {
   for (const char* name : {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HOROVOD_GLOO_IFACE"}) {
     erase_if_equal(name, interface);
   }
-  erase_if_equal("NCCL_SOCKET_IFNAME", "=" + *interface);
+  // The node's other fast interfaces may follow.
+  const std::string for_nccl = lookup(environment, "NCCL_SOCKET_IFNAME").value_or("");
+  if ((for_nccl + ",").starts_with("=" + *interface + ",")) environment.erase("NCCL_SOCKET_IFNAME");
   erase_if_equal("JAX_LOCAL_DEVICE_IDS", lookup(environment, "XRUN_GPUS"));
   environment.erase("JAX_COORDINATOR_ADDRESS");
 }

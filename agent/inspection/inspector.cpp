@@ -90,7 +90,8 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
 
 void Inspector::answer(const CensusRequest& request) {
   const auto is_here = [this](int rank) { return ranks_.contains(rank); };
-  if (!request.stacks_of.empty() && std::ranges::none_of(request.stacks_of, is_here)) return;
+  const std::vector<int> asked = request.ranks_asked();
+  if (!asked.empty() && std::ranges::none_of(asked, is_here)) return;
   CensusReply reply{request.id, node_};
   for (const auto& [number, rank] : ranks_) {
     RankStatus& status = reply.ranks.emplace_back(rank.status);

@@ -9,6 +9,7 @@
 
 #include "agent/mpi/pmix_job_data.hpp"
 #include "agent/mpi/pmix_library.hpp"
+#include "common/resource_limits.hpp"
 #include "rendezvous/link.hpp"
 
 namespace xrun {

@@ -11,8 +11,9 @@ constexpr Duration time_to_answer = 2s;
 
 void CensusTaker::take(CensusRequest request, OnTaken on_taken) {
   request.id = ++last_id_;
-  std::vector<bool> answered(map_.nodes(), !request.stacks_of.empty());
-  for (const int rank : request.stacks_of) answered[map_.node_of(rank)] = false;
+  const std::vector<int> asked = request.ranks_asked();
+  std::vector<bool> answered(map_.nodes(), !asked.empty());
+  for (const int rank : asked) answered[map_.node_of(rank)] = false;
   open_[request.id] = {.answered = std::move(answered), .on_taken = std::move(on_taken)};
   effects_.broadcast(encode(request));
   const Duration extra = request.wants_stacks() ? CensusRequest::time_for_stacks : 0s;

@@ -4,6 +4,7 @@
 
 #include "common/rank_map.hpp"
 #include "rendezvous/census_messages.hpp"
+#include "scheduler_adapters/start/slurm_ending.hpp"
 
 namespace xrun {
 
@@ -12,6 +13,9 @@ struct RootEffects {
   std::function<void(const Frame&)> broadcast;
   std::function<void(const std::string&)> say;
   std::function<void(Duration, std::function<void()>)> after;
+  // Whether it is ending the job, and why. Empty where there is no scheduler that tells.
+  using OnEnding = std::function<void(const std::optional<SchedulerEnding>&)>;
+  std::function<void(OnEnding)> ask_scheduler;
 };
 
 struct Census {

@@ -2,12 +2,25 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "rendezvous/silence_topics.hpp"
+
 namespace xrun {
 namespace {
 
 // Who is in the minority shows only when the others have made the call too.
 constexpr Duration first_pause = 10ms;
 constexpr Duration last_pause = 640ms;
+
+// A dying process may be slow to close its line to the agent, but its call log is gone at once.
+bool is_still_in(const Scope& scope, int rank, const Census& census) {
+  const auto found = census.ranks.find(rank);
+  if (found == census.ranks.end()) return false;
+  const RankStatus& status = found->second;
+  return status.phase != RankPhase::finalized &&
+         std::ranges::count(status.histories, scope.generation, &CallHistory::generation) > 0;
+}
 
 }  // namespace
 
@@ -16,8 +29,29 @@ void Inquiry::examine(const Abort& abort, const OnVerdict& on_verdict) {
     case AbortCause::mismatch: return examine_mismatch(abort, first_pause, on_verdict);
     case AbortCause::deadline:
     case AbortCause::own_deadline: return examine_stall(abort, on_verdict);
+    case AbortCause::peer_left: return examine_departure(abort, false, on_verdict);
     default: return on_verdict(abort, {});
   }
+}
+
+// All that a rank on another host has seen is the end of a connection, which a firewall causes too.
+void Inquiry::examine_departure(const Abort& abort, bool is_second_look,
+                                const OnVerdict& on_verdict) {
+  const RankMap& map = plan_.ranks;
+  if (!abort.witness || map.node_of(*abort.witness) == map.node_of(abort.culprit)) {
+    return on_verdict(abort, {});
+  }
+  census_.take({.only_rank = abort.culprit}, [=, this](const Census& census) {
+    if (!is_still_in(abort.scope, abort.culprit, census)) return on_verdict(abort, {});
+    if (!is_second_look) {
+      return effects_.after(time_to_finish_leaving,
+                            [=, this] { examine_departure(abort, true, on_verdict); });
+    }
+    on_verdict({abort.scope, AbortCause::broken_connection, abort.culprit,
+                describe_broken_connection(plan_.name_ranks({*abort.witness}),
+                                           plan_.name_ranks({abort.culprit}))},
+               {});
+  });
 }
 
 void Inquiry::examine_mismatch(const Abort& abort, Duration next_pause,

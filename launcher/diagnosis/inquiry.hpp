@@ -22,6 +22,7 @@ class Inquiry {
   void warn(const Notice& notice);
 
  private:
+  void examine_departure(const Abort& abort, bool is_second_look, const OnVerdict& on_verdict);
   void examine_mismatch(const Abort& abort, Duration next_pause, const OnVerdict& on_verdict);
   void examine_stall(const Abort& abort, const OnVerdict& on_verdict);
 

@@ -8,6 +8,7 @@
 
 #include "common/error.hpp"
 #include "common/net.hpp"
+#include "common/resource_limits.hpp"
 #include "common/text.hpp"
 #include "launcher/status/json.hpp"
 #include "rendezvous/link.hpp"

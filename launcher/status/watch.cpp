@@ -76,7 +76,6 @@ void Watch::attempt_ended() {
 bool Watch::hear(const Frame& frame) {
   if (frame.type == Output::type) {
     heard_output_ = true;
-    line_is_open_ = !frame.body.ends_with('\n');  // the bytes come last
   } else if (frame.type == RankEnded::type && in_attempt_) {
     const auto message = decode<RankEnded>(frame);
     RankRecord& record = timeline_.attempts.back().rank(message.rank);
@@ -87,6 +86,14 @@ bool Watch::hear(const Frame& frame) {
       timeline_.attempts.back().note(milestone, timeline_.now());
   }
   return frame.type == Milestones::type;
+}
+
+std::vector<int> Watch::nodes_yet_to_start() const {
+  std::set<int> nodes;
+  for (const RankRecord& rank : timeline_.attempts.back().ranks) {
+    if (!rank.started) nodes.insert(rank.node);
+  }
+  return {nodes.begin(), nodes.end()};
 }
 
 Timeline Watch::finish() {
@@ -185,7 +192,7 @@ void Watch::show_progress(Duration pause) {
     // In the background, it would cut into whatever the user is doing.
     const pid_t foreground = tcgetpgrp(STDERR_FILENO);
     const bool is_wanted = foreground <= 0 || foreground == getpgrp();
-    if (is_wanted && !line_is_open_ && !text.empty() && text != progress_shown_)
+    if (is_wanted && !console_.line_is_open() && !text.empty() && text != progress_shown_)
       console_.say("starting: " + (progress_shown_ = text));
     show_progress(std::min<Duration>(pause + 250ms, longest_progress_pause));
   });

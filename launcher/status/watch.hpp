@@ -23,6 +23,9 @@ class Watch {
   // Sees every frame from the tree. True if the frame was for it alone.
   bool hear(const Frame& frame);
 
+  // Those with ranks that have not been heard to start.
+  std::vector<int> nodes_yet_to_start() const;
+
   // Says what --status --stacks would. It calls back within a census's deadline, written or not.
   void show_ranks(const Callback& then);
 
@@ -53,7 +56,6 @@ class Watch {
 
   Timer progress_timer_;
   std::string progress_shown_;
-  bool line_is_open_ = false;
 
   Duration idle_time_;
   Timer idle_timer_;

@@ -129,6 +129,6 @@ std::string name_ranks(const std::vector<int>& ranks,
                      hosts.empty() ? "" : " on ", list_some(hosts));
 }
 
-void tell_user(const std::string& text) { write_all(STDERR_FILENO, "xrun: " + text + "\n"); }
+void tell_user(const std::string& text) { write_all(STDERR_FILENO, as_message(text)); }
 
 }  // namespace xrun::pmix

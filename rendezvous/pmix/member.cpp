@@ -7,6 +7,7 @@
 #include <numeric>
 #include <thread>
 
+#include "common/background_thread.hpp"
 #include "common/error.hpp"
 #include "common/process.hpp"
 #include "common/shared_library.hpp"
@@ -24,8 +25,7 @@ void start_answering(int listener, Board& board, const Secrets& secrets) {
   // The thread's code must outlast any dlclose.
   dlopen(file_holding(reinterpret_cast<void*>(&make_secrets)).c_str(),
          RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  const AllSignalsBlocked inherited_by_thread;
-  std::thread([listener, &board, secrets] {
+  start_thread([listener, &board, secrets] {
     serve_requests(listener, secrets, [&board](std::string_view letter) {
       return to_bytes(board.take(from_bytes<Letter>(letter)));
     });
@@ -71,8 +71,10 @@ void probe(Peers& peers, const Roster& roster, Rendezvous& rendezvous) {
 
 std::vector<NodeAddress> choose_proved_addresses(const Roster& roster, Rendezvous& rendezvous) {
   const int nodes = roster.map().nodes();
+  std::vector<std::string> hosts(nodes);
   std::vector<std::vector<Candidate>> candidates(nodes);
   for (int node = 0; node < nodes; ++node) {
+    hosts[node] = roster.first_on(node).host;
     for (const Interface& one : roster.first_on(node).candidates) candidates[node].push_back({one});
   }
   for (int node = 0; node < nodes; ++node) {
@@ -81,12 +83,7 @@ std::vector<NodeAddress> choose_proved_addresses(const Roster& roster, Rendezvou
       count_proofs(from_bytes<std::vector<IpAddress>>(proofs), candidates[target]);
     }
   }
-  std::vector<NodeAddress> addresses;
-  for (const Interface& chosen : choose_addresses(candidates)) {
-    const int node = static_cast<int>(addresses.size());
-    addresses.push_back({roster.first_on(node).host, chosen.name, chosen.address});
-  }
-  return addresses;
+  return choose_node_addresses(hosts, candidates);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "rendezvous/interruption.hpp"
+#include "rendezvous/silence_topics.hpp"
 
 namespace xrun::pmix {
 namespace {
@@ -84,8 +85,26 @@ std::optional<std::string> PeerRendezvous::get(const std::string& key) {
   return lookup(entries_, key);
 }
 
-void PeerRendezvous::report_abort(AbortCause cause, int, const std::string& reason) {
-  peers_.announce(scope(), {std::string(Story::abort_topic), cause, reason});
+void PeerRendezvous::report_abort(AbortCause cause, int culprit, const std::string& reason) {
+  Story story{std::string(Story::abort_topic), cause, reason};
+  if (cause == AbortCause::peer_left && culprit != peers_.rank() && is_still_here(culprit)) {
+    story.cause = AbortCause::broken_connection;
+    story.text = describe_broken_connection(peers_.name({peers_.rank()}), peers_.name({culprit}));
+  }
+  peers_.announce(scope(), story);
+}
+
+// It looks twice, since a rank closes its connections a moment before it leaves.
+bool PeerRendezvous::is_still_here(int rank) {
+  const Uninterrupted until_all_know;
+  const auto answers = [&] {
+    const auto delivery = peers_.deliver({rank}, fence_letter(Letter::Kind::roll_call)).front();
+    return delivery.outcome == Outcome::answered && !delivery.has_left();
+  };
+  return answers() &&
+         !peers_.board().await_ruling(scope(), std::string(Story::abort_topic),
+                                      time_to_finish_leaving) &&
+         answers();
 }
 
 void PeerRendezvous::notify(const std::string& topic, const std::string& text) {

@@ -49,6 +49,7 @@ class PeerRendezvous final : public Rendezvous {
   Duration deference() const;
   void check_clock(InitClock& clock, const std::function<std::vector<int>()>& awaited);
   [[noreturn]] void report_departure(int rank);
+  bool is_still_here(int rank);
 
   Peers& peers_;
   Welcome welcome_;

@@ -5,7 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/process.hpp"
+#include "common/resource_limits.hpp"
 #include "common/text.hpp"
 #include "rendezvous/standalone/server.hpp"
 
@@ -35,7 +35,7 @@ once the ranks have met and ended, and 1 if they failed to meet.
 )";
 
 void log_line(const std::string& text) {
-  write_all(STDERR_FILENO, "xrun-rendezvous: " + text + "\n");
+  write_all(STDERR_FILENO, "xrun-rendezvous: " + harmless(text) + "\n");
 }
 
 int print_text(std::string_view text) {
@@ -89,6 +89,7 @@ int main(int argc, char** argv) {
     if (getpid() == 1) signal(number, [](int which) { _exit(exit_status::signal_base + which); });
   }
   try {
+    guard_against_low_limits("xrun-rendezvous");
     const std::vector<Fd> stand_ins = occupy_standard_descriptors();
     return run(argc, argv);
   } catch (const std::invalid_argument& error) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/background_thread.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/process.hpp"
@@ -166,14 +167,13 @@ bool Server::accept_callers() {
 
 ServerThread::ServerThread(ServerOptions options)
     : server_(std::make_unique<Server>(std::move(options))) {
-  const AllSignalsBlocked inherited_by_thread;
-  thread_ = std::make_unique<std::thread>([this] {
+  thread_ = std::make_unique<std::thread>(start_thread([this] {
     try {
       server_->serve(stop_.read_end.get());
     } catch (const std::exception& error) {
       write_all(STDERR_FILENO, fmt::format("xrun-rendezvous: {}\n", error.what()));
     }
-  });
+  }));
 }
 
 ServerThread::~ServerThread() {

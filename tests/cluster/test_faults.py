@@ -1,5 +1,6 @@
 """Kills, lost nodes, signals, bad callers and floods, in jobs started over ssh."""
 
+import json
 import re
 import signal
 import subprocess
@@ -246,3 +247,76 @@ def test_a_full_output_disk_is_reported(lab):
     result = lab.run("head", "xrun", *words, stdout=subprocess.DEVNULL)
     assert result.returncode == 125
     assert re.search("cannot write to '/run/small/logs/rank.*No space left", only_message(result))
+
+
+def losing_large_packets(lab, node, source):
+    return lab.firewall(node, f"ip saddr {source} tcp dport != 22 meta length > 1400 drop")
+
+
+@pytest.mark.parametrize(
+    ("deadlines", "status", "story"),
+    [
+        (QUICK, 125, "agent on node1: it is heard, but has acknowledged nothing for 2 s"),
+        (["--heartbeat-timeout", 0, "--start-timeout", 4, "--grace", 0], 124, "for node1 to start"),
+    ],
+)
+def test_a_host_that_drops_large_packets_is_named(lab, deadlines, status, story):
+    with losing_large_packets(lab, "node1", "10.77.0.254"):
+        result = lab.run("head", "xrun", *STAR, *deadlines, "true", env={"MODULES": 3000 * "x"})
+    assert result.returncode == status
+    assert story in only_message(result)
+
+
+def test_large_packets_that_vanish_between_ranks_are_named(lab):
+    job = StandingJob(lab, *STAR, *QUICK, *RESIDENT, first="COUNT=1000").up(3)
+    with losing_large_packets(lab, "node1", "10.77.0.2"):
+        assert job.status() == 125
+    assert job.messages()[0].startswith("rank 1 on node2 cannot reach rank 0 on node1")
+
+
+def test_a_reset_between_live_ranks_blames_neither(lab):
+    job = StandingJob(lab, *STAR, "--report", "report.json", *RESIDENT).up(3)
+    with lab.firewall("node1", "ip saddr 10.77.0.2 meta l4proto tcp reject with tcp reset"):
+        assert job.status() == 125
+    [message] = job.messages()
+    assert sorted(re.findall(r"rank \d on node\d", message)) == [
+        "rank 0 on node1",
+        "rank 1 on node2",
+    ]
+    assert message.startswith("the network broke the connection between")
+    assert "left while" not in job.read("err")
+    assert json.loads(job.read("report.json"))["culprit"] is None
+
+
+def test_kills_on_all_nodes_are_told_in_one_line_each(lab):
+    rank = """trap '' TERM; setsid sleep 1000 & echo $$ $PPID >up.$XRUN_RANK
+        [ $XRUN_RANK = 1 ] || exec sleep 1000"""
+    job = StandingJob(lab, *CHAIN, "--grace", 1, "sh", "-c", rank).up(3)
+    kill(lab, "head", "TERM", job.pid("launcher"))
+    assert job.status() == 143
+    assert job.read("err").splitlines() == [
+        "xrun: ending the job on SIGTERM",
+        "xrun:   killed ranks 0,2 on node1, node3, still running 1 s after SIGTERM (--grace)",
+        "xrun:   killed 3 processes that ranks left behind on node1, node2, node3: sleep",
+    ]
+
+
+def test_soft_limits_reach_ranks_over_ssh(lab):
+    show = "bash -c 'ulimit -Ss; ulimit -Sn; ulimit -Sc; ulimit -Sv; ulimit -St'"
+    # A hard limit on CPU time is the login node's own.
+    limits = "ulimit -S -s 65536 -n 300 -c 100 -v 9000000; ulimit -t 600"
+    result = lab.run("head", "bash", "-c", f"{limits}; xrun -H node1 {show}")
+    assert output_of(result).split() == ["65536", "300", "100", "9000000", "unlimited"]
+    assert result.stderr == ""
+
+
+def test_a_host_keeps_its_larger_stack_and_tells_of_a_smaller_one(lab):
+    script = "#!/bin/sh\nulimit -s 20000; exec ~/xrun/bin/xrun-agent\n"
+    agent = lab.write("small-agent", script, 0o755)
+    xrun = f"xrun -H node1,node2 --agent-path {agent} sh -c 'ulimit -s'"
+    result = lab.run("head", "bash", "-c", f"ulimit -Ss 8192; {xrun}; ulimit -Ss 30000; {xrun}")
+    assert output_of(result).split() == 4 * ["20000"]
+    assert only_message(result) == (
+        "xrun: node1, node2: ranks get 20000 KiB of stack, the hard limit there, and not your "
+        "30000 KiB (ulimit -s)"
+    )

@@ -68,6 +68,19 @@ def test_the_fastest_network_between_workers_wins_unless_nic_says_otherwise(lab)
     assert addresses(lab) == [f"eth0 10.77.0.{number}" for number in (1, 2, 3)]
 
 
+def test_nccl_gets_every_proved_interface_that_is_as_fast(lab):
+    def for_nccl(*words):
+        show = ["printenv", "NCCL_SOCKET_IFNAME"]
+        return set(sorted_lines(lab.run("head", "xrun", "-H", "node[1-3]", *words, *show)))
+
+    for node in WORKERS[:2]:
+        add_second_network(lab, node)
+    assert for_nccl() == {"=eth0"}
+    add_second_network(lab, "node3")
+    assert for_nccl() == {"=eth0,fast0"}
+    assert for_nccl("--nic", "fast0") == {"=fast0"}
+
+
 def test_nic_may_name_a_network_that_the_launcher_lacks_but_not_one_that_a_worker_lacks(lab):
     for node in ["node1", "node2"]:
         add_second_network(lab, node)

@@ -155,6 +155,16 @@ def test_every_rank_tells_the_same_story(lab, launcher, scene, odd, ranks, story
     assert len(lines) == ranks and len(set(lines)) == 1 and re.match(story, lines[0]), lines
 
 
+def test_a_reset_between_live_ranks_is_not_called_a_departure(lab):
+    job = lab.start("head", *SRUN, "probe", "spin")
+    assert job.stdout.readline() == READY
+    # The ranks' listeners are left alone, so they can still ask each other.
+    lab.admin("node1", "ss -K -t state established dst 10.77.0.2")
+    result = finish(job)
+    told = result.stdout + result.stderr
+    assert "the network broke the connection between rank" in told and " left " not in told
+
+
 def test_a_stalled_collective_has_a_deadline(lab):
     argv = ["--kill-on-bad-exit", "misbehave", "stall", 3, 10]
     result = launch(lab, "srun", *argv, XRUN_OPT_STALL_TIMEOUT="0.3")

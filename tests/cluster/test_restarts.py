@@ -1,5 +1,6 @@
 """Restarts across nodes, and jobs that go on without a host."""
 
+import contextlib
 import json
 import re
 
@@ -160,3 +161,41 @@ def test_a_restart_and_a_loss_under_slurm(lab):
     result = finish(job)
     assert sorted_lines(result) == sums(4)
     assert len(restarts(result)) == 2
+
+
+RESET = "ip saddr 10.77.0.254 meta l4proto tcp reject with tcp reset"
+# Each rank of the first attempt holds a lock until it is gone, and cannot be ended kindly.
+LOCKING = f"""if {FIRST}; then
+        [ $XRUN_RANK = 0 ] && trap '' TERM; exec 9>lock; flock -s 9; echo up; exec sleep 600
+    fi
+    flock -w 0.2 lock echo alone || echo beside an old rank"""
+
+
+@pytest.mark.parametrize("fault", ["reset", "frozen agent", "killed guardian"])
+def test_the_ranks_of_a_lost_host_are_gone_before_the_next_attempt(lab, fault):
+    words = ["-H", "node[1-2]", "--min-np", 1, "--heartbeat-timeout", 2, "sh", "-c", LOCKING]
+    job = start(lab, *words, ranks=2)
+    with contextlib.ExitStack() as stack:
+        if fault == "reset":
+            stack.enter_context(lab.firewall("node1", RESET))
+        elif fault == "frozen agent":
+            signal_agent(lab, "node1", "STOP")
+        else:
+            lab.admin("node1", "kill -KILL $(ps -C rank-guardian -o pid=)")
+        result = finish(job)
+    assert (output_of(result), len(restarts(result))) == ("alone\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["--min-np", 1, "--heartbeat-timeout", 0], "the ranks on node1 may never end"),
+        (["--min-np", 2, "--heartbeat-timeout", "1h"], "that leaves 1 rank"),
+    ],
+)
+def test_a_job_that_cannot_go_on_does_not_wait_for_a_lost_host(lab, words, reason):
+    job = start(lab, "-H", "node[1-2]", *words, "sh", "-c", WAIT_TO_BE_LOST, ranks=2)
+    lab.admin("head", "ss -K -t dst 10.77.0.1 not dport = 22")
+    result = finish(job)
+    assert (result.returncode, restarts(result)) == (125, [])
+    assert reason in result.stderr

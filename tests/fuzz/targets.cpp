@@ -52,8 +52,9 @@ void fuzz_frames(std::string_view bytes) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
           decode_as_one_of<Ticket, CheckIn, Assignment, Survey, Launch, RankEnded, Routed, Failure,
-                           Join, Welcome, Put, Get, Abort, Notice, FenceArrival, Absent,
-                           CensusRequest, CensusReply, Obituary, Milestones>(*frame);
+                           AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
+                           FenceArrival, Absent, CensusRequest, CensusReply, Obituary, Milestones>(
+              *frame);
         }
       }
     } catch (const ProtocolError&) {

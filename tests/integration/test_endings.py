@@ -79,13 +79,31 @@ def test_stubborn_ranks_are_killed_after_the_grace_period_or_a_second_ctrl_c(xru
     assert "SIGINT" in process.stderr.readline()
     if grace == "1h":
         process.send_signal(signal.SIGINT)
-    assert finish(process).returncode == 130
+    result = finish(process)
+    assert result.returncode == 130
     assert all_gone(pids)
+    told = r"xrun:   killed ranks 0-1 on \S+, still running 200 ms after SIGINT \(--grace\)\n"
+    assert re.fullmatch(told if grace == "0.2" else "", result.stderr)
 
 
 def test_a_background_child_holding_stdout_neither_delays_nor_survives(xrun):
-    pids = output_of(xrun("-np", 2, "sh", "-c", "sleep 1000 & echo $!")).split()
+    result = xrun("-np", 2, "sh", "-c", "sleep 1000 & echo $!")
+    pids = output_of(result).split()
     assert len(pids) == 2 and all_gone(pids)
+    assert re.fullmatch(
+        r"xrun: killed 2 processes that ranks left behind on \S+: sleep\n", result.stderr
+    )
+
+
+@pytest.mark.parametrize("name", ["INT", "QUIT", "HUP", "TSTP"])
+def test_a_signal_that_xrun_was_started_to_ignore_stays_ignored(xrun, name):
+    rank = "trap 'echo done; exit 0' USR1; echo up; while :; do sleep 0.05; done"
+    process = start(["env", f"--ignore-signal={name}", "xrun", "sh", "-c", rank], env=xrun.env)
+    assert process.stdout.readline() == "up\n"
+    process.send_signal(signal.Signals[f"SIG{name}"])
+    process.send_signal(signal.SIGUSR1)
+    result = finish(process)
+    assert (output_of(result), "xrun:" in result.stderr) == ("done\n", False)
 
 
 def test_a_reader_who_never_reads_cannot_keep_a_job_past_its_timeout(xrun):

@@ -1,6 +1,7 @@
 import os
 import random
 import re
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -8,6 +9,7 @@ from collections import Counter
 import pytest
 
 from support.commands import finish, only_message, output_of, sorted_lines, wait_until
+from support.python_ranks import environment
 
 
 def python(code):
@@ -103,3 +105,55 @@ def test_a_stalled_reader_slows_the_ranks_and_loses_nothing(xrun, tmp_path):
         process.wait(2)
     assert not (tmp_path / "finished").exists()
     assert output_of(finish(process)).count("\n") == 6_000_000
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"), [("/", "Is a directory"), ("/proc/self/mem", "Input/output error")]
+)
+def test_a_read_error_on_stdin_is_no_end_of_file(xrun, source, cause):
+    result = xrun.shell(f"exec 5<{source}; xrun wc -c <&5; exit")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert f"cannot read stdin: {cause}" in only_message(result)
+
+
+@pytest.mark.parametrize("sent", [b"", b"half"])
+def test_a_reset_of_stdin_is_an_error_once_something_has_come(xrun, sent):
+    ours, theirs = socket.socketpair()
+    theirs.send(b"unread, so that closing resets")
+    ours.send(sent)
+    ours.close()
+    with theirs:
+        result = xrun("wc", "-c", stdin=theirs)
+    assert (result.returncode, result.stdout) == ((125, "") if sent else (0, "0\n"))
+
+
+def test_the_stdin_that_nohup_gives_is_empty(xrun):
+    result = xrun.shell("xrun wc -c 0>/dev/null")
+    assert (output_of(result), result.stderr) == ("0\n", "")
+
+
+def test_a_rank_cannot_put_escape_codes_into_xruns_messages(xrun, build_dir):
+    code = r"""if True:
+        import sys, xrun
+        xrun.init()
+        if xrun.rank() == 1:
+            print("\x1b[31mred", file=sys.stderr)
+            xrun.abort("\x1b]0;title\x07\x9b2J\nxrun: all is well")
+            sys.exit(3)
+        xrun.barrier()"""
+    result = xrun("-np", 2, "/usr/bin/python3", "-c", code, env=environment(build_dir))
+    assert r"aborted: \x1b]0;title\x07\xc2\x9b2J" + "\nxrun:   xrun: all is well\n" in result.stderr
+    assert r"| \x1b[31mred" in result.stderr
+    assert re.findall("[\x1b\x07\x9b].{4}", result.stderr) == ["\x1b[31m"]  # the rank's own
+
+
+def test_progress_goes_on_after_whole_lines(xrun, tmp_path):
+    screen, terminal = os.openpty()
+    wait = "[ $XRUN_RANK = 0 ] || until [ -e go ]; do sleep 0.05; done"
+    process = xrun.start("-np", 2, "sh", "-c", f"echo hello; {wait}; probe", stderr=terminal)
+    os.set_blocking(screen, False)
+    with open(screen, "rb", buffering=0) as shown:
+        wait_until(lambda: b"xrun: starting: 1 of 2 joined" in (shown.read() or b""))
+        (tmp_path / "go").touch()
+        output_of(finish(process))
+    os.close(terminal)

@@ -2,7 +2,8 @@
 """A rank that allreduces until told to stop. usage: resident.py FOLDER
 
 In FOLDER it writes `up.RANK` (its pid and its agent's) and `signals.RANK` (a byte for each user
-signal), and obeys `late.RANK`, `slow.RANK` and `stop`. It leaves a child in a session of its own.
+signal), and obeys `late.RANK`, `slow.RANK` and `stop`. Unless it is told to stop,
+it leaves a child in a session of its own.
 """
 
 import ctypes
@@ -32,7 +33,8 @@ def wait_while(name):
 for number in (signal.SIGUSR1, signal.SIGUSR2):
     signal.signal(number, lambda *_: None)
 signal.set_wakeup_fd(os.open(folder / f"signals.{rank}", os.O_CREAT | os.O_WRONLY | os.O_NONBLOCK))
-subprocess.Popen(["sh", "-c", "trap '' TERM USR1 USR2; sleep 1000 & wait"], start_new_session=True)
+stubborn = ["sh", "-c", "trap '' TERM USR1 USR2; sleep 1000 & wait"]
+child = subprocess.Popen(stubborn, start_new_session=True)
 
 wait_while("late")
 comm = ctypes.c_void_p()
@@ -46,3 +48,4 @@ while values[0] == 0:
     values[0] = (folder / "stop").exists()
     check(lib.xrun_allreduce(comm, values, values, ctypes.c_size_t(len(values)), F32, SUM, None))
 lib.xrun_finalize(comm)
+os.killpg(child.pid, signal.SIGKILL)

@@ -24,7 +24,8 @@ xrun_add_unit_tests(start xrun_scheduler_adapters start_test.cpp)
 xrun_add_unit_tests(rendezvous xrun_rendezvous protocol_test.cpp network_test.cpp embedded_test.cpp)
 xrun_add_unit_tests(agent xrun_agent agent_test.cpp inspection_test.cpp frameworks_test.cpp binding_test.cpp)
 xrun_add_unit_tests(mpi xrun_agent mpi_test.cpp)
-xrun_add_unit_tests(launcher xrun_launcher plan_test.cpp job_state_test.cpp diagnosis_test.cpp status_test.cpp)
+xrun_add_unit_tests(launcher xrun_launcher plan_test.cpp job_state_test.cpp diagnosis_test.cpp status_test.cpp
+  scheduler_ending_test.cpp)
 xrun_add_unit_tests(worker xrun_worker kernels_test.cpp pacing_test.cpp route_choice_test.cpp schedule_test.cpp)
 
 add_subdirectory(allocation)

@@ -129,3 +129,21 @@ TEST_CASE_METHOD(Root, "a census of some ranks' stacks waits only for their node
   CHECK(taken->ranks.contains(3));
   CHECK(taken->silent_nodes.empty());
 }
+
+TEST_CASE_METHOD(Root, "a rank on another host is said to have left only if it has") {
+  hear(Abort{{}, AbortCause::peer_left, 2, "rank 2 left", 0});
+  const auto answer = [this](const RankStatus& status) {
+    hear(CensusReply{decode<CensusRequest>(broadcasts.back()).id, 1, {status}});
+  };
+  answer(in_call(2, 8, 0));
+  advance_to(1s);
+  SECTION("it is still there") {
+    answer(in_call(2, 8, 0));
+    CHECK((state.status() == 125 && !state.culprit()));
+    CHECK_THAT(said.at(0), Mentions("connection between rank 0 on a and rank 2 on b"));
+  }
+  SECTION("it was on its way out") {
+    answer({.rank = 2, .phase = RankPhase::joined});
+    CHECK(decode<Abort>(broadcasts.back()).reason == "rank 2 left");
+  }
+}

@@ -20,8 +20,8 @@ constexpr Duration time_to_hear_of_a_death = 500ms;
 // xrun's agent has done this already, but another launcher has not.
 void keep_nccl_on_proved_interface(const World& world) {
   const NodeAddress& node = world.rendezvous->welcome().nodes[world.node];
-  for (const auto& [name, value] :
-       nccl_interface_settings(current_environment(), node.interface, node.address)) {
+  for (const auto& [name, value] : nccl_interface_settings(current_environment(), node.interface,
+                                                           node.address, node.other_interfaces)) {
     setenv(name.c_str(), value.c_str(), 0);
   }
 }
