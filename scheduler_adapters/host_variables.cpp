@@ -28,14 +28,37 @@ constexpr std::string_view of_the_whole_job[] = {
 constexpr std::string_view of_a_uniform_slurm_job[] = {"SLURM_CPUS_PER_TASK",
                                                        "SLURM_GPUS_PER_TASK"};
 
+// Prefixes, which take in the forms for heterogeneous jobs.
+constexpr std::string_view slurm_resource_requests[] = {"SLURM_CLUSTER_CONSTRAINT*",
+                                                        "SLURM_CONSTRAINT*",
+                                                        "SLURM_CORE_SPEC*",
+                                                        "SLURM_CPUS_PER_GPU*",
+                                                        "SLURM_GPUS",
+                                                        "SLURM_GPUS_HET_*",
+                                                        "SLURM_GPUS_PACK_*",
+                                                        "SLURM_GPUS_PER_NODE*",
+                                                        "SLURM_GPUS_PER_SOCKET*",
+                                                        "SLURM_GRES*",
+                                                        "SLURM_MEM_PER_*",
+                                                        "SLURM_NCORES_PER_SOCKET*",
+                                                        "SLURM_NSOCKETS_PER_NODE*",
+                                                        "SLURM_OVERCOMMIT*",
+                                                        "SLURM_STEP_GRES",
+                                                        "SLURM_THREAD_SPEC*",
+                                                        "SLURM_THREADS_PER_CORE*"};
+
 }  // namespace
+
+bool is_slurm_resource_request(std::string_view name) {
+  return name.starts_with("SLURM_") && is_among(name, slurm_resource_requests);
+}
 
 Environment without_host_variables(Environment environment) {
   const bool under_sge = environment.contains("SGE_JOB_SPOOL_DIR");
   const bool uniform = !environment.contains("SLURM_HET_SIZE");
   std::erase_if(environment, [&](const auto& variable) {
     const std::string& name = variable.first;
-    if (is_among(name, of_the_whole_job)) return false;
+    if (is_among(name, of_the_whole_job) || is_slurm_resource_request(name)) return false;
     if (uniform && is_among(name, of_a_uniform_slurm_job)) return false;
     return is_gpu_list_variable(name) || is_among(name, of_one_host) ||
            (under_sge && is_among(name, of_one_sge_task));

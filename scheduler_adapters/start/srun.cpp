@@ -11,24 +11,35 @@
 #include "scheduler_adapters/allocation/slurm.hpp"
 #include "scheduler_adapters/allocation/slurm_hostlist.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/host_variables.hpp"
 #include "scheduler_adapters/start/host_index.hpp"
 
 namespace xrun {
 namespace {
 
-// srun reads these as options. They would give the agent one task's share, or divert its streams.
-// They are prefixes, so that the forms for heterogeneous jobs go too.
+// srun reads these as options. They would give the agent one task's share, divert its streams, or
+// change how it is run. They are prefixes, so that the forms for heterogeneous jobs go too.
 constexpr std::string_view per_task_settings[] = {
-    "SLURM_CPU_BIND*",  "SLURM_CPUS_PER_TASK*", "SLURM_DISTRIBUTION*",  "SLURM_EXACT*",
-    "SLURM_EXCLUSIVE*", "SLURM_GPU_BIND*",      "SLURM_GPUS_PER_TASK*", "SLURM_HINT*",
-    "SLURM_HOSTFILE*",  "SLURM_LABELIO*",       "SLURM_MEM_BIND*",      "SLURM_NTASKS_PER_*",
-    "SLURM_OVERLAP*",   "SLURM_STDERRMODE*",    "SLURM_STDINMODE*",     "SLURM_STDOUTMODE*",
-    "SLURM_TRES_BIND*", "SLURM_TRES_PER_TASK*", "SLURMD_TRES_BIND*",    "SRUN_CPUS_PER_TASK*",
-    "SRUN_ERROR*",      "SRUN_INPUT*",          "SRUN_OUTPUT*"};
+    "SLURM_BCAST*",       "SLURM_CPU_BIND*",     "SLURM_CPUS_PER_TASK*", "SLURM_DISTRIBUTION*",
+    "SLURM_EXACT*",       "SLURM_EXCLUSIVE*",    "SLURM_GPU_BIND*",      "SLURM_GPUS_PER_TASK*",
+    "SLURM_HINT*",        "SLURM_HOSTFILE*",     "SLURM_LABELIO*",       "SLURM_MEM_BIND*",
+    "SLURM_NTASKS_PER_*", "SLURM_OVERLAP*",      "SLURM_SRUN_MULTI*",    "SLURM_STDERRMODE*",
+    "SLURM_STDINMODE*",   "SLURM_STDOUTMODE*",   "SLURM_TRES_BIND*",     "SLURM_TRES_PER_TASK*",
+    "SLURMD_TRES_BIND*",  "SRUN_CPUS_PER_TASK*", "SRUN_ERROR*",          "SRUN_INPUT*",
+    "SRUN_OUTPUT*"};
+
+// An ordinary job has these only if it was submitted from a heterogeneous one.
+bool describes_components(std::string_view name) {
+  return name.starts_with("SLURM_") &&
+         (name.find("_HET_") != name.npos || name.find("_PACK_") != name.npos);
+}
 
 Environment environment_for_srun(Environment environment) {
-  std::erase_if(environment, [](const auto& variable) {
-    return is_gpu_list_variable(variable.first) || is_among(variable.first, per_task_settings);
+  const bool heterogeneous = slurm_components(environment).size() > 1;
+  std::erase_if(environment, [&](const auto& variable) {
+    const std::string& name = variable.first;
+    return is_gpu_list_variable(name) || is_among(name, per_task_settings) ||
+           is_slurm_resource_request(name) || (!heterogeneous && describes_components(name));
   });
   return environment;
 }
@@ -78,7 +89,7 @@ std::optional<GpuCounts> ask_for_gpus(const Environment& environment) {
   const auto output = capture_output({"scontrol", "-d", "show", "job", job}, environment, 10s);
   if (!output) return std::nullopt;
   try {
-    GpuCounts counts = parse_job_gpus(*output);
+    GpuCounts counts = parse_job_gpus(*output, job);
     return counts.empty() ? std::nullopt : std::optional(std::move(counts));
   } catch (const Error&) {
     return std::nullopt;
@@ -87,11 +98,15 @@ std::optional<GpuCounts> ask_for_gpus(const Environment& environment) {
 
 }  // namespace
 
-GpuCounts parse_job_gpus(std::string_view scontrol_output) {
+GpuCounts parse_job_gpus(std::string_view scontrol_output, std::string_view job_id) {
   GpuCounts counts;
+  bool in_other_task = false;
   for (const std::string_view line : split(scontrol_output, '\n')) {
     const std::vector<std::string_view> words = split_words(line);
-    if (words.empty() || !words.front().starts_with("Nodes=")) continue;
+    if (words.size() > 1 && line.starts_with("JobId=")) {
+      in_other_task = words[1].starts_with("ArrayJobId=") && words[0].substr(6) != job_id;
+    }
+    if (in_other_task || words.empty() || !words.front().starts_with("Nodes=")) continue;
     const std::string_view gres = words.back().starts_with("GRES") ? words.back() : "";
     const int gpus = count_gpus(gres.substr(gres.find('=') + 1));
     for (const std::string& node : expand_hostlist(words.front().substr(6), "scontrol")) {
@@ -173,9 +188,6 @@ std::optional<CarrierCommand> plan_signal_step(const Environment& environment,
   std::vector<std::string> argv = one_task_per_node(1);
   argv.insert(argv.end(), {"--nodelist=" + *node, "--overlap", "--gres=none",
                            "--job-name=xrun-signals", "/bin/sh", "-c", script});
-  Environment without_gpus = environment_for_srun(environment);
-  std::erase_if(without_gpus,
-                [](const auto& each) { return each.first.starts_with("SLURM_GPUS"); });
   const auto on_errors = [on_signal = std::move(on_signal)](std::string_view bytes) {
     for (const std::string_view line : split(bytes, '\n')) {
       if (!line.starts_with(heard)) continue;
@@ -184,7 +196,7 @@ std::optional<CarrierCommand> plan_signal_step(const Environment& environment,
   };
   return CarrierCommand{.name = "srun",
                         .argv = std::move(argv),
-                        .environment = std::move(without_gpus),
+                        .environment = environment_for_srun(environment),
                         .cancel_signal = SIGTERM,
                         .on_errors = on_errors};
 }

@@ -13,8 +13,9 @@ inline constexpr std::string_view advice_inside_step =
 
 using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
 
-// From the output of `scontrol -d show job`.
-GpuCounts parse_job_gpus(std::string_view scontrol_output);
+// From the output of `scontrol -d show job JOB_ID`. One task of an array has the array's own id,
+// and for that one Slurm lists all the others too.
+GpuCounts parse_job_gpus(std::string_view scontrol_output, std::string_view job_id);
 
 struct SlurmFacts {
   std::optional<GpuCounts> gpus;  // nothing if Slurm does not say
