@@ -52,6 +52,56 @@ void compare_with_slurm(const std::vector<GpuFinding>& findings, const Plan& pla
   }
 }
 
+// The same job runs without a word on an SGE that does not pass the count on, so this is no error.
+void compare_with_sge_count(int counted, const Plan& plan, GpuPlan& gpus) {
+  const std::vector<int> unsure = nodes_where(plan, [&](int node) {
+    return !gpus.nodes[node].granted() && count(gpus.nodes[node]) > counted;
+  });
+  if (unsure.empty()) return;
+  gpus.notices.push_back(fmt::format(
+      "SGE granted {} without saying which, so on {} ranks may get another user's; name them with "
+      "-x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job has those nodes to itself",
+      count_of(counted, "GPU"), plan.name_nodes(unsure)));
+}
+
+std::string advice_on_unused(const Plan& plan, int node, int granted) {
+  const int each = plan.launch.gpus_per_rank;
+  const int ranks = plan.ranks.local_size(node);
+  std::vector<std::string> ways;
+  if (const int fitting = granted / each; fitting > ranks) {
+    ways.push_back(fitting <= plan.nodes[node].slots ? fmt::format("start {} ranks there", fitting)
+                   : plan.scheduler == Scheduler::slurm
+                       ? fmt::format("ask Slurm for --ntasks-per-node={}", fitting)
+                       : fmt::format("ask for {} slots there", fitting));
+  }
+  if (granted / ranks > each) {
+    ways.push_back(fmt::format("give --gpus-per-rank {} if a rank uses several", granted / ranks));
+  }
+  ways.emplace_back("ask for fewer GPUs");
+  return join(ways, ", or ");
+}
+
+void remark_on_unused(const Plan& plan, GpuPlan& gpus) {
+  const auto dealt = [&](int node) {
+    return plan.ranks.local_size(node) * plan.launch.gpus_per_rank;
+  };
+  const std::vector<int> idle = nodes_where(plan, [&](int node) {
+    return gpus.nodes[node].granted() && count(gpus.nodes[node]) > dealt(node);
+  });
+  if (idle.empty()) return;
+  const int first = idle.front();
+  const int granted = count(gpus.nodes[first]);
+  gpus.notices.push_back(fmt::format(
+      "granted GPUs are left unused on {} (ranks get {} of {}{}); {}", plan.name_nodes(idle),
+      dealt(first), granted, idle.size() == 1 ? "" : " on " + plan.nodes[first].name,
+      advice_on_unused(plan, first, granted)));
+}
+
+// Another vendor's list says nothing about the GPUs that NVML found.
+bool overrides(const NodeGpus& grant, const NodeGpus& found) {
+  return grant.binds_cuda() || found.granted() || found.tokens.empty();
+}
+
 void check_demand(const Plan& plan, const Options& options, GpuPlan& gpus) {
   const int each = plan.launch.gpus_per_rank;
   std::vector<int> sharing;
@@ -96,21 +146,36 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
   if (options.gpu_binding == GpuBinding::none) return gpus;
 
   if (const std::optional<NodeGpus> forced = read_gpu_grant(plan.launch.forced)) {
-    gpus.nodes.assign(findings.size(), *forced);
+    for (size_t node = 0; node < findings.size(); ++node) {
+      const NodeGpus& found = findings[node].found;
+      gpus.nodes[node] = overrides(*forced, found) ? *forced : found;
+    }
   } else {
     const std::optional<NodeGpus> own = read_gpu_grant(environment);
-    bool job_has_grant = own && count(*own) > 0;
+    bool job_has_grant = own && own->binds_cuda() && count(*own) > 0;
     for (size_t node = 0; node < findings.size(); ++node) {
       const GpuFinding& finding = findings[node];
       // The launcher's grant holds for its own host, even when srun or ssh carried the agent.
-      const bool use_own = own && plan.is_here[node] && !finding.found.granted();
+      const bool use_own =
+          own && plan.is_here[node] && !finding.found.granted() && overrides(*own, finding.found);
       gpus.nodes[node] = use_own ? *own : finding.found;
       job_has_grant = job_has_grant || finding.slurm_holds > 0;
     }
-    if (plan.scheduler != Scheduler::none && job_has_grant && !options.use_all_gpus) {
-      refuse_ungranted(gpus.nodes, plan);
+    if (plan.scheduler != Scheduler::none && !options.use_all_gpus) {
+      if (job_has_grant) refuse_ungranted(gpus.nodes, plan);
+      if (const auto counted = read_sge_gpu_count(environment)) {
+        compare_with_sge_count(*counted, plan, gpus);
+      }
     }
-    compare_with_slurm(findings, plan, inside_slurm_step(environment), gpus.notices);
+    // With Flags=no_gpu_env in gres.conf, a step that has GPUs gets no list of them.
+    const bool slurm_lists_gpus = own || !environment.contains("SLURM_STEP_GPUS");
+    if (slurm_lists_gpus) {
+      compare_with_slurm(findings, plan, inside_slurm_step(environment), gpus.notices);
+    }
+    // Inside a rank, the other GPUs are its neighbours'.
+    if (plan.scheduler != Scheduler::none && !environment.contains("XRUN_RANK")) {
+      remark_on_unused(plan, gpus);
+    }
   }
   check_demand(plan, options, gpus);
   return gpus;

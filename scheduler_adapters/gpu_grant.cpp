@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <span>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -27,11 +28,10 @@ std::optional<std::string> token_of_sge_id(std::string_view id) {
   return std::nullopt;
 }
 
-std::optional<GpuTokens> read_cuda_visible_devices(const Environment& environment) {
-  const std::optional<std::string> value = lookup(environment, "CUDA_VISIBLE_DEVICES");
-  if (!value) return std::nullopt;
+// Up to the first entry that is not valid.
+GpuTokens tokens_of_list(std::string_view list) {
   GpuTokens tokens;
-  for (const std::string_view entry : split(*value, ',')) {
+  for (const std::string_view entry : split(list, ',')) {
     const std::string_view token = trim(entry);
     if (!is_uuid(token) && !parse_int(token, 0, INT_MAX)) break;
     tokens.emplace_back(token);
@@ -39,12 +39,35 @@ std::optional<GpuTokens> read_cuda_visible_devices(const Environment& environmen
   return tokens;
 }
 
-std::optional<GpuTokens> read_sge_gpu_grant(const Environment& environment) {
+// A list that is empty, or names parts of GPUs as ZE_AFFINITY_MASK can, is left to its runtime.
+std::optional<NodeGpus> read_other_vendors_list(const Environment& environment) {
+  for (const auto& [source, name] : std::span(gpu_list_variables).subspan(1)) {
+    const std::string list = lookup(environment, name).value_or("");
+    GpuTokens tokens = tokens_of_list(list);
+    if (!tokens.empty() && tokens.size() == split(list, ',').size()) {
+      return NodeGpus{source, std::move(tokens)};
+    }
+  }
+  return std::nullopt;
+}
+
+// Amounts such as SGE_HGR_gpu_mem=8G are granted in the same way, but are not devices.
+bool is_sge_gpu_resource(std::string_view name) {
+  if (!name.starts_with("SGE_HGR_")) return false;
+  const std::string lower = to_lower(name);
+  return lower.starts_with("sge_hgr_gpu") && lower.find("mem") == std::string::npos;
+}
+
+// Open Cluster Scheduler prints an amount with decimals, which no id has.
+bool is_sge_amount(std::string_view value) {
+  return std::ranges::count(value, '.') == 1 &&
+         value.find_first_not_of("0123456789.") == value.npos;
+}
+
+std::optional<NodeGpus> read_sge_gpu_grant(const Environment& environment) {
   GpuTokens tokens;
   for (const auto& [name, value] : environment) {
-    // Amounts such as SGE_HGR_gpu_mem=8G are granted in the same way, but are not devices.
-    const std::string lower = to_lower(name);
-    if (!lower.starts_with("sge_hgr_gpu") || lower.find("mem") != std::string::npos) continue;
+    if (!is_sge_gpu_resource(name) || is_sge_amount(trim(value))) continue;
     std::string ids = value;
     std::replace(ids.begin(), ids.end(), ',', ' ');
     for (const std::string_view id : split_words(ids)) {
@@ -59,23 +82,40 @@ std::optional<GpuTokens> read_sge_gpu_grant(const Environment& environment) {
     }
   }
   if (tokens.empty()) return std::nullopt;
-  return tokens;
+  return NodeGpus{NodeGpus::Source::sge, std::move(tokens)};
+}
+
+std::optional<NodeGpus> read_first_grant(const Environment& environment) {
+  if (const auto list = lookup(environment, "CUDA_VISIBLE_DEVICES")) {
+    return NodeGpus{NodeGpus::Source::cuda_visible_devices, tokens_of_list(*list)};
+  }
+  std::optional<NodeGpus> sge = read_sge_gpu_grant(environment);
+  std::optional<NodeGpus> other = read_other_vendors_list(environment);
+  // A site's prolog has then passed SGE's ids on, and they must not be applied a second time.
+  if (!sge || (other && other->tokens == sge->tokens)) return other;
+  return sge;
 }
 
 }  // namespace
 
 bool is_gpu_list_variable(std::string_view name) {
-  return name == "CUDA_VISIBLE_DEVICES" || name == "NVIDIA_VISIBLE_DEVICES" ||
-         name == "ROCR_VISIBLE_DEVICES" || name == "HIP_VISIBLE_DEVICES" ||
-         name == "GPU_DEVICE_ORDINAL" || name == "ZE_AFFINITY_MASK";
+  return name == "NVIDIA_VISIBLE_DEVICES" ||
+         std::ranges::count(gpu_list_variables, name, &GpuListVariable::name) > 0;
 }
 
 std::optional<NodeGpus> read_gpu_grant(const Environment& environment) {
-  if (auto tokens = read_cuda_visible_devices(environment)) {
-    return NodeGpus{NodeGpus::Source::cuda_visible_devices, std::move(*tokens)};
+  std::optional<NodeGpus> grant = read_first_grant(environment);
+  if (grant && grant->source != NodeGpus::Source::rocr_visible_devices) {
+    grant->rocr_list = lookup(environment, "ROCR_VISIBLE_DEVICES").value_or("");
   }
-  if (auto tokens = read_sge_gpu_grant(environment)) {
-    return NodeGpus{NodeGpus::Source::sge, std::move(*tokens)};
+  return grant;
+}
+
+std::optional<int> read_sge_gpu_count(const Environment& environment) {
+  for (const auto& [name, value] : environment) {
+    const std::string_view amount = trim(value);
+    if (!is_sge_gpu_resource(name) || !is_sge_amount(amount)) continue;
+    if (const auto count = parse_int(amount.substr(0, amount.find('.')), 1, 9999)) return count;
   }
   return std::nullopt;
 }

@@ -5,12 +5,38 @@
 #include <span>
 
 #include "common/text.hpp"
+#include "scheduler_adapters/gpu_grant.hpp"
 
 namespace xrun {
 namespace {
 
 size_t position_of_gpu(const Launch& launch, const NodeGpus& gpus, int local_rank, int nth) {
   return (size_t{1} * local_rank * launch.gpus_per_rank + nth) % gpus.tokens.size();
+}
+
+// Sets the variable that the grant came in, and those that repeat it for other runtimes. AMD's
+// runtimes count within ROCR_VISIBLE_DEVICES, so it is never narrowed along with another list.
+void show_only(const std::vector<std::string>& visible, const NodeGpus& gpus,
+               Environment& environment) {
+  using enum NodeGpus::Source;
+  const std::string whole_grant = join(gpus.tokens, ",");
+  const bool by_cuda =
+      gpus.binds_cuda() || lookup(environment, "CUDA_VISIBLE_DEVICES") == whole_grant;
+  const NodeGpus::Source own = by_cuda ? cuda_visible_devices : gpus.source;
+  for (const auto& [source, name] : gpu_list_variables) {
+    if (source == own) {
+      environment[name] = join(visible, ",");
+    } else if (visible != gpus.tokens && source != rocr_visible_devices &&
+               lookup(environment, name) == whole_grant) {
+      if (own == rocr_visible_devices) {
+        environment.erase(name);
+      } else {
+        environment[name] = join(visible, ",");
+      }
+    }
+  }
+  // An agent that ssh started has the launcher's grant, but not its variables.
+  if (!gpus.rocr_list.empty()) environment.try_emplace("ROCR_VISIBLE_DEVICES", gpus.rocr_list);
 }
 
 }  // namespace
@@ -48,8 +74,7 @@ void bind_gpus(const Launch& launch, const NodeGpus& gpus, int local_rank,
   environment["XRUN_GPUS"] = join(ordinals, ",");
   environment["XRUN_GPU_BIND"] = isolate ? "isolate" : "shared";
   const bool by_uuid = !parse_int(own.front(), 0, INT_MAX);
-  if (isolate || gpus.granted() || by_uuid)
-    environment["CUDA_VISIBLE_DEVICES"] = join(visible, ",");
+  if (isolate || gpus.granted() || by_uuid) show_only(visible, gpus, environment);
   // SGE's ids count in bus order; CUDA's put the fastest first, which may be somebody else's.
   if (gpus.source == NodeGpus::Source::sge) environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
 }

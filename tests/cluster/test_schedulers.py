@@ -1,18 +1,17 @@
 """Jobs under real Slurm and SGE, with ssh switched off."""
 
-import itertools
 import re
 
 import pytest
 
+from support.batch_jobs import qsub, sbatch
 from support.commands import SOURCE_DIR, output_of, wait_until
-from support.lab import PATH, PREFIX, running_lab
+from support.lab import PREFIX, running_lab
 from support.training import assert_loss_falls
 
 WORKERS = ["node1", "node2", "node3", "node4"]
 GPU_VIEW = "sh -c 'echo $XRUN_RANK $XRUN_GPU $CUDA_VISIBLE_DEVICES' | sort"
 STAND_IN_NVML = f"{PREFIX}/bin/stand_in"
-job_numbers = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -21,24 +20,6 @@ def lab(build_dir):
         for node in WORKERS:
             running.admin(node, "kill $(cat /run/sshd.pid)")
         yield running
-
-
-def run_script(lab, submit, script):
-    """What the job printed. `sbatch --wait` would add seconds, so the script marks its end."""
-    name = f"job{next(job_numbers)}"
-    body = f"#!/bin/bash\nexport PATH={PATH}\n(\n{script}\n) >{name}.out 2>&1\ntouch {name}.end\n"
-    output_of(lab.run("head", *submit.split(), lab.write(name, body, 0o755)))
-    wait_until((lab.home / f"{name}.end").exists, timeout=60)
-    return (lab.home / f"{name}.out").read_text()
-
-
-def sbatch(lab, options, script):
-    wait_until(lambda: output_of(lab.run("head", "squeue", "--noheader")) == "")
-    return run_script(lab, f"sbatch {options}", script)
-
-
-def qsub(lab, slots, script):
-    return run_script(lab, f"qsub -cwd -pe mpi {slots}", script)
 
 
 def test_training_under_sbatch_uses_one_srun(lab):
@@ -87,7 +68,9 @@ def test_ranks_see_their_own_nodes_whole_grant(lab, options, views):
 
 def test_a_part_of_the_allocation_can_be_used(lab):
     script = f"xrun -H $(scontrol show hostnames | tail -1) {GPU_VIEW}; xrun -np 2 probe"
-    assert sbatch(lab, "-N2 -n5 -c2 --gpus-per-task=1", script) == "0 0 0\nready size=2\n"
+    view, remark, ready = sbatch(lab, "-N2 -n5 -c2 --gpus-per-task=1", script).splitlines()
+    assert (view, ready) == ("0 0 0", "ready size=2")
+    assert re.match(r"xrun: granted GPUs are left unused on node\d \(ranks get 2 of 4\)", remark)
 
 
 def test_jobs_without_gpus_can_run_side_by_side(lab):
@@ -139,13 +122,39 @@ def test_a_large_environment_and_input_get_past_qrsh(lab):
     assert qsub(lab, 8, script) == "100000 0\n100000 1000000\n"
 
 
-def test_under_sge_a_node_that_shows_no_grant_is_refused_with_stand_in_nvml(lab):
+def xrun_with_stand_in_nvml(lab):
     wrapper = f"#!/bin/sh\nLD_LIBRARY_PATH={STAND_IN_NVML} exec {PREFIX}/bin/xrun-agent\n"
-    xrun = f"xrun -N 1 --agent-path {lab.write('agent-with-nvml', wrapper, 0o755)}"
+    return f"xrun -N 1 --agent-path {lab.write('agent-with-nvml', wrapper, 0o755)}"
+
+
+def test_under_sge_a_node_that_shows_no_grant_is_refused_with_stand_in_nvml(lab):
+    xrun = xrun_with_stand_in_nvml(lab)
     script = f"export SGE_HGR_gpu='gpu1 gpu3'; {xrun} true; {xrun} --use-all-gpus {GPU_VIEW}"
-    refusal, *views = qsub(lab, 8, script).splitlines()
+    refusal, remark, *views = qsub(lab, 8, script).splitlines()
     assert re.match(r"xrun: .* on node\d nothing says which.*--use-all-gpus", refusal)
+    assert re.match(r"xrun: granted GPUs are left unused on node\d .*start 2 ranks there", remark)
     assert views == ["0 0 1,3", "1 0"]
+
+
+def test_under_sge_a_count_of_gpus_names_none_with_stand_in_nvml(lab):
+    xrun = f"{xrun_with_stand_in_nvml(lab)} {GPU_VIEW}"
+    script = f"SGE_HGR_gpu=2.000000 {xrun}; SGE_HGR_gpu=4.000000 {xrun}"
+    remark, *views = qsub(lab, 8, script).splitlines()
+    assert re.match(r"xrun: SGE granted 2 GPUs without saying which, so on node\d, node\d", remark)
+    assert views == 2 * ["0 0", "1 0"]
+
+
+def test_the_two_parallel_environments_differ_only_in_what_one_product_lacks():
+    sge, ocs = (
+        {tuple(line.split()) for line in (SOURCE_DIR / "conf" / name).read_text().splitlines()}
+        for name in ("xrun.pe", "xrun-ocs.pe")
+    )
+    assert sge - ocs == {("qsort_args", "NONE")}
+    assert ocs - sge == {
+        ("ign_sreq_on_mhost", "FALSE"),
+        ("master_forks_slaves", "TRUE"),
+        ("daemon_forks_slaves", "TRUE"),
+    }
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,38 @@ TEST_CASE("inside a step, GPUs that Slurm dropped are noticed") {
   std::vector findings = {grant({"0"}), grant({"0", "1"})};
   for (GpuFinding& finding : findings) finding.slurm_holds = 2;
   CHECK_THROWS_WITH(gpus_for("p", step, findings), Mentions("n1 only 1 of the job's 2 GPUs"));
-  CHECK(gpus_for("-N 1 p", step, findings).notices.size() == 1);
+  CHECK_THAT(gpus_for("-N 1 p", step, findings).notices.at(0), Mentions("n1 only 1"));
+}
+
+TEST_CASE("granted GPUs that no rank gets are remarked on, with what would use them") {
+  const auto notices = [](const std::string& line, const char* tasks) {
+    const Environment job = {{"SLURM_JOB_NODELIST", "n[1-2]"}, {"SLURM_TASKS_PER_NODE", tasks}};
+    const GpuFinding four = grant({"0", "1", "2", "3"});
+    return join(gpus_for(line, job, {four, four}).notices, "\n");
+  };
+  CHECK(notices("p", "1,1") ==
+        "granted GPUs are left unused on n1, n2 (ranks get 1 of 4 on n1); ask Slurm for "
+        "--ntasks-per-node=4, or give --gpus-per-rank 4 if a rank uses several, or ask for fewer "
+        "GPUs");
+  CHECK(notices("-np 7 p", "4,4") ==
+        "granted GPUs are left unused on n2 (ranks get 3 of 4); start 4 ranks there, or ask for "
+        "fewer GPUs");
+  CHECK_THAT(notices("--gpus-per-rank 2 p", "1,1"), Mentions("--ntasks-per-node=2"));
+  CHECK(notices("p", "4,4").empty());
+  CHECK(notices("--gpus-per-rank 4 p", "1,1").empty());
+  CHECK(notices("--gpu-bind none p", "1,1").empty());
+  CHECK(notices("-x CUDA_VISIBLE_DEVICES=0 p", "1,1").empty());
+  CHECK(gpus_for("-H a p", {}, {grant({"0", "1"})}).notices.empty());
+}
+
+TEST_CASE("another vendor's list does not displace the GPUs that NVML found") {
+  const Environment job = {
+      {"LSB_JOBID", "1"}, {"LSB_MCPU_HOSTS", "localhost 2"}, {"ZE_AFFINITY_MASK", "5"}};
+  const GpuFinding nvidia{{NodeGpus::Source::driver, {"0", "1"}}};
+  for (const char* line : {"p", "-x ZE_AFFINITY_MASK p"}) {
+    CHECK(gpus_for(line, job, {nvidia}).nodes[0].tokens == Words{"0", "1"});
+    CHECK(gpus_for(line, job, {GpuFinding{}}).nodes[0].tokens == Words{"5"});
+  }
 }
 
 TEST_CASE("a writer who cuts into an unfinished line gets a line of its own") {

@@ -59,6 +59,31 @@ TEST_CASE("SGE's ids count only when CUDA_VISIBLE_DEVICES is unset") {
   CHECK_THROWS_WITH(granted({{"SGE_HGR_gpu", "left"}}), Mentions("SGE_HGR_gpu holds 'left'"));
 }
 
+TEST_CASE("an amount from SGE counts GPUs and names none") {
+  const Environment counted = {{"SGE_HGR_gpu", "2.000000"}, {"SGE_HGR_GPU_MEM", "8.000000"}};
+  CHECK_FALSE(read_gpu_grant(counted));
+  CHECK(read_sge_gpu_count(counted) == 2);
+  CHECK_FALSE(read_gpu_grant({{"SGE_HGR_gpu", "0.500000"}}));
+  CHECK_FALSE(read_sge_gpu_count({{"SGE_HGR_gpu", "2"}}));
+  CHECK(granted({{"SGE_HGR_gpu", "2"}, {"SGE_HGR_gpu_ram", "8589934592.000000"}}) == Words{"2"});
+}
+
+TEST_CASE("AMD's and Intel's lists are grants too") {
+  using enum NodeGpus::Source;
+  const auto source = [](const Environment& given) { return read_gpu_grant(given)->source; };
+  for (const char* name :
+       {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL"}) {
+    CHECK(granted({{name, "2,3"}}) == Words{"2", "3"});
+    CHECK(granted({{name, "2,3"}, {"CUDA_VISIBLE_DEVICES", ""}}).empty());
+    CHECK_FALSE(read_gpu_grant({{name, ""}}));
+    CHECK(without_host_variables({{name, "2,3"}}).empty());
+  }
+  CHECK(granted({{"ROCR_VISIBLE_DEVICES", "2,3"}, {"HIP_VISIBLE_DEVICES", "1"}}) == Words{"1"});
+  CHECK_FALSE(read_gpu_grant({{"ZE_AFFINITY_MASK", "0,1.0"}}));
+  CHECK(source({{"ROCR_VISIBLE_DEVICES", "1,3"}, {"SGE_HGR_gpu", "1 3"}}) == rocr_visible_devices);
+  CHECK(source({{"ZE_AFFINITY_MASK", "0"}, {"SGE_HGR_gpu", "1 3"}}) == sge);
+}
+
 TEST_CASE("what belongs to one host is not forwarded") {
   const Environment kept = {{"PATH", "/bin"}, {"QUEUE", "mine"}, {"SLURM_CPUS_PER_TASK", "4"}};
   Environment all = {{"TMPDIR", "/t"},  {"CUDA_VISIBLE_DEVICES", "1"}, {"SLURM_PROCID", "0"},
@@ -89,8 +114,33 @@ TEST_CASE("GPU counts are read from scontrol in its several spellings") {
       "     Nodes=n1 CPU_IDs=0-1,4 Mem=0 GRES=gpu:3(IDX:0-2)\n"
       "     Nodes=n[2-3] CPU_IDs=0 Mem=0 GRES=mps:50(IDX:0),gpu:a100:2(IDX:0,3)\n"
       "     Nodes=n4 CPU_IDs=0 Mem=0 GRES_IDX=gpu(IDX:1-2)\n"
-      "     Nodes=n5 CPU_IDs=0 Mem=0 GRES=\n");
+      "     Nodes=n5 CPU_IDs=0 Mem=0 GRES=\n",
+      "7");
   CHECK(counts == GpuCounts{{"n1", 3}, {"n2", 2}, {"n3", 2}, {"n4", 2}, {"n5", 0}});
+}
+
+TEST_CASE("an array's other tasks are not counted, but a heterogeneous job's components are") {
+  const auto record = [](const std::string& ids, const std::string& node) {
+    return "JobId=" + ids + " JobName=a\n     Nodes=" + node + " Mem=0 GRES=gpu:2(IDX:0-1)\n\n";
+  };
+  const std::string array = record("70 ArrayJobId=7 ArrayTaskId=0", "n[1-2]") +
+                            record("7 ArrayJobId=7 ArrayTaskId=2", "n1") +
+                            record("71 ArrayJobId=7 ArrayTaskId=1", "n1");
+  CHECK(parse_job_gpus(array, "7") == GpuCounts{{"n1", 2}});
+  const std::string components = record("7 HetJobId=7", "n1") + record("8 HetJobId=7", "n2");
+  CHECK(parse_job_gpus(components, "7") == GpuCounts{{"n1", 2}, {"n2", 2}});
+}
+
+TEST_CASE("requests that may be another job's go to the ranks and not to srun") {
+  const std::string name =
+      GENERATE("SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU", "SLURM_MEM_PER_NODE_HET_GROUP_1",
+               "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_CPUS_PER_GPU", "SLURM_THREADS_PER_CORE");
+  Environment job = batch_job();
+  job[name] = "2";
+  CHECK_FALSE(plan_slurm_steps({{"n1"}}, {0}, {}, "/a", job)[0].command.environment.contains(name));
+  CHECK_FALSE(plan_signal_step(job, {})->environment.contains(name));
+  CHECK(without_host_variables(job).contains(name));
+  CHECK(without_host_variables({{"SLURM_GPUS_ON_NODE", "2"}}).empty());
 }
 
 TEST_CASE("one srun asks for the GPUs of the nodes in use, without the batch node's settings") {
