@@ -8,6 +8,7 @@
 
 #include "examiner/cuda.hpp"
 #include "examiner/tell.hpp"
+#include "scheduler_adapters/gpu_grant.hpp"
 
 namespace xrun::doctor {
 
@@ -93,7 +94,11 @@ inline std::string worded_version(const char* (*get)()) {
 
 inline void examine_gpus() {
   const Environment environment = current_environment();
-  if (environment.contains("XRUN_GPU")) {
+  const auto* const list = std::ranges::find_if(
+      gpu_list_variables,
+      [&](const GpuListVariable& each) { return environment.contains(each.name); });
+  const bool for_cuda = list == std::end(gpu_list_variables) || NodeGpus{list->source}.binds_cuda();
+  if (environment.contains("XRUN_GPU") && for_cuda) {
     const std::string granted = lookup(environment, "CUDA_VISIBLE_DEVICES").value_or("");
     tell("GPUs given", std::to_string(split(granted, ',').size()));
   }

@@ -51,7 +51,9 @@ GpuMatch match_uuid(std::string_view token, const std::vector<Gpu>& gpus) {
 }  // namespace
 
 NodeGpus find_node_gpus(const Environment& environment) {
-  if (std::optional<NodeGpus> grant = read_gpu_grant(environment)) return std::move(*grant);
+  std::optional<NodeGpus> grant = read_gpu_grant(environment);
+  // Another vendor's list says nothing about NVIDIA's GPUs.
+  if (grant && (grant->binds_cuda() || usable_gpus().empty())) return std::move(*grant);
   return {NodeGpus::Source::driver, tokens_for(usable_gpus())};
 }
 

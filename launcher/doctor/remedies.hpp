@@ -39,6 +39,8 @@ inline std::string remedy_for(std::string_view message, std::string_view otherwi
       {"timed out", down},
       {"--start-timeout", down},
       {"share GPUs", "start no more ranks on a host than it has GPUs, with -N"},
+      {"left unused", "start a rank for each GPU, or ask the scheduler for fewer GPUs"},
+      {"without saying which", "ask the site to define its GPUs as a resource map (RSMAP)"},
       {"--gpus-per-rank", "lower --gpus-per-rank, or ask the scheduler for more GPUs"},
       {"cannot see the GPUs", "let every rank see all of its host's GPUs: --gpu-bind shared"},
       {"staged", "give each rank a GPU of its own, and put NCCL 2.19 or later in LD_LIBRARY_PATH"},
