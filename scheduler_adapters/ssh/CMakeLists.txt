@@ -4,9 +4,11 @@ target_sources(xrun_scheduler_adapters PRIVATE
   identities.cpp
   keywords.cpp
   known_hosts.cpp
+  late_names.cpp
   libssh2_carrier.cpp
   libssh2_library.cpp
   patterns.cpp
+  program_carrier.cpp
   public_key.cpp
   session.cpp
   ssh_program.cpp

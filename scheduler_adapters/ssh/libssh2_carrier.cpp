@@ -7,18 +7,11 @@
 
 #include "common/error.hpp"
 #include "common/random.hpp"
-#include "common/resolver.hpp"
 
 namespace xrun::ssh {
 namespace {
 
 constexpr int most_retries = 5;
-
-std::deque<IpAddress> addresses_of(const std::string& name, int family) {
-  const auto [addresses, problem] = look_up_host(name, family);
-  if (addresses.empty()) fail("cannot resolve {}: {}", name, problem);
-  return {addresses.begin(), addresses.end()};
-}
 
 std::string_view describe(Session::Step step) {
   switch (step) {
@@ -35,10 +28,12 @@ std::string_view describe(Session::Step step) {
 }  // namespace
 
 Libssh2Carrier::Libssh2Carrier(const EventLoop& loop, Workers workers,
-                               std::shared_ptr<UserSetup> setup, RemoteCommand remote, OnEnd on_end,
-                               OnEnd on_give_up)
+                               std::shared_ptr<UserSetup> setup,
+                               std::shared_ptr<LateNames> late_names, RemoteCommand remote,
+                               OnEnd on_end, OnGiveUp on_give_up)
     : loop_(loop),
       workers_(std::move(workers)),
+      late_names_(std::move(late_names)),
       remote_(std::move(remote)),
       on_end_(std::move(on_end)),
       on_give_up_(std::move(on_give_up)),
@@ -47,7 +42,7 @@ Libssh2Carrier::Libssh2Carrier(const EventLoop& loop, Workers workers,
   in_background(
       workers_.look_ups,
       [setup = std::move(setup), host = remote_.host] { return setup->plan_for(host); },
-      &Libssh2Carrier::look_up);
+      &Libssh2Carrier::take_plan);
 }
 
 std::string Libssh2Carrier::last_words() const {
@@ -89,16 +84,30 @@ void Libssh2Carrier::in_background(const WorkerPool& pool, Work work, Then then)
   }
 }
 
-void Libssh2Carrier::look_up(LoginPlan plan) {
+void Libssh2Carrier::take_plan(LoginPlan plan) {
   plan_ = std::move(plan);
-  const HostSettings& settings = plan_.settings;
-  waiting_in_ = "looking up " + settings.host_name;
+  waiting_in_ = "looking up " + plan_.settings.host_name;
+  look_up();
+}
+
+void Libssh2Carrier::look_up() {
   in_background(
       workers_.look_ups,
-      [name = settings.host_name, family = settings.address_family] {
-        return addresses_of(name, family);
+      [name = plan_.settings.host_name, family = plan_.settings.address_family] {
+        return look_up_host(name, family);
       },
-      &Libssh2Carrier::connect);
+      &Libssh2Carrier::take_resolution);
+}
+
+void Libssh2Carrier::take_resolution(const Resolution& resolution) {
+  const auto& [addresses, problem] = resolution;
+  looked_up_name_ = true;
+  if (!addresses.empty()) return connect({addresses.begin(), addresses.end()});
+  const std::string& name = plan_.settings.host_name;
+  const std::string reason = fmt::format("cannot resolve {}: {}", name, problem);
+  if (!late_names_->keep_trying(name, problem)) return end(reason);
+  waiting_in_ = reason;
+  timer_.start(LateNames::interval, [this] { look_up(); });
 }
 
 void Libssh2Carrier::connect(std::deque<IpAddress> addresses) {
@@ -199,8 +208,9 @@ void Libssh2Carrier::end(const std::string& how) {
   disconnect();
   waiting_in_.clear();
   const OnEnd on_end = std::exchange(on_end_, {});
-  const OnEnd on_give_up = std::exchange(on_give_up_, {});
-  (command_may_have_started_ ? on_end : on_give_up)(how);
+  const OnGiveUp on_give_up = std::exchange(on_give_up_, {});
+  if (command_may_have_started_) return on_end(how);
+  on_give_up(how, looked_up_name_);
 }
 
 }  // namespace xrun::ssh

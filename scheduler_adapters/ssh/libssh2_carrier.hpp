@@ -5,6 +5,8 @@
 #include <string>
 
 #include "common/event_loop.hpp"
+#include "common/resolver.hpp"
+#include "scheduler_adapters/ssh/late_names.hpp"
 #include "scheduler_adapters/ssh/session.hpp"
 #include "scheduler_adapters/ssh/worker_pool.hpp"
 #include "scheduler_adapters/start/carrier.hpp"
@@ -27,10 +29,13 @@ struct RemoteCommand {
 // so neither a silent host nor an idle session holds a thread.
 class Libssh2Carrier : public Carrier {
  public:
-  // `on_give_up` takes the place of `on_end` when the command has surely not started. It receives
-  // the reason, and may destroy the carrier.
+  // Takes the place of `on_end` when the command has surely not started. It may destroy the
+  // carrier.
+  using OnGiveUp = std::function<void(const std::string& reason, bool looked_up_name)>;
+
   Libssh2Carrier(const EventLoop& loop, Workers workers, std::shared_ptr<UserSetup> setup,
-                 RemoteCommand remote, OnEnd on_end, OnEnd on_give_up);
+                 std::shared_ptr<LateNames> late_names, RemoteCommand remote, OnEnd on_end,
+                 OnGiveUp on_give_up);
   ~Libssh2Carrier() override { disconnect(); }
 
   std::string name() const override { return "libssh2"; }
@@ -42,7 +47,9 @@ class Libssh2Carrier : public Carrier {
   template <typename Work, typename Then>
   void in_background(const WorkerPool& pool, Work work, Then then);
 
-  void look_up(LoginPlan plan);
+  void take_plan(LoginPlan plan);
+  void look_up();
+  void take_resolution(const Resolution& resolution);
   void connect(std::deque<IpAddress> addresses);
   void connect_to_next_address();
   void time_out();
@@ -56,13 +63,15 @@ class Libssh2Carrier : public Carrier {
 
   EventLoop loop_;
   Workers workers_;
+  std::shared_ptr<LateNames> late_names_;
   RemoteCommand remote_;
   OnEnd on_end_;
-  OnEnd on_give_up_;
+  OnGiveUp on_give_up_;
   // Workers hold this weakly, and their results are dropped once it is gone.
   std::shared_ptr<bool> wanted_ = std::make_shared<bool>();
 
   LoginPlan plan_;
+  bool looked_up_name_ = false;
   std::deque<IpAddress> addresses_;  // the first is in use
   int retries_ = 0;
   std::unique_ptr<WatchedFd> socket_;

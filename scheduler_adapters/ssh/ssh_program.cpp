@@ -3,6 +3,10 @@
 #include <csignal>
 #include <vector>
 
+#include "common/error.hpp"
+#include "common/program_output.hpp"
+#include "common/text.hpp"
+
 namespace xrun::ssh {
 
 CarrierCommand program_command(const Host& host, const std::string& remote_command,
@@ -34,6 +38,33 @@ CarrierCommand program_command(const Host& host, const std::string& remote_comma
           .environment = std::move(environment),
           .cancel_signal = SIGTERM,
           .dies_with_launcher = true};
+}
+
+std::optional<Destination> direct_destination(CarrierCommand command) {
+  command.argv.insert(command.argv.begin() + 1, "-G");
+  std::string settings;
+  try {
+    settings =
+        capture_output(std::move(command.argv), std::move(command.environment), 10s).value_or("");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  Destination destination;
+  for (const std::string_view line : split(settings, '\n')) {
+    const std::vector<std::string_view> words = split_words(line);
+    if (words.size() < 2) continue;
+    const std::string_view keyword = words[0];
+    const std::string_view value = words[1];
+    if ((keyword == "proxyjump" || keyword == "proxycommand") && value != "none") {
+      return std::nullopt;
+    }
+    if (keyword == "hostname") destination.name = value;
+    if (keyword == "addressfamily" && value != "any") {
+      destination.family = value == "inet" ? AF_INET : AF_INET6;
+    }
+  }
+  if (destination.name.empty()) return std::nullopt;
+  return destination;
 }
 
 }  // namespace xrun::ssh

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/socket.h>
+
+#include <optional>
 #include <string>
 
 #include "common/environment.hpp"
@@ -13,5 +16,14 @@ namespace xrun::ssh {
 // whatever the user's config says. Host-key checking and authentication stay as configured.
 CarrierCommand program_command(const Host& host, const std::string& remote_command,
                                Environment environment, const Overrides& overrides = {});
+
+struct Destination {
+  std::string name;
+  int family = AF_UNSPEC;
+};
+
+// Blocks, and asks ssh what such a command would connect to. Nothing if ssh does not say, or goes
+// through a proxy, which may know names that this host does not.
+std::optional<Destination> direct_destination(CarrierCommand command);
 
 }  // namespace xrun::ssh

@@ -4,7 +4,7 @@
 #include "common/process.hpp"
 #include "common/text.hpp"
 #include "scheduler_adapters/ssh/libssh2_carrier.hpp"
-#include "scheduler_adapters/ssh/ssh_program.hpp"
+#include "scheduler_adapters/ssh/program_carrier.hpp"
 
 namespace xrun {
 namespace {
@@ -14,6 +14,7 @@ struct ReplaceableCarrier : Carrier {
   std::string name() const override { return current->name(); }
   std::string last_words() const override { return current->last_words(); }
   void cancel() override { current->cancel(); }
+  void abandon() override { current->abandon(); }
 
   std::unique_ptr<Carrier> current;
 };
@@ -21,11 +22,12 @@ struct ReplaceableCarrier : Carrier {
 }  // namespace
 
 struct SshStarter::State {
-  std::unique_ptr<Carrier> run_program(const ssh::RemoteCommand& remote,
+  std::unique_ptr<Carrier> run_program(const ssh::RemoteCommand& remote, bool wait_for_name,
                                        Carrier::OnEnd on_end) const {
-    return std::make_unique<ProcessCarrier>(
-        loop, ssh::program_command(remote.host, remote.command, environment, overrides),
-        remote.input, std::move(on_end));
+    return std::make_unique<ssh::ProgramCarrier>(
+        loop, workers.look_ups, wait_for_name ? late_names : nullptr,
+        ssh::program_command(remote.host, remote.command, environment, overrides), remote.input,
+        std::move(on_end));
   }
 
   // Hosts that start together share one reading of the files, and a later start reads them anew.
@@ -39,35 +41,39 @@ struct SshStarter::State {
   SshMethod method;
   ssh::Overrides overrides;
   Environment environment;
+  std::shared_ptr<ssh::LateNames> late_names;
   ssh::Workers workers;
   std::weak_ptr<ssh::UserSetup> setup_in_use;
 };
 
 SshStarter::SshStarter(const EventLoop& loop, SshMethod method, const ssh::Overrides& overrides,
-                       const Environment& environment)
-    : state_(std::make_shared<State>(State{loop, method, overrides, environment})) {}
+                       const Environment& environment, std::shared_ptr<ssh::LateNames> late_names)
+    : state_(std::make_shared<State>(
+          State{loop, method, overrides, environment, std::move(late_names)})) {}
 
 SshStarter::~SshStarter() = default;
 
 std::unique_ptr<Carrier> SshStarter::start(const Host& host, const std::string& agent_path,
                                            const std::string& ticket, Carrier::OnEnd on_end) {
   const ssh::RemoteCommand remote{host, "exec " + shell_word(agent_path), ticket};
-  if (state_->method == SshMethod::program) return state_->run_program(remote, std::move(on_end));
+  if (state_->method == SshMethod::program) {
+    return state_->run_program(remote, true, std::move(on_end));
+  }
 
   auto carrier = std::make_unique<ReplaceableCarrier>();
-  auto on_give_up = [state = state_, &current = carrier->current, remote,
-                     on_end](const std::string& reason) {
+  auto on_give_up = [state = state_, &current = carrier->current, remote, on_end](
+                        const std::string& reason, bool looked_up_name) {
     if (state->method == SshMethod::libssh2) {
       on_end(fmt::format("libssh2: {}; try --launcher ssh", reason));
     } else if (!find_in_path("ssh", state->environment)) {
       on_end(fmt::format("libssh2: {}; and there is no ssh program in PATH", reason));
     } else {
-      current = state->run_program(remote, on_end);
+      current = state->run_program(remote, !looked_up_name, on_end);
     }
   };
-  carrier->current =
-      std::make_unique<ssh::Libssh2Carrier>(state_->loop, state_->workers, state_->setup(), remote,
-                                            std::move(on_end), std::move(on_give_up));
+  carrier->current = std::make_unique<ssh::Libssh2Carrier>(
+      state_->loop, state_->workers, state_->setup(), state_->late_names, remote, std::move(on_end),
+      std::move(on_give_up));
   return carrier;
 }
 

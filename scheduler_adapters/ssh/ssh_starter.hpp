@@ -6,6 +6,7 @@
 #include "common/environment.hpp"
 #include "common/event_loop.hpp"
 #include "scheduler_adapters/host.hpp"
+#include "scheduler_adapters/ssh/late_names.hpp"
 #include "scheduler_adapters/ssh/overrides.hpp"
 #include "scheduler_adapters/start/carrier.hpp"
 
@@ -21,7 +22,7 @@ enum class SshMethod {
 class SshStarter {
  public:
   SshStarter(const EventLoop& loop, SshMethod method, const ssh::Overrides& overrides,
-             const Environment& environment);
+             const Environment& environment, std::shared_ptr<ssh::LateNames> late_names);
   ~SshStarter();
 
   // Runs `agent_path` on the host with `ticket` on its stdin, which then stays open until the

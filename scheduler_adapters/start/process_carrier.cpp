@@ -1,5 +1,9 @@
 #include "scheduler_adapters/start/process_carrier.hpp"
 
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <cerrno>
 #include <csignal>
 
 #include "common/error.hpp"
@@ -48,6 +52,13 @@ void ProcessCarrier::abandon() {
   if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), SIGKILL);
 }
 
+// A socket that is closed with unread bytes resets its peer.
+bool ProcessCarrier::exited_without_ticket(int code) const {
+  char byte = 0;
+  return exit_code_ == code && recv(input_.get(), &byte, 1, MSG_DONTWAIT) < 0 &&
+         errno == ECONNRESET;
+}
+
 // True while the stream is open.
 bool ProcessCarrier::read_errors() {
   char buffer[65536];
@@ -74,6 +85,7 @@ void ProcessCarrier::take_end(int wait_status) {
   // The end of stderr is not awaited: an ssh control master may hold it for hours.
   errors_.reset();
   deferred_.cancel();
+  if (WIFEXITED(wait_status)) exit_code_ = WEXITSTATUS(wait_status);
   const OnEnd on_end = std::move(on_end_);
   on_end(command_.name + " " + ProcessEnd::from_wait_status(wait_status).describe());
 }

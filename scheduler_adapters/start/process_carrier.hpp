@@ -37,6 +37,8 @@ class ProcessCarrier : public Carrier {
 
   // Our end of the program's stdin, which cancel() then leaves alone.
   Fd take_input() { return std::move(input_); }
+  // After its end: whether it exited with that code, and nobody had read all of the ticket.
+  bool exited_without_ticket(int code) const;
 
  private:
   void start(const EventLoop& loop, const std::string& ticket);
@@ -52,6 +54,7 @@ class ProcessCarrier : public Carrier {
   Fd input_;
   std::optional<WatchedFd> errors_;
   Transcript transcript_;
+  std::optional<int> exit_code_;
 };
 
 }  // namespace xrun

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import commands
-from support.commands import only_message, output_of, sorted_lines
+from support.commands import finish, only_message, output_of, sorted_lines
 from support.lab import PATH, PREFIX, running_lab
 
 LAUNCHERS = ["auto", "ssh", "libssh2"]
@@ -276,10 +276,61 @@ def test_many_names_for_one_busy_server(alice):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_stopped_sshd_and_unknown_name(alice, launcher):
+def test_stopped_sshd(alice, launcher):
     alice.configure("Port 2299\n")
     assert re.search("node1.*Connection refused", alice.refusal("--launcher", launcher))
-    assert re.search("resolve.*nowhere", alice.refusal("--launcher", launcher, hosts="nowhere"))
+
+
+def start_job(alice, *words):
+    return alice.lab.start("head", "xrun", *words, "hostname")
+
+
+def test_names_that_resolve_late_are_waited_for(alice):
+    # The last is an alias, with a setting that only the program honours.
+    alice.configure("Host alias\nHostName late\nCiphers aes128-ctr\n")
+    ways = [("auto", "late", "libssh2"), ("libssh2", "late", "libssh2"), ("ssh", "late", "ssh")]
+    ways.append(("auto", "alias", "ssh"))
+    jobs = [start_job(alice, "-v", "--launcher", way, "-H", host) for way, host, _ in ways]
+    for job in jobs:
+        notice = next(line for line in job.stderr if "resolve" in line)
+        assert re.fullmatch(r"xrun: cannot resolve late yet \(.+\); trying again .* 10 s\n", notice)
+    alice.lab.admin("head", "echo 10.77.0.2 late >>/etc/hosts")
+    for job, (_, host, carrier) in zip(jobs, ways, strict=True):
+        result = finish(job)
+        assert output_of(result) == "node2\n"
+        assert f"{host}: agent started by {carrier}" in result.stderr
+
+
+def test_a_name_that_never_resolves_is_given_up(alice):
+    jobs = {
+        (status, launcher): start_job(alice, "--launcher", launcher, *limit, "-H", "nowhere")
+        for launcher in LAUNCHERS
+        for status, limit in [(125, []), (124, ["--start-timeout", 4])]
+    }
+    for (status, _), job in jobs.items():
+        result = finish(job)
+        assert result.returncode == status
+        assert re.search("agent on nowhere: .*resolve.*nowhere", result.stderr.splitlines()[-1])
+
+
+@pytest.mark.parametrize("launcher", ["ssh", "libssh2"])
+def test_the_wait_for_a_name_can_be_interrupted(alice, launcher):
+    xrun = f"echo $$; exec xrun --launcher {launcher} --start-timeout 600 -H nowhere true"
+    job = alice.lab.start("head", "sh", "-c", xrun)
+    assert "for up to 100 s" in job.stderr.readline()
+    alice.sh(f"kill -INT {job.stdout.readline()}")
+    assert finish(job, timeout=20).returncode == 130
+
+
+def test_the_program_gets_a_second_try_only_if_it_did_not_log_in(alice):
+    fails_once = (
+        '#!/bin/sh\n! mkdir scratch/tried 2>/dev/null || exit 255\nexec /usr/bin/ssh "$@"\n'
+    )
+    alice.lab.write("scratch/ssh", fails_once, 0o755)
+    assert alice.carriers(env={"PATH": f"/home/alice/scratch:{PATH}"}) == {"node1": "ssh"}
+    agent = alice.lab.write("scratch/agent", "#!/bin/sh\necho >>scratch/starts; exit 255\n", 0o755)
+    assert "status 255" in alice.refusal("--launcher", "ssh", "--agent-path", agent)
+    assert alice.sh("cat scratch/starts") == "\n"
 
 
 def test_silent_host_is_named_with_its_step(alice):
