@@ -74,9 +74,13 @@ void Startup::begin() {
     open_gate();
   }
   carriers_.start(plan_.nodes, plan_.routes, options_.start_method, options_.ssh,
+                  options_.start_timeout,
                   {.write_ticket = std::bind_front(&Startup::ticket_for, this),
                    .on_local_agent = std::bind_front(&Startup::admit_local, this),
-                   .on_agent_gone = std::bind_front(&Startup::agent_gone, this)});
+                   .on_agent_gone = std::bind_front(&Startup::agent_gone, this),
+                   .say = [this](const std::string& text) {
+                     if (!closed_) handlers_.say(text);
+                   }});
 }
 
 void Startup::open_gate() {

@@ -29,7 +29,9 @@ Carriers::Carriers(const EventLoop& loop, const Environment& environment, std::s
       signal_step_timer_(loop) {}
 
 void Carriers::start(const std::vector<Host>& hosts, const std::vector<Route>& routes,
-                     StartMethod method, const ssh::Overrides& ssh_overrides, Handlers handlers) {
+                     StartMethod method, const ssh::Overrides& ssh_overrides,
+                     Duration start_timeout, Handlers handlers) {
+  start_timeout_ = start_timeout;
   handlers_ = std::move(handlers);
   entry_of_node_.resize(routes.size());
   std::vector<int> slurm_nodes;
@@ -90,7 +92,8 @@ void Carriers::start_ssh(int node, const Host& host, StartMethod method,
                  method == StartMethod::ssh       ? SshMethod::program
                  : method == StartMethod::libssh2 ? SshMethod::libssh2
                                                   : SshMethod::automatic,
-                 overrides, environment_);
+                 overrides, environment_,
+                 std::make_shared<ssh::LateNames>(loop_, start_timeout_, handlers_.say));
   }
   Carrier::OnEnd on_end = add_entry({node});
   entries_.back().carrier =

@@ -18,12 +18,13 @@ class Carriers {
     std::function<void(Fd)> on_local_agent;
     // At least one of these nodes' agents has ended, or never began.
     std::function<void(const std::vector<int>& nodes, const std::string& how)> on_agent_gone;
+    ssh::LateNames::Say say;
   };
 
   Carriers(const EventLoop& loop, const Environment& environment, std::string agent_path);
 
   void start(const std::vector<Host>& hosts, const std::vector<Route>& routes, StartMethod method,
-             const ssh::Overrides& ssh_overrides, Handlers handlers);
+             const ssh::Overrides& ssh_overrides, Duration start_timeout, Handlers handlers);
 
   void agent_checked_in(int node);
 
@@ -57,6 +58,7 @@ class Carriers {
   const Environment& environment_;
   std::string agent_path_;
   Handlers handlers_;
+  Duration start_timeout_{};
   std::optional<SshStarter> ssh_;
   std::vector<Entry> entries_;
   std::vector<size_t> entry_of_node_;
