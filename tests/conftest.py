@@ -7,9 +7,25 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 
-def pytest_configure():
-    from support.commands import NO_CONFIG  # not before its asserts are set to be rewritten
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-lab",
+        action="store_true",
+        help="fail if a lab can be made here and no cluster test runs",
+    )
+    parser.addoption(
+        "--allow-skips",
+        action="store_true",
+        help="let cluster tests be skipped even where a lab can be made",
+    )
 
+
+def pytest_configure(config):
+    # Not before their asserts are set to be rewritten.
+    from support.commands import NO_CONFIG
+    from support.skips import SkipGuard
+
+    config.pluginmanager.register(SkipGuard(config))
     for name in [name for name in os.environ if name.startswith("XRUN_OPT_")]:
         del os.environ[name]
     os.environ.update(NO_CONFIG)

@@ -7,6 +7,7 @@ from support.commands import output_of, sorted_lines
 from support.gpu_jobs import DEFERRED, STAGED, assert_all_fail, assert_done, notices, on_rank_1
 from support.lab import PREFIX, running_lab
 from support.misbehaviour import MISMATCH, PEER_LEFT
+from support.skips import skip_optional
 
 STAND_INS = {"LD_LIBRARY_PATH": f"{PREFIX}/bin/stand_in:{PREFIX}/bin/stand_in/nccl"}
 
@@ -89,7 +90,7 @@ def test_under_srun_ranks_find_their_gpus_and_the_interface(lab):
 def test_the_real_nccl_listens_on_the_proved_interface(lab, build_dir):
     nccl = (build_dir / "tests/programs/bin/real_gpu_libraries").read_text().splitlines()[1]
     if nccl.endswith("NOTFOUND"):
-        pytest.skip("CMake found no real NCCL")
+        skip_optional("CMake found no real NCCL")
     # NCCL avoids docker0 by itself, but prefers any ib*. These lead nowhere.
     for node in ("node1", "node2"):
         lab.admin(node, "ip link add ib0 up type bridge; ip address add 172.18.0.1/16 dev ib0")

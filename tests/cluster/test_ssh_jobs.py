@@ -10,6 +10,7 @@ import pytest
 from support.commands import finish, only_message, output_of, sorted_lines, wait_until
 from support.lab import PREFIX, running_lab
 from support.misbehaviour import MISMATCH, PEER_LEFT, assert_ranks_report
+from support.skips import skip_optional
 from support.training import assert_loss_falls, assert_same_weights
 
 # Seven nodes with a fan-out of 2 make a tree three levels deep.
@@ -74,7 +75,7 @@ def test_collectives_are_correct(lab, hosts, ranks, nodes, mode, segment):
 
 def test_a_count_above_2_to_the_31(lab):
     if int(output_of(lab.run("head", "getconf", "_PHYS_PAGES"))) < 3 << 20:
-        pytest.skip("it needs 12 GiB of memory")
+        skip_optional("it needs 12 GiB of memory")
     result = xrun(lab, "-H", "node[1-2]", "check_collectives", "huge", timeout=300)
     assert output_of(result) == "correct on 2 ranks, 2 nodes\n"
 
@@ -118,6 +119,13 @@ def test_what_belongs_to_the_launchers_host_stays_there_unless_forced(lab):
     assert sorted_lines(result) == ["head yes 1,6 0 /head :1", "node1 yes"]
     result = xrun(lab, "-H", "node1", "-x", "CUDA_VISIBLE_DEVICES", "-x", "TMPDIR", *view, env=env)
     assert output_of(result) == "node1 yes 1,6 0 /head\n"
+
+
+def test_amds_lists_hold_only_on_the_launchers_host_however_it_is_reached(lab):
+    env = {"ROCR_VISIBLE_DEVICES": "4,5", "HIP_VISIBLE_DEVICES": "1"}
+    view = ["sh", "-c", "echo $(hostname) $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $XRUN_GPU"]
+    result = xrun(lab, "--launcher", "ssh", "-H", "head,node1", *view, env=env)
+    assert sorted_lines(result) == ["head 4,5 1 0", "node1"]
 
 
 def test_a_program_or_directory_missing_on_one_host_is_named(lab):

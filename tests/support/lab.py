@@ -10,6 +10,7 @@ import pytest
 
 from support import commands
 from support.commands import SOURCE_DIR, output_of, wait_until
+from support.skips import why_no_lab
 
 PREFIX = "/home/alice/xrun"
 PATH = f"{PREFIX}/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -86,11 +87,8 @@ class Lab:
 
 @contextlib.contextmanager
 def running_lab(build_dir, *options):
-    if os.geteuid() != 0:
-        pytest.skip("the lab's namespaces can only be made by root")
-    probe = commands.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"])
-    if probe.returncode != 0:
-        pytest.skip(f"namespaces cannot be made here: {probe.stderr.strip()}")
+    if reason := why_no_lab():
+        pytest.skip(reason)
     # Under /tmp, which nodes do not see, so that commands start in the user's home.
     lab = Lab(Path(tempfile.mkdtemp(prefix="xrun-lab-", dir="/tmp")))
     try:
