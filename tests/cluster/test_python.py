@@ -10,6 +10,7 @@ from support.commands import SOURCE_DIR, output_of, run
 from support.lab import PREFIX, running_lab
 from support.packages import hide_dependencies
 from support.python_ranks import EXAMPLES, PROGRAMS, assert_checks_pass, python_of
+from support.skips import skip_optional
 from support.training import assert_loss_falls
 
 UNEVEN = ["-H", "node1:2,node2:1"]
@@ -78,9 +79,8 @@ def test_a_wheel_of_this_build(lab, build_dir, tmp_path):
     assert_works_without_dependencies(lab, make_wheel(tmp_path, SOURCE_DIR, *options))
 
 
-@pytest.mark.skipif(
-    "XRUN_TEST_PIP" not in os.environ, reason="it compiles xrun again; set XRUN_TEST_PIP=1"
-)
 def test_a_wheel_from_a_git_url(lab, tmp_path):
+    if "XRUN_TEST_PIP" not in os.environ:
+        skip_optional("it compiles xrun again; set XRUN_TEST_PIP=1")
     wheel = make_wheel(tmp_path, f"git+file://{SOURCE_DIR}", timeout=3600)
     assert_works_without_dependencies(lab, wheel)

@@ -6,6 +6,7 @@ import pytest
 
 from support.commands import SOURCE_DIR, output_of
 from support.mpis import ENVIRONMENTS
+from support.skips import skip_optional
 
 PROGRAMS = SOURCE_DIR / "tests/programs/python"
 EXAMPLES = SOURCE_DIR / "worker_lib/python/examples"
@@ -15,7 +16,8 @@ OPTIONAL = ["horovod-gloo", "pytorch", "tensorflow"]
 def python_of(name):
     if not (ENVIRONMENTS / name / ".complete").exists():
         command = "scripts/install-frameworks" + (" --all" if name in OPTIONAL else "")
-        pytest.skip(f"{ENVIRONMENTS / name} is not installed; {command} does that")
+        skip = skip_optional if name in OPTIONAL else pytest.skip
+        skip(f"{ENVIRONMENTS / name} is not installed; {command} does that")
     return ENVIRONMENTS / name / "bin/python"
 
 

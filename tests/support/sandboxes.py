@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import commands
+from support.skips import skip_optional
 
 OWN_FILES_AND_PIDS = (
     "--dev-bind / / --tmpfs /tmp --tmpfs /dev/shm --unshare-pid --unshare-ipc --proc /proc"
@@ -18,7 +19,7 @@ def bubblewrap(extra="", run=commands.run):
     words = ["bwrap", *OWN_FILES_AND_PIDS.split(), *extra.split()]
     trial = run([*words, "true"])
     if trial.returncode != 0:
-        pytest.skip(f"bubblewrap cannot make a container here: {trial.stderr.strip()}")
+        skip_optional(f"bubblewrap cannot make a container here: {trial.stderr.strip()}")
     return words
 
 
