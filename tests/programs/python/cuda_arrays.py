@@ -13,6 +13,7 @@ import xrun
 
 cuda = ctypes.CDLL("libcuda.so.1")
 NOT_READY = 600
+LEGACY_STREAM = c_void_p(1)
 
 
 def must(result):
@@ -63,6 +64,7 @@ class Interface(Memory):
 
 class Dlpack(Memory):
     flags = 0
+    versioned = True
 
     def __dlpack_device__(self):
         return 2, xrun.gpu()
@@ -74,10 +76,40 @@ class Dlpack(Memory):
         shape = self.host.ctypes.shape_as(ctypes.c_int64)
         place = self.pointer.value - 64, 2, xrun.gpu()
         layout = self.host.ndim, 2, 32, 1, ctypes.addressof(shape), 0, 64
-        packed = struct.pack("IIPPQ PiiiBBHPPQ", 1, 0, 0, 0, self.flags, *place, *layout)
+        tensor = struct.pack("PiiiBBHPPQ", *place, *layout)
+        name, packed = b"dltensor", tensor + struct.pack("PP", 0, 0)
+        if self.versioned:
+            name, packed = (
+                b"dltensor_versioned",
+                struct.pack("IIPPQ", 1, 0, 0, 0, self.flags) + tensor,
+            )
         self.exported = shape, packed
         ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
-        return ctypes.pythonapi.PyCapsule_New(packed, b"dltensor_versioned", None)
+        return ctypes.pythonapi.PyCapsule_New(packed, name, None)
+
+
+class Streamless(Interface):
+    """Version 2 of the interface, which has no word for a stream."""
+
+    @property
+    def __cuda_array_interface__(self):
+        facts = super().__cuda_array_interface__ | {"version": 2}
+        del facts["stream"]
+        return facts
+
+
+class StreamlessDlpack(Streamless, Dlpack):
+    """Only DLPack waits for its contents."""
+
+
+class LikeJax(StreamlessDlpack):
+    """It is immutable, which only the interface says: the capsule has no version."""
+
+    versioned = False
+
+    @property
+    def changes(self):
+        return {"data": (self.pointer.value, True)}
 
 
 xrun.init()
@@ -98,6 +130,24 @@ def check_an_array_that_names_no_stream():
     mine.read()
     mine.changes = {"stream": None}
     assert xrun.allreduce_(mine, op=xrun.Sum).read() == [TOTAL]
+
+
+def check_an_interface_with_no_stream_key_is_ordered_by_dlpack():
+    late = {"microseconds": 100_000}
+    for target in (Interface, StreamlessDlpack):
+        out = target([0])
+        out.read()
+        assert xrun.allreduce(LikeJax([RANK + 1], **late), op=xrun.Sum, out=out).read() == [TOTAL]
+    assert xrun.allreduce_(StreamlessDlpack([RANK + 1], **late), op=xrun.Sum).read() == [TOTAL]
+    out = StreamlessDlpack([-1] * SIZE, **late)  # which must not overwrite the result
+    assert xrun.allgather(LikeJax([RANK]), out=out).read() == list(range(SIZE))
+    assert xrun.wait(LikeJax([RANK], **late)).read(make(cuda.cuStreamCreate, 1)) == [RANK]
+
+
+def check_an_interface_with_no_stream_key_and_no_dlpack():
+    """It is taken to be on the default stream, and its owner may then read it from any."""
+    mine = Streamless([RANK + 1], LEGACY_STREAM, microseconds=100_000)
+    assert xrun.allreduce_(mine, op=xrun.Sum).read(make(cuda.cuStreamCreate, 1)) == [TOTAL]
 
 
 def check_source_and_target_on_different_streams():
@@ -146,6 +196,12 @@ def check_refusals():
     frozen.flags = 1
     with refused("read-only"):
         xrun.allreduce_(frozen)
+    with refused("read-only"):
+        xrun.allreduce_(LikeJax([1]))
+    masked = StreamlessDlpack([1])
+    masked.changes = {"mask": mine}
+    with refused("mask"):
+        xrun.allreduce_(masked)
 
 
 if sys.argv[1] == "one-call":

@@ -87,12 +87,18 @@ def _view_of_cuda_array(given: object, interface: dict[str, Any]) -> View:
     if interface.get("mask") is not None:
         raise ArgumentError("CUDA arrays with a mask are not supported")
     typestr = interface["typestr"]
+    address, read_only = interface["data"]
+    # With no such key, as in JAX, the array may not be computed yet, and only DLPack waits for
+    # that. The interface also has no name for bfloat16.
+    if hasattr(given, "__dlpack__") and ("stream" not in interface or typestr[1] == "V"):
+        view = _dlpack.view_of(given)
+        view.writable = view.writable and not read_only
+        return view
     kind = _TYPESTR_KINDS.get(typestr[1])
     itemsize = int(typestr[2:]) if kind else 0
     dtype = _dtype_name(kind, itemsize, typestr)
     shape = tuple(interface["shape"])
     require_dense(given, shape, interface.get("strides"), itemsize)
-    address, read_only = interface["data"]
     view = View(given, address or 0, shape, dtype, itemsize, not read_only)
     view.on_gpu = True
     stream = interface.get("stream")
@@ -113,13 +119,17 @@ def view_of(given: Any) -> View:
         pass
     else:
         return _view_of_buffer(given, memory)
-    has_dlpack = hasattr(given, "__dlpack__")
-    # This comes first, since it names the array's stream. But it has no name for bfloat16.
+    # This comes first, since it can name the array's stream, which saves a wait.
     interface = getattr(given, "__cuda_array_interface__", None)
-    if interface is not None and (interface["typestr"][1] != "V" or not has_dlpack):
+    if interface is not None:
         return _view_of_cuda_array(given, interface)
-    if has_dlpack:
+    if hasattr(given, "__dlpack__"):
         return _dlpack.view_of(given)
+    if given is None:
+        raise ArgumentError(
+            "None is not an array; if it is the gradient of a frozen or unused parameter, see "
+            "'Training with PyTorch' in python.md"
+        )
     raise ArgumentError(
         f"a {type(given).__name__} is not an array: it offers neither the buffer protocol, DLPack "
         "nor the CUDA array interface"
