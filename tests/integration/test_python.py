@@ -1,4 +1,4 @@
-"""The Python package, from the build tree. PyTorch and the wheel are in cluster/test_python.py."""
+"""The Python package, from the build tree. Tensors and the wheel are in cluster/test_python.py."""
 
 import os
 import shutil
@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from support import python_ranks
-from support.commands import finish, only_message, output_of, run, wait_until
-from support.python_ranks import PROGRAMS, assert_checks_pass
+from support.commands import SOURCE_DIR, finish, only_message, output_of, run, wait_until
+from support.python_ranks import PROGRAMS, assert_checks_pass, python_of
 
 
 @pytest.fixture
@@ -30,6 +30,11 @@ def test_arrays_buffers_numbers_and_objects(xrun, env):
 def test_without_a_launcher_it_is_a_world_of_one(env):
     result = run([sys.executable, PROGRAMS / "host_arrays.py"], env=env)
     assert_checks_pass(result, "host_arrays.py", 1)
+
+
+def test_the_manuals_training_loop_with_frozen_and_unused_layers(xrun, env):
+    argv = [python_of("pytorch"), PROGRAMS / "training_loop.py", SOURCE_DIR / "docs/python.md"]
+    assert_checks_pass(xrun("-np", 2, *argv, env=env, timeout=180), "training_loop.py", 2)
 
 
 def test_the_store(xrun, env):

@@ -31,6 +31,17 @@ def loss_of(model: torch.nn.Module, step: int, rank: int, size: int) -> torch.Te
     return torch.nn.functional.mse_loss(model(inputs), targets)
 
 
+def average_gradients(model: torch.nn.Module) -> None:
+    """A parameter that is frozen, or that this rank's batch did not use, has no gradient."""
+    parameters = list(model.parameters())
+    used = xrun.allreduce(bytes(p.grad is not None for p in parameters), op=xrun.Max)
+    for parameter, used_by_any_rank in zip(parameters, used):
+        if used_by_any_rank:
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            xrun.allreduce_(parameter.grad)
+
+
 def train(steps: int) -> torch.nn.Module:
     xrun.init()
     rank, size, gpu = xrun.rank(), xrun.size(), xrun.gpu()
@@ -45,8 +56,7 @@ def train(steps: int) -> torch.nn.Module:
         optimizer.zero_grad()
         loss = loss_of(model, step, rank, size)
         loss.backward()
-        for parameter in model.parameters():
-            xrun.allreduce_(parameter.grad)  # the average
+        average_gradients(model)
         optimizer.step()
         if step % 20 == 0 or step == steps - 1:
             mean_loss = xrun.allreduce(loss.item())
