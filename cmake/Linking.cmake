@@ -45,6 +45,8 @@ option(XRUN_STATIC_CXX_RUNTIME "Link libstdc++ into the programs and libxrun, wh
 # unwinder.
 add_library(quick_start INTERFACE)
 if(XRUN_STATIC_CXX_RUNTIME AND XRUN_HAS_STATIC_CXX_RUNTIME AND NOT XRUN_SANITIZE)
+  # gold would export part of it, which breaks streams once NCCL has loaded the shared libstdc++.
   target_link_options(quick_start INTERFACE -static-libstdc++ LINKER:--gc-sections
+    LINKER:--exclude-libs,libstdc++.a
     $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-static-libgcc>)
 endif()
