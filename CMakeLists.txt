@@ -26,4 +26,6 @@ include(cmake/Packages.cmake)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
+else()
+  add_subdirectory(tests/gpu_check EXCLUDE_FROM_ALL) # scripts/gpu-check needs no test framework
 endif()
