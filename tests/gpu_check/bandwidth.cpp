@@ -1,4 +1,5 @@
-// Times allreduce beside its yardstick: direct NCCL, or copies to and from pinned memory.
+// Allreduce from the smallest size to the largest: whether it is right, and its time beside a
+// yardstick, which is direct NCCL or copies to and from pinned memory.
 #include <nccl.h>
 
 #include <algorithm>
@@ -23,7 +24,7 @@ struct Column {
   const char* title;
   std::function<void(size_t size)> enqueue;
   bool is_yardstick = false;
-  xrun::Communicator* comm = nullptr;  // for libxrun's columns, whose sums are checked
+  xrun::Communicator* comm = nullptr;  // for libxrun's columns
 };
 
 struct Target {
@@ -62,6 +63,13 @@ class Bench {
         deferred_(rank_that_checks("deferred", route)),
         max_size_(max_size) {
     CUDA(cuMemsetD8Async, address_of(in_), input_byte, max_size, stream_);
+  }
+
+  void check_sums() {
+    for (const size_t size : sizes_up_to(max_size_)) {
+      check_sum(libxrun("checked", checked_), size);
+      check_sum(libxrun("deferred", deferred_), size);
+    }
   }
 
   void against_nccl() {
@@ -123,9 +131,11 @@ class Bench {
     return seconds[0] / calls;
   }
 
-  void check_sums(const Column& column, size_t size) {
+  void check_sum(const Column& column, size_t size) {
+    CUDA(cuMemsetD8Async, address_of(out_), 0, size, stream_);
+    column.enqueue(size);
     CUDA(cuMemcpyDtoHAsync, pinned_, address_of(out_), size, stream_);
-    CUDA(cuStreamSynchronize, stream_);
+    column.comm->wait(stream_);
     const float sum = input_value * comm_.size();
     for (const float value : std::span(reinterpret_cast<const float*>(pinned_), size / 4)) {
       if (std::abs(value - sum) <= sum * 1e-5F) continue;
@@ -136,12 +146,11 @@ class Bench {
 
   // The median of rounds in which the columns take turns, so that drift hits them alike.
   std::vector<double> time_row(const std::vector<Column>& columns, size_t size) {
-    const double turn_seconds = stand_in_ ? 0.001 : 0.1;
+    // Ranks that share a GPU wait for their time slices, so precise figures would be wasted.
+    const double turn_seconds = stand_in_ ? 0.001 : checked_.shares_gpu() ? 0.02 : 0.1;
     std::vector<int> calls;
     for (const Column& column : columns) {
-      CUDA(cuMemsetD8Async, address_of(out_), 0, size, stream_);
       double seconds = time(column, size, 1);
-      if (column.comm) check_sums(column, size);
       if (seconds < 0.5) seconds = time(column, size, 1);  // the first may have made connections
       calls.push_back(static_cast<int>(std::clamp(turn_seconds / seconds, 1.0, 1000.0)));
     }
@@ -204,6 +213,8 @@ class Bench {
 };
 
 }  // namespace
+
+void check_sums(xrun_route route, size_t max_size) { Bench(route, max_size).check_sums(); }
 
 void measure_bandwidth(xrun_route route, size_t max_size) {
   Bench bench(route, max_size);

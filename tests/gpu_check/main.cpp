@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "rank.hpp"
+#include "worker_lib/gpu/nccl_library.hpp"
 
 namespace gpu_check {
 namespace {
@@ -15,15 +16,19 @@ void describe_machine() {
   int version = 0;
   CUDA(cuDeviceGetCount, &gpus);
   CUDA(cuDriverGetVersion, &version);
-  std::printf("%d x %s, CUDA driver %d.%d, ", gpus, name.c_str(), version / 1000,
+  std::printf("%d x %s, CUDA driver %d.%d\n", gpus, name.c_str(), version / 1000,
               version % 1000 / 10);
-  try {
-    reinterpret_cast<int (*)(int*)>(example::find_symbol("libnccl.so.2", "ncclGetVersion"))(
-        &version);
-    std::printf("NCCL %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
-  } catch (const std::runtime_error& error) {
-    std::printf("no NCCL (%s)\n", error.what());
-  }
+}
+
+void describe_nccl() {
+  void* get_version = example::find_symbol("libnccl.so.2", "ncclGetVersion");
+  int version = 0;
+  reinterpret_cast<int (*)(int*)>(get_version)(&version);
+  Dl_info library{};
+  dladdr(get_version, &library);
+  if (version < xrun::worker::nccl::oldest_version)
+    throw std::runtime_error(std::string(library.dli_fname) + " is too old");
+  std::printf("%s from %s\n", xrun::worker::nccl::version_text(version).c_str(), library.dli_fname);
 }
 
 // The last rank dies or makes another call. For each that lives, a plain stream synchronise must
@@ -56,6 +61,7 @@ std::string survive(xrun_route route, bool kill) {
 
 void run(const std::string& step, xrun_route route, size_t max_size) {
   if (step == "bandwidth") return measure_bandwidth(route, max_size);
+  if (step == "sums") return check_sums(route, max_size);
   if (step == "results") {
     Rank rank(route);
     return check_results(rank, max_size);
@@ -72,13 +78,17 @@ int main(int argc, char** argv) {
   try {
     if (argc == 1) {
       gpu_check::describe_machine();
+    } else if (argc == 2 && std::string(argv[1]) == "nccl") {
+      gpu_check::describe_nccl();
     } else if (argc == 4) {
       const xrun_route route = std::string(argv[2]) == "nccl" ? XRUN_ROUTE_NCCL : XRUN_ROUTE_STAGED;
       gpu_check::run(argv[1], route, std::stoull(argv[3]) << 20);
     } else {
-      throw std::invalid_argument("usage: gpu-check-rank [STEP nccl|staged MAX_MIB]");
+      throw std::invalid_argument("usage: gpu-check-rank [nccl | STEP nccl|staged MAX_MIB]");
     }
     return 0;
+  } catch (const gpu_check::WrongResults&) {
+    return 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gpu-check: %s\n", error.what());
     return 1;

@@ -14,6 +14,9 @@ inline void check(xrun_status status) {
   if (status != XRUN_OK) throw xrun::Error(status, xrun_last_error());
 }
 
+// The rank that saw them has printed them.
+struct WrongResults : std::exception {};
+
 enum class Memory { device, managed, pinned };
 
 inline char* allocate(Memory memory, size_t size) {
@@ -38,6 +41,12 @@ struct Rank {
     if (info.route != route) throw std::runtime_error("libxrun took the other route");
   }
 
+  bool shares_gpu() {
+    xrun_gpu_info info = XRUN_GPU_INFO_INIT;
+    check(xrun_gpu_describe(comm.get(), (comm.rank() + 1) % comm.size(), &info));
+    return info.peer_access == XRUN_PEER_SAME_GPU;
+  }
+
   xrun_route route;
   xrun::Communicator comm;
   std::string gpu_name = example::use_gpu(comm.gpu(), comm.local_rank());
@@ -45,6 +54,7 @@ struct Rank {
 };
 
 void check_results(Rank& rank, size_t max_size);
+void check_sums(xrun_route route, size_t max_size);
 void measure_bandwidth(xrun_route route, size_t max_size);
 
 }  // namespace gpu_check

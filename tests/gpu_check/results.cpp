@@ -1,5 +1,6 @@
 // Whether the collectives give the right numbers. Each has its upload before it and its download
 // after it on one stream, with no wait between them, so a lapse in ordering shows too.
+#include <array>
 #include <cstdio>
 #include <functional>
 #include <utility>
@@ -41,23 +42,32 @@ class Results {
   }
 
   void other_collectives() {
-    for (const size_t count : {size_t{5}, capacity_ / 4 / ranks_ - 1}) {
-      const int root = ranks_ - 1;
-      upload(in_, XRUN_F32, count, values_of(rank_));
-      check(xrun_broadcast(comm_, in_, out_, count, XRUN_F32, root, stream_));
-      expect("broadcast", out_, XRUN_F32, count, values_of(root));
-
-      upload(in_, XRUN_F32, count, values_of(rank_));
-      check(xrun_allgather(comm_, in_, out_, count, XRUN_F32, stream_));
-      for (int from = ranks_ - 1; from >= 0; --from) {
-        expect("allgather", out_ + from * count * 4, XRUN_F32, count, values_of(from));
-      }
-
-      upload(in_, XRUN_F32, count * ranks_, values_of(rank_));
-      check(xrun_reduce_scatter(comm_, in_, out_, count, XRUN_F32, XRUN_SUM, stream_));
-      expect("reduce_scatter", out_, XRUN_F32, count,
-             [&](size_t i) { return totals()(rank_ * count + i); });
+    for (const size_t count : block_sizes()) {
+      broadcast(in_, out_, count);
+      allgather(in_, out_, count);
+      reduce_scatter(in_, out_, count);
     }
+  }
+
+  // NCCL works in place only on the rank's own block, so for the first one libxrun adds a copy.
+  void in_place() {
+    for (const size_t count : block_sizes()) {
+      broadcast(in_, in_, count);
+      for (char* block : {in_ + rank_ * count * 4, in_}) {
+        allgather(block, in_, count);
+        reduce_scatter(in_, block, count);
+      }
+    }
+  }
+
+  void calls_in_a_row() {
+    constexpr size_t calls = 64;
+    constexpr size_t count = 1000;
+    upload(in_, XRUN_F32, calls * count, values_of(rank_));
+    for (size_t at = 0; at < calls * count * 4; at += count * 4) {
+      check(xrun_allreduce(comm_, in_ + at, out_ + at, count, XRUN_F32, XRUN_SUM, stream_));
+    }
+    expect("allreduces in a row", out_, XRUN_F32, calls * count, totals());
   }
 
   void managed_memory() {
@@ -66,11 +76,8 @@ class Results {
     allreduce(in_, managed, 1000);
   }
 
-  void default_stream() {
-    CUstream own = std::exchange(stream_, nullptr);
-    allreduce(in_, out_, capacity_ / 4);
-    stream_ = own;
-  }
+  void default_stream() { on_stream(nullptr); }
+  void per_thread_stream() { on_stream(CU_STREAM_PER_THREAD); }
 
   void graph() {
     constexpr size_t count = 1000;
@@ -91,7 +98,20 @@ class Results {
     allreduce(in_, out_, count);
   }
 
+  // The first wrong result since it was last asked. The calls go on, to keep the ranks in step.
+  std::string take_mistake() { return std::exchange(mistake_, ""); }
+
  private:
+  std::array<size_t, 2> block_sizes() const { return {5, capacity_ / 4 / ranks_ - 1}; }
+
+  void on_stream(CUstream stream) {
+    CUstream own = std::exchange(stream_, stream);
+    allreduce(in_, out_, capacity_ / 4);
+    allgather(in_, in_, block_sizes().back());
+    reduce_scatter(in_, in_, block_sizes().back());
+    stream_ = own;
+  }
+
   // They change with each upload, so that an earlier result cannot pass.
   ValueAt values_of(int rank, xrun_dtype dtype = XRUN_F32, xrun_op op = XRUN_SUM) const {
     return [=, this](size_t i) { return elements::sample(dtype, op, rank, i % period + uploads_); };
@@ -107,9 +127,31 @@ class Results {
                  xrun_op op = XRUN_SUM) {
     upload(in, dtype, count, values_of(rank_, dtype, op));
     check(xrun_allreduce(comm_, in, out, count, dtype, op, stream_));
-    // NCCL scales each term of an average, and so rounds each.
+    // The routes may round an average differently.
     expect(std::string("allreduce ") + op_names[op], out, dtype, count, totals(dtype, op),
            op == XRUN_AVG ? 0.1 : 0);
+  }
+
+  void broadcast(char* in, char* out, size_t count) {
+    const int root = ranks_ - 1;
+    upload(in, XRUN_F32, count, values_of(rank_));
+    check(xrun_broadcast(comm_, in, out, count, XRUN_F32, root, stream_));
+    expect("broadcast", out, XRUN_F32, count, values_of(root));
+  }
+
+  void allgather(char* in, char* out, size_t count) {
+    upload(in, XRUN_F32, count, values_of(rank_));
+    check(xrun_allgather(comm_, in, out, count, XRUN_F32, stream_));
+    for (int from = ranks_ - 1; from >= 0; --from) {
+      expect("allgather", out + from * count * 4, XRUN_F32, count, values_of(from));
+    }
+  }
+
+  void reduce_scatter(char* in, char* out, size_t count) {
+    upload(in, XRUN_F32, count * ranks_, values_of(rank_));
+    check(xrun_reduce_scatter(comm_, in, out, count, XRUN_F32, XRUN_SUM, stream_));
+    expect("reduce_scatter", out, XRUN_F32, count,
+           [&](size_t i) { return totals()(rank_ * count + i); });
   }
 
   void upload(char* buffer, xrun_dtype dtype, size_t count, const ValueAt& value_at) {
@@ -125,14 +167,14 @@ class Results {
     check(xrun_wait(comm_, stream_));
     fill(expected_.data(), dtype, count, value_at);
     if (std::memcmp(received_, expected_.data(), size) == 0) return;
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count && mistake_.empty(); ++i) {
       const double got = elements::get(received_, dtype, i);
       const double wanted = elements::get(expected_.data(), dtype, i);
       if (std::abs(got - wanted) <= tolerance) continue;
       char text[200];
       std::snprintf(text, sizeof text, "%s of %zu %s: element %zu is %g, not %g", what.c_str(),
                     count, dtype_names[dtype], i, got, wanted);
-      throw std::runtime_error(text);
+      mistake_ = text;
     }
   }
 
@@ -143,6 +185,7 @@ class Results {
   int rank_ = xrun_rank(comm_);
   int ranks_ = xrun_size(comm_);
   size_t uploads_ = 0;
+  std::string mistake_;
   char* in_ = allocate(Memory::device, capacity_);
   char* out_ = allocate(Memory::device, capacity_);
   char* sent_ = allocate(Memory::pinned, capacity_);
@@ -153,19 +196,28 @@ class Results {
 
 void check_results(Rank& rank, size_t max_size) {
   Results results(rank, std::min(max_size, large_size));
+  bool all_right = true;
   const auto run = [&](const char* name, void (Results::*part)()) {
     (results.*part)();
-    rank.comm.barrier();
-    if (rank.comm.rank() == 0) std::printf("right: %s\n", name);
+    const std::string mistake = results.take_mistake();
+    if (!mistake.empty()) std::printf("gpu-check: %s (%s)\n", mistake.c_str(), name);
+    std::array<int, 1> right{mistake.empty()};
+    rank.comm.allreduce(right, XRUN_MIN);
+    all_right = all_right && right[0];
+    if (rank.comm.rank() == 0) std::printf("%s: %s\n", right[0] ? "right" : "wrong", name);
   };
   const char* report = nullptr;
   check(xrun_gpu_report(rank.comm.get(), &report));
   if (rank.comm.rank() == 0) std::fputs(report, stdout);
   run("allreduce of every type and operation", &Results::allreduce_every_type);
   run("broadcast, allgather and reduce_scatter", &Results::other_collectives);
-  run("managed memory", &Results::managed_memory);
+  run("the same in place", &Results::in_place);
+  run("many calls in a row", &Results::calls_in_a_row);
   run("the default stream", &Results::default_stream);
+  run("the per-thread stream", &Results::per_thread_stream);
+  run("managed memory", &Results::managed_memory);
   if (rank.route == XRUN_ROUTE_NCCL) run("graph capture", &Results::graph);
+  if (!all_right) throw WrongResults();
 }
 
 }  // namespace gpu_check

@@ -1,21 +1,23 @@
 #!/bin/bash
-# Checks xrun's GPU collectives on this machine. It runs from a bundle, as BUNDLE/gpu-check.
-# shellcheck disable=SC2317 # checks are called through `step`
+# Checks xrun on this machine's GPUs. It runs from a bundle, as BUNDLE/gpu-check.
+# shellcheck disable=SC2317 # checks.sh calls functions of this file
 set -uo pipefail
-export LC_ALL=C
-# The user's defaults could change the output, or name other hosts.
-export XRUN_OPT_CONFIG=/dev/null XRUN_OPT_HOSTFILE="" XRUN_OPT_TAG_OUTPUT=0 XRUN_OPT_TIMESTAMP_OUTPUT=0
 bundle=$(dirname "$(readlink -f "$0")")
+scripts=$bundle/share/xrun/gpu-check
 
 usage() {
   cat <<END
-usage: gpu-check [--route nccl|staged] [--max-mib N] [--time-limit SECONDS]
+usage: gpu-check [--route nccl|staged] [--only TEXT]... [--python PROGRAM] [--max-mib N]
+                 [--time-limit SECONDS]
 
   --route       check only this route
-  --max-mib     the largest buffer to time, from 1 to 16384 MiB (1024)
-  --time-limit  for the whole check (450)
+  --only        run only the checks whose name holds this text
+  --python      the Python that has PyTorch, CuPy, JAX or NCCL's wheel (python3)
+  --max-mib     the largest buffer, from 1 to 16384 MiB (1024)
+  --time-limit  for the whole check (540)
 
-It uses up to 8 of the GPUs in sight. libnccl.so.2 may be in LD_LIBRARY_PATH.
+It uses up to 8 of the GPUs in sight. The exit status is 1 if a check failed, and 3 if none did
+but a target for speed was missed.
 END
 }
 
@@ -24,7 +26,7 @@ refuse() {
   exit 2
 }
 
-routes=(nccl staged) max_mib=1024 time_limit=450
+routes=(nccl staged) only=() python=python3 max_mib=1024 time_limit=540
 while (($#)); do
   value=${2-}
   case $1 in
@@ -32,6 +34,14 @@ while (($#)); do
     --route)
       [[ $value =~ ^(nccl|staged)$ ]] || refuse "--route takes nccl or staged"
       routes=("$value")
+      ;;
+    --only)
+      [[ $value && $value != --help ]] || refuse "--only takes part of a check's name"
+      only+=("$value")
+      ;;
+    --python)
+      command -v -- "$value" >/dev/null || refuse "--python takes a program, and '$value' is none"
+      python=$value
       ;;
     --max-mib)
       if [[ ! $value =~ ^[1-9][0-9]{0,4}$ ]] || ((value > 16384)); then
@@ -49,138 +59,109 @@ while (($#)); do
 done
 
 [[ $bundle != *[:\;]* ]] || refuse "move the bundle to a path with no colon or semicolon"
+# shellcheck source=tests/gpu_check/checks.sh
+source "$scripts/checks.sh" || exit 2
 scratch=$(mktemp -d) || exit 2
 job=
 trap 'rm -rf "$scratch"' EXIT
 trap '[[ -z $job ]] || kill "$job"; wait; exit 130' INT TERM HUP
+
+# The user's defaults could change the output, or name other hosts.
+unset "${!XRUN_OPT_@}"
+export XRUN_OPT_CONFIG=/dev/null LC_ALL=C PATH=$bundle/bin:$PATH
+export PYTHONPATH=$bundle/lib/python${PYTHONPATH:+:$PYTHONPATH}
+export NCCL_DEBUG=${NCCL_DEBUG:-WARN} CUPY_CACHE_DIR=${CUPY_CACHE_DIR:-$scratch/cupy}
+
+readonly out_of_time=124 skip=77
 log=$scratch/log
-libraries=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-verdicts=() failures=0 trouble=
+summary=() settings=() route='' stand_ins='' is_timing='' trouble=''
+declare -A counts=([FAIL]=0 [SLOW]=0 [SKIP]=0)
 
 record() {
-  verdicts+=("$1  $2")
-  [[ $1 != FAIL ]] || ((++failures))
+  summary+=("$1  $2")
+  counts[$1]=$((${counts[$1]-0} + 1))
 }
 
 finish() {
+  local outcome=PASS status=0
   printf '\n== Summary\n'
-  printf '%s\n' "${verdicts[@]}"
-  if ((failures)); then
-    echo "gpu-check: FAIL${stand_ins:+, on stand-ins}"
-    exit 1
+  printf '%s\n' "${summary[@]}"
+  if ((counts[FAIL])); then
+    outcome="FAIL${stand_ins:+, on stand-ins}" status=1
+  elif [[ $stand_ins ]]; then
+    outcome="PASS on stand-ins only, which says nothing of real GPUs"
+  else
+    ((counts[SLOW] == 0)) || outcome="PASS for correctness, but SLOW" status=3
+    ((counts[SKIP] == 0)) || outcome+="; ${counts[SKIP]} skipped"
   fi
-  echo "gpu-check: PASS${stand_ins:+ on stand-ins only, which says nothing of real GPUs}"
-  exit 0
+  echo "gpu-check: $outcome"
+  exit "$status"
 }
 
-# limited SECONDS COMMAND...: shows its output, keeps it in $log, and says in $trouble how it failed.
+# limited COMMAND...: runs it until $deadline, shows its output, and keeps that in $log. If it
+# fails, $trouble says how, and the status is $out_of_time or 1.
 limited() {
-  local seconds=$(($1 < time_limit - SECONDS ? $1 : time_limit - SECONDS)) status
+  local seconds=$((deadline - SECONDS)) status
   : >"$log"
+  trouble=''
   if ((seconds <= 0)); then
     trouble="no time was left"
-    return 124
+    return "$out_of_time"
   fi
-  timeout --kill-after 15 "$seconds" env "LD_LIBRARY_PATH=$libraries" "${@:2}" >"$log" 2>&1 &
+  timeout --kill-after 15 "$seconds" "$@" >"$log" 2>&1 &
   job=$!
   tail --lines +1 --follow --sleep-interval 0.05 --pid "$job" "$log" &
   wait "$job"
   status=$? job=
   wait
-  trouble=$(grep -E -m1 '^(gpu-check|train): ' "$log" || tail -n1 "$log")
-  ((status != 124)) || trouble="not done after $seconds s"
+  ((status != 0)) || return 0
+  if ((SECONDS >= deadline)); then # not the status: xrun's own deadlines give timeout's 124 too
+    trouble="not done after $seconds s"
+    return "$out_of_time"
+  fi
+  trouble=$(grep -E -m1 '^(gpu-check|train|xrun: summary): ' "$log" || tail -n1 "$log")
   trouble=${trouble#gpu-check: }
-  return "$status"
+  trouble=${trouble:-exit status $status}
+  return 1
 }
 
-# on_ranks SECONDS CHECK_MODE PROGRAM ARGUMENT...: a job on $route.
-on_ranks() {
-  local settings=("XRUN_OPT_CHECK_CALLS=$2" "XRUN_OPT_REQUIRE_ROUTE=$route") wrapper=()
-  if ((gpus == 1)) && [[ $route == nccl ]]; then
-    # NCCL accepts two ranks on one GPU if it takes them for two hosts.
-    # shellcheck disable=SC2016
-    wrapper=(sh -c 'NCCL_HOSTID=gpu-check-$XRUN_RANK exec "$@"' sh)
-  elif ((gpus == 1)); then
-    unset 'settings[1]' # libxrun must find this route by itself
-  fi
-  limited "$1" env -u XRUN_OPT_REQUIRE_ROUTE "${settings[@]}" "$bundle/bin/xrun" \
-    -H "localhost:$ranks" --launcher local --oversubscribe --stdin none --grace 14 \
-    "${wrapper[@]}" "$bundle/bin/$3" "${@:4}"
-}
-
+# step SECONDS NAME CHECK ARGUMENT...: a check that passes may set $remark, and another $verdict.
 step() {
-  printf '\n== %s\n' "$1"
-  if "${@:2}"; then record PASS "$1"; else record FAIL "$1: $trouble"; fi
+  local deadline=$((SECONDS + $1 < time_limit ? SECONDS + $1 : time_limit)) verdict=PASS remark=''
+  printf '\n== %s (at %d s)\n' "$2" "$SECONDS"
+  "${@:3}"
+  case $? in
+    0) record "$verdict" "$2${remark:+: $remark}" ;;
+    "$skip") record SKIP "$2: $trouble" ;;
+    *) record FAIL "$2: $trouble" ;;
+  esac
 }
 
-results() { on_ranks 60 "$1" gpu-check-rank results "$route" "$max_mib"; }
-
-training() {
-  [[ -s $scratch/cpu ]] ||
-    limited 30 "$bundle/bin/train" --device cpu --steps 300 --save "$scratch/cpu" >/dev/null || return
-  on_ranks 45 first train --device gpu --steps 300 --save "$scratch/$route" || return
-  trouble="the weights are not within 1e-4 of the CPU's"
-  paste "$scratch/cpu" "$scratch/$route" |
-    awk 'NF != 2 || /nan|inf/ || ($1 - $2) ^ 2 >= 1e-8 { bad = 1 } END { exit bad || NR == 0 }'
-}
-
-# failing STEP CHECK_MODE SURVIVORS: the job fails, and each survivor must be told why.
-failing() {
-  on_ranks 40 "$2" gpu-check-rank "$1" "$route" 1
-  (($? != 124)) || return
-  local told
-  told=$(grep -c '^told: ' "$log")
-  trouble="$told of $3 ranks were told why and could go on ($trouble)"
-  ((told == $3))
-}
-
-bandwidth() {
-  on_ranks 180 first gpu-check-rank bandwidth "$route" "$max_mib"
-}
-
-judge_speed() {
-  local name="$route: speed beside pinned copies" outcome
-  [[ $route != nccl ]] || name="nccl: speed beside ncclAllReduce"
-  outcome=$(grep -m1 '^target ' "$log")
-  if [[ $stand_ins ]]; then
-    record SKIP "$name: stand-ins have no speed"
-  elif [[ $outcome == "target met"* ]]; then
-    record PASS "$name: $outcome"
-  else
-    record FAIL "$name: ${outcome:-not measured}"
-  fi
-}
-
-# NCCL may need a newer C++ library than the bundle's, so that is used only if it must be.
-starts() {
-  local program
-  for program in xrun xrun-agent gpu-check-rank train; do
-    [[ $(LD_LIBRARY_PATH=$libraries ldd "$bundle/bin/$program" 2>&1) != *"not found"* ]] || return
+# plan SECONDS NAME CHECK ARGUMENT...: adds a check on $route, if it was asked for.
+planned=() reserved=0
+plan() {
+  local name=${route:+$route: }$2 text
+  for text in "${only[@]-}"; do
+    [[ ${name,,} == *"${text,,}"* ]] || continue
+    planned+=("$1|$route|$name|${*:3}")
+    reserved=$((reserved + $1))
+    return
   done
 }
-starts || libraries=$bundle/lib/fallback:$libraries
 
-stand_ins=
-step "a GPU and its driver" limited 40 "$bundle/bin/gpu-check-rank"
-((failures == 0)) || finish
-machine=$(grep -E -m1 '^[0-9]+ x ' "$log")
-verdicts[0]+=": $machine"
-gpus=${machine%% *}
-ranks=$((gpus < 2 ? 2 : gpus > 8 ? 8 : gpus))
-[[ $machine != *Stand-in* ]] || stand_ins=yes
-((gpus > 1)) || record NOTE "with one GPU, two ranks share it and NCCL joins them by sockets"
+step 90 "a GPU and its driver" machine
+((counts[FAIL] == 0)) || finish
+plan_checks
+((${#planned[@]})) || refuse "no check's name holds the text of --only"
+[[ ${routes[0]} != nccl ]] || step 90 NCCL nccl
+((gpus > 1)) || record NOTE "with one GPU, the ranks share it and NCCL joins them by sockets"
 
-for route in "${routes[@]}"; do
-  step "$route: results, checked" results first
-  step "$route: results, deferred" results deferred
-  step "$route: train" training
-  step "$route: a killed rank, checked" failing kill first $((ranks - 1))
-  step "$route: a killed rank, deferred" failing kill deferred $((ranks - 1))
-  step "$route: a mismatch, checked" failing mismatch first "$ranks"
-  step "$route: a mismatch, deferred" failing mismatch deferred "$ranks"
-done
-for route in "${routes[@]}"; do
-  step "$route: sums from 8 B to $max_mib MiB" bandwidth
-  judge_speed
+# A check may overrun, as when a disk is cold, but not into the time that is kept for later ones.
+for entry in "${planned[@]}"; do
+  IFS='|' read -r own route name command <<<"$entry"
+  read -ra command <<<"$command"
+  reserved=$((reserved - own))
+  seconds=$((time_limit - SECONDS - reserved)) most=$((60 + 5 * own))
+  step $((seconds < own ? own : seconds > most ? most : seconds)) "$name" "${command[@]}"
 done
 finish
