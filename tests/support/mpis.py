@@ -11,6 +11,8 @@ from support.commands import SOURCE_DIR, output_of
 
 ENVIRONMENTS = Path(os.environ.get("XRUN_TEST_ENVS", "/opt/xrun-test"))
 NAMES = ["openmpi4", "openmpi5", "mpich5"]
+MPICH_RELATIVES = ["intelmpi", "mvapich4"]
+ALL_NAMES = NAMES + MPICH_RELATIVES
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Mpi:
         program = Path(folder) / f"{source}_{self.name}"
         if not program.exists():
             # The wrappers from conda-forge would call conda's own compiler.
-            env = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc"}
+            env = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_ROOT": str(self.prefix)}
             argv = [self.mpicc, SOURCE_DIR / f"tests/programs/mpi/{source}.c", "-o", program]
             argv.append(f"-Wl,-rpath,{self.prefix}/lib")  # MPICH's wrapper leaves this out
             output_of(commands.run(argv, env=env, umask=0o022))
@@ -33,7 +35,7 @@ class Mpi:
 
 
 def conda_environment(name):
-    """The prefix that install_conda_environment made. Without it the test is skipped."""
+    """The prefix that scripts/test installed under that name. Without it the test is skipped."""
     prefix = ENVIRONMENTS / name
     if not (prefix / ".complete").exists():
         pytest.skip(f"{prefix} is not installed; scripts/test does that, given root and micromamba")
@@ -41,7 +43,7 @@ def conda_environment(name):
 
 
 def find_mpi(name):
-    """One of NAMES. If it is not installed, the test is skipped."""
+    """One of ALL_NAMES. If it is not installed, the test is skipped."""
     if name != "openmpi4":
         prefix = conda_environment(name)
         return Mpi(name, prefix, prefix / "bin/mpicc", prefix / "bin/mpirun")
