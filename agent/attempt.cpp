@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "agent/binding/cpu_binding.hpp"
 #include "agent/binding/rank_binding.hpp"
 #include "agent/frameworks/front_ends.hpp"
@@ -100,9 +102,22 @@ void Attempt::start_ranks() {
         if (launch_.serves_mpi) {
           add_mpi_defaults({here.interface, map_.nodes() == 1, oversubscribed_}, plans);
         }
-        return finish_binding(launch_, here, assignment_.gpus, plans);
+        std::vector<std::string> notices = finish_binding(launch_, here, assignment_.gpus, plans);
+        tell_of_binding(plans);
+        return notices;
       },
       launch_.start_timeout);
+}
+
+// Runs on the spawner thread.
+void Attempt::tell_of_binding(const std::vector<RankPlan>& plans) {
+  std::vector<CpuList> cpus;
+  cpus.reserve(plans.size());
+  for (const RankPlan& plan : plans) cpus.push_back(plan.process.cpus);
+  if (std::ranges::all_of(cpus, &CpuList::empty)) return;
+  context_.loop.post([this, cpus = std::move(cpus)] {
+    for (const auto& front_end : front_ends_) front_end->ranks_bound(cpus);
+  });
 }
 
 LocalRanks::Handlers Attempt::rank_handlers() {

@@ -46,6 +46,7 @@ class Attempt {
  private:
   void open_sockets();
   void start_ranks();
+  void tell_of_binding(const std::vector<RankPlan>& plans);
   LocalRanks::Handlers rank_handlers();
   std::vector<RankPlan> plan_ranks();
   void look_for_remains(int looks_left);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/binding/topology.hpp"
 #include "common/event_loop.hpp"
 #include "rendezvous/job_messages.hpp"
 
@@ -24,6 +25,8 @@ class FrontEnd {
   virtual void describe(int rank, Environment& environment) = 0;
   // A frame that was routed to this node. False if it is somebody else's.
   virtual bool receive(const Frame& frame) = 0;
+  // The CPUs of each local rank, before any starts. It does not come if none is bound.
+  virtual void ranks_bound(const std::vector<CpuList>& /*cpus*/) {}
   // Comes before the launcher is told.
   virtual void rank_ended(int /*rank*/) {}
 };

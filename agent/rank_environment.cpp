@@ -4,6 +4,7 @@
 
 #include "agent/binding/gpu_binding.hpp"
 #include "agent/frameworks/outer_launcher.hpp"
+#include "agent/mpi/inherited_variables.hpp"
 #include "common/text.hpp"
 #include "scheduler_adapters/allocation/folded_hosts.hpp"
 
@@ -39,6 +40,7 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
     shared_[name] = value;
   }
   if (launch.frameworks.enabled) forget_outer_launcher(shared_);
+  forget_other_mpi_launchers(shared_, map.nodes());
   for (const auto& [name, value] : launch.forced) shared_[name] = value;
 
   const NodeAddress& address = launch.nodes.at(node.node);
@@ -81,7 +83,9 @@ void RankEnvironment::describe_step_to_slurm_readers() {
   } else {
     shared_.erase("SLURM_NTASKS_PER_NODE");
   }
-  shared_.erase("SLURM_TASK_PID");
+  for (const char* name : {"SLURM_TASK_PID", "SLURM_DISTRIBUTION", "SLURM_DIST_PLANESIZE"}) {
+    shared_.erase(name);
+  }
 }
 
 Environment RankEnvironment::of(int rank) const {

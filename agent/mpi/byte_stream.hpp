@@ -21,6 +21,7 @@ class ByteStream {
   // The peer reads the end after what has been sent.
   void finish_sending();
   size_t unsent() const { return outgoing_.size() - sent_; }
+  int socket() const { return socket_.get(); }
 
  private:
   bool read();

@@ -5,7 +5,9 @@
 #include "agent/mpi/mpi_variables.hpp"
 #include "agent/mpi/pmi1_world.hpp"
 #include "agent/mpi/pmix_world.hpp"
+#include "agent/mpi/subprocess_watch.hpp"
 #include "common/error.hpp"
+#include "common/tcp_peer.hpp"
 #include "rendezvous/acceptor.hpp"
 
 namespace xrun {
@@ -17,6 +19,7 @@ class MpiFrontEnd : public FrontEnd {
 
   void describe(int rank, Environment& environment) override;
   bool receive(const Frame& frame) override;
+  void ranks_bound(const std::vector<CpuList>& cpus) override { node_.cpus = cpus; }
   void rank_ended(int rank) override;
 
  private:
@@ -28,12 +31,17 @@ class MpiFrontEnd : public FrontEnd {
 
   void greet(Fd socket);
   void hear(NewcomerPlace newcomer, std::string_view bytes);
+  void admit(const Caller& caller, Newcomer newcomer);
+  const MpiWorld* world_of_other_process(int rank, int socket);
+  void release(FenceRelease release);
   MpiWorld& world(int number, MpiProtocol protocol);
 
   MpiNode node_;
   std::map<int, int> connections_of_rank_;
   std::list<Newcomer> newcomers_;
   std::map<int, std::unique_ptr<MpiWorld>> worlds_;
+  std::multimap<int, SubprocessWatch> watches_;  // by the world that has yet to form
+  bool mapping_fits_in_full_ = pmi1_mapping_fits_in_full(node_.launch.rank_map);
   std::optional<Acceptor> acceptor_;
   int port_ = 0;
 };
@@ -42,10 +50,7 @@ MpiFrontEnd::MpiFrontEnd(const Context& context, NodeStore& store)
     : node_{context, store,
             fmt::format("xrun-{}-{}", context.launch.mpi_secret, context.launch.attempt)} {
   for (const int rank : node_.ranks()) connections_of_rank_[rank] = 0;
-  store.on_mpi_release([this](FenceRelease release) {
-    const auto found = worlds_.find(release.fence.scope.mpi_world());
-    if (found != worlds_.end()) found->second->release(std::move(release));
-  });
+  store.on_mpi_release(std::bind_front(&MpiFrontEnd::release, this));
   if (!context.launch.serves_mpi) return;
   Fd listener;
   try {
@@ -63,10 +68,11 @@ MpiFrontEnd::MpiFrontEnd(const Context& context, NodeStore& store)
 }
 
 void MpiFrontEnd::describe(int rank, Environment& environment) {
-  forget_outer_launcher(node_.launch.forced, environment);
   if (!node_.launch.serves_mpi) return;
   describe_to_mpi(node_.map, rank, node_.world_name, port_, environment);
   environment["PMIX_HOSTNAME"] = node_.host();
+  // Intel MPI then compares host names.
+  if (!mapping_fits_in_full_) environment["I_MPI_NODEMAP_ALGORITHM"] = "pmi_alltoall";
   if (rank == node_.ranks().front()) node_.rank_environment = environment;
 }
 
@@ -96,14 +102,41 @@ void MpiFrontEnd::hear(NewcomerPlace newcomer, std::string_view bytes) {
   Newcomer known = std::move(*newcomer);
   newcomers_.erase(newcomer);
   if (node_.ended_ranks.contains(caller->rank)) return;  // it is about to be killed
-  const int number = connections_of_rank_[caller->rank]++;
-  if (number > 0 && worlds_.at(number - 1)->is_using(caller->rank)) {
-    node_.to_parent(encode(Notice{
-        "mpi at once", fmt::format("rank {} on {} runs two MPI programs at once, which may crash "
-                                   "or join the wrong world; run them in turn, or as separate jobs",
-                                   caller->rank, node_.host())}));
+  admit(*caller, std::move(known));
+}
+
+void MpiFrontEnd::admit(const Caller& caller, Newcomer newcomer) {
+  const MpiWorld* earlier = world_of_other_process(caller.rank, newcomer.stream->socket());
+  const int number = connections_of_rank_[caller.rank]++;
+  MpiWorld& joined = world(number, caller.protocol);
+  if (earlier != nullptr || !watches_.contains(number)) {
+    watches_.emplace(std::piecewise_construct, std::forward_as_tuple(number),
+                     std::forward_as_tuple(node_, caller.rank, joined, earlier));
   }
-  world(number, caller->protocol).admit(*caller, std::move(known.stream), known.received);
+  joined.admit(caller, std::move(newcomer.stream), newcomer.received);
+}
+
+// A world that the rank is still in. MPICH keeps a finished session's connection open, as does a
+// process that has called exec, so a process's new connection settles its old ones.
+const MpiWorld* MpiFrontEnd::world_of_other_process(int rank, int socket) {
+  const MpiWorld* found = nullptr;
+  for (const auto& [number, earlier] : worlds_) {
+    if (!earlier->is_using(rank)) continue;
+    const std::optional<ProcessFacts> member = earlier->process_of(rank);
+    if (member && tcp_peer_is_process(socket, member->pid)) {
+      earlier->count_as_finalized(rank);
+    } else if (found == nullptr) {
+      found = earlier.get();
+    }
+  }
+  return found;
+}
+
+void MpiFrontEnd::release(FenceRelease release) {
+  const int number = release.fence.scope.mpi_world();
+  while (const auto watch = watches_.extract(number)) watch.mapped().world_formed();
+  const auto found = worlds_.find(number);
+  if (found != worlds_.end()) found->second->release(std::move(release));
 }
 
 MpiWorld& MpiFrontEnd::world(int number, MpiProtocol protocol) {

@@ -8,7 +8,6 @@
 
 #include "common/fd.hpp"
 #include "common/text.hpp"
-#include "common/variables.hpp"
 
 namespace xrun {
 namespace {
@@ -19,21 +18,6 @@ using std::to_string;
 // Lists xrun's own choices, so that an xrun that a rank starts does not take them for the user's.
 constexpr const char* defaults_variable = "XRUN_MPI_DEFAULTS";
 constexpr std::string_view mca_prefix = "OMPI_MCA_";
-
-bool is_from_outer_launcher(std::string_view name) {
-  static constexpr std::string_view set_by_launchers[] = {"PMI_*",
-                                                          "PMIX_*",
-                                                          "OMPI_APP_CTX_NUM_PROCS",
-                                                          "OMPI_MCA_ess*",
-                                                          "OMPI_MCA_orte_ess_*",
-                                                          "OMPI_MCA_orte_jobfam_session_dir",
-                                                          "OMPI_MCA_orte_launch",
-                                                          "OMPI_MCA_orte_local_daemon_uri",
-                                                          "OMPI_MCA_orte_top_session_dir"};
-  static constexpr std::string_view set_by_users[] = {"PMI_DEBUG", "PMIX_DEBUG",
-                                                      "PMIX_INSTALL_PREFIX", "PMIX_MCA_*"};
-  return is_among(name, set_by_launchers) && !is_among(name, set_by_users);
-}
 
 void forget_outer_defaults(Environment& environment) {
   const auto listed = environment.extract(defaults_variable);
@@ -143,12 +127,6 @@ std::vector<Default> defaults_for(const MpiHost& host, const Environment& enviro
 
 }  // namespace
 
-void forget_outer_launcher(const Environment& forced, Environment& environment) {
-  std::erase_if(environment, [&](const auto& variable) {
-    return is_from_outer_launcher(variable.first) && !forced.contains(variable.first);
-  });
-}
-
 void describe_to_mpi(const RankMap& map, int rank, const std::string& world_name, int port,
                      Environment& environment) {
   const auto set = [&](std::initializer_list<const char*> names, const std::string& value) {
@@ -163,16 +141,20 @@ void describe_to_mpi(const RankMap& map, int rank, const std::string& world_name
 
   set({"PMI_PORT"}, fmt::format("127.0.0.1:{}", port));
   set({"MPIR_CVAR_PMI_VERSION"}, "1");  // or MPICH 5 gives up on seeing both protocols
+  // By this Intel MPI knows its own mpiexec. It then takes no node map from Slurm's variables, and
+  // ignores an I_MPI_PMI_LIBRARY that a rank's script sets.
+  set({"I_MPI_INFO_VEND"}, "0");
 
   // A client reads the newest that it knows, and takes the server's version from which it found.
   set({"PMIX_SERVER_URI4", "PMIX_SERVER_URI41", "PMIX_SERVER_URI3", "PMIX_SERVER_URI21",
        "PMIX_SERVER_URI2"},
       fmt::format("{}-server.0;tcp4://127.0.0.1:{}", world_name, port));
   set({"PMIX_NAMESPACE"}, world_name);
-  set({"PMIX_SECURITY_MODE"}, "native");
-  set({"PMIX_GDS_MODULE"}, "hash");
+  set({"PMIX_SECURITY_MODE", "PMIX_MCA_psec"}, "native");
+  set({"PMIX_GDS_MODULE", "PMIX_MCA_gds"}, "hash");
   set({"PMIX_BFROP_BUFFER_TYPE"}, "PMIX_BFROP_BUFFER_NON_DESC");
   set({"OMPI_MCA_schizo"}, "ompi");  // or Open MPI 4 ignores all this and runs alone
+  set({"OMPI_MCA_pmix"}, "^s1,s2,cray,flux,isolated");  // its clients for other launchers
 }
 
 void add_mpi_defaults(const MpiHost& host, std::vector<RankPlan>& plans) {

@@ -6,9 +6,6 @@
 
 namespace xrun {
 
-// Removes what srun or mpirun set for the process that started us, unless the user forced it.
-void forget_outer_launcher(const Environment& forced, Environment& environment);
-
 // The agent serves both protocols on `port`.
 void describe_to_mpi(const RankMap& map, int rank, const std::string& world_name, int port,
                      Environment& environment);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "common/text.hpp"
@@ -37,10 +38,22 @@ std::string_view Pmi1Request::field(std::string_view name) const {
   return {};
 }
 
-// A reader repeats the list until every rank has a node.
+bool pmi1_mapping_fits_in_full(const std::vector<RankMap::Block>& blocks) {
+  return !as_vector(blocks, false).empty();
+}
+
 std::string pmi1_process_mapping(const RankMap& map) {
   const std::vector<RankMap::Block> blocks = map.blocks();
-  return as_vector(blocks, blocks.size() == 1);
+  return as_vector(blocks, blocks.size() == 1 && !pmi1_mapping_fits_in_full(blocks));
+}
+
+void FinalizeBarrier::passed(const Entries& entries) {
+  // Shared memory is set up by a broadcast, and then an empty barrier that may end MPI_Init.
+  const bool follows_broadcast =
+      std::exchange(broadcast_, std::ranges::any_of(entries, [](const auto& entry) {
+                      return entry.first.starts_with("-bcast-");
+                    }));
+  is_latest_ = entries.empty() && !follows_broadcast;
 }
 
 Pmi1Session::Pmi1Session(Identity identity, const Entries& fenced, Effects effects)
@@ -52,7 +65,8 @@ void Pmi1Session::feed(std::string_view bytes) {
 }
 
 void Pmi1Session::leave_barrier() {
-  if (std::exchange(begun_, true)) effects_.reply("cmd=barrier_out\n");
+  left_barrier_ = std::exchange(begun_, true);
+  if (left_barrier_) effects_.reply("cmd=barrier_out\n");
   listening_ = true;
   serve_waiting_lines();
 }
@@ -72,6 +86,7 @@ void Pmi1Session::serve_waiting_lines() {
 void Pmi1Session::serve(const Pmi1Request& request) {
   const auto reply = [this](const std::string& text) { effects_.reply("cmd=" + text + "\n"); };
   const std::string_view command = request.field("cmd");
+  left_barrier_ = false;
   if (command == "initack") {
     reply(fmt::format("initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0", identity_.size,
                       identity_.rank));
@@ -91,6 +106,8 @@ void Pmi1Session::serve(const Pmi1Request& request) {
     put(request.field("key"), request.field("value"));
     reply("put_result rc=0 msg=success");
   } else if (command == "get") {
+    // MPICH asks for this from 4.2 on, which is also when it began to put off finalizing.
+    if (request.field("key") == "PMI_mpi_memory_alloc_kinds") finalizes_at_exit_ = true;
     reply("get_result " + get(request.field("key")));
   } else if (command == "barrier_in") {
     listening_ = false;

@@ -21,8 +21,24 @@ class Pmi1Request {
   std::string_view line_;
 };
 
-// PMI_process_mapping, or nothing if it is too long for a value.
+// Intel MPI needs every round of the map written out. MPICH repeats a list that is too short.
+bool pmi1_mapping_fits_in_full(const std::vector<RankMap::Block>& blocks);
+
+// PMI_process_mapping: in full, or else one round of a regular map, or else nothing.
 std::string pmi1_process_mapping(const RankMap& map);
+
+// MPICH sends `finalize` from an exit handler, which _exit and exec skip. What shows of
+// MPI_Finalize itself is a barrier for which no rank put anything. This tells it from the others.
+class FinalizeBarrier {
+ public:
+  // Takes what all ranks put for each barrier in turn.
+  void passed(const Entries& entries);
+  bool is_latest() const { return is_latest_; }
+
+ private:
+  bool broadcast_ = false;
+  bool is_latest_ = false;
+};
 
 // One rank's conversation. It is fed bytes and owns no socket.
 class Pmi1Session {
@@ -49,6 +65,8 @@ class Pmi1Session {
   void feed(std::string_view bytes);
   // A session begins in a barrier, so nothing is answered before the first call.
   void leave_barrier();
+  // Its library puts off `finalize`, and it has said nothing since a barrier.
+  bool may_have_finalized() const { return finalizes_at_exit_ && left_barrier_; }
 
  private:
   void serve_waiting_lines();
@@ -64,6 +82,8 @@ class Pmi1Session {
   size_t unfenced_bytes_ = 0;
   bool begun_ = false;
   bool listening_ = false;
+  bool left_barrier_ = false;
+  bool finalizes_at_exit_ = false;
 };
 
 }  // namespace xrun

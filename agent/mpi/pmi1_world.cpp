@@ -1,5 +1,6 @@
 #include "agent/mpi/pmi1_world.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "agent/guardian.hpp"
@@ -39,6 +40,13 @@ void remove_mpich_files(std::string_view store_name) {
       std::filesystem::remove(file->path(), error);
     }
   }
+}
+
+// That one would look just like MPI_Finalize's. The setting has several prefixes.
+bool init_may_end_in_barrier(const Environment& environment) {
+  return std::ranges::any_of(environment, [](const auto& variable) {
+    return variable.first.ends_with("_INIT_SKIP_PMI_BARRIER");
+  });
 }
 
 }  // namespace
@@ -88,10 +96,22 @@ void Pmi1World::on_all(const std::set<int>& nodes_apart) {
   // Without it, MPICH compares host names.
   std::string mapping = pmi1_process_mapping(as_mpi_should_see(node_.map, nodes_apart));
   if (!mapping.empty()) given["PMI_process_mapping"] = std::move(mapping);
-  on_fence_done(std::move(given));
+  leave_barrier(std::move(given));
 }
 
 void Pmi1World::on_fence_done(Entries entries) {
+  if (!init_may_end_in_barrier(node_.rank_environment)) finalize_barrier_.passed(entries);
+  leave_barrier(std::move(entries));
+}
+
+bool Pmi1World::has_finalized(int rank) const {
+  const auto session = sessions_.find(rank);
+  return MpiWorld::has_finalized(rank) ||
+         (finalize_barrier_.is_latest() && session != sessions_.end() &&
+          session->second.may_have_finalized());
+}
+
+void Pmi1World::leave_barrier(Entries entries) {
   take_newer(fenced_, std::move(entries));
   for (const int rank : node_.ranks()) step(rank, &Pmi1Session::leave_barrier);
 }

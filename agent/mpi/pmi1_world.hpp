@@ -14,10 +14,13 @@ class Pmi1World : public MpiWorld {
   void on_all(const std::set<int>& nodes_apart) override;
   void on_fence_done(Entries entries) override;
   void on_over() override;
+  bool has_finalized(int rank) const override;
+  void leave_barrier(Entries entries);
   void step(int rank, const std::function<void(Pmi1Session&)>& action);
 
   std::string store_name_;
   Entries fenced_;
+  FinalizeBarrier finalize_barrier_;
   std::map<int, Pmi1Session> sessions_;
 };
 

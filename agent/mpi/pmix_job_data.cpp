@@ -22,6 +22,12 @@ PmixInfos describe_rank(const PmixJob& job, const RankMap& map, int rank, int pr
   infos.add_short(PMIX_NODE_RANK, map.local_rank(rank));
   infos.add_count(PMIX_NODEID, map.node_of(rank));
   infos.add_text(PMIX_HOSTNAME, job.hosts[map.node_of(rank)]);
+  if (map.node_of(rank) != job.node || job.bindings.empty()) return infos;
+  // Open MPI compares these to tell which ranks share a socket, a NUMA node or a cache.
+  const PmixBinding& binding = job.bindings.at(map.local_rank(rank));
+  if (binding.locality.empty()) return infos;
+  infos.add_text(PMIX_CPUSET, binding.cpus);
+  infos.add_text(PMIX_LOCALITY_STRING, binding.locality);
   return infos;
 }
 

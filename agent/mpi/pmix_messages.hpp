@@ -5,6 +5,14 @@
 
 namespace xrun {
 
+// Where a rank is bound. Both are empty if it is not.
+struct PmixBinding {
+  std::string cpus;
+  std::string locality;
+
+  static auto fields(auto& m) { return std::tie(m.cpus, m.locality); }
+};
+
 // The server's first message from the agent.
 struct PmixJob {
   static constexpr MessageType type = MessageType::pmix_job;
@@ -16,10 +24,11 @@ struct PmixJob {
   bool apart = false;  // the node's ranks cannot share memory
   std::optional<std::string> library;
   std::string temporary_folder;
+  std::vector<PmixBinding> bindings;  // of each local rank, or none
 
   static auto fields(auto& m) {
     return std::tie(m.world_name, m.hosts, m.rank_map, m.programs, m.node, m.apart, m.library,
-                    m.temporary_folder);
+                    m.temporary_folder, m.bindings);
   }
 };
 

@@ -9,6 +9,20 @@ namespace {
 // A rank sends only its handshake before it has an answer.
 constexpr size_t max_held_bytes = size_t{1} << 20;
 
+// Asks hwloc. MPI runs without the answer too.
+std::vector<PmixBinding> describe_bindings(const std::vector<CpuList>& cpus) {
+  if (cpus.empty()) return {};
+  try {
+    std::vector<PmixBinding> bindings;
+    for (std::string& locality : locality_strings(cpus)) {
+      bindings.push_back({fold_numbers(cpus[bindings.size()]), std::move(locality)});
+    }
+    return bindings;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 void PmixWorld::serve(int rank, std::string_view received) {
@@ -24,7 +38,14 @@ void PmixWorld::serve(int rank, std::string_view received) {
 }
 
 void PmixWorld::start_server(bool apart) {
-  if (server_ || over_) return;
+  if (std::exchange(starting_, true)) return;
+  in_background([this, apart, cpus = node_.cpus]() -> Callback {
+    return [this, apart, bindings = describe_bindings(cpus)] { spawn_server(apart, bindings); };
+  });
+}
+
+void PmixWorld::spawn_server(bool apart, const std::vector<PmixBinding>& bindings) {
+  if (over_) return;
   auto [ours, theirs] = make_socket_pair();
   server_.emplace(node_.loop, std::move(ours));
   server_->receive([this](const Frame& frame) { from_server(frame); },
@@ -37,7 +58,8 @@ void PmixWorld::start_server(bool apart) {
               .node = node_.node,
               .apart = apart,
               .library = lookup(environment, "XRUN_OPT_PMIX_LIBRARY"),
-              .temporary_folder = lookup(environment, "TMPDIR").value_or("/tmp")};
+              .temporary_folder = lookup(environment, "TMPDIR").value_or("/tmp"),
+              .bindings = bindings};
   for (const NodeAddress& address : node_.launch.nodes) job.hosts.push_back(address.host);
   server_->send(encode(job));
   for (const DirectModex& request : std::exchange(early_requests_, {})) receive(request);

@@ -26,6 +26,7 @@ class PmixWorld : public MpiWorld {
   void on_over() override;
 
   void start_server(bool apart);
+  void spawn_server(bool apart, const std::vector<PmixBinding>& bindings);
   void from_server(const Frame& frame);
   void take_event(const PmixEvent& event);
   void route(DirectModex modex);
@@ -35,6 +36,7 @@ class PmixWorld : public MpiWorld {
   void rank_closed(int rank);
 
   std::map<int, Relay> relays_;
+  bool starting_ = false;
   std::optional<Link> server_;
   int server_port_ = 0;
   std::vector<DirectModex> early_requests_;

@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "agent/descendants.hpp"
 #include "common/fd.hpp"
+#include "common/tcp_peer.hpp"
 #include "common/text.hpp"
 
 namespace xrun {
@@ -77,6 +77,17 @@ std::vector<std::string> pmix_libraries_in_use(const std::string& world_name) {
     }
   }
   return {files.begin(), files.end()};
+}
+
+std::optional<ProcessFacts> process_at_other_end(int socket) {
+  const std::vector<std::string> own = own_processes();
+  for (ProcessFacts& process : list_processes()) {
+    const std::string folder = "/proc/" + std::to_string(process.pid);
+    const bool can_tell =
+        std::ranges::count(own, folder) > 0 && access((folder + "/fd").c_str(), R_OK) == 0;
+    if (can_tell && tcp_peer_is_process(socket, process.pid)) return std::move(process);
+  }
+  return std::nullopt;
 }
 
 }  // namespace xrun

@@ -7,8 +7,6 @@
 namespace xrun {
 namespace {
 
-constexpr int misuse_status = 1;
-
 // The keys of the first fence.
 constexpr std::string_view apart_prefix = "apart/";
 std::string key_of(MpiProtocol protocol) { return protocol == MpiProtocol::pmix ? "pmix" : "pmi1"; }
@@ -62,7 +60,7 @@ void MpiWorld::release(FenceRelease release) {
 }
 
 void MpiWorld::refuse_mixture() {
-  node_.to_parent(encode(Failure{misuse_status,
+  node_.to_parent(encode(Failure{mpi_misuse_status,
                                  "the ranks were built with different MPIs: some speak PMIx, as "
                                  "Open MPI does, and some PMI-1, as MPICH does"}));
 }
@@ -71,6 +69,11 @@ void MpiWorld::rank_ended(int rank) {
   const auto member = members_.find(rank);
   if (member != members_.end() && member->second.stream) member->second.stream->drain();
   end_if_over();
+}
+
+std::optional<ProcessFacts> MpiWorld::process_of(int rank) const {
+  const std::unique_ptr<ByteStream>& stream = members_.at(rank).stream;
+  return stream ? process_at_other_end(stream->socket()) : std::nullopt;
 }
 
 void MpiWorld::enter_fence(int rank, Entries entries) {
@@ -83,7 +86,7 @@ void MpiWorld::leave(int rank) {
   member.stream.reset();
   --connected_;
   // Its peers may be waiting for it inside MPI, where nobody can see them.
-  if (!member.finalized && node_.map.size() > 1) {
+  if (!has_finalized(rank) && node_.map.size() > 1) {
     node_.to_parent(encode(Abort{scope(), AbortCause::peer_left, rank}));
   }
   end_if_over();
@@ -105,12 +108,12 @@ void MpiWorld::abort(int rank, int code) {
 }
 
 void MpiWorld::refuse_spawn(int rank) {
-  end_job(misuse_status, rank,
+  end_job(mpi_misuse_status, rank,
           "called MPI_Comm_spawn, which xrun does not support; start all programs at once, joined "
           "by ':'");
 }
 
-void MpiWorld::end_job(int status, int rank, std::string_view deed, bool allows_restart) {
+void MpiWorld::end_job(int status, int rank, std::string_view deed, bool allows_restart) const {
   node_.to_parent(encode(Failure{status, fmt::format("rank {} on {} {}", rank, node_.host(), deed),
                                  allows_restart, rank}));
 }

@@ -11,11 +11,14 @@
 
 namespace xrun {
 
+inline constexpr int mpi_misuse_status = 1;
+
 // What the MPI programs of one attempt on one node have in common.
 struct MpiNode : FrontEnd::Context {
   NodeStore& store;
   std::string world_name;
   Environment rank_environment;  // of the first local rank
+  std::vector<CpuList> cpus;     // of each local rank; none if no rank is bound
   std::set<int> ended_ranks;
   BackgroundThread background;
 
@@ -38,8 +41,12 @@ class MpiWorld {
   void rank_ended(int rank);
   bool is_using(int rank) const {
     const auto member = members_.find(rank);
-    return member != members_.end() && member->second.stream && !member->second.finalized;
+    return member != members_.end() && member->second.stream && !has_finalized(rank);
   }
+  // The process that made the rank's connection, if it is open and can be seen.
+  std::optional<ProcessFacts> process_of(int rank) const;
+  void count_as_finalized(int rank) { members_.at(rank).finalized = true; }
+  void end_job(int status, int rank, std::string_view deed, bool allows_restart = false) const;
 
  protected:
   struct Member {
@@ -56,12 +63,12 @@ class MpiWorld {
   virtual void on_fence_done(Entries entries) = 0;
   // No local rank is connected, and none is still to come.
   virtual void on_over() = 0;
+  virtual bool has_finalized(int rank) const { return members_.at(rank).finalized; }
 
   void enter_fence(int rank, Entries entries);
   void leave(int rank);
   void abort(int rank, int code);
   void refuse_spawn(int rank);
-  void end_job(int status, int rank, std::string_view deed, bool allows_restart = false);
   void survey(std::function<void(SharedMemory)> on_answer);
   // Runs `work` off the loop, and what that returns on the loop if this world still exists.
   void in_background(std::function<Callback()> work);

@@ -11,7 +11,7 @@ import pytest
 from support import commands
 from support.commands import SOURCE_DIR, finish, output_of, sorted_lines, wait_until
 from support.lab import running_lab
-from support.mpis import NAMES, find_mpi, mpi_program, sums
+from support.mpis import ALL_NAMES, MPICH_RELATIVES, NAMES, find_mpi, mpi_program, sums
 
 HOSTS = ["-H", "node1:2,node2:2"]
 PMIX_AND_PMI1 = ["openmpi4", "mpich5"]
@@ -42,7 +42,7 @@ def assert_nothing_left(lab):
         assert files_on(lab, node) == []
 
 
-@pytest.mark.parametrize("mpi", NAMES)
+@pytest.mark.parametrize("mpi", ALL_NAMES)
 def test_two_programs_in_turn_each_form_one_world(lab, mpi):
     program = mpi_program(lab, mpi)
     result = xrun(lab, "sh", "-c", f"{program}; {program}")
@@ -51,11 +51,83 @@ def test_two_programs_in_turn_each_form_one_world(lab, mpi):
     assert_nothing_left(lab)
 
 
-@pytest.mark.parametrize("mpi", NAMES)
+@pytest.mark.parametrize("mpi", ALL_NAMES)
 def test_programs_joined_by_a_colon_know_their_numbers_and_neighbours(lab, mpi):
     program = [deeds(lab, mpi), "describe"]
     result = xrun(lab, "--map-by", "node", "-np", 1, *program, ":", "-np", 2, *program)
     assert sorted_lines(result) == ["0 0 2 3", "1 1 1 3", "2 1 2 3"]
+
+
+@pytest.mark.parametrize("mpi", ["mpich5", *MPICH_RELATIVES])
+def test_ranks_dealt_round_the_nodes_know_their_neighbours(lab, mpi):
+    result = xrun(lab, "--map-by", "node", deeds(lab, mpi), "describe")
+    assert sorted_lines(result) == [f"{rank} 0 2 6" for rank in range(4)]
+
+
+def test_intel_mpi_compares_host_names_when_the_map_is_too_long(lab):
+    show = '[ $XRUN_RANK != 0 ] || echo "I_MPI_NODEMAP_ALGORITHM=$I_MPI_NODEMAP_ALGORITHM"'
+    large = ["xrun", "-H", "node1:130,node2:130", "--map-by", "node", "sh", "-c", show]
+    setting = output_of(lab.run("node1", *large)).strip()
+    assert setting.endswith("=pmi_alltoall")
+    result = xrun(lab, "-x", setting, "--map-by", "node", deeds(lab, "intelmpi"), "describe")
+    assert sorted_lines(result) == [f"{rank} 0 2 6" for rank in range(4)]
+
+
+@pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5"])
+@pytest.mark.parametrize(
+    ("machine", "groups"),
+    [
+        ("pack:1 numa:1 l3:2 core:1 pu:1", ["3 3 2 2", "3 3 2 2", "3 3 1 1", "1 1 1 1"]),
+        ("pack:2 numa:1 l3:1 core:1 pu:1", ["2 2 2 2", "2 2 2 2", "1 1 1 1", "1 1 1 1"]),
+    ],
+    ids=["one socket", "two sockets"],
+)
+def test_bound_open_mpi_ranks_know_what_they_share(lab, mpi, machine, groups):
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("this takes CPUs 0 and 1")
+    program = mpi_program(lab, mpi, "mpi_neighbours")
+    job = ["xrun", "-H", "node1:3,node2:1", "--bind-to", "core", program]
+    result = lab.run("node1", "taskset", "-c", "0,1", *job, env={"HWLOC_SYNTHETIC": machine})
+    assert sorted_lines(result) == [f"{rank}: {sizes}" for rank, sizes in enumerate(groups)]
+
+
+# What sites' modules set for srun, and what mpirun_rsh and an older Hydra give their ranks.
+OTHER_SET_UPS = {
+    "I_MPI_PMI": "pmi2",
+    "I_MPI_PMI2": "yes",
+    "I_MPI_PMI_LIBRARY": "/usr/lib64/libpmi2.so",
+    "I_MPI_PMI_VALUE_LENGTH_MAX": 512,
+    "I_MPI_NODEMAP_ALGORITHM": "slurm",
+    "I_MPI_HYDRA_BOOTSTRAP": "slurm",
+    "I_MPI_HYDRA_IFACE": "ib0",
+    "MPIR_CVAR_PMI_VERSION": "x",
+    "MPIR_CVAR_CH3_INTERFACE_HOSTNAME": "node1",
+    "MVP_PMI_VERSION": 2,
+    "MVP_COMM_WORLD_LOCAL_RANK": 5,
+    "MV2_COMM_WORLD_SIZE": 9,
+    "OMPI_MCA_ess": "slurm",
+    "OMPI_MCA_pmix": "s2",
+    "PMIX_MCA_gds": "ds21",
+    "PMIX_MCA_psec": "munge",
+    "PMIX_MCA_ptl": "usock",
+    "SLURM_MPI_TYPE": "pmix",
+}
+
+
+@pytest.mark.parametrize("mpi", ALL_NAMES)
+def test_a_set_up_for_other_launchers_does_no_harm(lab, mpi):
+    result = xrun(lab, mpi_program(lab, mpi), env=OTHER_SET_UPS)
+    assert sorted_lines(result) == sums(4)
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("mpi", ALL_NAMES)
+def test_xrun_may_itself_be_started_by_each_mpis_launcher(lab, mpi):
+    outer = find_mpi(mpi)
+    launcher = outer.prefix / "bin/mpiexec" if mpi == "intelmpi" else outer.mpirun
+    job = ["xrun", *HOSTS, deeds(lab, mpi), "describe"]
+    result = lab.run("node1", launcher, "-n", 1, *job)
+    assert sorted_lines(result) == [f"{rank} 0 2 6" for rank in range(4)]
 
 
 def test_mpi4py(lab):
@@ -86,7 +158,7 @@ def test_addresses_fetched_on_demand_are_the_current_programs(lab):
     assert sorted_lines(result) == sorted(2 * sums(4))
 
 
-@pytest.mark.parametrize("mpi", NAMES)
+@pytest.mark.parametrize("mpi", ALL_NAMES)
 def test_ranks_in_containers_of_their_own_still_join(lab, mpi):
     result = xrun(lab, *CONTAINER.split(), deeds(lab, mpi), "describe")
     assert sorted_lines(result) == [f"{rank} 0 1 6" for rank in range(4)]
@@ -115,7 +187,7 @@ def test_open_mpi_is_told_of_oversubscription(lab, ranks, told):
     assert output_of(lab.run("node1", *one_cpu, *argv)).split() == ranks * [told]
 
 
-@pytest.mark.parametrize("mpi", NAMES)
+@pytest.mark.parametrize("mpi", ALL_NAMES)
 def test_the_code_of_mpi_abort_is_the_exit_status(lab, mpi):
     result = xrun(lab, "sh", "-c", f"{deeds(lab, mpi)} abort 2 7; sleep 100")
     assert result.returncode == 7
@@ -183,6 +255,14 @@ def test_killed_ranks_leave_no_files(lab, mpi, victim):
         assert any(name.startswith("/dev/shm/") for name in files_on(lab, "node2"))
         lab.admin("node2", f"kill -KILL $(cat /home/alice/{victim}3)")
         assert commands.finish(job).returncode == {"rank": 137, "agent": 125}[victim]
+    assert_nothing_left(lab)
+
+
+@pytest.mark.parametrize("mpi", MPICH_RELATIVES)
+def test_a_killed_rank_of_mpichs_relatives_is_named(lab, mpi):
+    with hanging_job(lab, mpi) as job:
+        lab.admin("node2", "kill -KILL $(cat /home/alice/rank3)")
+        assert "xrun: rank 3 on node2 was killed by SIGKILL" in finish(job).stderr
     assert_nothing_left(lab)
 
 
@@ -255,8 +335,9 @@ def test_independent_tasks_can_do_without_a_common_world(lab, mpi):
     assert sorted_lines(result) == 3 * sums(1)
 
 
-def test_two_programs_at_once_get_a_warning(lab):
+def test_two_programs_at_once_in_one_rank_end_the_job(lab):
     program = mpi_program(lab, "mpich5")
     script = f"[ $XRUN_RANK = 0 ] || exec sleep 1000; {program} & {program}"
-    job = lab.start("node1", "xrun", *HOSTS, "--init-timeout", 3, "sh", "-c", script)
-    assert "rank 0 on node1 runs two MPI programs at once" in finish(job).stderr
+    result = xrun(lab, "sh", "-c", script)
+    assert result.returncode == 1
+    assert "rank 0 on node1 is already in MPI" in result.stderr

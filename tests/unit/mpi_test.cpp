@@ -3,6 +3,7 @@
 #include <random>
 
 #include "agent/mpi/caller.hpp"
+#include "agent/mpi/inherited_variables.hpp"
 #include "agent/mpi/mpi_variables.hpp"
 #include "common/random.hpp"
 #include "unit/catch.hpp"
@@ -95,13 +96,62 @@ TEST_CASE("jumbled PMI-1 words are answered in whole lines or refused") {
   CHECK(answered > 0);
 }
 
-TEST_CASE("the process mapping is compact, or left out") {
+TEST_CASE("the process mapping is in full, or else one round, or else left out") {
   CHECK(pmi1_process_mapping(RankMap({0, 0, 1, 1})) == "(vector,(0,2,2))");
-  CHECK(pmi1_process_mapping(RankMap({0, 1, 0, 1})) == "(vector,(0,2,1))");
+  CHECK(pmi1_process_mapping(RankMap({0, 1, 0, 1})) == "(vector,(0,2,1),(0,2,1))");
+  std::vector<int> many_rounds(400);
+  for (int rank = 0; rank < 400; ++rank) many_rounds[rank] = rank % 2;
+  CHECK_FALSE(pmi1_mapping_fits_in_full(RankMap(many_rounds).blocks()));
+  CHECK(pmi1_process_mapping(RankMap(many_rounds)) == "(vector,(0,2,1))");
   CHECK(pmi1_process_mapping(RankMap({0, 0, 0, 1})) == "(vector,(0,1,3),(1,1,1))");
   std::vector<int> ragged;
   for (int node = 0; node < 300; ++node) ragged.insert(ragged.end(), 1 + node % 2, node);
   CHECK(pmi1_process_mapping(RankMap(ragged)).empty());
+}
+
+TEST_CASE("an empty barrier is MPI_Finalize's, unless it closes a broadcast") {
+  FinalizeBarrier barrier;
+  barrier.passed({{"-bcast-1-0", "segment"}});
+  barrier.passed({});
+  CHECK_FALSE(barrier.is_latest());
+  barrier.passed({{"-allgather-1-0", "address"}});
+  CHECK_FALSE(barrier.is_latest());
+  barrier.passed({});
+  CHECK(barrier.is_latest());
+}
+
+TEST_CASE_METHOD(Conversation, "a barrier stands for finalize only as a newer MPICH's last word") {
+  const bool is_newer = GENERATE(false, true);
+  if (is_newer) ask("cmd=get key=PMI_mpi_memory_alloc_kinds\n");
+  ask("cmd=barrier_in\n");
+  CHECK_FALSE(session.may_have_finalized());
+  session.leave_barrier();
+  CHECK(session.may_have_finalized() == is_newer);
+  ask("cmd=get key=theirs\n");
+  CHECK_FALSE(session.may_have_finalized());
+}
+
+TEST_CASE("other launchers' variables go, and the user's tuning stays") {
+  Environment tuning;
+  for (const char* name : {"I_MPI_FABRICS", "I_MPI_PIN_DOMAIN", "MV2_USE_CUDA", "MPIRUN_OPTIONS",
+                           "OMPI_MCA_pmix_base_async_modex", "OMPI_MCA_mpi_oversubscribe",
+                           "PMIX_MCA_pmix_client_base_verbose", "PMI_DEBUG"}) {
+    tuning[name] = "1";
+  }
+  Environment given = tuning;
+  for (const char* name : {"I_MPI_PMI_LIBRARY", "I_MPI_PIN_MAPPING", "I_MPI_INFO_LCPU", "PMI_FD",
+                           "MV2_COMM_WORLD_LOCAL_RANK", "MPIRUN_RANK", "OMPI_UNIVERSE_SIZE",
+                           "MPIR_CVAR_CH3_INTERFACE_HOSTNAME"}) {
+    given[name] = "1";
+  }
+  forget_other_mpi_launchers(given, 2);
+  CHECK(given == tuning);
+
+  given = {{"OMPI_MCA_orte_launch", "1"},
+           {"OMPI_MCA_mpi_oversubscribe", "0"},
+           {"MPICH_INTERFACE_HOSTNAME", "127.0.0.1"}};
+  forget_other_mpi_launchers(given, 1);
+  CHECK(given == Environment{{"MPICH_INTERFACE_HOSTNAME", "127.0.0.1"}});
 }
 
 TEST_CASE("a caller is known by its first bytes") {
