@@ -34,6 +34,30 @@ bool is_null(const yaml_node_t& node) {
   return text.empty() || text == "~" || text == "null";
 }
 
+// The size of what precedes a value or a comment: indentation, and perhaps "name:" and its spaces.
+size_t syntax_size(std::string_view line) {
+  const std::string plain = without_lookalikes(line) + ' ';
+  if (trim(plain).empty() || trim(plain).starts_with('#')) return line.size();
+  const size_t colon = plain.find_first_not_of(" _abcdefghijklmnopqrstuvwxyz");
+  if (colon == std::string::npos || plain.compare(colon, 2, ": ") != 0) return 0;
+  const std::string_view rest = trim(std::string_view(plain).substr(colon + 1));
+  if (rest.empty() || rest.starts_with('#')) return line.size();
+  // After an ordinary space the value begins, with whatever character.
+  size_t size = line.find(':') + 1;
+  while (const auto found = lookalike_at_start(line.substr(size))) size += found->size;
+  return size;
+}
+
+// Text that was pasted from a web page is indented with no-break spaces.
+std::string with_plain_syntax(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) {
+    const size_t size = syntax_size(line);
+    lines.push_back(without_lookalikes(line.substr(0, size)).append(line.substr(size)));
+  }
+  return join(lines, "\n");
+}
+
 class Document {
  public:
   // The parser's next one.
@@ -101,7 +125,7 @@ std::vector<YamlSetting> read_yaml_settings(const std::string& path) {
     const int code = errno;
     refuse_input("cannot read {}: {}", quote(path), errno_text(code));
   }
-  const std::string text = to_plain_text(*bytes);
+  const std::string text = with_plain_syntax(decode_text(*bytes, quote(path)));
 
   yaml_parser_t parser;
   if (XRUN_LAZY(yaml, yaml_parser_initialize)(&parser) == 0) fail("libyaml cannot start");

@@ -16,15 +16,24 @@ struct Outline {
   bool is_blank = true;
 };
 
-// Commenting out a last member leaves a comma behind, so such commas become spaces.
-Outline drop_trailing_commas(std::string& text) {
+void make_plain_at(std::string& text, size_t at) {
+  while (const auto found = lookalike_at_start(std::string_view(text).substr(at))) {
+    text.replace(at, found->size, found->plain);
+  }
+}
+
+// Outside strings, pasted characters become plain ones. Commenting out a last member leaves a comma
+// behind, so such commas become spaces.
+Outline tidy_syntax(std::string& text) {
   Outline outline;
   size_t previous = std::string::npos;  // where the last token began
   bool comma_follows_value = false;
   for (size_t at = 0; at < text.size(); ++at) {
+    make_plain_at(text, at);
+    if (at == text.size()) break;
     const char letter = text[at];
     if (text.compare(at, 2, "//") == 0) {
-      at = std::min(text.find('\n', at), text.size());
+      while (at < text.size() && text[at] != '\n') make_plain_at(text, ++at);
     } else if (text.compare(at, 2, "/*") == 0 && text.find("*/", at + 2) != std::string::npos) {
       at = text.find("*/", at + 2) + 1;
     } else if (letter != ' ' && letter != '\t' && letter != '\n') {
@@ -76,7 +85,8 @@ class ConfigReader {
   bool key(const std::string& name) {
     const size_t place = keys_ < outline_.key_places.size() ? outline_.key_places[keys_] : 0;
     ++keys_;
-    (depth_ == 1 ? entries : entries.back().members).push_back({origin_at(place), name});
+    (depth_ == 1 ? entries : entries.back().members)
+        .push_back({origin_at(place), without_lookalikes(name)});
     return true;
   }
 
@@ -131,10 +141,9 @@ class ConfigReader {
 }  // namespace
 
 std::vector<ConfigEntry> parse_config_file(const std::string& path, const std::string& bytes) {
-  std::string text = to_plain_text(bytes);
-  // The library would take it for the end.
-  if (text.find('\0') != std::string::npos) refuse_input("{} is not a text file", quote(path));
-  const Outline outline = drop_trailing_commas(text);
+  std::string text = decode_text(bytes, quote(path));
+  text.erase(text.find_last_not_of(" \t\n") + 1);  // so that an early end is blamed on a real line
+  const Outline outline = tidy_syntax(text);
   if (outline.is_blank) return {};
   ConfigReader reader(path, text, outline);
   nlohmann::json::sax_parse(text, &reader, nlohmann::json::input_format_t::json, /*strict=*/true,

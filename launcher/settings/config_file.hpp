@@ -14,7 +14,7 @@ struct ConfigEntry {
   std::string origin;  // "'file' line 3"
   std::string key;
   Kind kind = Kind::null;
-  std::string text;                  // a list's items have commas between them
+  std::string text;                  // as written; a list's items have commas between them
   std::vector<ConfigEntry> members;  // of an object; they hold no list or object
 };
 

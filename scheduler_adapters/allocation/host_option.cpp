@@ -11,7 +11,7 @@
 namespace xrun {
 
 Allocation parse_host_option(std::string_view list) {
-  const std::string text = to_plain_text(list);
+  const std::string text(trim(without_lookalikes(list)));
   std::vector<std::string_view> entries = split_outside_brackets(text, ",");
   // `tr '\n' ,` leaves a final comma. A gap elsewhere is more likely a variable that was not set.
   if (entries.back().empty()) entries.pop_back();

@@ -15,7 +15,7 @@ namespace {
 
 std::string read_text(const std::string& path, std::string_view origin) {
   const auto bytes = read_file(path, max_file_mebibytes << 20);
-  if (bytes) return to_plain_text(*bytes);
+  if (bytes) return without_lookalikes(decode_text(*bytes, origin));
   const int cause = errno;
   if (cause == EFBIG) {
     refuse_input("{} is larger than {} MiB, which is the limit", origin, max_file_mebibytes);
@@ -25,10 +25,6 @@ std::string read_text(const std::string& path, std::string_view origin) {
 
 std::string_view content_of(std::string_view line) {
   if (line.size() > max_line_length) refuse_input("longer than {} bytes", max_line_length);
-  // Checked in comments too: there it may be a host that was appended in another encoding.
-  if (line.find('\0') != std::string_view::npos) {
-    refuse_input("a zero byte, so the file is not text or mixes two encodings");
-  }
   return trim(line.substr(0, std::min(line.find('#'), line.find("//"))));
 }
 

@@ -1,13 +1,24 @@
+// Files that people write: their encoding, and the characters that pasting leaves in their syntax.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace xrun {
 
-// Text as an editor would show it, whatever saved it: UTF-8 with '\n' line ends, plain spaces for
-// typographic ones, and no byte-order marks, invisible characters or final Ctrl-Z.
-// Reads UTF-8, UTF-16 and UTF-32; bytes that are none of these count as Latin-1.
-std::string to_plain_text(std::string_view bytes);
+// A file's text as UTF-8 with '\n' line ends, and no first byte-order mark or final Ctrl-Z. The
+// bytes are UTF-8 unless their mark declares UTF-16 or UTF-32. Refusals name `origin` and the line.
+std::string decode_text(std::string_view bytes, std::string_view origin);
+
+// A character that shows as a space, as a line end or not at all, but is not ASCII.
+struct Lookalike {
+  size_t size;
+  std::string_view plain;  // " ", "\n" or ""
+};
+std::optional<Lookalike> lookalike_at_start(std::string_view text);
+
+// For names, numbers and syntax. A path or a variable's value may mean such characters.
+std::string without_lookalikes(std::string_view text);
 
 }  // namespace xrun

@@ -190,7 +190,7 @@ def test_the_library_is_not_verbose_against_a_flag(xrun):
 
 @pytest.mark.parametrize(
     ("encoding", "line_end"),
-    [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("latin-1", "\n"), ("utf-8", "\r")],
+    [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\n"), ("utf-8", "\r")],
 )
 def test_a_file_is_read_however_it_was_saved(xrun, write, tmp_path, encoding, line_end):
     text = FULL_EXAMPLE.replace('"logs"', '/* café */ "résumé"').replace('16"]', '16",]')
@@ -199,6 +199,51 @@ def test_a_file_is_read_however_it_was_saved(xrun, write, tmp_path, encoding, li
     assert clean["output-dir"][0] == "résumé"
     (tmp_path / "c.json").write_bytes(text.replace("\n", line_end).rstrip().encode(encoding))
     assert shown(xrun) == clean
+
+
+# An ideographic space, a no-break space, the non-joiner of Persian words, and their kin.
+ODD_TEXT = "\u3000a\u3000b\u00a0c\u200cd\u200d\u200b\u2060\u202f\u200fe\ufeff𠮷\u00a0"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_strings_reach_the_rank_as_they_were_written(xrun, tmp_path, encoding):
+    odd = ODD_TEXT + "\u2028// f"
+    settings = json.dumps({"env": {"D": odd}, "output-dir": ODD_TEXT}, ensure_ascii=False)
+    (tmp_path / "c.json").write_bytes(f"\ufeff{settings}".encode(encoding))
+    assert output_of(xrun("--config", "c.json", "printenv", "D")) == odd + "\n"
+    assert (tmp_path / ODD_TEXT / "rank.0").is_dir()
+
+    yaml = f'\ufefftimeline:\n  filename: "{ODD_TEXT}"\nautotune:\n  log_file: {ODD_TEXT}\n'
+    (tmp_path / "c.yaml").write_bytes(yaml.encode(encoding))
+    show = ["printenv", "HOROVOD_TIMELINE", "HOROVOD_AUTOTUNE_LOG"]
+    assert output_of(xrun("--config-file", "c.yaml", *show)) == 2 * (ODD_TEXT + "\n")
+
+
+def test_pasted_characters_outside_paths_and_variables_do_no_harm(xrun, write, tmp_path):
+    text = '{\n  "grace": "7 s", // a "\n  "fanout": 12,\n  "nic": ["lo"], "env": {"A": 1,},\n}'
+    write(text)
+    clean = shown(xrun)
+    pasted = text.replace(" ", "\u00a0").replace("\n", "\u2028").replace('":', '\u200b":')
+    pasted = "\ufeff\ufeff" + pasted.replace("12", "1\u200b2").replace("lo", "lo\u200e") + "\n\x1a"
+    (tmp_path / "c.json").write_bytes(pasted.encode())
+    assert shown(xrun) == clean
+
+    yaml = "controller: gloo \nparams: # a\n  \n  # b\n  cache_capacity\u200b:  32 \n\x1a"
+    (tmp_path / "c.yaml").write_bytes(yaml.replace(" ", "\u00a0").encode())
+    assert (
+        output_of(xrun("--config-file", "c.yaml", "printenv", "HOROVOD_CACHE_CAPACITY")) == "32\n"
+    )
+
+
+@pytest.mark.parametrize("flag", ["--config", "--config-file", "--hostfile"])
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("latin-1", "line 2 is not UTF-8 (byte 0xE9)"), ("utf-16-le", "without a byte-order mark")],
+)
+def test_an_encoding_is_never_guessed(xrun, tmp_path, flag, encoding, cause):
+    (tmp_path / "saved").write_bytes("\r\n// café\r\n".encode(encoding))
+    result = xrun("--dry-run", flag, "saved", "true")
+    assert result.returncode == 2 and cause in only_message(result) and "'saved'" in result.stderr
 
 
 @pytest.mark.parametrize("text", ["", "\n", "// nothing", "/* a */ {} // b"])

@@ -46,6 +46,7 @@ TEST_CASE("hostfile spellings") {
 TEST_CASE("-H spellings") {
   CHECK(summary(parse_host_option("ana@n[1,3]:2, b,")) == "ana@n1:2 ana@n3:2 b:1");
   CHECK(summary(parse_host_option("[::1]:2,::1,ana@[::2]")) == "::1:3 ana@::2:1");
+  CHECK(summary(parse_host_option("\u200Ba:2,\u00A0b,\r\n")) == "a:2 b:1");
   CHECK_THAT(option_refusal(""), Mentions("-H names no hosts"));
   CHECK_THAT(option_refusal("ana@a,bo@A"), Mentions("two users, 'ana' and 'bo'"));
 }
@@ -69,16 +70,26 @@ TEST_CASE("a hostfile reads alike however it was saved") {
   const std::string content = GENERATE(
       "a slots=2\rb slots=3\r"s, "a slots=2\r\r\nb slots=3\r\n\x1A"s, "a\tslots=2\nb slots=3\x1A"s,
       "\uFEFFa slots=2\n\uFEFFb slots=3"s, "a\u00A0slots=2\u200B\u2028b\u3000slots=3"s,
-      "a\xA0slots=2 # caf\xE9\x85 x\nb slots=3 # \xE9"s);
+      "a\u2009slots=2 # caf\u00E9\u0085 x\n\u2060b\u200D slots=3 # \U00020BB7"s);
   CHECK(from_file(content) == "a:2 b:3");
 }
 
-TEST_CASE("UTF-16 and UTF-32 are read with or without a byte-order mark") {
+TEST_CASE("UTF-16 and UTF-32 are read if a byte-order mark declares them") {
   const int unit_size = GENERATE(2, 4);
   const bool big_endian = GENERATE(false, true);
-  const size_t skipped = GENERATE(0, 1);
   const std::u16string_view text = u"\uFEFFa\u00A0slots=2 # \u0D0A x\r\nb slots=3\r\n";
-  CHECK(from_file(encode(text.substr(skipped), unit_size, big_endian)) == "a:2 b:3");
+  CHECK(from_file(encode(text, unit_size, big_endian)) == "a:2 b:3");
+  CHECK_THAT(file_refusal(encode(u"a\nb\n", unit_size, big_endian)),
+             Mentions("without a byte-order mark"));
+}
+
+TEST_CASE("bytes that are not in the file's encoding are refused, even in a comment") {
+  CHECK_THAT(file_refusal("a\rb # caf\xE9\n"), Mentions("line 2 is not UTF-8 (byte 0xE9)"));
+  CHECK_THAT(file_refusal("a\xA0slots=2"), Mentions("line 1 is not UTF-8 (byte 0xA0)"));
+  CHECK_THAT(file_refusal("a # \xC0\xAD"), Mentions("not UTF-8"));
+  CHECK_THAT(file_refusal("a\n# \xE2\x80"), Mentions("line 2 is not UTF-8"));
+  CHECK_THAT(file_refusal(encode(u"\uFEFFa\n# \xD800 x", 2, true)),
+             Mentions("line 2 is not UTF-16BE"));
 }
 
 TEST_CASE("a file that mixes encodings is refused") {
