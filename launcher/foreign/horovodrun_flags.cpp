@@ -8,6 +8,7 @@
 #include "common/text.hpp"
 #include "launcher/foreign/translation.hpp"
 #include "launcher/foreign/yaml_settings.hpp"
+#include "scheduler_adapters/allocation/plain_text.hpp"
 
 namespace xrun {
 namespace {
@@ -71,7 +72,8 @@ bool is_word_of(std::string_view words, std::string_view text) {
 }
 
 // The variable's value. `who` is the flag, or the place in the file.
-std::string convert(ValueKind kind, const std::string& text, const std::string& who) {
+std::string convert(ValueKind kind, const std::string& written, const std::string& who) {
+  std::string text(kind == ValueKind::file ? written : trim(without_lookalikes(written)));
   const auto require = [&](bool holds, std::string_view what) {
     if (!holds) refuse_input("{} takes {}, not {}", who, what, quote(text));
   };
@@ -128,10 +130,11 @@ std::vector<std::string> read_config_file(Translation& t) {
     if (!setting.value) continue;
     const std::string who = setting.origin + ": " + setting.key;
     if (setting.key == "controller") {
-      if (!is_word_of("gloo mpi", *setting.value)) {
+      const std::string name = to_lower(trim(without_lookalikes(*setting.value)));
+      if (!is_word_of("gloo mpi", name)) {
         refuse_input("{} takes gloo or mpi, not {}", who, quote(*setting.value));
       }
-      if (!t.horovod_controller) t.horovod_controller = to_lower(*setting.value);
+      if (!t.horovod_controller) t.horovod_controller = name;
       continue;
     }
     const auto* tunable = std::ranges::find(tunables, setting.key, &Tunable::config_key);

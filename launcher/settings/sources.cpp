@@ -13,6 +13,7 @@
 #include "launcher/flag_names.hpp"
 #include "launcher/settings/config_file.hpp"
 #include "launcher/settings/other_variables.hpp"
+#include "scheduler_adapters/allocation/plain_text.hpp"
 
 namespace xrun {
 namespace {
@@ -181,12 +182,13 @@ class SourceReader {
       found.options[option.key()] = {std::nullopt, entry.origin};
       return;
     }
-    std::string text(trim(entry.text));
+    const bool is_path = option.label == "FILE" || option.label == "DIR";
+    std::string text(trim(is_path ? entry.text : without_lookalikes(entry.text)));
     const bool takes_any_text = option.clear && !option.label.empty();
     if (takes_any_text && (text.empty() || entry.kind == Kind::boolean)) {
       refuse_input("{} takes {}, or null for none, not {}", who, option.label, quote(text));
     }
-    if ((option.label == "FILE" || option.label == "DIR") && text.starts_with("~/")) {
+    if (is_path && text.starts_with("~/")) {
       text.replace(0, 1, lookup(environment_, "HOME").value_or("~"));
     } else if (option.label == "FILE" && !text.starts_with('/')) {
       text.insert(0, path, 0, path.rfind('/') + 1);
