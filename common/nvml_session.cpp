@@ -6,24 +6,20 @@ namespace xrun {
 
 NvmlSession::NvmlSession() {
   try {
-    library_ = SharedLibrary::open("libnvidia-ml.so.1");
+    library_ = SharedLibrary::open(file);
+    initialised_ = NVML_CALL(*this, nvmlInit_v2);
   } catch (const Error&) {
-    return;
+    initialised_ = NVML_ERROR_LIBRARY_NOT_FOUND;
   }
-  if (!NVML_CALL(*this, nvmlInit_v2)) library_.reset();
 }
 
 NvmlSession::~NvmlSession() { NVML_CALL(*this, nvmlShutdown); }
 
-std::vector<nvmlDevice_t> NvmlSession::usable_devices() const {
-  unsigned listed = 0;
-  if (!NVML_CALL(*this, nvmlDeviceGetCount_v2, &listed)) return {};
-  std::vector<nvmlDevice_t> devices;
-  for (unsigned index = 0; index < listed; ++index) {
-    nvmlDevice_t device = nullptr;
-    if (NVML_CALL(*this, nvmlDeviceGetHandleByIndex_v2, index, &device)) devices.push_back(device);
-  }
-  return devices;
+std::string NvmlSession::describe(nvmlReturn_t error) const {
+  decltype(nvmlErrorString)* to_text = nullptr;
+  const char* text =
+      library_ && library_->find("nvmlErrorString", to_text) ? to_text(error) : nullptr;
+  return fmt::format("{}NVML error {}", text != nullptr ? text + std::string(", ") : "", error);
 }
 
 }  // namespace xrun

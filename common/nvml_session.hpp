@@ -1,36 +1,41 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <string>
 
 #include "common/nvml_api.h"
 #include "common/shared_library.hpp"
 
 namespace xrun {
 
-// NVML, initialised while this lives. With no working driver it has no devices.
+// NVML, initialised while this lives, if it can be. CUDA is never initialised.
 class NvmlSession {
  public:
+  static constexpr const char* file = "libnvidia-ml.so.1";
+
   NvmlSession();
   NvmlSession(const NvmlSession&) = delete;
   NvmlSession& operator=(const NvmlSession&) = delete;
   ~NvmlSession();
 
-  // NVML also counts devices that a cgroup denies us. CUDA numbers only these, the others.
-  std::vector<nvmlDevice_t> usable_devices() const;
-
-  // An old driver lacks some functions, which then answer as an old GPU would.
+  // If initialising failed, every call gives that error. An old driver lacks some functions.
   template <typename Function, typename... Arguments>
-  bool succeeds(const char* name, Arguments... arguments) const {
+  nvmlReturn_t call(const char* name, Arguments... arguments) const {
+    if (!library_ || initialised_ != NVML_SUCCESS) return initialised_;
     Function* function = nullptr;
-    return library_ && library_->find(name, function) && function(arguments...) == NVML_SUCCESS;
+    if (!library_->find(name, function)) return NVML_ERROR_FUNCTION_NOT_FOUND;
+    return function(arguments...);
   }
+
+  // "GPU is lost, NVML error 15".
+  std::string describe(nvmlReturn_t error) const;
 
  private:
   std::optional<SharedLibrary> library_;
+  nvmlReturn_t initialised_ = NVML_SUCCESS;
 };
 
 #define NVML_CALL(session, name, ...) \
-  (session).succeeds<decltype(name)>(#name __VA_OPT__(, ) __VA_ARGS__)
+  (session).call<decltype(name)>(#name __VA_OPT__(, ) __VA_ARGS__)
 
 }  // namespace xrun

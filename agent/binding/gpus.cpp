@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "common/error.hpp"
+#include "common/nvml_faults.hpp"
 #include "common/text.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
 
@@ -24,6 +26,7 @@ GpuMatch match_index(int index, const Environment& environment, const std::vecto
   if (index >= std::ssize(gpus)) {
     return unknown("NVML lists only " + count_of(std::ssize(gpus), "usable GPU"));
   }
+  if (gpus[index].follows_failed_gpu) return unknown("after a failed GPU, only a UUID tells");
   if (gpus.size() > 1 && lookup(environment, "CUDA_DEVICE_ORDER") != "PCI_BUS_ID") {
     return unknown("CUDA numbers the fastest first; set CUDA_DEVICE_ORDER=PCI_BUS_ID");
   }
@@ -32,29 +35,62 @@ GpuMatch match_index(int index, const Environment& environment, const std::vecto
 }
 
 GpuMatch match_uuid(std::string_view token, const std::vector<Gpu>& gpus) {
-  // Drivers before R470 name an instance MIG-<its GPU's UUID>/<GPU instance>/<compute instance>.
   const bool names_parent = token.starts_with("MIG-GPU-");
-  const std::string prefix = to_lower(names_parent ? token.substr(4, token.find('/') - 4) : token);
   std::vector<GpuMatch> matches;
   for (const Gpu& gpu : gpus) {
-    if (to_lower(gpu.uuid).starts_with(prefix)) {
+    if (names_uuid(token, gpu.uuid)) {
       matches.push_back({&gpu, names_parent ? std::string(token) : gpu.uuid});
     }
     for (const std::string& uuid : gpu.mig_uuids) {
-      if (to_lower(uuid).starts_with(prefix)) matches.push_back({&gpu, uuid});
+      if (names_uuid(token, uuid)) matches.push_back({&gpu, uuid});
     }
   }
   if (matches.size() == 1) return matches.front();
   return unknown(matches.empty() ? "NVML lists no such UUID" : "several UUIDs begin so");
 }
 
+// A job that was granted no GPU has no need of NVML.
+bool needs_nvml(const NodeGpus& gpus) { return !gpus.granted() || !gpus.tokens.empty(); }
+
+std::string refusal_for(const GpuFaults& faults) {
+  if (faults.of_job.empty()) return "";
+  return fmt::format("{}; {}; --gpu-bind none starts the job regardless", join(faults.of_job, "; "),
+                     faults.remedy);
+}
+
 }  // namespace
 
 NodeGpus find_node_gpus(const Environment& environment) {
-  std::optional<NodeGpus> grant = read_gpu_grant(environment);
+  NodeGpus gpus = read_gpu_grant(environment).value_or(NodeGpus{});
+  if (!needs_nvml(gpus)) return gpus;
+  // Asked with a grant too, because later the agent has heartbeats to send.
+  const GpuSurvey& survey = first_gpu_survey();
   // Another vendor's list says nothing about NVIDIA's GPUs.
-  if (grant && (grant->binds_cuda() || usable_gpus().empty())) return std::move(*grant);
-  return {NodeGpus::Source::driver, tokens_for(usable_gpus())};
+  if (gpus.granted() && (gpus.binds_cuda() || survey.usable.empty())) return gpus;
+  gpus = {NodeGpus::Source::driver, tokens_for(survey.usable)};
+  // Otherwise the launcher would blame the job for wanting too many.
+  for (size_t i = 0; i < survey.failed.size() && !any_in_mig_mode(survey.usable); ++i) {
+    gpus.tokens.push_back(std::to_string(gpus.tokens.size()));
+  }
+  return gpus;
+}
+
+std::string reason_to_refuse(const NodeGpus& gpus) {
+  return needs_nvml(gpus) ? refusal_for(find_gpu_faults(first_gpu_survey(), gpus)) : "";
+}
+
+void check_gpus(const NodeGpus& gpus, int attempt, std::vector<std::string>& notices) {
+  if (gpus.tokens.empty()) return;
+  const GpuSurvey survey = attempt == 0 ? first_gpu_survey() : survey_gpus(NvmlSession());
+  const GpuFaults faults = find_gpu_faults(survey, gpus);
+  if (!faults.of_job.empty()) fail("{}", refusal_for(faults));
+  if (!gpus.granted() && tokens_for(survey.usable).size() < gpus.tokens.size()) {
+    fail("NVML now lists only {} of the {} that the job began with; see nvidia-smi -L",
+         tokens_for(survey.usable).size(), count_of(std::ssize(gpus.tokens), "GPU"));
+  }
+  if (!faults.beside_job.empty()) {
+    notices.push_back(fmt::format("{}; {}", join(faults.beside_job, "; "), faults.remedy));
+  }
 }
 
 std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus) {

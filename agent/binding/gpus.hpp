@@ -7,8 +7,15 @@
 
 namespace xrun {
 
-// The node's grant or, without one, all that NVML lists.
+// The node's grant or, without one, all that NVML lists, failed ones included. It can take seconds.
 NodeGpus find_node_gpus(const Environment& environment);
+
+// Why the job must not start on these GPUs, by NVML's first answer. Empty if it may.
+std::string reason_to_refuse(const NodeGpus& gpus);
+
+// Throws that reason, or adds what the user should hear. A later attempt asks NVML again, since a
+// GPU's failure may be what ended the last.
+void check_gpus(const NodeGpus& gpus, int attempt, std::vector<std::string>& notices);
 
 // Indices; but with MIG, which has none, the UUIDs of the instances and of the undivided GPUs.
 std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus);

@@ -87,6 +87,11 @@ def test_the_reported_uuid_names_the_same_gpu_whatever_the_order(job):
     assert by_rank(job("", {"CUDA_VISIBLE_DEVICES": uuid, "STAND_IN_MODEL": "1 2"})) == ["0"]
 
 
+def test_an_index_after_a_failed_gpu_is_not_guessed(job):
+    env = {"STAND_IN_ERROR": "0 15", "CUDA_VISIBLE_DEVICES": "0,2"} | BUS_ORDER
+    assert by_rank(job("-np 2", env)) == ["1", "0-1"]
+
+
 def test_a_rank_stays_on_the_jobs_cpus_when_its_gpu_is_near_others(job):
     result = job("-v", cpus="0")
     assert by_rank(result) == ["0"]
@@ -112,10 +117,12 @@ def test_a_job_with_no_gpu_does_not_read_the_topology(xrun, tmp_path):
 def test_what_we_declare_of_nvml_is_what_nvidia_does(tmp_path):
     nvidia = conda_environment("nvml")
     ours = SOURCE_DIR / "common/nvml_api.h"
-    functions = re.findall(r"^nvmlReturn_t (\w+)", ours.read_text(), re.MULTILINE)
+    functions = re.findall(r"^(?:nvmlReturn_t|const char\*) (\w+)", ours.read_text(), re.MULTILINE)
     constants = re.findall(r"(NVML_\w+) = ", ours.read_text())
     offsets = [f"offsetof(nvmlPciInfo_t, {f})" for f in ["domain", "bus", "device", "pciDeviceId"]]
-    facts = [*constants, *offsets, "sizeof(nvmlPciInfo_t)", "sizeof(nvmlReturn_t)"]
+    offsets += [f"offsetof(nvmlProcessInfo_t, {f})" for f in ["pid", "usedGpuMemory"]]
+    sizes = [f"sizeof({name})" for name in set(re.findall(r"(nvml\w+_t);", ours.read_text()))]
+    facts = [*constants, *offsets, *sizes]
     (tmp_path / "facts.c").write_text(
         "#include <stddef.h>\n#include <stdio.h>\n#include NVML_HEADER\nint main(void) {"
         + "".join(f'printf("%d\\n", (int){fact});' for fact in facts)
