@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/binding/cpu_binding.hpp"
+#include "agent/binding/gpus.hpp"
 #include "agent/binding/rank_binding.hpp"
 #include "agent/frameworks/front_ends.hpp"
 #include "agent/mpi/mpi_front_end.hpp"
@@ -104,6 +105,7 @@ void Attempt::start_ranks() {
         }
         std::vector<std::string> notices = finish_binding(launch_, here, assignment_.gpus, plans);
         tell_of_binding(plans);
+        if (context_.ticket.check_gpus) check_gpus(assignment_.gpus, launch_.attempt, notices);
         return notices;
       },
       launch_.start_timeout);

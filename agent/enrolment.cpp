@@ -91,6 +91,9 @@ void Enrolment::check_in(std::unique_ptr<Link> root) {
 }
 
 void Enrolment::take_assignment(Assignment assignment) {
+  if (const auto why = ticket_.check_gpus ? reason_to_refuse(assignment.gpus) : ""; !why.empty()) {
+    return root_->send(encode(Failure{exit_status::own_failure, assignment.host + ": " + why}));
+  }
   assignment_ = std::move(assignment);
   handlers_.on_assigned(*assignment_);
   if (gate_) gate_->set_node(assignment_->node);

@@ -13,7 +13,9 @@ xrun_add_folder_library(xrun_common
   lazy_library.cpp
   nccl_settings.cpp
   net.cpp
+  nvml_faults.cpp
   nvml_session.cpp
+  nvml_survey.cpp
   process.cpp
   program_output.cpp
   random.cpp

@@ -26,7 +26,8 @@ Ticket make_ticket(const Options& options, const Plan& plan) {
           // Half, so that an agent's own account of a dead address beats the bare deadline.
           .dial_timeout = options.start_timeout / 2,
           .heartbeat_timeout = options.heartbeat_timeout,
-          .find_gpus = options.gpu_binding != GpuBinding::none};
+          .find_gpus = options.gpu_binding != GpuBinding::none,
+          .check_gpus = options.gpu_binding != GpuBinding::none && !options.doctor};
 }
 
 void check_open_file_limit(const Plan& plan) {

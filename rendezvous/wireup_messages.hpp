@@ -33,11 +33,12 @@ struct Ticket {
   Duration dial_timeout{};
   Duration heartbeat_timeout{};
   bool find_gpus = true;
+  bool check_gpus = true;         // refuse a failed GPU
   std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
 
   static auto fields(auto& m) {
     return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,
-                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.limits);
+                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.check_gpus, m.limits);
   }
 };
 

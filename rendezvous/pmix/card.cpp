@@ -7,7 +7,7 @@
 
 #include "common/cpu_mask.hpp"
 #include "common/error.hpp"
-#include "common/nvml_session.hpp"
+#include "common/nvml_faults.hpp"
 #include "common/port_range.hpp"
 #include "common/text.hpp"
 
@@ -59,7 +59,7 @@ Devices Devices::allowed_cpus() {
 
 Devices Devices::visible_gpus(const Environment& environment) {
   const std::optional<std::string> list = lookup(environment, "CUDA_VISIBLE_DEVICES");
-  if (!list) return {"", static_cast<int>(NvmlSession().usable_devices().size())};
+  if (!list) return {"", count_gpus_or_refuse()};
   Devices gpus{*list};
   for (const std::string_view entry : split(*list, ',')) {
     const std::string_view name = trim(entry);
