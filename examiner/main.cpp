@@ -1,14 +1,15 @@
 // The program that xrun --doctor runs as ranks. It states facts, and the launcher judges them.
 //
-//   xrun-examine host PATIENCE none|loopback|network FIRST_PORT LAST_PORT NICS PROGRAM
+//   xrun-examine host PATIENCE none|loopback|network FIRST_PORT LAST_PORT NICS [COMMAND...]
 //   xrun-examine allreduce
 #include <sys/prctl.h>
 
 #include <span>
 
 #include "examiner/allreduce.hpp"
+#include "examiner/command.hpp"
+#include "examiner/gpu_health.hpp"
 #include "examiner/host.hpp"
-#include "examiner/program.hpp"
 #include "examiner/reach.hpp"
 #include "rendezvous/interfaces.hpp"
 
@@ -64,6 +65,7 @@ class Checks {
 void start_host_checks(Checks& checks) {
   checks.start("system", examine_system);
   checks.start("GPUs", examine_gpus);
+  checks.start("NVML", examine_gpu_health);
   checks.start_library("CUDA driver", {Cuda::file}, "cuDriverGetVersion", cuda_version);
   checks.start_library("CUDA runtime", {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"},
                        "cudaRuntimeGetVersion", cuda_version);
@@ -96,11 +98,13 @@ void examine_host(std::span<const std::string> words) {
   const Duration patience = parse_duration(words[0]).value_or(60s);
   const PortRange ports{parse_int(words[2], 0, 65535).value_or(0),
                         parse_int(words[3], 0, 65535).value_or(0)};
-  const std::string& program = words[5];
+  const std::span<const std::string> command = words.subspan(5);
   const bool first = number_from_xrun("XRUN_LOCAL_RANK") == 0;
   Checks checks;
   if (first) start_host_checks(checks);
-  if (!program.empty()) checks.start("program " + program, [&] { examine_program(program); });
+  if (!command.empty()) {
+    checks.start("program " + subject_for(command[0]), [&] { examine_command(command); });
+  }
   checks.finish(patience);
   if (first) Reach(tell_addresses(words[1], words[4]), ports, patience).serve();
 }
@@ -110,7 +114,7 @@ void examine_host(std::span<const std::string> words) {
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   try {
-    if (words.size() == 7 && words[0] == "host") {
+    if (words.size() >= 6 && words[0] == "host") {
       examine_host(std::span(words).subspan(1));
     } else if (words.size() == 1 && words[0] == "allreduce") {
       AllreduceTrial().run();

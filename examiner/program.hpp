@@ -30,6 +30,19 @@ Record read_record(const std::string& path, off_t offset) {
   return record;
 }
 
+inline bool is_regular_file(const std::string& path) {
+  struct stat info {};
+  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode);
+}
+
+// Links are followed, except that of a virtual environment's Python: its place picks its packages.
+inline std::string telling_path(const std::string& path) {
+  const size_t name = path.rfind('/') + 1;
+  const std::string folder = real_path(path.substr(0, name) + ".");
+  const bool in_venv = is_regular_file(folder + "/../pyvenv.cfg");
+  return in_venv ? folder + "/" + path.substr(name) : real_path(path);
+}
+
 // The start of an ELF file holds its build id, so this tells builds apart without reading
 // gigabytes.
 inline std::string describe_file(const std::string& path) {
@@ -37,7 +50,7 @@ inline std::string describe_file(const std::string& path) {
   stat(path.c_str(), &info);
   auto hash = static_cast<uint32_t>(info.st_size);
   for (const unsigned char byte : read_part(path, 0, 65536)) hash = (hash ^ byte) * 16777619U;
-  return fmt::format("{} (build {:08x})", real_path(path), hash);
+  return fmt::format("{} (build {:08x})", telling_path(path), hash);
 }
 
 // Nothing for a static program.
@@ -53,8 +66,7 @@ inline std::optional<std::string> loader_of(const std::string& path) {
 }
 
 // The loader is ours, since the program's own might ignore the variable and run it.
-inline std::string trace_libraries(const std::string& path) {
-  Environment environment = current_environment();
+inline std::string trace_libraries(const std::string& path, Environment environment) {
   environment["LD_TRACE_LOADED_OBJECTS"] = "1";
   Pipe pipe = make_pipe();
   const pid_t pid = spawn({.argv = {loader_of("/proc/self/exe").value_or("ld.so"), path},
@@ -85,8 +97,9 @@ inline bool is_mpi_or_cuda(std::string_view library) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return library.starts_with(prefix); });
 }
 
-inline void examine_links(const std::string& name, const std::string& path) {
-  const std::string trace = trace_libraries(path);
+inline void examine_links(const std::string& name, const std::string& path,
+                          const Environment& environment) {
+  const std::string trace = trace_libraries(path, environment);
   std::vector<std::string> links;
   for (const std::string_view raw : split(trace, '\n')) {
     const std::string_view line = trim(raw);
@@ -109,9 +122,13 @@ inline void examine_links(const std::string& name, const std::string& path) {
 }
 
 // Why it could not start here, if that is so.
-inline std::optional<std::string> examine_file(const std::string& name, const std::string& path) {
+inline std::optional<std::string> examine_file(const std::string& name, const std::string& path,
+                                               const Environment& environment) {
   struct stat info {};
-  if (stat(path.c_str(), &info) != 0) return "is not found";
+  if (stat(path.c_str(), &info) != 0) {
+    return lstat(path.c_str(), &info) == 0 ? "is a link to a file that is not found"
+                                           : "is not found";
+  }
   if (!S_ISREG(info.st_mode) || access(path.c_str(), X_OK) != 0) return "is not executable";
   tell("file of " + name, describe_file(path));
   const std::string head = read_part(path, 0, 256);
@@ -123,6 +140,11 @@ inline std::optional<std::string> examine_file(const std::string& name, const st
       const std::vector<std::string_view> words = split_words(std::string_view(line).substr(2));
       if (!words.empty() && access(std::string(words[0]).c_str(), X_OK) != 0)
         return "lacks its interpreter " + quote(words[0]);
+      if (words.size() == 2 && words[0].ends_with("/env") &&
+          words[1].find_first_of("/=") == std::string::npos && !words[1].starts_with('-') &&
+          !find_in_path(std::string(words[1]), environment)) {
+        return "lacks its interpreter " + quote(words[1]) + " in PATH";
+      }
     }
     tell("kind of " + name, "is a script; name the program that it runs to have that examined");
     return std::nullopt;
@@ -137,17 +159,10 @@ inline std::optional<std::string> examine_file(const std::string& name, const st
   } else if (access(loader->c_str(), X_OK) != 0) {
     return "lacks its loader " + quote(*loader);
   } else {
-    examine_links(name, real_path(path));
+    examine_links(name, real_path(path), environment);
     tell("kind of " + name, "dynamic");
   }
   return std::nullopt;
-}
-
-inline void examine_program(const std::string& name) {
-  const std::string path = name.find('/') != std::string::npos
-                               ? name
-                               : find_in_path(name, current_environment()).value_or("./" + name);
-  if (const auto fault = examine_file(name, path)) tell("fault of " + name, *fault);
 }
 
 }  // namespace xrun::doctor

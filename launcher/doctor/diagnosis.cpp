@@ -1,3 +1,4 @@
+#include "launcher/doctor/gpu_health.hpp"
 #include "launcher/doctor/limits.hpp"
 #include "launcher/doctor/remedies.hpp"
 #include "launcher/doctor/report.hpp"
@@ -50,7 +51,7 @@ class Diagnosis {
     each_host([&](int node, const Findings& findings) {
       for (Check& check : judge_limits(findings, plan_.ranks.size())) add(node, std::move(check));
     });
-    for (const std::string& program : found_.programs) judge_program(program);
+    for (const std::string& program : programs_and_scripts()) judge_program(program);
     judge_allreduce();
     return std::move(checks_);
   }
@@ -187,7 +188,13 @@ class Diagnosis {
         plan_.scheduler == Scheduler::none
             ? "see with nvidia-smi whether a GPU has failed there, or choose hosts with equal GPUs"
             : "");
+    tell_trouble("gpus", "NVML");
     each_host([&](int node, const Findings& findings) {
+      const int each =
+          plan_.launch.gpu_binding == GpuBinding::none ? 0 : plan_.launch.gpus_per_rank;
+      for (Check& check : judge_gpu_health(findings, plan_.ranks.local_size(node) * each)) {
+        add(node, std::move(check));
+      }
       const uint64_t given = amount(last_of(findings, "GPUs given"));
       const std::string found = last_of(findings, "GPUs found");
       if (!found.empty() && amount(found) < given) {
@@ -207,6 +214,18 @@ class Diagnosis {
     });
   }
 
+  // Those that the user named, then what they would run.
+  std::vector<std::string> programs_and_scripts() const {
+    std::set<std::string> others;
+    for (const HostExamination& host : found_.hosts) {
+      for (const std::string& name : all_of(host.findings, "also examined")) others.insert(name);
+    }
+    std::vector<std::string> names = found_.programs;
+    for (const std::string& name : names) others.erase(name);
+    names.insert(names.end(), others.begin(), others.end());
+    return names;
+  }
+
   void judge_program(const std::string& name) {
     std::map<int, std::string> files;
     std::map<std::string, std::map<int, std::string>> links;
@@ -219,6 +238,13 @@ class Diagnosis {
       fail_for("fault of ", "",
                "put a working copy at the same path on every host; it is looked up in PATH, then "
                "in the working directory");
+      fail_for("path fault of ", "", "install it there, or give its path");
+      fail_for("script fault of ", "",
+               "put it at the same path on every host; a relative path starts at the working "
+               "directory, which --wdir sets");
+      fail_for("module fault of ", "",
+               "install it for that Python, activate the environment that has it, or add its "
+               "folder to PYTHONPATH");
       fail_for("missing for ", "cannot find ",
                "install that library there, or add a folder that has it to LD_LIBRARY_PATH");
       fail_for("too old for ", "needs a newer library: ",
@@ -233,6 +259,9 @@ class Diagnosis {
     add_compared("program", files, align);
     for (const auto& [library, messages] : links) add_compared("program", messages, align);
     each_host([&](int node, const Findings& findings) {
+      if (std::ranges::count(all_of(findings, "unfollowed"), name) > 0) {
+        add(node, {ok, "program", name + ": what it is given to run was not examined"});
+      }
       std::string kind = last_of(findings, "kind of " + name);
       if (kind == "dynamic") {
         if (findings.contains("linked by " + name) || findings.contains("missing for " + name))
@@ -279,6 +308,11 @@ class Diagnosis {
       add({ok, "allreduce", "GPU memory was not tried, as not every rank was given a working GPU"});
     }
     for (const std::string& notice : job.messages) {
+      const auto is_repeated = [&](int node) {
+        const std::string told = last_of(found_.hosts[node].findings, "remedy for GPU faults");
+        return !told.empty() && notice.ends_with(told);
+      };
+      if (std::ranges::any_of(nodes, is_repeated)) continue;
       add({warning, "job", notice, remedy_for(notice, rerun)});
     }
   }

@@ -30,8 +30,9 @@ class Doctor {
         examiner_(plan.agent_path.substr(0, plan.agent_path.rfind('/') + 1) + "xrun-examine") {
     found_.hosts.resize(plan.nodes.size());
     for (const auto& program : options.programs) {
-      if (!program.argv.empty() && std::ranges::count(found_.programs, program.argv[0]) == 0)
-        found_.programs.push_back(program.argv[0]);
+      if (program.argv.empty()) continue;
+      const std::string name = subject_for(program.argv[0]);
+      if (std::ranges::count(found_.programs, name) == 0) found_.programs.push_back(name);
     }
   }
 
@@ -100,15 +101,10 @@ class Doctor {
     Options job = job_on({node}, true);
     if (job.gpu_binding == GpuBinding::isolate) job.gpu_binding = GpuBinding::shared;
     for (auto& program : job.programs) {
-      const std::string name = program.argv.empty() ? "" : program.argv[0];
-      program.argv = {examiner_,
-                      "host",
-                      fmt::format("{}ms", patience_.count()),
-                      scope_of_calls(),
-                      std::to_string(job.ports.first),
-                      std::to_string(job.ports.last),
-                      join(job.nics, ","),
-                      name};
+      program.argv.insert(
+          program.argv.begin(),
+          {examiner_, "host", fmt::format("{}ms", patience_.count()), scope_of_calls(),
+           std::to_string(job.ports.first), std::to_string(job.ports.last), join(job.nics, ",")});
     }
     const auto keep = [this, node](Finding finding) {
       found_.hosts[node].findings[finding.key].push_back(std::move(finding.value));
@@ -184,11 +180,15 @@ class Doctor {
     const std::vector<int> cut_off = nodes_behind(broken_pairs(found_));
     std::vector<int>& nodes = found_.allreduce_nodes;
     for (int node = 0; node < plan_.ranks.nodes(); ++node) {
-      if (!found_.hosts[node].job.failed && std::ranges::count(cut_off, node) == 0)
+      const HostExamination& host = found_.hosts[node];
+      const bool is_refused =
+          options_.gpu_binding != GpuBinding::none && host.findings.contains("GPU fault");
+      if (!host.job.failed && !is_refused && std::ranges::count(cut_off, node) == 0)
         nodes.push_back(node);
     }
     if (nodes.empty()) return;
     Options options = job_on(nodes, false);
+    options.doctor = false;  // so that its agents check the GPUs, as the real job's would
     for (auto& program : options.programs) program.argv = {examiner_, "allreduce"};
     const auto keep = [&](Finding finding) {
       if (finding.node >= std::ssize(nodes)) return;

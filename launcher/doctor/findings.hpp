@@ -25,15 +25,23 @@ struct Finding {
 
 inline constexpr std::string_view finding_mark = "xrun-finding-1";
 
+inline std::string as_field(std::string text, size_t longest) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text.substr(0, longest);
+}
+
+// A program's or script's name in a form that keys carry unchanged.
+inline std::string subject_for(const std::string& name) {
+  constexpr size_t longest = 350;
+  return as_field(name.size() > longest ? "..." + name.substr(name.size() - longest + 3) : name,
+                  longest);
+}
+
 // Shorter than PIPE_BUF, so that processes that share a pipe cannot mix their lines.
 inline std::string to_line(const Finding& finding) {
-  const auto plain = [](std::string text, size_t longest) {
-    std::ranges::replace_if(
-        text, [](unsigned char c) { return c < ' '; }, ' ');
-    return text.substr(0, longest);
-  };
-  return fmt::format("{}\t{}\t{}\t{}\n", finding_mark, finding.node, plain(finding.key, 400),
-                     plain(finding.value, 3500));
+  return fmt::format("{}\t{}\t{}\t{}\n", finding_mark, finding.node, as_field(finding.key, 400),
+                     as_field(finding.value, 3500));
 }
 
 inline std::optional<Finding> from_line(std::string_view line) {

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from support import commands, cuda_stand_ins
-from support.commands import finish, output_of, wait_until
+from support.commands import finish, only_message, output_of, wait_until
 from support.lab import PATH, PREFIX, running_lab
 from support.mpis import mpi_program
 
@@ -167,6 +167,15 @@ def test_each_program_is_examined_where_it_would_run(lab):
     assert not (lab.home / "ran").exists()
 
 
+def test_a_script_that_one_host_lacks_or_has_otherwise_is_named_with_it(lab):
+    for node, text in [("node1", "open('/home/alice/ran', 'w')"), ("node2", "pass")]:
+        (lab.directory / f"nodes/{node}/tmp/job.py").write_text(text)
+    report = doctor(lab, "-H", "node[1-3]", "/usr/bin/python3", "-u", "/tmp/job.py", status=1)
+    assert hosts_with(report, "failure", "^/tmp/job.py is not found$") == ["node3"]
+    assert hosts_with(report, "warning", "^/tmp/job.py is .* differs") == ["node2"]
+    assert not (lab.home / "ran").exists()
+
+
 def test_low_limits_and_a_crashing_library_are_warnings(lab):
     limits = '[ "$(hostname)" != node2 ] || { ulimit -l 64; ulimit -n 200; }'
     agent = lab.write(
@@ -233,6 +242,22 @@ def test_gpu_faults_are_told(lab, build_dir):
     (check,) = checks(report, "failure", "allreduce")
     assert "NCCL" in check["message"] and "NCCL_DEBUG" in check["remedy"]
     assert report["allreduce"]["host"] and not report["allreduce"]["gpu"]
+
+
+def test_a_host_with_a_lost_gpu_is_named_and_no_rank_starts_anywhere(lab, build_dir):
+    cuda_stand_ins.environment(build_dir)
+    (lab.directory / "nodes/node2/tmp/broken").touch()
+    machine = f"{STAND_INS} STAND_IN_ERROR='0 15' STAND_IN_BREAKS=/tmp/broken"
+    agent = lab.write(
+        "xrun/bin/with-nvml", f"#!/bin/sh\n{machine} exec {PREFIX}/bin/xrun-agent\n", 0o755
+    )
+    words = ["-H", "node[1-3]", "--agent-path", agent]
+    result = lab.run("head", "xrun", *words, "touch", "ran")
+    assert result.returncode == 125 and not (lab.home / "ran").exists()
+    assert only_message(result).startswith("xrun: node2: GPU 1 has failed (GPU is lost")
+    report = doctor(lab, *words, status=1)
+    assert [(c["topic"], c["hosts"]) for c in checks(report, "failure")] == [("gpus", ["node2"])]
+    assert report["allreduce"]["hosts"] == ["node1", "node3"]
 
 
 def test_under_slurm_with_gpus_that_cuda_cannot_find(lab):
