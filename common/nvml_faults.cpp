@@ -41,12 +41,11 @@ GpuFaults find_gpu_faults(const GpuSurvey& survey, const NodeGpus& gpus) {
   GpuFaults faults;
   if (gpus.granted() && gpus.tokens.empty()) return faults;
   if (!survey.driver_failure.empty()) {
-    // A grant says which GPUs there are, and CUDA sometimes works where NVML does not.
-    (gpus.granted() ? faults.beside_job : faults.of_job)
-        .push_back(fmt::format("the NVIDIA driver does not work ({})", survey.driver_failure));
+    // No refusal: the job may need no GPU, and CUDA sometimes works where NVML does not.
+    faults.beside_job.push_back(
+        fmt::format("the NVIDIA driver does not work ({})", survey.driver_failure));
     faults.remedy = gpus.granted() ? "CUDA may fail too, until the driver is reloaded"
-                                   : "have it reloaded or the host restarted, or set "
-                                     "CUDA_VISIBLE_DEVICES to nothing if the job needs no GPU";
+                                   : "ranks get no GPU until the driver is reloaded";
     return faults;
   }
   for (const Gpu& gpu : survey.failed) {

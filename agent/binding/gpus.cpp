@@ -80,7 +80,7 @@ std::string reason_to_refuse(const NodeGpus& gpus) {
 }
 
 void check_gpus(const NodeGpus& gpus, int attempt, std::vector<std::string>& notices) {
-  if (gpus.tokens.empty()) return;
+  if (!needs_nvml(gpus)) return;
   const GpuSurvey survey = attempt == 0 ? first_gpu_survey() : survey_gpus(NvmlSession());
   const GpuFaults faults = find_gpu_faults(survey, gpus);
   if (!faults.of_job.empty()) fail("{}", refusal_for(faults));

@@ -6,8 +6,9 @@
 #include <system_error>
 #include <thread>
 
+#include "common/background_thread.hpp"
 #include "common/duration.hpp"
-#include "common/process.hpp"
+#include "common/error.hpp"
 
 namespace xrun::ssh {
 
@@ -44,12 +45,11 @@ void WorkerPool::run(std::function<void()> task) const {
   const std::lock_guard lock(queue_->mutex);
   if (std::ssize(queue_->tasks) >= queue_->idle_threads && queue_->threads < queue_->most_threads) {
     try {
-      const AllSignalsBlocked inherited_by_thread;
-      std::thread([queue = queue_] {
+      start_thread([queue = queue_] {
         while (const auto next = queue->take()) next();
       }).detach();
       ++queue_->threads;
-    } catch (const std::system_error&) {
+    } catch (const Error&) {
       if (queue_->threads == 0) throw;
     }
   }

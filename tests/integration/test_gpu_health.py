@@ -50,8 +50,6 @@ def test_eight_ranks_do_not_share_seven_gpus(xrun):
         (LOST | grant("0,1,2") | {"STAND_IN_DENIED": "1"}, "", GPU_2_IS_LOST),
         (LOST | grant("0"), "-x CUDA_VISIBLE_DEVICES=2", GPU_2_IS_LOST),
         (LOST | {"SGE_HGR_gpu": "gpu2"}, "", GPU_2_IS_LOST),
-        ({"STAND_IN_DRIVER": "18"}, "", MISMATCH),
-        ({"STAND_IN_DRIVER": "999"}, "", "driver does not work (Unknown Error"),
     ],
 )
 def test_an_error_that_takes_a_gpu_from_the_job_is_refused(xrun, env, words, cause):
@@ -97,6 +95,12 @@ def test_a_gpu_that_fails_in_a_later_query_is_named_as_far_as_it_is_known(xrun, 
 def test_hidden_gpus_and_a_missing_driver_are_no_fault(xrun, env, words, gpus):
     result = xrun("-np", 2, *words.split(), *SHOW_GPU, env=env)
     assert (sorted_lines(result), result.stderr) == (gpus.split(), "")
+
+
+@pytest.mark.parametrize(("code", "cause"), [("18", MISMATCH), ("999", "not work (Unknown Error")])
+def test_a_broken_driver_is_named_and_does_not_stop_a_job_that_may_need_no_gpu(xrun, code, cause):
+    result = xrun(*SHOW_GPU, env={"STAND_IN_DRIVER": code})
+    assert output_of(result) == "none\n" and cause in only_message(result)
 
 
 def test_nvidias_own_library_with_no_driver_is_no_fault(xrun, tmp_path):
@@ -154,7 +158,7 @@ SICK = {"STAND_IN_ECC": "0 0 0 3", "STAND_IN_BUSY": "0 0 2", "STAND_IN_MODE": "0
         (LOST, "", {"failure": [GPU_2_IS_LOST]}),
         (LOST, "--gpu-bind none", {"warning": [GPU_2_IS_LOST]}),
         (LOST | grant("0"), "", {"warning": [GPU_2_IS_LOST]}),
-        ({"STAND_IN_DRIVER": "18"}, "", {"failure": [MISMATCH]}),
+        ({"STAND_IN_DRIVER": "18"}, "", {"warning": [MISMATCH]}),
         ({"STAND_IN_DRIVER": "9"}, "", {}),
         (
             {"STAND_IN_ERROR": "16", "STAND_IN_FAILS_IN": "nvmlDeviceGetComputeMode"},
