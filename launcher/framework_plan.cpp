@@ -17,15 +17,55 @@ bool read_switch(const Launch& launch, std::string_view name, bool by_default) {
   return value == "1";
 }
 
+// The library that always resolves it stays in LD_PRELOAD, which not every program can bear.
+OwnName choose_own_name(const Plan& plan, bool gloo) {
+  constexpr std::string_view variable = "XRUN_OPT_RESOLVE_OWN_NAME";
+  if (read_switch(plan.launch, variable, gloo && plan.ranks.nodes() > 1)) return OwnName::proved;
+  return read_switch(plan.launch, variable, true) ? OwnName::proved_if_loopback
+                                                  : OwnName::unchanged;
+}
+
+std::vector<std::string> inherited_coordinators(const Launch& launch) {
+  std::vector<std::string> names;
+  for (const CoordinatorVariable& variable : coordinator_variables) {
+    const std::optional<std::string> value = lookup(launch.forwarded, variable.name);
+    if (value && !launch.forced.contains(variable.name))
+      names.emplace_back(variable.host_in(*value));
+  }
+  return names;
+}
+
+// The proved address of the one host that a name leads all the nodes to.
+std::optional<IpAddress> common_target(const std::vector<NameTarget>& targets,
+                                       const std::vector<NodeAddress>& nodes) {
+  std::optional<IpAddress> host;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    if (targets[node] == NameTarget::nowhere) return std::nullopt;
+    if (targets[node] == NameTarget::other_host) continue;
+    if (host && host != nodes[node].address) return std::nullopt;  // as docker0's address does
+    host = nodes[node].address;
+  }
+  return host;
+}
+
 }  // namespace
 
 FrameworkPlan::FrameworkPlan(const Plan& plan)
     : plan_(plan), serves_mpi_(read_switch(plan.launch, "XRUN_OPT_MPI", true)) {
-  setup_.enabled = read_switch(plan.launch, "XRUN_OPT_FRAMEWORKS", true);
-  // Not for every job: a program built with AddressSanitizer, for one, refuses a preloaded library.
-  const bool gloo = to_lower(value_for_ranks(plan.launch, "HOROVOD_CONTROLLER")) == "gloo";
-  setup_.resolve_own_name =
-      read_switch(plan.launch, "XRUN_OPT_RESOLVE_OWN_NAME", gloo && plan.ranks.nodes() > 1);
+  const Launch& launch = plan.launch;
+  setup_.enabled = read_switch(launch, "XRUN_OPT_FRAMEWORKS", true);
+  const std::string controller = to_lower(value_for_ranks(launch, "HOROVOD_CONTROLLER"));
+  setup_.horovod_on_mpi =
+      controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";
+  if (read_switch(launch, "XRUN_OPT_HOOKS", true)) {
+    setup_.line_buffer = read_switch(launch, "XRUN_OPT_LINE_BUFFER", true);
+    setup_.python_hook = setup_.enabled && launch.under_slurm;
+    setup_.own_name = choose_own_name(plan, controller == "gloo");
+  }
+  const bool has_remote_hosts = std::ranges::count(plan.is_here, false) > 0;
+  if (setup_.enabled && plan.ranks.nodes() > 1 && has_remote_hosts)
+    names_ = inherited_coordinators(launch);
+  targets_.assign(names_.size(), std::vector<NameTarget>(plan.ranks.nodes()));
   if (!plan.launch.tf_config) return;
   if (plan.ranks.size() > max_tensorflow_ranks) {
     refuse_input("--tf-config serves at most {} ranks, but the job has {}", max_tensorflow_ranks,
@@ -56,10 +96,26 @@ void FrameworkPlan::take_ports(int node, const std::vector<int>& ports) {
   setup_.jax_port = ports.back();  // if there is only one, most programs use only one framework
 }
 
+void FrameworkPlan::take_targets(int node, const std::vector<NameTarget>& targets) {
+  for (size_t i = 0; i < std::min(targets.size(), names_.size()); ++i)
+    targets_[i][node] = targets[i];
+}
+
 void FrameworkPlan::fill(Launch& launch) const {
   launch.serves_mpi = serves_mpi_;
   launch.master_port = master_port_;
-  launch.frameworks = setup_;
+  FrameworkSetup& setup = launch.frameworks = setup_;
+  setup.spans_hosts = std::ranges::any_of(launch.nodes, [&](const NodeAddress& node) {
+    return node.address != launch.nodes.front().address;
+  });
+  if (!setup.spans_hosts && setup.own_name == OwnName::proved_if_loopback) {
+    setup.own_name = OwnName::unchanged;
+  }
+  for (size_t i = 0; i < names_.size(); ++i) {
+    if (const auto host = common_target(targets_[i], launch.nodes)) {
+      setup.named_hosts.push_back({names_[i], *host});
+    }
+  }
 }
 
 }  // namespace xrun

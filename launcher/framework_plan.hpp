@@ -16,6 +16,10 @@ class FrameworkPlan {
   int ports_wanted_on(int node) const;
   // Throws if they are too few for --tf-config. Other jobs go on, as most need no port.
   void take_ports(int node, const std::vector<int>& ports);
+  // The hosts in inherited variables such as MASTER_ADDR. Each node says where they lead.
+  const std::vector<std::string>& names_to_check() const { return names_; }
+  void take_targets(int node, const std::vector<NameTarget>& targets);
+  // The launch must have its nodes' addresses.
   void fill(Launch& launch) const;
 
  private:
@@ -25,6 +29,8 @@ class FrameworkPlan {
   bool serves_mpi_;
   int master_port_ = 0;
   FrameworkSetup setup_;
+  std::vector<std::string> names_;
+  std::vector<std::vector<NameTarget>> targets_;  // by name, then by node
 };
 
 }  // namespace xrun

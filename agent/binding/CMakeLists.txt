@@ -1,2 +1,2 @@
 target_sources(xrun_agent PRIVATE
-  cpu_binding.cpp gpu_binding.cpp gpus.cpp nvml.cpp rank_binding.cpp topology.cpp)
+  cpu_binding.cpp gpu_binding.cpp gpus.cpp nvml.cpp rank_binding.cpp thread_shares.cpp topology.cpp)

@@ -7,6 +7,7 @@
 #include "agent/binding/cpu_binding.hpp"
 #include "agent/binding/gpu_binding.hpp"
 #include "agent/binding/gpus.hpp"
+#include "agent/binding/thread_shares.hpp"
 #include "common/nccl_settings.hpp"
 #include "common/text.hpp"
 
@@ -50,6 +51,25 @@ void keep_nccl_on_interface(const NodeAddress& node, std::vector<RankPlan>& plan
       entry->second =
           nccl_interface_settings(environment, node.interface, node.address, node.other_interfaces);
     environment.insert(entry->second.begin(), entry->second.end());
+  }
+}
+
+// OpenMP, BLAS and PyTorch would each start a thread for every CPU that the rank may run on.
+void limit_threads(const CpuList& allowed, std::vector<RankPlan>& plans) {
+  if (plans.size() < 2) return;
+  std::vector<CpuList> bound;
+  bound.reserve(plans.size());
+  for (const RankPlan& plan : plans) bound.push_back(plan.process.cpus);
+  // Reading the quota takes time, and it cannot lower a share of one.
+  const bool crowded =
+      plans.size() >= allowed.size() && std::ranges::all_of(bound, &CpuList::empty);
+  const auto shares = share_threads(
+      bound, allowed, crowded ? static_cast<int>(allowed.size()) : usable_cpu_count());
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const std::optional<int> share = shares[i];
+    Environment& environment = plans[i].process.environment;
+    if (!share || environment.contains("OMP_NUM_THREADS")) continue;
+    environment["OMP_NUM_THREADS"] = environment[thread_share_variable] = std::to_string(*share);
   }
 }
 
@@ -107,6 +127,7 @@ std::vector<std::string> finish_binding(const Launch& launch, const NodeAddress&
                                          ? deal_cpus(launch.cpus, read_topology(allowed), near_gpus)
                                          : std::vector<RankCpus>(plans.size());
   for (size_t i = 0; i < plans.size(); ++i) plans[i].process.cpus = cpus[i].cpus;
+  if (launch.frameworks.enabled) limit_threads(allowed, plans);
   keep_nccl_on_interface(node, plans);
   return reporting ? report(plans, allowed, cpus, located) : std::vector<std::string>{};
 }

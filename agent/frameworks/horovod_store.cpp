@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/error.hpp"
+
 namespace xrun {
 namespace {
 
@@ -33,6 +35,10 @@ void HorovodStore::serve(const HttpRequest& request, const HttpServer::Respond& 
   if (std::count(request.target.begin(), request.target.end(), '/') != 2) {
     return respond({400, "the path is not /SCOPE/KEY\n"});
   }
+  if (context_.launch.frameworks.horovod_on_mpi && context_.map.size() > 1) {
+    refuse_gloo();
+    return respond({409, "the job was started with --mpi\n"});
+  }
   const std::string key = std::string(key_prefix) + request.target;
   if (key.size() > max_shared_key_bytes) {
     return respond({414, fmt::format("the path is longer than {} bytes\n",
@@ -52,6 +58,14 @@ void HorovodStore::serve(const HttpRequest& request, const HttpServer::Respond& 
   store_.get(key, [respond](const SharedValue& answer) {
     respond({answer.value ? 200 : 404, answer.value.value_or("")});
   });
+}
+
+// Under --mpi a rank is not told its place in Gloo's terms, and would train as a world of one.
+void HorovodStore::refuse_gloo() const {
+  context_.to_parent(encode(Failure{
+      exit_status::bad_input,
+      "the job asks for Horovod's MPI controller, but Horovod is using Gloo, as it does when built "
+      "without MPI; give --gloo instead"}));
 }
 
 // Gloo's addresses begin with a sockaddr. Its own error would not name the cause or the cure.

@@ -19,6 +19,7 @@ class HorovodStore : public FrontEnd {
 
  private:
   void serve(const HttpRequest& request, const HttpServer::Respond& respond);
+  void refuse_gloo() const;
   void check_reachable(const std::string& addresses);
   void notify_once(const std::string& text);
 

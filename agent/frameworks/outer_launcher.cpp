@@ -1,5 +1,7 @@
 #include "agent/frameworks/outer_launcher.hpp"
 
+#include "agent/binding/thread_shares.hpp"
+
 namespace xrun {
 namespace {
 
@@ -21,7 +23,8 @@ void forget_outer_xrun(Environment& environment) {
   const std::string for_nccl = lookup(environment, "NCCL_SOCKET_IFNAME").value_or("");
   if ((for_nccl + ",").starts_with("=" + *interface + ",")) environment.erase("NCCL_SOCKET_IFNAME");
   erase_if_equal("JAX_LOCAL_DEVICE_IDS", lookup(environment, "XRUN_GPUS"));
-  environment.erase("JAX_COORDINATOR_ADDRESS");
+  erase_if_equal("OMP_NUM_THREADS", lookup(environment, thread_share_variable));
+  erase_all(environment, {thread_share_variable, "JAX_COORDINATOR_ADDRESS"});
 }
 
 }  // namespace

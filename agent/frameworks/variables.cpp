@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
+#include "agent/frameworks/unreachable_values.hpp"
 #include "common/text.hpp"
 
 namespace xrun {
@@ -16,10 +15,6 @@ void set_if_unset(Environment& environment, std::initializer_list<const char*> n
   for (const char* name : names) environment.try_emplace(name, value);
 }
 
-std::string endpoint(const IpAddress& address, const std::string& port) {
-  return (address.is_v4() ? address.text() : "[" + address.text() + "]") + ":" + port;
-}
-
 // The items of a JSON list. Addresses need no escaping.
 std::string list_workers(const Launch& launch, const RankMap& map) {
   std::vector<std::string> workers;
@@ -30,31 +25,13 @@ std::string list_workers(const Launch& launch, const RankMap& map) {
   return join(workers, ",");
 }
 
-// If it is missing, the dynamic linker says so and goes on.
-std::string own_name_library() {
-  std::error_code ignored;
-  const std::filesystem::path agent = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  return (agent.parent_path() / XRUN_OWN_NAME_LIBRARY).lexically_normal();
-}
-
-void preload(const std::filesystem::path& library, Environment& environment) {
-  const auto append = [](std::string& list, const std::string& entry) {
-    list += (list.empty() ? "" : ":") + entry;
-  };
-  // A space would split an entry of LD_PRELOAD, but not one of the search path.
-  const bool has_space = library.native().find(' ') != std::string::npos;
-  if (has_space) append(environment["LD_LIBRARY_PATH"], library.parent_path());
-  append(environment["LD_PRELOAD"], has_space ? library.filename() : library);
-}
-
 }  // namespace
 
 FrameworkVariables::FrameworkVariables(const Context& context)
     : context_(context),
       here_(context.launch.nodes.at(context.node)),
       rank_0_address_(context.launch.nodes.at(context.map.node_of(0)).address),
-      tensorflow_workers_(list_workers(context.launch, context.map)),
-      preloaded_(context.launch.frameworks.resolve_own_name ? own_name_library() : "") {}
+      tensorflow_workers_(list_workers(context.launch, context.map)) {}
 
 void FrameworkVariables::describe(int rank, Environment& environment) {
   if (context_.launch.tf_config) {
@@ -62,18 +39,24 @@ void FrameworkVariables::describe(int rank, Environment& environment) {
         fmt::format(R"({{"cluster":{{"worker":[{}]}},"task":{{"type":"worker","index":{}}}}})",
                     tensorflow_workers_, rank);
   }
-  if (!preloaded_.empty()) preload(preloaded_, environment);
   if (!context_.launch.frameworks.enabled) return;
+  mend_inherited_values(rank, environment);
   describe_to_pytorch(rank, environment);
   describe_to_jax(environment);
-  describe_to_horovod(rank, environment);
-  set_if_unset(environment, {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HOROVOD_GLOO_IFACE"},
-               here_.interface);
+  // Scripts, Horovod's own tests among them, take HOROVOD_RANK to mean that Gloo is in use.
+  if (!context_.launch.frameworks.horovod_on_mpi) describe_to_horovod(rank, environment);
+  set_if_unset(environment, {"GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}, here_.interface);
   set_if_unset(environment, {"PYTHONUNBUFFERED"}, "1");
   if (rank == 0) check_world_size(environment);
 }
 
-// Not OMP_NUM_THREADS, which would slow down every threaded program that is not PyTorch.
+void FrameworkVariables::mend_inherited_values(int rank, Environment& environment) {
+  const NodeAddress& rank_0 = context_.launch.nodes.at(context_.map.node_of(0));
+  for (const Notice& notice : mend_unreachable_values(context_.launch, rank_0, rank, environment)) {
+    if (topics_told_.insert(notice.topic).second) context_.to_parent(encode(notice));
+  }
+}
+
 void FrameworkVariables::describe_to_pytorch(int rank, Environment& environment) const {
   const Launch& launch = context_.launch;
   const RankMap& map = context_.map;
@@ -129,7 +112,8 @@ void FrameworkVariables::describe_to_horovod(int rank, Environment& environment)
                       {"HOROVOD_LOCAL_SIZE", to_string(map.local_size(context_.node))},
                       {"HOROVOD_CROSS_RANK", to_string(cross_rank)},
                       {"HOROVOD_CROSS_SIZE", to_string(cross_size)},
-                      {"HOROVOD_HOSTNAME", here_.host}});
+                      {"HOROVOD_HOSTNAME", here_.host},
+                      {"HOROVOD_GLOO_IFACE", here_.interface}});
 }
 
 // Right for ranks that spawn workers of their own. Otherwise PyTorch would wait in silence.

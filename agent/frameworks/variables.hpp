@@ -1,12 +1,14 @@
 #pragma once
 
+#include <set>
+
 #include "agent/front_end.hpp"
 
 namespace xrun {
 
-// What torchrun and horovodrun would tell a rank, and what JAX and TensorFlow look for. It replaces
-// no variable but TF_CONFIG: those of an outer launcher have gone by now, so the rest are the
-// user's.
+// What torchrun and horovodrun would tell a rank, and what JAX and TensorFlow look for. Those of an
+// outer launcher have gone by now, and the rest are the user's, so it replaces only TF_CONFIG and
+// values that cannot work.
 class FrameworkVariables : public FrontEnd {
  public:
   explicit FrameworkVariables(const Context& context);
@@ -15,6 +17,7 @@ class FrameworkVariables : public FrontEnd {
   bool receive(const Frame&) override { return false; }
 
  private:
+  void mend_inherited_values(int rank, Environment& environment);
   void describe_to_pytorch(int rank, Environment& environment) const;
   void describe_to_jax(Environment& environment) const;
   void describe_to_horovod(int rank, Environment& environment) const;
@@ -24,7 +27,7 @@ class FrameworkVariables : public FrontEnd {
   const NodeAddress& here_;
   const IpAddress& rank_0_address_;
   std::string tensorflow_workers_;
-  std::string preloaded_;
+  std::set<std::string> topics_told_;
 };
 
 }  // namespace xrun

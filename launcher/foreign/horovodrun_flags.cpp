@@ -186,7 +186,7 @@ std::vector<ForeignFlag> horovodrun_flags() {
       {"-i --ssh-identity-file", "FILE", "ssh's private key", take_identity_file},
       same_as("--nic", "--network-interface --network-interfaces", "NAME,..."),
       {"--gloo", "", "HOROVOD_CONTROLLER and HOROVOD_CPU_OPERATIONS", choose_controller},
-      {"--mpi", "", "Horovod's default, where it was built with MPI", choose_controller},
+      {"--mpi", "", "no HOROVOD_RANK or other variable of Gloo's", choose_controller},
       {"--mpi-args --binding-args", "'FLAGS'", "those flags, as if given here",
        [](Translation& t) { t.read_flags(split_quoted(t.flag(), t.value_or_empty())); }},
       {"--tcp", "", "-x NCCL_IB_DISABLE=1",
@@ -206,6 +206,7 @@ void settle_horovod_flags(Translation& t) {
     exports.insert(exports.begin(), variables.begin(), variables.end());
   }
   // MPI is never forced: a build that lacks the named controller crashes.
+  t.options.horovod_on_mpi = t.horovod_controller == "mpi";
   if (t.horovod_controller == "gloo") {
     exports.insert(exports.end(), {"HOROVOD_CONTROLLER=gloo", "HOROVOD_CPU_OPERATIONS=gloo"});
   }

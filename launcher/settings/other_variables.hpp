@@ -15,8 +15,11 @@ inline constexpr std::string_view config_variable = "XRUN_OPT_CONFIG";
 inline constexpr OtherVariable other_variables[] = {
     {"XRUN_OPT_MPI", "0 offers MPI programs nothing, so that each is a world of one"},
     {"XRUN_OPT_PMIX_LIBRARY", "the libpmix to load"},
-    {"XRUN_OPT_FRAMEWORKS", "0 sets no variables for PyTorch, JAX or Horovod"},
-    {"XRUN_OPT_RESOLVE_OWN_NAME", "1 makes a host's own name give its proved address"},
+    {"XRUN_OPT_FRAMEWORKS", "0 sets no variables for PyTorch, JAX, Horovod or OpenMP"},
+    {"XRUN_OPT_HOOKS", "0 loads none of xrun's libraries or Python code into ranks"},
+    {"XRUN_OPT_LINE_BUFFER", "0 leaves C's stdout fully buffered: faster, but a crash loses lines"},
+    {"XRUN_OPT_RESOLVE_OWN_NAME",
+     "1 makes a host's own name always give its proved address; 0 never"},
     {"XRUN_OPT_IDLE_HINT", "how long all ranks may be idle and silent before a hint; 0 for never"},
     {"XRUN_OPT_REQUIRE_ROUTE", "any, nccl or staged: how libxrun moves GPU memory"},
     {"XRUN_OPT_CHECK_CALLS", "first or deferred: when libxrun compares ranks' GPU calls"},

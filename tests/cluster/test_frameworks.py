@@ -1,5 +1,6 @@
 """Real PyTorch, JAX, TensorFlow and Horovod across nodes, with the decoy interface on."""
 
+import contextlib
 import json
 import subprocess
 
@@ -51,6 +52,12 @@ def test_pytorch_trains_twice_whatever_an_outer_torchrun_left(lab, environment):
     assert results(lab, *argv, f"{program}; {program}", env=stale) == sorted(2 * trained(4))
 
 
+def test_pytorch_trains_on_two_hosts_with_settings_meant_for_one(lab):
+    env = {"MASTER_ADDR": "localhost", "MASTER_PORT": 29500, "GLOO_SOCKET_IFNAME": "lo"}
+    argv = ["xrun", "-H", "node1,node2", python_of("pytorch"), "pytorch_ddp.py"]
+    assert results(lab, *argv, env=env) == trained(2)
+
+
 def test_torchrun_may_start_a_nodes_workers(lab):
     torchrun = (
         f"{python_of('horovod')} -m torch.distributed.run --nproc-per-node 2 --nnodes 2 "
@@ -61,17 +68,143 @@ def test_torchrun_may_start_a_nodes_workers(lab):
 
 
 def test_jax_initialises_by_itself_under_sbatch(lab):
-    xrun = f"XRUN_OPT_RESOLVE_OWN_NAME=1 xrun {python_of('jax')} jax_sum.py devices"
-    script = f"#!/bin/sh\nPATH={PATH}\n{xrun}\ntouch jax.end\n"
-    output_of(lab.run("head", "sbatch", "-N2", "-n3", "-o", "jax.out", lab.write("jax.sh", script)))
+    xrun = f"xrun {python_of('jax')} jax_sum.py"
+    batch_job(lab, "jax", ["-N2", "-n3"], f"{xrun}; touch jax.end")
     wait_until((lab.home / "jax.end").exists, timeout=300)
     output = (lab.home / "jax.out").read_text()
     assert own_lines(output) == sums(3), output
     assert "xrun:" not in output
 
 
-def test_jax_finds_its_coordinator_over_ssh(lab):
-    assert results(lab, "xrun", *UNEVEN, python_of("jax"), "jax_sum.py", "coordinator") == sums(3)
+def test_jax_sums_over_ssh_whatever_coordinator_it_inherits(lab):
+    argv = ["xrun", *UNEVEN, "sh", "-ec", f"{python_of('jax')} jax_sum.py; exit"]
+    assert results(lab, *argv, env={"JAX_COORDINATOR_ADDRESS": "localhost:12355"}) == sums(3)
+
+
+def batch_job(lab, name, options, command):
+    """Submits it, and returns its id. Its output gathers in NAME.out."""
+    script = lab.write(f"{name}.sh", f"#!/bin/sh\nPATH={PATH}\n{command}\n")
+    words = ["--parsable", "--open-mode=append", "-o", f"{name}.out", *options, script]
+    return output_of(lab.run("head", "sbatch", *words)).strip()
+
+
+def test_lightning_checkpoints_and_requeues_at_slurms_warning(lab):
+    command = f"xrun {python_of('pytorch')} lightning_requeue.py && touch lightning.end"
+    job = batch_job(lab, "lightning", ["-N2", "--ntasks-per-node=1", "--requeue"], command)
+    output = lab.home / "lightning.out"
+
+    def state():
+        return output_of(
+            lab.run("head", "squeue", "-h", "-t", "all", "-j", job, "-o", "%T")
+        ).strip()
+
+    def wait_for(condition):
+        wait_until(lambda: condition() or state() in ["FAILED", "COMPLETED"], timeout=300)
+        assert condition(), output.read_text()
+
+    wait_for(lambda: len(list(lab.home.glob("training.*"))) == 2)
+    output_of(lab.run("head", "scancel", "--signal=USR1", job))
+    wait_for(lambda: state() == "PENDING")
+    assert [path.name for path in lab.home.glob("*.ckpt")] == ["hpc_ckpt_1.ckpt"]
+    # Slurm holds a requeued job back for two minutes.
+    lab.admin("head", f"scontrol update job {job} starttime=now")
+    wait_for((lab.home / "lightning.end").exists)
+    assert own_lines(output.read_text()) == [
+        f"rank {rank} of 2: SLURMEnvironment, torchelastic True, resumed {resumed}"
+        for rank in range(2)
+        for resumed in [False, True]
+    ]
+
+
+def test_lightning_keeps_torchruns_variables_where_slurms_would_mislead(lab):
+    changes = ["SLURM_JOB_NAME=bash", "SLURM_NTASKS_PER_NODE", "TORCHELASTIC_RUN_ID=inner"]
+    program = [python_of("pytorch"), "lightning_cluster.py", *changes]
+    argv = ["salloc", "-N1", "-n2", "-Jtrain", "xrun", "-np", 1, *program, ":", "-np", 1, "true"]
+    assert results(lab, *argv) == [
+        "rank 0: SLURMEnvironment ",
+        *(f"rank 0: TorchElasticEnvironment {change}" for change in changes),
+    ]
+
+
+def values_seen(lab, name, *words, env):
+    """The different values that the ranks on two nodes have, and what xrun says."""
+    result = lab.run("head", "xrun", *UNEVEN, *words, "printenv", name, env=env)
+    return set(sorted_lines(result)), result.stderr
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *["localhost", "127.0.0.1", "127.3.2.1", "::1", "0.0.0.0", "::", ""],
+        *["node1", "node2", "10.77.0.2", "head", "172.17.0.1", "no-such-host"],
+    ],
+)
+def test_a_master_addr_that_does_not_lead_to_rank_0_is_replaced(lab, value):
+    assert values_seen(lab, "MASTER_ADDR", env={"MASTER_ADDR": value}) == (
+        {"10.77.0.1"},
+        f"xrun: MASTER_ADDR is set to '{value}', which does not lead every host to rank 0 on "
+        "node1, so the ranks get 10.77.0.1 instead; give -x MASTER_ADDR if you mean it\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "mended"),
+    [
+        ("JAX_COORDINATOR_ADDRESS", "[::1]:1234", "10.77.0.1:1234"),
+        ("JAX_COORDINATOR_ADDRESS", "node2:1234", "10.77.0.1:1234"),
+        ("GLOO_SOCKET_IFNAME", "lo", "eth0"),
+        ("TP_SOCKET_IFNAME", "lo", "eth0"),
+        ("HOROVOD_GLOO_IFACE", "lo", "eth0"),
+        ("NCCL_SOCKET_IFNAME", "=lo", "=eth0"),
+    ],
+)
+def test_other_values_that_would_hang_are_replaced_unless_given_with_x(lab, name, value, mended):
+    values, said = values_seen(lab, name, env={name: value})
+    assert (values, said.count("\n")) == ({mended}, 1)
+    assert said.startswith(f"xrun: {name} is set to '{value}', ")
+    assert values_seen(lab, name, "-x", name, env={name: value}) == ({value}, "")
+
+
+@contextlib.contextmanager
+def alias_of_node1(lab, address, nodes):
+    add = f"cp /etc/hosts /run/hosts; echo {address} master >>/etc/hosts"
+    with contextlib.ExitStack() as changes:
+        for node in nodes:
+            changes.enter_context(lab.changed(node, add, "cat /run/hosts >/etc/hosts"))
+        yield
+
+
+def test_a_right_value_stays(lab):
+    second = "ip address {} 10.77.0.101/24 dev eth0"
+    right = [("MASTER_ADDR", "10.77.0.1"), ("MASTER_ADDR", "10.77.0.101")]
+    right += [("MASTER_ADDR", "master"), ("JAX_COORDINATOR_ADDRESS", "master:1234")]
+    right += [("GLOO_SOCKET_IFNAME", "docker0"), ("NCCL_SOCKET_IFNAME", "^lo,docker")]
+    with (
+        lab.changed("node1", second.format("add"), second.format("del")),
+        alias_of_node1(lab, "10.77.0.101", ["node1", "node2"]),
+    ):
+        for name, value in right:
+            words = ["--nic", "10.77.0.0/26"]
+            assert values_seen(lab, name, *words, env={name: value}) == ({value}, "")
+    assert values_seen(lab, "MASTER_ADDR", "-x", "MASTER_ADDR=::1", env={}) == ({"::1"}, "")
+
+
+def test_a_name_that_only_some_hosts_know_is_replaced_on_all(lab):
+    with alias_of_node1(lab, "10.77.0.1", ["node1"]):
+        assert values_seen(lab, "MASTER_ADDR", env={"MASTER_ADDR": "master"})[0] == {"10.77.0.1"}
+
+
+def test_an_inherited_master_addr_follows_rank_0_to_another_host(lab):
+    script = """echo $XRUN_ATTEMPT $MASTER_ADDR
+        [ $XRUN_ATTEMPT = 1 ] && exit
+        [ $XRUN_RANK = 0 ] && read go && kill -9 $PPID; sleep 60"""
+    argv = ["xrun", "--min-np", 2, "-H", "node1,node2,node3", "sh", "-c", script]
+    with alias_of_node1(lab, "10.77.0.1", ["node1", "node2", "node3"]):
+        job = lab.start("head", *argv, env={"MASTER_ADDR": "master"}, stdin=subprocess.PIPE)
+        assert [job.stdout.readline() for _ in range(3)] == 3 * ["0 master\n"]
+        result = finish(job, "go\n")
+    assert output_of(result) == 2 * "1 10.77.0.2\n"
+    assert "'master', which does not lead every host to rank 0 on node2" in result.stderr
 
 
 def test_tensorflows_multi_worker_strategy(lab):
@@ -107,6 +240,12 @@ def test_horovod_with_mpi_as_its_manual_starts_it(lab):
     assert results(lab, *line.split(), env={"PATH": path}) == HOROVOD_EVEN
 
 
+def test_horovod_with_mpi_passes_for_mpi_in_its_own_tests(lab):
+    """They initialise a second time, which MPI cannot do, if HOROVOD_RANK is set."""
+    script = f"{python_of('horovod')} horovod_sum.py mpi $((${{HOROVOD_RANK+1}} + 1))"
+    assert results(lab, "xrun", "--mpi", *UNEVEN, "sh", "-c", script) == HOROVOD_UNEVEN
+
+
 def test_horovod_with_gloo_as_horovodrun_starts_it(lab):
     line = f"xrun --gloo -np 4 -H node1:2,node2:2 {python_of('horovod-gloo')} horovod_sum.py gloo 1"
     assert results(lab, *line.split()) == HOROVOD_EVEN
@@ -131,7 +270,8 @@ def test_horovod_with_gloo_needs_no_flag_on_one_node(lab):
 
 def test_horovod_on_a_loopback_address_is_explained(lab):
     program = [python_of("horovod-gloo"), "horovod_sum.py", "gloo", 1]
-    result = lab.run("head", "xrun", "-H", "node1,node2", *program, timeout=300)
+    words = ["-H", "node1,node2", "-x", "XRUN_OPT_RESOLVE_OWN_NAME=0"]
+    result = lab.run("head", "xrun", *words, *program, timeout=300)
     assert result.returncode != 0
     assert "Horovod listens on 127.0.1.1, which other nodes cannot reach" in result.stderr
 
@@ -139,7 +279,10 @@ def test_horovod_on_a_loopback_address_is_explained(lab):
 @pytest.mark.parametrize(
     ("env", "own"),
     [
-        ({}, ["127.0.1.1", "127.0.1.1"]),
+        ({}, ["10.77.0.1", "10.77.0.2"]),
+        ({"XRUN_OPT_LINE_BUFFER": 0}, ["10.77.0.1", "10.77.0.2"]),
+        ({"XRUN_OPT_RESOLVE_OWN_NAME": 0}, ["127.0.1.1", "127.0.1.1"]),
+        ({"XRUN_OPT_HOOKS": 0, "HOROVOD_CONTROLLER": "gloo"}, ["127.0.1.1", "127.0.1.1"]),
         ({"HOROVOD_CONTROLLER": "gloo", "LD_PRELOAD": "libm.so.6"}, ["10.77.0.1", "10.77.0.2"]),
         (
             {"HOROVOD_CONTROLLER": "gloo", "XRUN_OPT_RESOLVE_OWN_NAME": 0},
@@ -147,13 +290,24 @@ def test_horovod_on_a_loopback_address_is_explained(lab):
         ),
     ],
 )
-def test_for_gloo_a_hosts_own_name_means_its_proved_address(lab, env, own):
+def test_a_hosts_own_name_means_its_proved_address(lab, env, own):
     resolve = (
         "from socket import *;"
         "print(*(getaddrinfo(name, 0)[0][4][0] for name in [gethostname(), 'node3']))"
     )
     result = lab.run("head", "xrun", "-H", "node1,node2", "python3", "-c", resolve, env=env)
     assert (sorted_lines(result), result.stderr) == ([f"{a} 10.77.0.3" for a in own], "")
+
+
+def test_by_default_only_an_own_name_on_loopback_changes_and_only_between_hosts(lab):
+    resolve = "from socket import *; print(getaddrinfo(gethostname(), 0)[0][4][0], end=' ');"
+    resolve += "print(getaddrinfo('localhost', 0, AF_INET)[0][4][0])"
+    move = "cp /etc/hosts /run/hosts; sed s/127.0.1.1/172.17.0.1/ /run/hosts >/etc/hosts"
+    with lab.changed("node2", move, "cat /run/hosts >/etc/hosts"):
+        result = lab.run("head", "xrun", "-H", "node1,node2", "python3", "-c", resolve)
+    assert sorted_lines(result) == ["10.77.0.1 127.0.0.1", "172.17.0.1 127.0.0.1"]
+    alone = lab.run("head", "xrun", "-H", "node1", "python3", "-c", resolve)
+    assert output_of(alone) == "127.0.1.1 127.0.0.1\n"
 
 
 def test_each_program_finds_only_its_own_keys_in_the_store(lab):

@@ -2,6 +2,7 @@
 
 import errno
 import http.client
+import os
 import socket
 import subprocess
 
@@ -17,10 +18,10 @@ def show(*names):
 def test_ranks_are_described_as_by_torchrun(xrun):
     names = "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE MASTER_ADDR"
     words = ["--launcher", "local", "-H", "a:2,b:1", "--map-by", "node"]
-    assert sorted_lines(xrun(*words, *show(*names.split(), "OMP_NUM_THREADS"))) == [
-        "0 3 0 2 0 2 127.0.0.1 unset",
-        "1 3 0 1 1 2 127.0.0.1 unset",
-        "2 3 1 2 0 2 127.0.0.1 unset",
+    assert sorted_lines(xrun(*words, *show(*names.split()))) == [
+        "0 3 0 2 0 2 127.0.0.1",
+        "1 3 0 1 1 2 127.0.0.1",
+        "2 3 1 2 0 2 127.0.0.1",
     ]
 
 
@@ -34,6 +35,69 @@ def test_horovod_counts_only_the_nodes_that_have_a_local_rank(xrun):
         "3 c 0 2 3 unset",
         "4 c 1 1 2 unset",
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--mpi"], "unset unset unset unset"),
+        (["-x", "HOROVOD_CONTROLLER=MPI"], "unset unset unset unset"),
+        (["--gloo"], "0 1 0 lo"),
+        (["--mpi", "-x", "HOROVOD_CONTROLLER=gloo"], "0 1 0 lo"),
+    ],
+)
+def test_horovod_on_mpi_is_not_described_as_to_gloo(xrun, words, expected):
+    program = show("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_GLOO_IFACE")
+    assert output_of(xrun(*words, *program, env={"HOROVOD_RANK": "7"})) == expected + "\n"
+
+
+def test_a_horovod_that_lacks_mpi_does_not_train_alone_in_silence(xrun):
+    """Our own request stands in for the first one of such a build."""
+    script = "exec 3<>/dev/tcp/127.0.0.1/$HOROVOD_GLOO_RENDEZVOUS_PORT; "
+    script += r"printf 'PUT /global/0 HTTP/1.1\r\n\r\n' >&3; sleep 50"
+    result = xrun("--mpi", "-np", 2, "bash", "-c", script)
+    assert result.returncode == 2
+    assert "Horovod is using Gloo" in only_message(result)
+
+
+@pytest.fixture
+def on_two_cpus(xrun):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("this takes two CPUs")
+    return lambda *words, **options: sorted_lines(
+        xrun(*words, preexec_fn=lambda: os.sched_setaffinity(0, cpus), **options)
+    )
+
+
+def test_ranks_that_share_cpus_get_a_share_of_threads(on_two_cpus):
+    program = show("OMP_NUM_THREADS")
+    assert on_two_cpus("-np", 2, *program) == 2 * ["1"]
+    assert on_two_cpus("-np", 3, "--bind-to", "socket", *program).count("1") >= 2
+    assert on_two_cpus("-np", 1, *program) == ["unset"]
+    assert on_two_cpus("-np", 2, *program, env={"OMP_NUM_THREADS": "5"}) == 2 * ["5"]
+    assert on_two_cpus("-np", 2, *program, env={"XRUN_OPT_FRAMEWORKS": "0"}) == 2 * ["unset"]
+    own = ["-np", 1, *program, ":", "-np", 1, "-x", "OMP_NUM_THREADS=4", *program]
+    assert on_two_cpus(*own) == ["1", "4"]
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "expected"),
+    [
+        (["xrun"], {}, "unset"),
+        (["xrun"], {"OMP_NUM_THREADS": "1"}, "1"),
+        (["xrun", "-x", "OMP_NUM_THREADS"], {}, "1"),
+        (["env", "OMP_NUM_THREADS=3", "xrun"], {}, "3"),
+    ],
+)
+def test_an_inner_job_tells_the_outer_share_from_the_users(on_two_cpus, inner, outer, expected):
+    assert on_two_cpus("-np", 2, *inner, *show("OMP_NUM_THREADS"), env=outer) == 2 * [expected]
+
+
+def test_loopback_values_stay_on_one_machine(xrun):
+    env = {"MASTER_ADDR": "localhost", "GLOO_SOCKET_IFNAME": "lo"}
+    result = xrun("--launcher", "local", "-H", "a,b", *show(*env), env=env)
+    assert (output_of(result), result.stderr) == (2 * "localhost lo\n", "")
 
 
 def test_what_the_user_set_wins(xrun):

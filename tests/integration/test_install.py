@@ -53,6 +53,7 @@ def test_a_cpp_program_builds_with_find_package_and_runs(shell, tmp_path):
 def test_the_preloaded_library_is_found_despite_the_space(shell, prefix):
     maps = shell("xrun -np 1 cat /proc/self/maps", XRUN_OPT_RESOLVE_OWN_NAME="1")
     assert f"{prefix}/lib/xrun/preload/libxrun_own_name.so" in maps
+    assert f"{prefix}/lib/xrun/preload/libxrun_hooks.so" in shell("xrun env cat /proc/self/maps")
 
 
 def test_no_program_looks_for_libraries_in_the_current_directory(build_dir, prefix):

@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "agent/binding/thread_shares.hpp"
 #include "agent/frameworks/http_request.hpp"
 #include "agent/frameworks/outer_launcher.hpp"
 #include "agent/frameworks/variables.hpp"
@@ -151,6 +152,24 @@ TEST_CASE("an outer xrun's interface is forgotten, unless the user changed it") 
                              {"HOROVOD_GLOO_IFACE", "ib0"}};
   forget_outer_launcher(environment);
   CHECK(environment == Environment{{"XRUN_IFNAME", "lo"}, {"HOROVOD_GLOO_IFACE", "ib0"}});
+}
+
+TEST_CASE("ranks share the threads that their CPUs and the quota can run") {
+  using Shares = std::vector<std::optional<int>>;
+  const CpuList all = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const CpuList low(all.begin(), all.begin() + 6);
+  const CpuList high(all.begin() + 6, all.end());
+  const std::nullopt_t alone = std::nullopt;
+  CHECK(share_threads({{}}, all, 4) == Shares{alone});
+  CHECK(share_threads({{}, {}, {}}, all, 12) == Shares(3, 4));
+  CHECK(share_threads(std::vector<CpuList>(5), all, 12) == Shares(5, 2));
+  CHECK(share_threads(std::vector<CpuList>(13), all, 12) == Shares(13, 1));
+  CHECK(share_threads({{}, {}}, all, 6) == Shares(2, 3));
+  CHECK(share_threads({low, high}, all, 12) == Shares(2, alone));
+  CHECK(share_threads({low, high}, all, 4) == Shares(2, 2));
+  CHECK(share_threads({{0, 1}, {2, 3}}, all, 4) == Shares(2, alone));
+  CHECK(share_threads({low, low, high}, all, 12) == Shares{3, 3, alone});
+  CHECK(share_threads({low, {}}, all, 12) == Shares{3, 9});
 }
 
 TEST_CASE("an IPv6 address has brackets only before a port") {

@@ -1,0 +1,63 @@
+/* What libxrun_hooks.so does as a program starts. */
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <unistd.h>
+
+#include "library.h"
+
+struct HookSettings hook_settings;
+char hook_library_path[hook_library_path_bytes];
+
+/* Not getenv and unsetenv: bash has its own, which do not work yet. */
+static char** find_variable(const char* prefix) {
+  for (char** entry = environ; entry != NULL && *entry != NULL; ++entry) {
+    if (value_after(*entry, prefix) != NULL) return entry;
+  }
+  return NULL;
+}
+
+static void remove_variable(char** entry) {
+  for (; *entry != NULL; ++entry) entry[0] = entry[1];
+}
+
+static bool take_settings(void) {
+  char** const hooks = find_variable(HOOKS_PREFIX);
+  char** const preload = find_variable(PRELOAD_PREFIX);
+  if (hooks == NULL || preload == NULL) return false;
+  char* const letters = value_after(*hooks, HOOKS_PREFIX);
+  struct HookSettings settings = {0};
+  if (!read_hook_settings(letters, &settings)) return false;
+  hook_settings = settings;
+
+  size_t length = 0;
+  for (const char* next = value_after(*preload, PRELOAD_PREFIX); *next != '\0'; ++next) {
+    if (*next == ':') {
+      length = 0;
+    } else if (length + 1 < sizeof hook_library_path) {
+      hook_library_path[length++] = *next;
+    }
+  }
+  hook_library_path[length] = '\0';
+
+  char* const users_preload = letters + hook_settings_letters;
+  *preload = users_preload;
+  remove_variable(hooks);
+  if (*users_preload == '\0') remove_variable(preload > hooks ? preload - 1 : preload);
+  return true;
+}
+
+/* As on a terminal, so that a crash or a kill loses no finished line. */
+static void buffer_output_by_line(void) {
+  struct stat output;
+  if (fstat(STDOUT_FILENO, &output) != 0) return;
+  if (hook_settings.output.inode == 0) hook_settings.output = file_id(&output);
+  if (!is_file_id_of(hook_settings.output, &output)) return;
+  /* A buffer that holds nothing was chosen by a library that started before this one. */
+  if (__fbufsize(stdout) == 0 || __fpending(stdout) > 0) setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+__attribute__((constructor)) static void start_hooks(void) {
+  if (!take_settings()) return;
+  prepare_for_exec();
+  if (hook_settings.line_buffer) buffer_output_by_line();
+}
