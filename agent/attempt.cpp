@@ -9,6 +9,7 @@
 #include "agent/binding/gpus.hpp"
 #include "agent/binding/rank_binding.hpp"
 #include "agent/frameworks/front_ends.hpp"
+#include "agent/frameworks/rank_hooks.hpp"
 #include "agent/mpi/mpi_front_end.hpp"
 #include "agent/mpi/mpi_variables.hpp"
 #include "agent/rank_environment.hpp"
@@ -103,6 +104,7 @@ void Attempt::start_ranks() {
         if (launch_.serves_mpi) {
           add_mpi_defaults({here.interface, map_.nodes() == 1, oversubscribed_}, plans);
         }
+        add_hooks(launch_, plans);
         std::vector<std::string> notices = finish_binding(launch_, here, assignment_.gpus, plans);
         tell_of_binding(plans);
         if (context_.ticket.check_gpus) check_gpus(assignment_.gpus, launch_.attempt, notices);

@@ -107,6 +107,13 @@ void Enrolment::take_assignment(Assignment assignment) {
       finish_step();
     });
   }
+  if (!assignment_->names_to_check.empty()) {
+    ++steps_left_;
+    name_check_.emplace(loop_, assignment_->names_to_check, [this](auto targets) {
+      survey_.name_targets = std::move(targets);
+      finish_step();
+    });
+  }
   if (assignment_->parent) {
     dial(*assignment_->parent, Dialer::Goal::first_link,
          [this](Dialer::Result result) { attach(std::move(result.link)); });

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/frameworks/held_ports.hpp"
+#include "agent/frameworks/name_check.hpp"
 #include "common/environment.hpp"
 #include "rendezvous/dialer.hpp"
 #include "rendezvous/gate.hpp"
@@ -53,6 +54,7 @@ class Enrolment {
   std::unique_ptr<Link> parent_;
   std::optional<Assignment> assignment_;
   HeldPorts held_ports_;
+  std::optional<NameCheck> name_check_;
   Survey survey_;
   size_t steps_left_ = 0;
   bool under_sge_;

@@ -41,6 +41,7 @@ struct Options {
 
   std::vector<std::string> exports;  // NAME or NAME=VALUE
   bool tf_config = false;
+  bool horovod_on_mpi = false;
   std::optional<std::string> directory;
   std::optional<int> input_rank = 0;
   bool tag_output = false;

@@ -160,6 +160,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
                 .cpus = options.cpus,
                 .verbose = options.verbose,
                 .tf_config = options.tf_config,
+                .frameworks = {.horovod_on_mpi = options.horovod_on_mpi},
                 .input_rank = options.input_rank,
                 .grace = options.grace,
                 .start_timeout = options.start_timeout,

@@ -157,6 +157,7 @@ void Startup::assign() {
     }
     Assignment assignment = wireup_.assignment(node, std::move(gpus.nodes[node]));
     assignment.ports_to_hold = frameworks_.ports_wanted_on(node);
+    assignment.names_to_check = frameworks_.names_to_check();
     links_[node]->send(encode(assignment));
   }
 }
@@ -171,6 +172,7 @@ void Startup::from_agent(int node, const Frame& frame) {
   }
   const auto survey = decode<Survey>(frame);
   wireup_.take_survey(node, survey);
+  frameworks_.take_targets(node, survey.name_targets);
   try {
     frameworks_.take_ports(node, survey.held_ports);
   } catch (const Error& error) {

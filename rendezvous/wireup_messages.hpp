@@ -4,6 +4,7 @@
 #include "common/net.hpp"
 #include "common/node_gpus.hpp"
 #include "common/resource_limits.hpp"
+#include "rendezvous/framework_setup.hpp"
 #include "rendezvous/interfaces.hpp"
 #include "rendezvous/tree.hpp"
 #include "rendezvous/wire.hpp"
@@ -72,9 +73,10 @@ struct Assignment {
   std::optional<Contact> parent;  // none: stay with the root
   std::vector<Contact> probes;
   int ports_to_hold = 0;  // for the frameworks' servers
+  std::vector<std::string> names_to_check;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold);
+    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold, m.names_to_check);
   }
 };
 
@@ -90,8 +92,9 @@ struct Survey {
   static constexpr MessageType type = MessageType::survey;
   std::vector<Proof> proofs;
   std::vector<int> held_ports;
+  std::vector<NameTarget> name_targets;
 
-  static auto fields(auto& m) { return std::tie(m.proofs, m.held_ports); }
+  static auto fields(auto& m) { return std::tie(m.proofs, m.held_ports, m.name_targets); }
 };
 
 struct Attach {

@@ -10,7 +10,7 @@ from support.skips import skip_optional
 
 PROGRAMS = SOURCE_DIR / "tests/programs/python"
 EXAMPLES = SOURCE_DIR / "worker_lib/python/examples"
-OPTIONAL = ["horovod-gloo", "pytorch", "tensorflow"]
+OPTIONAL = ["horovod-gloo", "tensorflow"]
 
 
 def python_of(name):
