@@ -22,6 +22,12 @@ class HostRoute {
 
   // Any thread. A rank that this one is connected to, and that has finalized or ended.
   std::optional<int> departed_neighbour() const;
+  // Any thread. Ranks that share memory tell each other the last call that their GPUs have done.
+  void publish_gpu_progress(uint64_t call) { exchange_->publish_gpu_progress(call); }
+  std::optional<int> neighbour_whose_gpu_is_before(uint64_t call) const {
+    return exchange_->rank_whose_gpu_is_before(call);
+  }
+  int ranks_sharing_memory() const { return place_.local_size(); }
   // In a forked child.
   void close();
 

@@ -97,6 +97,20 @@ std::optional<int> NodeExchange::departed_rank() const {
   return std::nullopt;
 }
 
+void NodeExchange::publish_gpu_progress(uint64_t call) {
+  std::atomic<uint64_t>& progress = presence_[me_].gpu_progress;
+  for (uint64_t seen = progress; seen < call && !progress.compare_exchange_weak(seen, call);) {
+  }
+}
+
+std::optional<int> NodeExchange::rank_whose_gpu_is_before(uint64_t call) const {
+  for (int peer = 0; peer < ranks(); ++peer) {
+    if (peer != me_ && presence_[peer].gpu_progress < call && !has_left(peer))
+      return place_.local_peer(peer);
+  }
+  return std::nullopt;
+}
+
 void NodeExchange::reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
                                   size_t offset, size_t bytes, double divisor) {
   for (int rank = 0; rank < ranks(); ++rank) sources_[rank] = inbox(rank, inbox_bytes) + offset;

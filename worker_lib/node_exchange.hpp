@@ -46,6 +46,8 @@ class NodeExchange {
 
   // Any thread.
   std::optional<int> departed_rank() const;
+  void publish_gpu_progress(uint64_t call);
+  std::optional<int> rank_whose_gpu_is_before(uint64_t call) const;
 
   // Reduces `bytes` at `offset` of all inboxes, in rank order. `own` stands in for this rank's.
   void reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
@@ -63,6 +65,7 @@ class NodeExchange {
   struct alignas(2 * cache_line) Presence {
     std::atomic<uint32_t> attached;
     std::atomic<uint32_t> sleepers;  // ranks asleep until this one's next step
+    std::atomic<uint64_t> gpu_progress;
   };
   static constexpr size_t payload_offset = 2 * cache_line;
 
