@@ -21,6 +21,7 @@ inline constexpr OtherVariable other_variables[] = {
     {"XRUN_OPT_RESOLVE_OWN_NAME",
      "1 makes a host's own name always give its proved address; 0 never"},
     {"XRUN_OPT_IDLE_HINT", "how long all ranks may be idle and silent before a hint; 0 for never"},
+    {"XRUN_OPT_NCCL_LIBRARY", "the libnccl for libxrun to load"},
     {"XRUN_OPT_REQUIRE_ROUTE", "any, nccl or staged: how libxrun moves GPU memory"},
     {"XRUN_OPT_CHECK_CALLS", "first or deferred: when libxrun compares ranks' GPU calls"},
     {"XRUN_OPT_SEGMENT_BYTES", "how much moves through libxrun's pipeline at once"},
