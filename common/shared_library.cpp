@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <vector>
-
 #include "common/error.hpp"
 
 namespace xrun {
@@ -22,15 +20,8 @@ std::optional<SharedLibrary> SharedLibrary::open_if_loaded(const std::string& na
 }
 
 std::optional<SharedLibrary> SharedLibrary::find_loaded(const char* symbol) {
-  // Collected first, since dlopen inside the callback could deadlock with another thread's.
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* found) {
-        static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
-        return 0;
-      },
-      &paths);
-  for (const std::string& path : paths) {
+  // Not inside dl_iterate_phdr, where dlopen could deadlock with another thread's.
+  for (const std::string& path : loaded_libraries()) {
     void* handle = dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (handle == nullptr) continue;
     if (dlsym(handle, symbol) != nullptr) return SharedLibrary(handle);
@@ -41,6 +32,17 @@ std::optional<SharedLibrary> SharedLibrary::find_loaded(const char* symbol) {
 }
 
 void* SharedLibrary::address_of(const char* symbol) const { return dlsym(handle_, symbol); }
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* found) {
+        static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
+        return 0;
+      },
+      &paths);
+  return paths;
+}
 
 uint64_t libraries_loaded_so_far() {
   uint64_t count = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace xrun {
 
@@ -40,6 +41,9 @@ class SharedLibrary {
 
   void* handle_;
 };
+
+// Their paths. The program's own is empty.
+std::vector<std::string> loaded_libraries();
 
 // Grows whenever the process loads a library. It takes nanoseconds.
 uint64_t libraries_loaded_so_far();

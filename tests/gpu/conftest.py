@@ -14,6 +14,7 @@ def job(build_dir, tmp_path):
         if not nccl:  # so that the machine's own is not found either
             (tmp_path / "libnccl.so.2").touch()
             env["LD_LIBRARY_PATH"] += f":{tmp_path}"
+            env["XRUN_OPT_NCCL_LIBRARY"] = "libnccl.so.2"  # nor a wheel's
         return commands.run(["xrun", "-np", ranks, *words], env=env | settings, cwd=tmp_path)
 
     return run

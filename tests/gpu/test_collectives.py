@@ -17,11 +17,22 @@ ROUTES = pytest.mark.parametrize("route", [NCCL, STAGED], ids=["nccl", "staged"]
         (1, "small", {}),
         (3, "small", NCCL),
         (2, "small", NCCL | DEFERRED | {"GPU_MEMORY": "managed", "GPU_STREAM": "null"}),
+        (2, "small", NCCL | {"GPU_STREAM": "per-thread"}),
+        (2, "small", STAGED | {"GPU_STREAM": "per-thread"}),
         (3, "small", STAGED),
         (2, "large", STAGED | {"GPU_MEMORY": "managed", "GPU_STREAM": "null"}),
         (3, "large", STAGED | {"STAND_IN_DELAY_US": "2000"}),
     ],
-    ids=["alone", "nccl", "nccl-managed", "staged", "staged-managed", "staged-pipeline"],
+    ids=[
+        "alone",
+        "nccl",
+        "nccl-managed",
+        "nccl-per-thread",
+        "staged-per-thread",
+        "staged",
+        "staged-managed",
+        "staged-pipeline",
+    ],
 )
 def test_every_collective_type_and_operation(job, ranks, size, settings):
     result = job(ranks, "check_gpu_collectives", size, **({"STAND_IN_DELAY_US": "50"} | settings))
@@ -65,11 +76,16 @@ def test_a_call_on_pinned_memory_waits_for_its_stream(job):
     assert_done(job(2, "gpu_scenarios", "pinned", STAND_IN_DELAY_US="50000"), 2)
 
 
-@pytest.mark.parametrize("checks", [{}, DEFERRED], ids=["first", "deferred"])
-def test_calls_are_captured_into_a_graph_without_waiting_for_peers(job, checks):
-    result = job(3, "gpu_scenarios", "graph", STAND_IN_DELAY_US="30000", **checks)
+@pytest.mark.parametrize(
+    ("scenario", "checks"),
+    [("graph", {}), ("graph", DEFERRED), ("per-thread-graph", {})],
+    ids=["first", "deferred", "per-thread"],
+)
+def test_calls_are_captured_into_a_graph_without_waiting_for_peers(job, scenario, checks):
+    result = job(3, "gpu_scenarios", scenario, STAND_IN_DELAY_US="30000", **checks)
     assert_done(result, 3)
     assert "while a graph is captured; call xrun_gpu_start before" in result.stdout
+    assert "a stream cannot be waited for while it is captured" in result.stdout
 
 
 def test_the_staged_route_refuses_capture(job):

@@ -9,15 +9,14 @@ function(add_stand_in target name soversion folder)
     SOVERSION ${soversion}
     BUILD_RPATH_USE_ORIGIN ON
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/programs/bin/${folder})
-  target_include_directories(${target} PRIVATE .)
+  target_include_directories(${target} PRIVATE . .. ${PROJECT_SOURCE_DIR}/worker_lib/include)
   target_link_libraries(${target} PUBLIC cuda_headers PRIVATE Threads::Threads)
   target_link_options(${target} PRIVATE LINKER:-z,nodelete) # its threads outlive a dlclose
 endfunction()
 
 add_stand_in(cuda_stand_in cuda 1 stand_in
-  cuda/devices.cpp cuda/kernels.cpp cuda/memory.cpp cuda/streams.cpp)
+  cuda/devices.cpp cuda/kernels.cpp cuda/memory.cpp cuda/ptx.cpp cuda/streams.cpp)
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/worker_lib/examples)
 
-add_stand_in(nccl_stand_in nccl 2 stand_in/nccl nccl/api.cpp nccl/hub.cpp)
-target_include_directories(nccl_stand_in PRIVATE .. ${PROJECT_SOURCE_DIR}/worker_lib/include)
+add_stand_in(nccl_stand_in nccl 2 stand_in/nccl nccl/api.cpp nccl/hub.cpp nccl/neighbours.cpp)
 target_link_libraries(nccl_stand_in PRIVATE cuda_stand_in ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import subprocess
 import sys
 import threading
 import time
@@ -59,16 +60,28 @@ def state(comm, other_than=IN_PROGRESS):
     return result.value
 
 
-def communicators(*devices):
+def in_thread(function, *arguments):
+    thread = threading.Thread(target=lambda: (use(0), function(*arguments)), daemon=True)
+    thread.start()
+    return thread
+
+
+def new_id():
     unique_id = UniqueId()
     assert nccl.ncclGetUniqueId(byref(unique_id)) == 0
-    config = struct.pack("NIIi4x", 24, 0xCAFEBEEF, 21400, 0)
-    comms = [c_void_p() for _ in devices]
-    for rank, device in enumerate(devices):
-        use(device)
-        arguments = byref(comms[rank]), len(devices), unique_id, rank, config
-        assert nccl.ncclCommInitRankConfig(*arguments) == IN_PROGRESS
-    return comms
+    return unique_id
+
+
+def communicator(unique_id, rank, ranks, device):
+    use(device)
+    comm, config = c_void_p(), struct.pack("NIIi4x", 24, 0xCAFEBEEF, 21400, 0)
+    assert nccl.ncclCommInitRankConfig(byref(comm), ranks, unique_id, rank, config) == IN_PROGRESS
+    return comm
+
+
+def communicators(*devices):
+    unique_id = new_id()
+    return [communicator(unique_id, rank, len(devices), gpu) for rank, gpu in enumerate(devices)]
 
 
 def add_up(comm, source, target=None, count=1):
@@ -82,7 +95,7 @@ def start_sums(*counts):
         buffers.append(on_gpu(rank + 20, 0))
         assert state(comm) == 0
         assert add_up(comm, buffers[rank], count=counts[rank]) == IN_PROGRESS
-        assert state(comm) in (0, REMOTE_ERROR)
+    assert all(state(comm) in (0, REMOTE_ERROR) for comm in comms)
     return comms, buffers
 
 
@@ -154,6 +167,79 @@ def a_query_spoils_a_capture_unless_its_thread_is_relaxed():
         thread.join()
         results.append(cuda.cuStreamEndCapture(stream, byref(c_void_p())))
     assert results == [0, 0, CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED]
+
+
+def asking_for_a_streams_context_spoils_its_capture():
+    use(0)
+    stream = make(cuda.cuStreamCreate, 0)
+    assert cuda.cuStreamBeginCapture_v2(stream, 2) == 0
+    assert cuda.cuStreamGetCtx(stream, byref(c_void_p())) == CAPTURE_UNSUPPORTED
+    assert cuda.cuStreamEndCapture(stream, byref(c_void_p())) == CAPTURE_INVALIDATED
+
+
+def a_query_blocks_while_another_thread_frees_memory():
+    use(0)
+    event, buffer = make(cuda.cuEventCreate, 0), on_gpu(1)
+    gate = hold(None)
+    freeing = in_thread(cuda.cuMemFree_v2, buffer)
+    while cuda.cuMemsetD8Async(buffer, 0, c_size_t(1), None) == 0:
+        time.sleep(0.001)
+    querying = in_thread(cuda.cuEventQuery, event)
+    querying.join(0.1)
+    assert querying.is_alive()
+    gate.set()
+    querying.join()
+    freeing.join()
+
+
+def nccl_rounds_the_factor_of_an_average():
+    comms, buffers = communicators(0, 1, 2), []
+    bf16, average, seven = 9, 4, 0x40E0
+    for rank, comm in enumerate(comms):
+        use(rank)
+        buffer = on_gpu(0 if rank else seven)
+        buffers.append(buffer)
+        assert state(comm) == 0
+        nccl.ncclAllReduce(buffer, buffer, c_size_t(1), bf16, average, comm, None)
+    assert [state(comm) for comm in comms] == [0, 0, 0]
+    assert read(buffers[2]) == 0x4016, "7/3 is nearest to 0x4015"
+
+
+def nccl_connects_each_algorithm_at_its_first_use():
+    comms, _ = start_sums(1, 1)
+    count = 1 << 16
+    buffers = []
+    for rank, comm in enumerate(comms):
+        use(rank)
+        buffers.append(make(cuda.cuMemAlloc_v2, c_size_t(4 * count)))
+        add_up(comm, buffers[rank])
+        assert state(comm) == 0, "a connected algorithm waits for nobody"
+    add_up(comms[1], buffers[1], count=count)
+    time.sleep(0.1)
+    assert state(comms[1], other_than=None) == IN_PROGRESS
+    use(0)
+    add_up(comms[0], buffers[0], count=count)
+    assert [state(comm) for comm in comms] == [0, 0]
+
+
+def nccl_destroy_waits_for_the_nodes_other_ranks():
+    unique_id = new_id()
+    neighbour = subprocess.Popen(
+        [sys.executable, __file__, "be_rank_1", bytes(unique_id).hex()], stdin=subprocess.PIPE
+    )
+    comm = communicator(unique_id, rank=0, ranks=2, device=0)
+    assert state(comm) == 0
+    destroying = in_thread(nccl.ncclCommDestroy, comm)
+    destroying.join(0.1)
+    assert destroying.is_alive()
+    neighbour.communicate()
+    destroying.join()
+
+
+def be_rank_1():
+    unique_id = UniqueId.from_buffer_copy(bytes.fromhex(sys.argv[2]))
+    communicator(unique_id, rank=1, ranks=2, device=1)
+    sys.stdin.read()
 
 
 def nccl_sums_and_refuses_bad_buffers():

@@ -22,6 +22,11 @@ int Driver::device_count() const {
   return count;
 }
 
+bool Driver::is_gone() const {
+  int count = 0;
+  return count_devices(&count) == deinitialized;
+}
+
 const Driver* DriverLookout::if_loaded() {
   if (driver_) return &*driver_;
   const uint64_t libraries = libraries_loaded_so_far();

@@ -12,6 +12,8 @@ namespace xrun::worker::cuda {
 using Result = int;
 using Context = struct OpaqueContext*;
 using Event = struct OpaqueEvent*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
 using Stream = void*;
 using Uuid = std::array<uint8_t, 16>;
 
@@ -47,6 +49,8 @@ struct Driver {
   Result (*get_current_device)(int*) = nullptr;
   Result (*get_pointer_attributes)(unsigned count, int* attributes, void** values,
                                    const void*) = nullptr;
+  Result (*allocate)(void**, size_t) = nullptr;
+  Result (*free)(void*) = nullptr;
   Result (*allocate_pinned)(void**, size_t, unsigned flags) = nullptr;
   Result (*free_pinned)(void*) = nullptr;
   Result (*copy)(void* to, const void* from, size_t, Stream) = nullptr;
@@ -54,12 +58,19 @@ struct Driver {
   Result (*destroy_stream)(Stream) = nullptr;
   Result (*get_stream_context)(Stream, Context*) = nullptr;
   Result (*get_capture_status)(Stream, int*) = nullptr;
+  Result (*get_capture_info)(Stream, int* status, uint64_t* id) = nullptr;
   Result (*wait_for_event)(Stream, Event, unsigned flags) = nullptr;
   Result (*exchange_capture_mode)(int*) = nullptr;
   Result (*create_event)(Event*, unsigned flags) = nullptr;
   Result (*destroy_event)(Event) = nullptr;
   Result (*record_event)(Event, Stream) = nullptr;
   Result (*query_event)(Event) = nullptr;
+  Result (*load_module)(Module*, const void* image) = nullptr;
+  Result (*unload_module)(Module) = nullptr;
+  Result (*get_function)(Function*, Module, const char* name) = nullptr;
+  Result (*launch_kernel)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                          unsigned block_x, unsigned block_y, unsigned block_z,
+                          unsigned shared_bytes, Stream, void** arguments, void** extra) = nullptr;
 
   static void each_symbol(auto& m, const auto& visit) {
     visit("cuInit", m.init);
@@ -76,6 +87,8 @@ struct Driver {
     visit("cuCtxPopCurrent_v2", m.pop_context);
     visit("cuCtxGetDevice", m.get_current_device);
     visit("cuPointerGetAttributes", m.get_pointer_attributes);
+    visit("cuMemAlloc_v2", m.allocate);
+    visit("cuMemFree_v2", m.free);
     visit("cuMemHostAlloc", m.allocate_pinned);
     visit("cuMemFreeHost", m.free_pinned);
     visit("cuMemcpyAsync", m.copy);
@@ -83,12 +96,17 @@ struct Driver {
     visit("cuStreamDestroy_v2", m.destroy_stream);
     visit("cuStreamGetCtx", m.get_stream_context);
     visit("cuStreamIsCapturing", m.get_capture_status);
+    visit("cuStreamGetCaptureInfo", m.get_capture_info);
     visit("cuStreamWaitEvent", m.wait_for_event);
     visit("cuThreadExchangeStreamCaptureMode", m.exchange_capture_mode);
     visit("cuEventCreate", m.create_event);
     visit("cuEventDestroy_v2", m.destroy_event);
     visit("cuEventRecord", m.record_event);
     visit("cuEventQuery", m.query_event);
+    visit("cuModuleLoadData", m.load_module);
+    visit("cuModuleUnload", m.unload_module);
+    visit("cuModuleGetFunction", m.get_function);
+    visit("cuLaunchKernel", m.launch_kernel);
   }
 
   // A function that this driver is too old to have, or null.
@@ -101,6 +119,8 @@ struct Driver {
   }
   [[noreturn]] void fail_with(Result result, const char* action) const;
   int device_count() const;
+  // As in a program's last destructors.
+  bool is_gone() const;
 };
 
 // The driver, once the program has loaded it. Until then no memory can be a GPU's.

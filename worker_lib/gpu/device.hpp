@@ -36,7 +36,7 @@ class Device {
   std::string bus_id() const;
   xrun_peer_access access_to(const std::string& peer_uuid) const;
 
-  // These need a Scope.
+  // These need a Scope. The first is not for a stream that is being captured.
   bool owns(cuda::Stream stream) const;
   void copy(void* to, const void* from, size_t bytes, cuda::Stream stream) const;
 

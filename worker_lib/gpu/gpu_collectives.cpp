@@ -20,6 +20,13 @@ RankFacts::Binder binder_in(const Environment& environment) {
 
 }  // namespace
 
+void await_stream(const Team& team, const cuda::Driver& driver, cuda::Stream stream) {
+  Event end(driver);
+  end.record(stream);
+  team.poll_until([&] { return end.has_passed(); }, team.call_limit(),
+                  [&] { return stream_awaited_by(team.world.rank); });
+}
+
 GpuCollectives::GpuCollectives(const Team& team, std::shared_ptr<const Device> device)
     : team_(team),
       device_(std::move(device)),
@@ -49,7 +56,7 @@ void GpuCollectives::start(const Signature& first_call) {
 
   if (choice_.route == XRUN_ROUTE_STAGED) staged_.emplace(team_, *device_);
   if (choice_.route == XRUN_ROUTE_NCCL) {
-    nccl_.emplace(team_, device_, nccl_library_, choice_.defers_checks);
+    nccl_.emplace(team_, device_, nccl_library_, choice_);
     nccl_->start(first_call);
   }
 }
@@ -66,7 +73,7 @@ RankFacts GpuCollectives::own_facts() {
   device_->driver().get_version(&facts.driver_version);
   if (world.size() == 1 || lookup(settings_, require_route_variable) == "staged") return facts;
   try {
-    nccl_library_ = nccl::open_library();
+    nccl_library_ = nccl::open_library(environment_, facts.driver_version);
     facts.nccl_version = nccl_library_.version;
   } catch (const Error& error) {
     facts.nccl_problem = error.what();
@@ -127,28 +134,34 @@ void GpuCollectives::await_checks() {
   if (nccl_) nccl_->await_checks();
 }
 
-void GpuCollectives::check() {
-  if (!nccl_) return;
+void GpuCollectives::check_nccl() {
+  team_.failure.throw_if_happened();
   nccl_->check();
   team_.world.rendezvous->check_for_abort();
 }
 
-std::optional<Signature> GpuCollectives::unfinished_call() {
-  return nccl_ ? nccl_->unfinished_call() : std::nullopt;
+void GpuCollectives::wait(cuda::Stream stream) {
+  if (!nccl_) return await_stream(team_, device_->driver(), stream);
+  nccl_->watch_wait([&] {
+    Event end(device_->driver());
+    end.record(stream);
+    team_.poll_until([&] { return end.has_passed(); });
+  });
+  check_nccl();
 }
 
 void GpuCollectives::finish() {
-  await_checks();
-  // NCCL's watcher keeps a deadline for each call, which is fairer to a long queue.
-  const Patience::Limit limit = nccl_ ? Patience::Limit::none() : team_.call_limit();
-  team_.poll_until(
-      [this] { return !unfinished_call() && (!staged_ || staged_->is_idle()); }, limit,
-      [this] {
-        return Patience::Awaited{team_.world.rank, "its copies to the GPU", "xrun_finalize"};
-      });
-  team_.failure.throw_if_happened();
-  check();
-  if (nccl_) nccl_->close();
+  if (staged_) {
+    team_.poll_until(
+        [this] { return staged_->is_idle(); }, team_.call_limit(),
+        [this] {
+          return Patience::Awaited{team_.world.rank, "its copies to the GPU", "xrun_finalize"};
+        });
+  }
+  if (!nccl_) return team_.failure.throw_if_happened();
+  nccl_->await_all_work();
+  check_nccl();
+  nccl_->close();
 }
 
 }  // namespace xrun::worker

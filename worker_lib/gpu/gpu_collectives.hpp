@@ -6,6 +6,9 @@
 
 namespace xrun::worker {
 
+// With a deadline that this thread keeps. It needs a Scope of the stream's context.
+void await_stream(const Team& team, const cuda::Driver& driver, cuda::Stream stream);
+
 // A communicator's GPU side, from its first call on GPU memory. Only the destructor enters the
 // device's context by itself.
 class GpuCollectives {
@@ -24,9 +27,8 @@ class GpuCollectives {
   void run(const Call& call, cuda::Stream stream, bool capturing);
   // Before the caller uses the host route.
   void await_checks();
-  // After a wait for a stream: throws if what finished cannot be trusted.
-  void check();
-  std::optional<Signature> unfinished_call();
+  // Within a Scope of the stream's context. Throws if what finished cannot be trusted.
+  void wait(cuda::Stream stream);
   // Waits for queued work, and shuts NCCL down.
   void finish();
 
@@ -34,6 +36,7 @@ class GpuCollectives {
   RankFacts own_facts();
   void gather_peer_access(const Signature& first_call);
   void announce_choice() const;
+  void check_nccl();
 
   Team team_;
   std::shared_ptr<const Device> device_;

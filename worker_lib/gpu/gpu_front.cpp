@@ -66,7 +66,8 @@ void GpuFront::run(const Call& call, const Memory& memory, cuda::Stream stream) 
   const auto device = device_for(*lookout_.if_loaded(), memory);
   const Device::Scope scope(*device);
   const bool capturing = is_capturing(device->driver(), stream);
-  if (!device->owns(stream)) {
+  // CUDA refuses several questions about a stream during its capture, and that spoils the capture.
+  if (!capturing && !device->owns(stream)) {
     refuse("the stream does not belong to the primary context of GPU {}", device->ordinal());
   }
   if (capturing && team_.world.size() > 1 && !collectives_) {
@@ -85,34 +86,24 @@ void GpuFront::wait(cuda::Stream stream) {
   // Whose default stream is meant: the communicator's GPU's, or else the current context's.
   std::optional<Device::Scope> for_null_stream;
   if (collectives_) for_null_stream.emplace(*collectives_->device());
+  // Where this fails, so does the next call, or else the record of an event.
+  int capture = cuda::capture_status_none;
+  if (driver->get_capture_status(stream, &capture) == cuda::success &&
+      capture != cuda::capture_status_none) {
+    refuse("a stream cannot be waited for while it is captured");
+  }
   cuda::Context context = nullptr;
   const cuda::Result found = driver->get_stream_context(stream, &context);
   if (found != cuda::success && !collectives_) return;  // CUDA is not in use
   driver->check(found, "use the stream");
   const Device::Scope scope(*driver, context);
-  if (is_capturing(*driver, stream)) refuse("a stream cannot be waited for while it is captured");
-  Event end(*driver);
-  end.record(stream);
-  const auto passed = [&] { return end.has_passed(); };
-  const auto awaited = [&] {
-    return Patience::Awaited{team_.world.rank, "the work on its stream", "xrun_wait"};
-  };
-  if (collectives_) {
-    // While one of our calls is unfinished, its watcher keeps the deadline and can name it.
-    collectives_->await_checks();
-    team_.poll_until([&] { return passed() || !collectives_->unfinished_call(); },
-                     Patience::Limit::none(), awaited);
-  }
-  team_.poll_until(passed, team_.call_limit(), awaited);
-  if (collectives_) collectives_->check();
+  collectives_ ? collectives_->wait(stream) : await_stream(team_, *driver, stream);
 }
 
 void GpuFront::finish() {
   if (!collectives_) return;
-  int devices = 0;
   const Device& device = *collectives_->device();
-  if (device.driver().count_devices(&devices) == cuda::deinitialized)
-    return;  // the process is exiting
+  if (device.driver().is_gone()) return;
   const Device::Scope scope(device);
   collectives_->finish();
 }

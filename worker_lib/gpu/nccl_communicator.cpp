@@ -1,20 +1,16 @@
 #include "worker_lib/gpu/nccl_communicator.hpp"
 
 #include <cstdlib>
-#include <future>
 
 #include "common/error.hpp"
 #include "common/nccl_settings.hpp"
 #include "common/text.hpp"
-#include "worker_lib/gpu/quiet_thread.hpp"
 
 namespace xrun::worker {
 namespace {
 
 constexpr const char* id_key = "libxrun/nccl";
-constexpr const char* hint = "; NCCL_DEBUG=INFO shows how far it gets";
 constexpr Duration time_to_leave_nccl = 2s;
-constexpr Duration time_to_dispose = 10s;
 constexpr Duration time_to_hear_of_a_death = 500ms;
 
 // xrun's agent has done this already, but another launcher has not.
@@ -30,7 +26,10 @@ void keep_nccl_on_proved_interface(const World& world) {
 
 NcclCommunicator::NcclCommunicator(const Team& team, std::shared_ptr<const Device> device,
                                    nccl::Library library)
-    : team_(team), device_(std::move(device)), library_(std::move(library)) {}
+    : team_(team),
+      device_(std::move(device)),
+      library_(std::move(library)),
+      shutdown_(team, device_, library_, in_a_graph_) {}
 
 void NcclCommunicator::begin() {
   const World& world = team_.world;
@@ -52,14 +51,16 @@ void NcclCommunicator::begin() {
 }
 
 void NcclCommunicator::await_start(const Signature& first_call) {
-  await_settled(Patience::Limit::for_init(team_.world), [&] {
-    return Patience::Awaited{team_.world.rank, "NCCL to start", activity_of(first_call) + hint};
-  });
+  team_.poll_until([this] { return has_settled(); }, Patience::Limit::for_init(team_.world),
+                   [&] {
+                     return Patience::Awaited{team_.world.rank, "NCCL to start",
+                                              activity_of(first_call) + nccl::debug_hint};
+                   });
+  await_settled();
 }
 
-void NcclCommunicator::await_settled(const Patience::Limit& limit,
-                                     const std::function<Patience::Awaited()>& awaited) {
-  team_.poll_until([this] { return has_settled(); }, limit, awaited);
+void NcclCommunicator::await_settled() {
+  team_.poll_until([this] { return has_settled(); });
   // Some versions tidy this thread's state only at the communicator's next call. Until then a call
   // on another communicator, such as PyTorch's, fails or crashes.
   use([this, ranks = 0](nccl::Comm comm) mutable { return library_.count_ranks(comm, &ranks); });
@@ -79,13 +80,7 @@ void NcclCommunicator::enqueue(const Call& call, cuda::Stream stream) {
   }
 
   use([&](nccl::Comm comm) { return submit(placed, stream, comm); });
-  // NCCL makes its connections in the first call.
-  const bool connects = !std::exchange(used_, true);
-  await_settled(connects ? Patience::Limit::for_init(team_.world) : team_.call_limit(), [&] {
-    return Patience::Awaited{team_.world.rank,
-                             connects ? "NCCL to connect" : "NCCL to queue the work",
-                             activity_of(call.signature) + hint};
-  });
+  await_settled();
   device_->copy(call.out, placed.out, call.bytes(), stream);
 }
 
@@ -116,22 +111,16 @@ nccl::Result NcclCommunicator::use(const std::function<nccl::Result(nccl::Comm)>
   return result;
 }
 
-nccl::Result NcclCommunicator::state_of(nccl::Comm comm) const {
-  nccl::Result state = nccl::success;
-  const nccl::Result asked = library_.get_state(comm, &state);
-  return asked == nccl::success ? state : asked;
-}
-
 bool NcclCommunicator::has_settled() {
-  return use([this](nccl::Comm comm) { return state_of(comm); }) == nccl::success;
+  return use([this](nccl::Comm comm) { return library_.state_of(comm); }) == nccl::success;
 }
 
 void NcclCommunicator::check() {
-  // A caller that is stuck inside NCCL must not keep the watcher from its deadlines.
+  // A caller that is stuck inside NCCL must not keep the watchdog from its deadlines.
   std::unique_lock lock(in_nccl_, std::try_to_lock);
   const nccl::Comm comm = comm_;
   if (!lock || comm == nullptr) return;
-  const nccl::Result state = state_of(comm);
+  const nccl::Result state = library_.state_of(comm);
   lock.unlock();
   check(state);
 }
@@ -156,36 +145,11 @@ void NcclCommunicator::abort() {
   // NCCL wants no other thread inside. But one that is stuck there, behind a full launch queue, is
   // freed by nothing else. ThreadSanitizer follows a timed lock only on the system clock.
   const std::unique_lock lock(in_nccl_, std::chrono::system_clock::now() + time_to_leave_nccl);
-  dispose(library_.abort, comm_.exchange(nullptr));
+  if (const nccl::Comm comm = comm_.exchange(nullptr)) shutdown_.abort(comm);
 }
 
-void NcclCommunicator::close() {
-  use(library_.finalize);
-  const Clock::time_point deadline = Clock::now() + time_to_dispose;
-  bool flushed = false;
-  team_.poll_until([&] { return (flushed = has_settled()) || Clock::now() > deadline; },
-                   team_.call_limit(),
-                   [&] {
-                     return Patience::Awaited{team_.world.rank, "NCCL", "xrun_finalize"};
-                   });
-  dispose(flushed ? library_.destroy : library_.abort, comm_.exchange(nullptr));
-}
-
-// Both ways block while a graph that holds one of NCCL's calls is alive.
-void NcclCommunicator::dispose(nccl::Result (*how)(nccl::Comm), nccl::Comm comm) const {
-  if (comm == nullptr) return;
-  std::packaged_task<void()> task([device = device_, how, comm] {
-    const Device::Scope scope(*device);
-    const HarmlessToCaptures harmless(device->driver());
-    how(comm);
-  });
-  const std::future<void> done = task.get_future();
-  std::thread thread = start_quiet_thread(std::move(task));
-  if (done.wait_for(time_to_dispose) == std::future_status::ready) return thread.join();
-  thread.detach();
-  team_.announce(
-      "NCCL is slow to shut down and is left to it; destroy CUDA graphs that hold its calls before "
-      "xrun_finalize");
+void NcclCommunicator::close(std::function<void()> afterwards) {
+  shutdown_.close(comm_.exchange(nullptr), std::move(afterwards));
 }
 
 }  // namespace xrun::worker

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "worker_lib/gpu/device.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
-#include "worker_lib/gpu/team.hpp"
+#include "worker_lib/gpu/nccl_shutdown.hpp"
 
 namespace xrun::worker {
 
@@ -15,31 +13,30 @@ class NcclCommunicator {
   // Every rank passes the id through the rendezvous, and begins NCCL's start-up.
   void begin();
   void await_start(const Signature& first_call);
-  // Returns once the work is on the stream.
+  // Returns once the work is on the stream. The caller sees to a deadline.
   void enqueue(const Call& call, cuda::Stream stream);
-  bool has_been_used() const { return used_; }
+  void note_capture() { in_a_graph_ = true; }
+  bool is_in_a_graph() const { return in_a_graph_; }
 
   // Throws if NCCL has met an error in the background.
   void check();
-  // Ends queued work, so that the stream moves on.
+  // Ends queued work, so that the stream moves on. It makes no CUDA call.
   void abort();
   // Once all work is done.
-  void close();
+  void close(std::function<void()> afterwards);
 
  private:
   nccl::Result submit(const Call& call, cuda::Stream stream, nccl::Comm comm) const;
   nccl::Result use(const std::function<nccl::Result(nccl::Comm)>& action);
-  nccl::Result state_of(nccl::Comm comm) const;
   bool has_settled();
-  void await_settled(const Patience::Limit& limit,
-                     const std::function<Patience::Awaited()>& awaited);
+  void await_settled();
   void check(nccl::Result result) const;
-  void dispose(nccl::Result (*how)(nccl::Comm), nccl::Comm comm) const;
 
   const Team& team_;
   std::shared_ptr<const Device> device_;
   nccl::Library library_;
-  bool used_ = false;
+  std::atomic<bool> in_a_graph_ = false;
+  NcclShutdown shutdown_;
   std::timed_mutex in_nccl_;
   std::atomic<nccl::Comm> comm_ = nullptr;
 };

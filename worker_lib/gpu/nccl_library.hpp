@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <string>
 
+#include "common/environment.hpp"
+
 namespace xrun::worker::nccl {
 
 using Result = int;
@@ -16,6 +18,10 @@ inline constexpr Result in_progress = 7;
 
 // The first in which one thread may abort what another has begun.
 inline constexpr int oldest_version = 21900;
+// Earlier ones connect every algorithm as they start.
+inline constexpr int first_to_connect_lazily = 22200;
+
+inline constexpr const char* debug_hint = "; NCCL_DEBUG=INFO shows how far it gets";
 
 // In the order of xrun_dtype and xrun_op.
 inline constexpr int types[] = {6, 9, 7, 8, 2, 4, 1};
@@ -67,12 +73,19 @@ struct Library {
     visit("ncclReduceScatter", m.reduce_scatter);
   }
 
+  Result state_of(Comm comm) const {
+    Result state = success;
+    const Result asked = get_state(comm, &state);
+    return asked == success ? state : asked;
+  }
+
   int version = 0;
   std::string path;
 };
 
-// The copy that the process already has, or else the loader's. Throws an Error with the reason.
-Library open_library();
+// The file that the user names. Or else the copy that the process already has, the loader's, or a
+// Python wheel's. Throws an Error with the reason.
+Library open_library(const Environment& environment, int driver_version);
 
 // "2.28.9"
 std::string version_text(int version);

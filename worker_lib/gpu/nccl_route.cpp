@@ -1,81 +1,105 @@
 #include "worker_lib/gpu/nccl_route.hpp"
 
-#include <fmt/core.h>
-
-#include "worker_lib/gpu/quiet_thread.hpp"
+#include "common/error.hpp"
 
 namespace xrun::worker {
 namespace {
 
-// A rank can finish a call, and leave, a little before the others do.
-constexpr Duration time_to_finish_after_a_peer = 3s;
+constexpr size_t most_shapes = 4096;
 
 }  // namespace
 
 NcclRoute::NcclRoute(const Team& team, const std::shared_ptr<const Device>& device,
-                     nccl::Library library, bool defers_checks)
+                     const nccl::Library& library, const RouteChoice& choice)
     : team_(team),
       device_(*device),
-      nccl_(team, device, std::move(library)),
+      connects_lazily_(library.version >= nccl::first_to_connect_lazily),
+      piece_floats_(choice.piece_floats),
+      nccl_(team, device, library),
+      checks_(choice.defers_checks ? std::make_unique<DeferredChecks>(team) : nullptr),
       side_stream_(make_stream(device->driver())),
-      handover_(device->driver()) {
-  if (defers_checks) checks_.emplace(team);
-}
+      handover_(device->driver()),
+      watchdog_(team, *device, nccl_, checks_.get()) {}
 
 NcclRoute::~NcclRoute() {
-  stop_watching();
+  watchdog_.stop();
   try {
-    nccl_.abort();  // nothing is left of it after close()
+    if (!device_.driver().is_gone()) nccl_.abort();  // nothing is left of it after close()
   } catch (const std::exception&) {
-    // No thread could be had for it.
+    // Only a notice was lost.
   }
 }
 
 void NcclRoute::start(const Signature& first_call) {
+  load_average(first_call);
   nccl_.begin();
-  watcher_ = start_quiet_thread([this] { keep_watch(); });
+  watchdog_.start();
   nccl_.await_start(first_call);
+}
+
+// Now, because loading a module can wait for the GPU's work, and later that may wait for a peer.
+void NcclRoute::load_average(const Signature& first_call) {
+  const World& world = team_.world;
+  std::string own_problem;
+  try {
+    average_ =
+        std::make_shared<GpuAverage>(device_.driver(), world.rank, world.size(), piece_floats_);
+  } catch (const Error& error) {
+    own_problem = fmt::format("for {} {}", world.name_of(world.rank), error.what());
+  }
+  for (const std::string& problem : team_.gather(first_call, own_problem)) {
+    if (problem.empty()) continue;
+    why_no_average_ = problem;
+    return average_.reset();
+  }
 }
 
 void NcclRoute::run(const Call& call, cuda::Stream stream, bool capturing) {
   if (capturing) {
-    in_a_graph_ = true;
-    return enqueue(call, stream);
-  }
-  // The first call has the short deadline of a start, which a peer that is merely late must not
-  // meet.
-  if (checks_ && nccl_.has_been_used()) {
+    nccl_.note_capture();
+  } else if (checks_ && last_queued_ != 0) {
     checks_->add(call.signature);
   } else {
     team_.host->run(call.signature, {});
   }
+  const NcclWatchdog::Step step(watchdog_, first_stage_of(call.signature, capturing),
+                                call.signature);
   enqueue(call, stream);
-
-  // Not under the lock: behind a full launch queue this blocks until the watcher aborts NCCL.
-  Event end = spare_event();
-  end.record(stream);
-  const std::lock_guard lock(queue_mutex_);
-  queue_.push_back({call.signature, std::move(end)});
+  if (capturing) return;
+  watchdog_.watch(call.signature, stream);
+  last_queued_ = call.signature.sequence;
 }
 
-Event NcclRoute::spare_event() {
-  if (const std::lock_guard lock(queue_mutex_); !spare_events_.empty()) {
-    Event event = std::move(spare_events_.back());
-    spare_events_.pop_back();
-    return event;
-  }
-  return Event(device_.driver());
+// NCCL connects an algorithm in the first call that uses it, and does not say which call that is.
+NcclWatchdog::Stage NcclRoute::first_stage_of(Signature call, bool capturing) {
+  using enum NcclWatchdog::Stage;
+  if (!connects_lazily_) return queuing;
+  if (shapes_.size() == most_shapes) shapes_.clear();
+  if (!shapes_.emplace(call.kind, call.dtype, call.op, call.count).second) return queuing;
+  return capturing ? connecting_in_capture : connecting;
 }
 
 // A non-blocking NCCL launches from a thread of its own, whose per-thread stream is another one.
 void NcclRoute::enqueue(const Call& call, cuda::Stream stream) {
   if (reinterpret_cast<uintptr_t>(stream) != cuda::stream_per_thread)
-    return nccl_.enqueue(call, stream);
+    return enqueue_directly(call, stream);
   handover_.record(stream);
   handover_.hold_back(side_stream_.get());
-  nccl_.enqueue(call, side_stream_.get());
+  enqueue_directly(call, side_stream_.get());
   handover_.record(side_stream_.get());
   handover_.hold_back(stream);
+}
+
+void NcclRoute::enqueue_directly(const Call& call, cuda::Stream stream) {
+  if (GpuAverage::is_for(call.signature)) {
+    if (average_)
+      return average_->run(call, stream, [&](const Call& sum) { nccl_.enqueue(sum, stream); });
+    if (team_.world.rank == 0 && !why_no_average_.empty()) {
+      team_.announce("averages are left to NCCL, which rounds them more coarsely, because " +
+                     std::exchange(why_no_average_, ""));
+    }
+  }
+  nccl_.enqueue(call, stream);
 }
 
 void NcclRoute::await_checks() {
@@ -83,75 +107,33 @@ void NcclRoute::await_checks() {
   team_.failure.throw_if_happened();
 }
 
-std::optional<Signature> NcclRoute::unfinished_call() {
-  for (;;) {
-    const std::lock_guard lock(queue_mutex_);  // taken for each event, so that calls can get in
-    if (queue_.empty()) return std::nullopt;
-    if (!queue_.front().end.has_passed()) return queue_.front().signature;
-    spare_events_.push_back(std::move(queue_.front().end));
-    queue_.pop_front();
-  }
+void NcclRoute::watch_wait(const std::function<void()>& wait) {
+  await_checks();
+  const NcclWatchdog::Step step(watchdog_, NcclWatchdog::Stage::awaiting_stream);
+  wait();
+}
+
+void NcclRoute::await_all_work() {
+  await_checks();
+  // The watchdog keeps a deadline for each call, which is fairer to a long queue.
+  team_.poll_until([this] { return !watchdog_.has_unfinished_work(); });
+  // A neighbour's part in those calls may still use this rank's GPU memory and NCCL's threads here.
+  std::optional<int> behind;
+  team_.poll_until(
+      [&] { return !(behind = team_.host->neighbour_whose_gpu_is_before(last_queued_)); },
+      team_.call_limit(),
+      [&] {
+        return Patience::Awaited{*behind, "the GPU work of " + team_.world.name_of(*behind),
+                                 "xrun_finalize"};
+      });
 }
 
 void NcclRoute::close() {
-  stop_watching();
-  nccl_.close();
-}
-
-void NcclRoute::stop_watching() {
-  {
-    const std::lock_guard lock(stop_mutex_);
-    stopping_ = true;
-  }
-  stop_wanted_.notify_all();
-  if (watcher_.joinable()) watcher_.join();
-}
-
-void NcclRoute::keep_watch() {
-  const auto should_stop = [this] {
-    std::unique_lock lock(stop_mutex_);
-    return stop_wanted_.wait_for(lock, Patience::slice, [this] { return stopping_; });
-  };
-  try {
-    const Device::Scope scope(device_);
-    const HarmlessToCaptures harmless(device_.driver());
-    while (!should_stop()) {
-      team_.failure.throw_if_happened();
-      team_.world.rendezvous->check_for_abort();
-      nccl_.check();
-      look_at_queued_work();
-    }
-  } catch (const std::exception&) {
-    // Remembered first, so that whoever sees the stream move on also finds the error.
-    const Aborted& failure = team_.failure.take_current();
-    std::unique_lock lock(queue_mutex_);
-    const bool loses_work = in_a_graph_ || !queue_.empty();
-    lock.unlock();
-    // A program that only synchronises its stream would never know.
-    if (loses_work)
-      team_.announce(fmt::format("queued GPU work was abandoned: {}", failure.what()));
-    nccl_.abort();
-  }
-}
-
-void NcclRoute::look_at_queued_work() {
-  const std::optional<Signature> call = unfinished_call();
-  if (!call) return;
-  // While the comparison waits for a rank, it can name that rank, which we cannot.
-  if (checks_ && checks_->is_comparing(*call)) return;
-  if (call->sequence != vigil_.sequence) vigil_ = {call->sequence};
-  const World& world = team_.world;
-  vigil_.patience.check(world, team_.call_limit(), [&] {
-    return Patience::Awaited{world.rank, "NCCL, or earlier work on the stream,",
-                             activity_of(*call)};
+  watchdog_.stop();
+  team_.failure.throw_if_happened();
+  nccl_.close([average = std::move(average_)] {
+    if (average) average->unload();
   });
-
-  // Only a broadcast can be over for one rank long before it is for another.
-  const std::optional<int> peer =
-      call->kind == Kind::broadcast ? std::nullopt : team_.host->departed_neighbour();
-  if (peer && ++vigil_.looks_since_departure * Patience::slice > time_to_finish_after_a_peer) {
-    throw left_while_awaited(world, *peer, *call);
-  }
 }
 
 }  // namespace xrun::worker

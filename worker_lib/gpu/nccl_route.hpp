@@ -1,17 +1,18 @@
 #pragma once
 
-#include "worker_lib/gpu/deferred_checks.hpp"
-#include "worker_lib/gpu/nccl_communicator.hpp"
+#include <set>
+
+#include "worker_lib/gpu/gpu_average.hpp"
+#include "worker_lib/gpu/nccl_watchdog.hpp"
+#include "worker_lib/gpu/route_choice.hpp"
 
 namespace xrun::worker {
 
-// GPU collectives through NCCL, and the thread that watches over them. The caller may be inside a
-// stream synchronise when something fails, so that thread aborts NCCL for it.
-// It is made and used within a Device::Scope.
+// GPU collectives through NCCL. It is made and used within a Device::Scope.
 class NcclRoute {
  public:
-  NcclRoute(const Team& team, const std::shared_ptr<const Device>& device, nccl::Library library,
-            bool defers_checks);
+  NcclRoute(const Team& team, const std::shared_ptr<const Device>& device,
+            const nccl::Library& library, const RouteChoice& choice);
   ~NcclRoute();
 
   void start(const Signature& first_call);
@@ -19,47 +20,33 @@ class NcclRoute {
 
   // Before the caller uses the host route, or takes it that the calls so far agree.
   void await_checks();
-  // The oldest call whose work has yet to finish.
-  std::optional<Signature> unfinished_call();
+  // Runs a wait for a stream under the watchdog's deadlines. It needs none of its own.
+  void watch_wait(const std::function<void()>& wait);
+  void await_all_work();
   void check() { nccl_.check(); }
-  // Once no call is unfinished.
+  // After await_all_work().
   void close();
 
  private:
-  struct Queued {
-    Signature signature;
-    Event end;
-  };
-
+  void load_average(const Signature& first_call);
+  NcclWatchdog::Stage first_stage_of(Signature call, bool capturing);
   void enqueue(const Call& call, cuda::Stream stream);
-  Event spare_event();
-  void keep_watch();
-  void look_at_queued_work();
-  void stop_watching();
+  void enqueue_directly(const Call& call, cuda::Stream stream);
 
   const Team& team_;
   const Device& device_;
+  bool connects_lazily_;
+  size_t piece_floats_;
   NcclCommunicator nccl_;
-  std::optional<DeferredChecks> checks_;
+  std::unique_ptr<DeferredChecks> checks_;
   OwnStream side_stream_;
   Event handover_;
-
-  std::mutex queue_mutex_;
-  std::deque<Queued> queue_;
-  std::vector<Event> spare_events_;
-  std::atomic<bool> in_a_graph_ = false;
-
-  // The watcher's own: how the wait for one call's work is going.
-  struct Vigil {
-    uint64_t sequence = 0;
-    Patience patience;
-    int looks_since_departure = 0;
-  } vigil_;
-
-  std::mutex stop_mutex_;
-  std::condition_variable stop_wanted_;
-  bool stopping_ = false;
-  std::thread watcher_;
+  std::shared_ptr<GpuAverage> average_;
+  std::string why_no_average_;  // until it has been said
+  // The kind, type, operation and count of recent calls. NCCL picks its algorithm by these.
+  std::set<std::tuple<Kind, int, int, uint64_t>> shapes_;
+  uint64_t last_queued_ = 0;  // the call's number
+  NcclWatchdog watchdog_;
 };
 
 }  // namespace xrun::worker

@@ -1,6 +1,7 @@
 #include "worker_lib/gpu/route_choice.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
 
 #include "common/text.hpp"
@@ -42,6 +43,7 @@ constexpr const char* alike_on_a_node[] = {"NCCL_CUMEM_ENABLE", "NCCL_CUMEM_HOST
                                            "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL",
                                            "NCCL_SHM_DISABLE"};
 constexpr const char* host_id_variable = "NCCL_HOSTID";
+constexpr const char* segment_variable = "XRUN_OPT_SEGMENT_BYTES";
 constexpr int first_nccl_to_share_gpus = 23000;
 
 using Ranks = std::vector<int>;
@@ -94,9 +96,10 @@ std::optional<std::string> explain_missing_nccl(const AllFacts& facts) {
   }
   if (without.empty()) return std::nullopt;
   return fmt::format(
-      "{} cannot use NCCL ({}); put the folder of NCCL {} or later in LD_LIBRARY_PATH",
+      "{} cannot use NCCL ({}); install NCCL {} or later with pip (nvidia-nccl-cu{}), or put its "
+      "folder in LD_LIBRARY_PATH",
       name_ranks(facts, without), facts[without.front()].nccl_problem,
-      nccl::version_text(nccl::oldest_version));
+      nccl::version_text(nccl::oldest_version), facts[without.front()].driver_version / 1000);
 }
 
 // NCCL refuses two ranks with one bus id on what it takes for one host. MIG instances have their
@@ -156,6 +159,8 @@ Environment settings_to_share(const Environment& environment, const Environment&
   for (const char* name : alike_everywhere) share(name);
   for (const char* name : alike_on_a_node) share(name);
   for (const char* name : {host_id_variable, "NCCL_COMM_BLOCKING"}) share(name);
+  if (const auto segment = lookup(environment, segment_variable))
+    shared[segment_variable] = *segment;
 
   // The first choice is the default.
   const auto choose = [&](const char* name, const std::vector<std::string>& choices) {
@@ -199,6 +204,9 @@ RouteChoice choose_route(const AllFacts& facts) {
   RouteChoice choice{
       .route = XRUN_ROUTE_NCCL,
       .defers_checks = lookup(facts[0].settings, check_calls_variable) == "deferred"};
+  // As on the host, rank 0's segment counts, and a piece has four segments' worth.
+  const std::string segment = lookup(facts[0].settings, segment_variable).value_or("");
+  if (const std::optional<int> bytes = parse_int(segment, 1, INT_MAX)) choice.piece_floats = *bytes;
   agree_on_nccl(facts, all, choice);
   return choice;
 }

@@ -11,6 +11,7 @@ inline constexpr const char* check_calls_variable = "XRUN_OPT_CHECK_CALLS";
 struct RouteChoice {
   xrun_route route = XRUN_ROUTE_NONE;
   bool defers_checks = false;
+  size_t piece_floats = 16 << 20;  // of an f16 average through NCCL
   std::string why_staged;
   std::vector<std::string> warnings;
 };

@@ -5,6 +5,10 @@
 
 namespace xrun::worker {
 
+inline Patience::Awaited stream_awaited_by(int rank) {
+  return {rank, "the work on its stream", "xrun_wait"};
+}
+
 // What the GPU code shares with its communicator.
 struct Team {
   const World& world;
@@ -17,6 +21,11 @@ struct Team {
   // For CUDA and NCCL, whose own waits cannot be interrupted. Throws once the communicator fails.
   void poll_until(const std::function<bool()>& done, const Patience::Limit& limit,
                   const std::function<Patience::Awaited()>& awaited) const;
+
+  // The same, where another thread keeps the deadline.
+  void poll_until(const std::function<bool()>& done) const {
+    poll_until(done, Patience::Limit::none(), [&] { return stream_awaited_by(world.rank); });
+  }
 
   // Every rank's text, in rank order. It is part of the call that `signature` names.
   std::vector<std::string> gather(const Signature& signature, const std::string& own) const;

@@ -1,11 +1,15 @@
 // Holds libxrun's own declarations against the real headers, and prints the symbols that it opens.
+// With the argument `ptx` it prints libxrun's kernels instead.
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #include <nccl.h>
 #include <xrun/xrun.h>
 
 #include <cstdio>
+#include <string_view>
 #include <type_traits>
 
+#include "worker_lib/gpu/average_kernels.hpp"
 #include "worker_lib/gpu/cuda_driver.hpp"
 #include "worker_lib/gpu/nccl_library.hpp"
 
@@ -62,6 +66,15 @@ CHECK_FUNCTION(cuda::Driver::create_event, cuEventCreate);
 CHECK_FUNCTION(cuda::Driver::destroy_event, cuEventDestroy_v2);
 CHECK_FUNCTION(cuda::Driver::record_event, cuEventRecord);
 CHECK_FUNCTION(cuda::Driver::query_event, cuEventQuery);
+CHECK_FUNCTION(cuda::Driver::allocate, cuMemAlloc_v2);
+CHECK_FUNCTION(cuda::Driver::free, cuMemFree_v2);
+CHECK_FUNCTION(cuda::Driver::load_module, cuModuleLoadData);
+CHECK_FUNCTION(cuda::Driver::unload_module, cuModuleUnload);
+CHECK_FUNCTION(cuda::Driver::get_function, cuModuleGetFunction);
+CHECK_FUNCTION(cuda::Driver::launch_kernel, cuLaunchKernel);
+// cuda.h gives this name to a later form.
+static_assert(is_called_alike(decltype(cuda::Driver::get_capture_info){},
+                              PFN_cuStreamGetCaptureInfo_v10010{}));
 CHECK_FUNCTION(nccl::Library::get_version, ncclGetVersion);
 CHECK_FUNCTION(nccl::Library::get_error_string, ncclGetErrorString);
 CHECK_FUNCTION(nccl::Library::get_last_error, ncclGetLastError);
@@ -92,6 +105,7 @@ static_assert(cuda::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 
 static_assert(nccl::success == ncclSuccess && nccl::in_progress == ncclInProgress);
 static_assert(nccl::oldest_version == NCCL_VERSION(2, 19, 0));
+static_assert(nccl::first_to_connect_lazily == NCCL_VERSION(2, 22, 0));
 static_assert(nccl::Config{}.version == NCCL_VERSION(2, 14, 0));
 static_assert(nccl::types[XRUN_F16] == ncclFloat16 && nccl::types[XRUN_BF16] == ncclBfloat16);
 static_assert(nccl::types[XRUN_F32] == ncclFloat32 && nccl::types[XRUN_F64] == ncclFloat64);
@@ -108,7 +122,9 @@ static_assert(nccl::Config{}.magic == real_config.magic);
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "ptx")
+    return std::fputs(average_kernels::ptx().c_str(), stdout) < 0;
   const auto print = [](const char* symbol, auto) { std::puts(symbol); };
   const cuda::Driver driver;
   const nccl::Library library;

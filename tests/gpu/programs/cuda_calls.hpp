@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include <cstdlib>
+#include <functional>
 #include <stdexcept>
 #include <string>
 
@@ -23,6 +25,29 @@ inline CUstream new_stream() {
   CUstream stream = nullptr;
   must(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   return stream;
+}
+
+// By GPU_STREAM, which is `null`, `per-thread` or unset.
+inline CUstream chosen_stream() {
+  const char* choice = std::getenv("GPU_STREAM");
+  if (choice == nullptr) return new_stream();
+  return std::string(choice) == "per-thread" ? CU_STREAM_PER_THREAD : nullptr;
+}
+
+inline CUgraph capture(CUstream stream, const std::function<void()>& work) {
+  CUgraph graph = nullptr;
+  must(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  work();
+  must(cuStreamEndCapture(stream, &graph));
+  return graph;
+}
+
+// Holds the graph's work, which can then be launched many times.
+inline CUgraphExec instantiate(CUgraph graph) {
+  CUgraphExec replay = nullptr;
+  must(cuGraphInstantiateWithFlags(&replay, graph, 0));
+  must(cuGraphDestroy(graph));
+  return replay;
 }
 
 template <typename T = char>

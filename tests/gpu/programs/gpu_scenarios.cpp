@@ -74,13 +74,7 @@ class Rank {
     require(false, "it was not refused");
   }
 
-  CUgraph capture(const std::function<void()>& work) const {
-    CUgraph graph = nullptr;
-    must(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    work();
-    must(cuStreamEndCapture(stream, &graph));
-    return graph;
-  }
+  CUgraph capture(const std::function<void()>& work) const { return ::capture(stream, work); }
 
   xrun::Communicator comm;
   int gpu = 0;
@@ -161,11 +155,11 @@ void replay_graph(Rank& r) {
   if (!r.is_odd()) await_file("captured");
   CUgraph graph = r.capture([&] {
     r.reduce();
+    r.expect_refusal([&] { r.comm.wait(r.stream); });
     usleep(100'000);
   });
   if (r.is_odd()) make_file("captured");
-  CUgraphExec replay = nullptr;
-  must(cuGraphInstantiateWithFlags(&replay, graph, 0));
+  CUgraphExec replay = instantiate(graph);
   for (int round = 0; round < 3; ++round) {
     r.upload();
     must(cuGraphLaunch(replay, r.stream));
@@ -173,7 +167,6 @@ void replay_graph(Rank& r) {
   }
   r.sum();
   must(cuGraphExecDestroy(replay));
-  must(cuGraphDestroy(graph));
 }
 
 // Rank 1 begins only when the others have queued everything.
@@ -199,6 +192,64 @@ void use_two_communicators(Rank& r) {
   waitpid(child, &status, 0);
   require(status == 0, "the forked child failed");
   r.sum();
+}
+
+// NCCL has another algorithm for it than for Rank::reduce.
+void reduce_much(Rank& r, std::span<float> much) { r.comm.allreduce(much, XRUN_SUM, r.stream); }
+
+std::span<float> allocate_much() { return {new_gpu_memory<float>(100 * count), 100 * count}; }
+
+// Rank 1 does `first` before it uses a second algorithm.
+std::function<void(Rank&)> second_algorithm(bool captured, const std::function<void()>& first) {
+  return [=](Rank& r) {
+    const std::span<float> much = allocate_much();
+    r.sum();
+    if (r.is_odd()) first();
+    if (captured) {
+      must(cuGraphDestroy(r.capture([&] { reduce_much(r, much); })));
+    } else {
+      reduce_much(r, much);
+    }
+    r.synchronise();
+  };
+}
+
+void be_late() { sleep(3); }
+
+// Rank 1 finalizes only once the others have. With `outlive`, they wait for that before they exit.
+std::function<void(Rank&)> save_checkpoint(bool outlive) {
+  return [outlive](Rank& r) {
+    r.sum();
+    const int rank = r.comm.rank();
+    const int ranks = r.comm.size();
+    const auto file_of = [](int of) { return fmt::format("finalized{}", of); };
+    for (int other = 0; r.is_odd() && other < ranks; ++other) {
+      if (other != rank) await_file(file_of(other).c_str());
+    }
+    r.expect_sum();
+    const auto start = std::chrono::steady_clock::now();
+    std::ignore = xrun::Communicator(std::move(r.comm));
+    require(std::chrono::steady_clock::now() - start < std::chrono::seconds(9),
+            "xrun_finalize waited until it gave up on NCCL");
+    make_file(file_of(rank).c_str());
+    if (outlive) await_file(file_of(1).c_str());
+  };
+}
+
+// With STAND_IN_NCCL_FAULT=hang, this blocks other threads' queries until NCCL is aborted.
+void free_amid_work(Rank& r) {
+  const std::span<float> much = allocate_much();
+  r.reduce();
+  must(cuMemFree(address(much.data())));
+  r.synchronise();
+}
+
+void wait_for_replay(Rank& r) {
+  r.sum();
+  CUgraphExec replay = instantiate(r.capture([&] { r.reduce(); }));
+  must(cuGraphLaunch(replay, r.stream));
+  must(cuGraphExecDestroy(replay));
+  r.comm.wait(r.stream);
 }
 
 // After one good call, the others make a second while rank 1 does `instead`.
@@ -252,6 +303,30 @@ const std::map<std::string, std::function<void(Rank&)>> scenarios = {
        must(cuGraphDestroy(r.capture([&] { r.expect_refusal([&] { r.reduce(); }); })));
        r.sum();
      }},
+    {"per-thread-graph",
+     [](Rank& r) {
+       r.stream = CU_STREAM_PER_THREAD;
+       replay_graph(r);
+     }},
+    {"keep-graph",
+     [](Rank& r) {
+       r.sum();
+       r.capture([&] { r.reduce(); });
+     }},
+    {"average",
+     [](Rank& r) {
+       r.comm.allreduce(allocate_much(), XRUN_AVG, r.stream);
+       r.synchronise();
+     }},
+    {"second-algorithm", second_algorithm(false, [] {})},
+    {"second-algorithm-late", second_algorithm(false, be_late)},
+    {"capture-late", second_algorithm(true, be_late)},
+    {"capture-never", second_algorithm(true, pause)},
+    {"capture-leave", second_algorithm(true, [] { _exit(0); })},
+    {"checkpoint", save_checkpoint(false)},
+    {"checkpoint-outlived", save_checkpoint(true)},
+    {"free-amid-work", free_amid_work},
+    {"wait-for-replay", wait_for_replay},
     {"run-ahead", run_ahead},
     {"two", use_two_communicators},
     {"leave-queued", &Rank::reduce},

@@ -1,7 +1,7 @@
 // Linked into check_collectives, this moves each call's buffers to a GPU and back. The copies are
 // only queued, before and after the call, so a collective that ignores its stream gets wrong
-// answers. GPU_MEMORY=managed puts `out` in managed memory; GPU_STREAM=null uses the default
-// stream.
+// answers. GPU_MEMORY=managed puts `out` in managed memory; GPU_STREAM is `null` or
+// `per-thread` for one of the default streams.
 #include <xrun/xrun.h>
 
 #include <cstdlib>
@@ -50,7 +50,7 @@ xrun_status through_gpu(xrun_comm* comm, const void* in, size_t in_bytes, void* 
                         size_t out_bytes, const Collective& collective) {
   static const CUstream stream = [comm] {
     use_gpu(std::max(xrun_gpu(comm), 0));
-    return std::getenv("GPU_STREAM") != nullptr ? nullptr : new_stream();
+    return chosen_stream();
   }();
   if (out_bytes == 0) return collective(nullptr, nullptr, stream);
   const bool managed = std::getenv("GPU_MEMORY") != nullptr;

@@ -66,7 +66,7 @@ CUresult release(char* address, bool on_gpu) {
     require(blocks.contains(address) && blocks[address].on_gpu() == on_gpu);
     const Block block = blocks[address];
     blocks.erase(address);
-    synchronise(block.context);
+    synchronise_exclusively(block.context);
     munmap(block.bytes, block.size);
     if (address != block.bytes) munmap(address, block.size);
   });
@@ -108,6 +108,12 @@ char* stand_in::device_bytes(const void* address, size_t size, CUdevice device) 
   const Block block = locate(address, size);
   const bool own = block.kind == Kind::device && block.context->device == device;
   return own || block.kind == Kind::managed ? block.bytes : nullptr;
+}
+
+Allocation stand_in::allocation_at(CUdeviceptr address, CUdevice device) {
+  if (!device_bytes(pointer(address), 0, device)) return {};
+  const auto& [base, block] = *std::prev(blocks.upper_bound(pointer(address)));
+  return {reinterpret_cast<CUdeviceptr>(base), block.size, block.bytes};
 }
 
 char* stand_in_device_bytes(const void* address, size_t size, CUdevice device) {

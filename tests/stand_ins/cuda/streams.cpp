@@ -178,6 +178,16 @@ void stand_in::synchronise(CUcontext context) {
   }
 }
 
+void stand_in::synchronise_exclusively(CUcontext context) {
+  const auto end = [](CUcontext of) {
+    --of->exclusive_waits;
+    changed.notify_all();
+  };
+  ++context->exclusive_waits;
+  const std::unique_ptr<CUctx_st, decltype(end)> waiting(context, end);
+  synchronise(context);
+}
+
 void stand_in::refuse_beside_capture() {
   if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (CUgraph capture : captures) {
@@ -210,7 +220,10 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
-  return call([&] { *context = context_of(stream); });
+  return call([&] {
+    spoil(resolve(stream)->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    *context = context_of(stream);
+  });
 }
 
 CUresult cuStreamQuery(CUstream stream) {
@@ -257,7 +270,9 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 
 CUresult cuEventQuery(CUevent event) {
   return call_in_context([&] {
+    changed.wait(driver_lock, [&] { return live(event)->context->exclusive_waits == 0; });
     const auto work = outstanding(event);
+    if (static const bool blocks = knob("STAND_IN_QUERY_BLOCKS", 0); blocks) await(work);
     require(!work || work->done, CUDA_ERROR_NOT_READY);
   });
 }
@@ -280,6 +295,16 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
     *status = stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     if (stream->capture && stream->capture->invalidated)
       *status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  });
+}
+
+// The first form, which cuda.h no longer declares and the driver still has.
+#undef cuStreamGetCaptureInfo
+extern "C" [[gnu::visibility("default")]] CUresult cuStreamGetCaptureInfo(
+    CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id) {
+  if (const CUresult result = cuStreamIsCapturing(handle, status)) return result;
+  return call([&] {
+    if (CUgraph capture = resolve(handle)->capture) *id = reinterpret_cast<uintptr_t>(capture);
   });
 }
 

@@ -7,14 +7,16 @@
 #pragma GCC visibility pop
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 
-#include "hub.hpp"
+#include "neighbours.hpp"
 
 using namespace stand_in;
 
@@ -25,7 +27,9 @@ struct ncclComm {
   CUcontext context = nullptr;
   CUdevice device = 0;
   CUevent last_collective = nullptr;
-  int socket = -1;
+  int sockets[2] = {-1, -1};  // to each hub
+  Neighbours neighbours;
+  std::set<std::string> connected;  // algorithms
   int calls = 0;
   bool finalized = false;
   std::atomic<ncclResult_t> state = ncclSuccess;
@@ -37,6 +41,11 @@ struct ncclComm {
 };
 
 namespace {
+
+// One hub serves the work on streams. At the other, hosts meet to connect an algorithm.
+enum Hub { for_work, for_connecting };
+using HubIds = std::array<HubId, 2>;
+static_assert(sizeof(HubIds) <= sizeof(ncclUniqueId));
 
 std::mutex last_error_lock;
 char last_error[256];
@@ -59,14 +68,14 @@ void trace(const ncclComm& comm, const char* event) {
   std::fprintf(stderr, "stand-in NCCL: rank %d %s (%s)\n", comm.hello.rank, event, self.dli_fname);
 }
 
-bool has_fault(const ncclComm& comm, const char* kind) {
+// `call` is the number of the collective, if the fault concerns one.
+bool has_fault(const ncclComm& comm, const char* kind, int call = 1) {
   const char* setting = std::getenv("STAND_IN_NCCL_FAULT");
   char wanted[16] = "";
   int rank = comm.hello.rank;
-  int call = 1;
-  if (setting) std::sscanf(setting, "%15[^:]:%d:%d", wanted, &rank, &call);
-  return std::strcmp(wanted, kind) == 0 && rank == comm.hello.rank &&
-         (comm.calls == 0 || call == comm.calls);
+  int wanted_call = 1;
+  if (setting) std::sscanf(setting, "%15[^:]:%d:%d", wanted, &rank, &wanted_call);
+  return std::strcmp(wanted, kind) == 0 && rank == comm.hello.rank && wanted_call == call;
 }
 
 // A blocking communicator does the step now, and a non-blocking one a moment later.
@@ -83,31 +92,66 @@ ncclResult_t perform(ncclComm& comm, const std::function<ncclResult_t()>& step) 
   return ncclInProgress;
 }
 
-ncclResult_t join(ncclComm& comm, const HubId& id) {
+ncclResult_t join(ncclComm& comm, const HubIds& ids) {
   if (has_fault(comm, "fail-init")) return fail(ncclSystemError, "init was told to fail");
   if (has_fault(comm, "hang-init")) comm.gone.wait(false);
-  if (comm.gone) return ncclInternalError;
-  if (connect(comm.socket, reinterpret_cast<const sockaddr*>(id.address), id.address_size) != 0) {
-    return fail(ncclSystemError, "socketStartConnect: Connect to the unique id's address failed");
+  for (const Hub hub : {for_work, for_connecting}) {
+    if (comm.gone) return ncclInternalError;
+    const HubId& id = ids[hub];
+    const int socket = comm.sockets[hub];
+    if (connect(socket, reinterpret_cast<const sockaddr*>(id.address), id.address_size) != 0)
+      return fail(ncclSystemError, "socketStartConnect: Connect to the unique id's address failed");
+    Hello hello = comm.hello;
+    hello.magic = id.magic;
+    Verdict verdict{};
+    if (!send_all(socket, &hello, sizeof hello) || !receive_all(socket, &verdict, sizeof verdict))
+      comm.gone.wait(false);
+    if (verdict.refusal[0]) return fail(ncclInvalidUsage, verdict.refusal);
   }
-  Verdict verdict{};
-  if (!send_all(comm.socket, &comm.hello, sizeof comm.hello) ||
-      !receive_all(comm.socket, &verdict, sizeof verdict)) {
-    comm.gone.wait(false);
-  }
-  return verdict.refusal[0] ? fail(ncclInvalidUsage, verdict.refusal) : ncclSuccess;
-}
-
-ncclResult_t await_users(const ncclComm& comm) {
-  while (comm.users.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return ncclSuccess;
 }
 
-ncclResult_t end(ncclComm& comm) {
+// NCCL's choice is subtler, but goes by the same things. NVLS cannot scale an average's terms.
+const char* algorithm_for(const Request& request, int ranks) {
+  if (request.collective != Collective::allreduce) return "ring";
+  if (request.output_size(ranks) < (64 << 10)) return "tree";
+  return request.op == XRUN_SUM ? "nvls" : "ring";
+}
+
+// From 2.22, the first call that uses an algorithm waits until every rank has made it.
+ncclResult_t connect_algorithm(ncclComm& comm, const std::string& algorithm, bool hangs) {
+  int version = 0;
+  ncclGetVersion(&version);
+  if (version < NCCL_VERSION(2, 22, 0) || !knob("NCCL_RUNTIME_CONNECT", 1) ||
+      !comm.connected.insert(algorithm).second)
+    return ncclSuccess;
+  trace(comm, ("connect " + algorithm).c_str());
+  const Request meeting{Collective::allreduce, XRUN_U8, XRUN_SUM, algorithm[0], 1};
+  const int socket = comm.sockets[for_connecting];
+  char byte = 0;
+  if (!hangs && send_all(socket, &meeting, sizeof meeting) && send_all(socket, &byte, 1) &&
+      receive_all(socket, &byte, 1))
+    return ncclSuccess;
+  comm.gone.wait(false);
+  return ncclInternalError;
+}
+
+void await_users(const ncclComm& comm) {
+  while (comm.users.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void end(ncclComm& comm) {
   const std::lock_guard lock(comm.enqueuing);
   comm.gone = true;
   comm.gone.notify_all();
-  shutdown(comm.socket, SHUT_RDWR);
+  for (const int socket : comm.sockets) shutdown(socket, SHUT_RDWR);
+}
+
+ncclResult_t flush(ncclComm& comm) {
+  await_users(comm);
+  if (has_fault(comm, "hang-finalize")) comm.gone.wait(false);
+  knob("STAND_IN_NCCL_FINALIZE_WAITS", 0) ? comm.neighbours.leave_and_await(comm.gone)
+                                          : comm.neighbours.leave();
   return ncclSuccess;
 }
 
@@ -158,15 +202,17 @@ ncclResult_t collective(const char* name, Collective kind, const void* in, void*
   CUcontext context = nullptr;
   if (CUdevice device = 0; cuCtxGetDevice(&device))
     return fail(ncclUnhandledCudaError, "no current context");
-  if (cuStreamGetCtx(stream, &context) || context != comm.context) {
+  CUstreamCaptureStatus capture{};
+  if (cuStreamIsCapturing(stream, &capture) ||
+      (!capture && (cuStreamGetCtx(stream, &context) || context != comm.context))) {
     return fail(ncclUnhandledCudaError, "the stream is not of the communicator's device");
   }
   if (comm.finalized || position(types, type) < 0 || position(ops, op) < 0 || root < 0 ||
       root >= ranks) {
     return fail(ncclInvalidArgument, "invalid communicator, type, operation or root");
   }
-  ++comm.calls;
-  if (has_fault(comm, "fail")) return fail(ncclSystemError, "the call was told to fail");
+  const int call = ++comm.calls;
+  if (has_fault(comm, "fail", call)) return fail(ncclSystemError, "the call was told to fail");
   if (count == 0) return ncclSuccess;
 
   const Request request{kind, static_cast<xrun_dtype>(position(types, type)),
@@ -181,19 +227,29 @@ ncclResult_t collective(const char* name, Collective kind, const void* in, void*
   if (overlap_wrongly(input, in_size, output, out_size, rank))
     return fail(ncclInvalidArgument, "the buffers overlap");
 
-  const bool errs = has_fault(comm, "async");
-  const bool hangs = errs || has_fault(comm, "hang");
-  const bool corrupts = has_fault(comm, "corrupt");
+  const bool errs = has_fault(comm, "async", call);
+  const bool hangs = errs || has_fault(comm, "hang", call);
+  const bool corrupts = has_fault(comm, "corrupt", call);
+  const bool lingers = has_fault(comm, "linger", call);
   const auto kernel = [=, &comm, user = comm.users] {
     const std::lock_guard lock(comm.talking);
     if (errs) comm.network_error = fail(ncclRemoteError, "the network was told to fail");
-    if (hangs || !send_all(comm.socket, &request, sizeof request) ||
-        !send_all(comm.socket, input, in_size) || !receive_all(comm.socket, output, out_size)) {
+    const int socket = comm.sockets[for_work];
+    if (hangs || !send_all(socket, &request, sizeof request) || !send_all(socket, input, in_size) ||
+        !receive_all(socket, output, out_size)) {
       comm.gone.wait(false);
     }
     if (corrupts) output[out_size - 1] ^= 0x40;
+    if (lingers) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+      trace(comm, "lingered");
+    }
   };
-  return perform(comm, [=, &comm] { return launch(comm, stream, kernel); });
+  return perform(comm, [=, &comm] {
+    const ncclResult_t result = connect_algorithm(comm, algorithm_for(request, ranks),
+                                                  has_fault(comm, "hang-connect", call));
+    return result ? result : launch(comm, stream, kernel);
+  });
 }
 
 }  // namespace
@@ -220,10 +276,14 @@ const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_error; }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   const auto& address = chosen_interface();
   if (!address) return fail(ncclInvalidUsage, "Bootstrap : no socket interface found");
-  const auto hub = start_hub(*address);
-  if (!hub) return fail(ncclSystemError, "cannot listen");
+  HubIds ids{};
+  for (HubId& one : ids) {
+    const auto hub = start_hub(*address);
+    if (!hub) return fail(ncclSystemError, "cannot listen");
+    one = *hub;
+  }
   *id = {};
-  std::memcpy(id->internal, &*hub, sizeof *hub);
+  std::memcpy(id->internal, &ids, sizeof ids);
   return ncclSuccess;
 }
 
@@ -248,8 +308,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int ranks, ncclUniqueId 
   if (rank < 0 || rank >= ranks) return fail(ncclInvalidArgument, "Invalid rank requested");
   if (!chosen_interface()) return fail(ncclInvalidUsage, "Bootstrap : no socket interface found");
 
-  HubId id{};
-  std::memcpy(&id, unique_id.internal, sizeof id);
+  HubIds ids{};
+  std::memcpy(&ids, unique_id.internal, sizeof ids);
+  const HubId& id = ids[for_work];
   auto made = std::make_unique<ncclComm>();
   made->hello = {id.magic, this_process(), rank, ranks};
   made->blocking = blocking;
@@ -261,11 +322,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int ranks, ncclUniqueId 
   ncclComm& comm = *(*result = made.release());
   const char* host = std::getenv("NCCL_HOSTID");
   std::snprintf(comm.hello.host, sizeof comm.hello.host, "%s", host ? host : host_name().c_str());
-  comm.socket = socket(reinterpret_cast<const sockaddr*>(id.address)->sa_family,
-                       SOCK_STREAM | SOCK_CLOEXEC, 0);
-  send_promptly(comm.socket);
+  for (int& to_hub : comm.sockets) {
+    to_hub = socket(reinterpret_cast<const sockaddr*>(id.address)->sa_family,
+                    SOCK_STREAM | SOCK_CLOEXEC, 0);
+    send_promptly(to_hub);
+  }
+  comm.neighbours.join(comm.hello);
   trace(comm, "init");
-  return perform(comm, [&comm, id] { return join(comm, id); });
+  return perform(comm, [&comm, ids] { return join(comm, ids); });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
@@ -288,14 +352,16 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (!comm) return ncclSuccess;
   trace(live(comm), "abort");
   end(*comm);
-  return await_users(*comm);
+  await_users(*comm);
+  comm->neighbours.leave_and_await();
+  return ncclSuccess;
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   trace(live(comm), "finalize");
   if (const ncclResult_t state = require_ready(*comm)) return state;
   comm->finalized = true;
-  return perform(*comm, [comm] { return await_users(*comm); });
+  return perform(*comm, [comm] { return flush(*comm); });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
@@ -303,7 +369,9 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   trace(live(comm), "destroy");
   if (const ncclResult_t state = require_ready(*comm)) return state;
   await_users(*comm);
-  return end(*comm);
+  end(*comm);
+  comm->neighbours.leave_and_await();
+  return ncclSuccess;
 }
 
 ncclResult_t ncclAllReduce(const void* in, void* out, size_t count, ncclDataType_t type,

@@ -50,7 +50,7 @@ std::optional<Address> first_interface(const std::string& setting) {
   return found;
 }
 
-// Integers wrap, and an average divides the wrapped sum, as in NCCL.
+// Integers wrap, and their average divides the wrapped sum, as in NCCL.
 template <typename T>
 T combine(xrun_op op, T a, T b) {
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
@@ -62,18 +62,27 @@ T combine(xrun_op op, T a, T b) {
 
 using Buffers = std::vector<std::string>;
 
+// As around NCCL's ring, every step is rounded to the stored type. An average of floats multiplies
+// each term by 1/n, itself rounded to that type.
 template <typename T, typename Stored = T>
 std::string reduce_as(const Buffers& inputs, xrun_op op, const elements::SmallFloat& format = {}) {
+  constexpr bool is_small = !std::is_same_v<T, Stored>;
+  const auto store = [&](T value) -> Stored { return is_small ? format.encode(value) : value; };
+  const auto load = [&](Stored stored) -> T {
+    return is_small ? static_cast<T>(format.decode(stored)) : stored;
+  };
+  const auto round = [&](T value) { return load(store(value)); };
+  const T ranks = inputs.size();
+  const bool scales_terms = op == XRUN_AVG && std::is_floating_point_v<T>;
   std::string output = inputs[0];
   for (size_t at = 0; at < output.size(); at += sizeof(Stored)) {
     T total{};
     for (const std::string& input : inputs) {
-      const auto stored = elements::read_as<Stored>(input.data() + at);
-      const T value = std::is_same_v<T, Stored> ? stored : static_cast<T>(format.decode(stored));
-      total = &input == inputs.data() ? value : combine(op, total, value);
+      T value = load(elements::read_as<Stored>(input.data() + at));
+      if (scales_terms) value = round(value * round(1 / ranks));
+      total = &input == inputs.data() ? value : round(combine(op, total, value));
     }
-    if (op == XRUN_AVG) total /= static_cast<T>(inputs.size());
-    const Stored result = std::is_same_v<T, Stored> ? total : static_cast<T>(format.encode(total));
+    const Stored result = store(op == XRUN_AVG && !scales_terms ? total / ranks : total);
     std::memcpy(output.data() + at, &result, sizeof result);
   }
   return output;

@@ -15,11 +15,10 @@ struct Address {
   socklen_t size;
 };
 
-// The content of an ncclUniqueId.
 struct HubId {
   uint64_t magic;
   socklen_t address_size;
-  char address[64];
+  alignas(sockaddr) char address[32];
 };
 
 struct Hello {

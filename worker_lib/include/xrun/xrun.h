@@ -56,7 +56,8 @@ typedef struct xrun_comm xrun_comm;
 /* Waits for all ranks. Without a launcher the process is a world of one. */
 XRUN_API xrun_status xrun_init(const xrun_options* options_or_null, xrun_comm** comm);
 /* Frees the communicator, even a failed one. It waits for queued GPU work, and gives an error of
- * that work that no call has given yet. With host memory alone it waits for nothing. */
+ * that work that no call has given yet. With host memory alone it waits for nothing. Ranks need
+ * not call it at the same time. */
 XRUN_API xrun_status xrun_finalize(xrun_comm* comm);
 /* Fails every rank's calls on this communicator. Any thread may call it. */
 XRUN_API xrun_status xrun_abort(xrun_comm* comm, const char* reason);

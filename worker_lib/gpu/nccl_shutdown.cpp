@@ -1,0 +1,82 @@
+#include "worker_lib/gpu/nccl_shutdown.hpp"
+
+#include "worker_lib/gpu/quiet_thread.hpp"
+
+namespace xrun::worker {
+namespace {
+
+// A neighbour that is later than this has other work, such as a checkpoint, and needs nothing more
+// from this rank.
+constexpr Duration time_for_neighbours = 1s;
+constexpr Duration time_to_shut_down = 10s;
+// As a rank's progress: past every call.
+constexpr uint64_t shutting_down = UINT64_MAX;
+
+// False if NCCL fails or the deadline passes. Neither matters to results, which are complete.
+bool finalize(const nccl::Library& library, nccl::Comm comm, Clock::time_point deadline) {
+  nccl::Result state = library.finalize(comm);
+  while (state == nccl::in_progress && Clock::now() < deadline) {
+    std::this_thread::sleep_for(2ms);
+    state = library.state_of(comm);
+  }
+  return state == nccl::success;
+}
+
+}  // namespace
+
+NcclShutdown::NcclShutdown(const Team& team, std::shared_ptr<const Device> device,
+                           const nccl::Library& library, const std::atomic<bool>& in_a_graph)
+    : team_(team), library_(library), in_a_graph_(in_a_graph) {
+  std::packaged_task<void()> task([gpu = std::move(device), work = work_.get_future()]() mutable {
+    const Device::Scope scope(*gpu);
+    const HarmlessToCaptures harmless(gpu->driver());
+    work.get()();
+  });
+  done_ = task.get_future();
+  thread_ = start_quiet_thread(std::move(task));
+}
+
+NcclShutdown::~NcclShutdown() {
+  if (!thread_.joinable()) return;
+  work_.set_value([] {});
+  thread_.join();
+}
+
+void NcclShutdown::abort(nccl::Comm comm) {
+  perform([abort = library_.abort, comm] { abort(comm); });
+}
+
+void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
+  // Recent versions meet the node's other ranks as they finalize, which one that has left never
+  // does.
+  const Clock::time_point deadline = team_.host->departed_neighbour()
+                                         ? Clock::now() + time_for_neighbours
+                                         : Clock::time_point::max();
+  perform([library = library_, comm, deadline, rest = std::move(afterwards)] {
+    finalize(library, comm, deadline) ? library.destroy(comm) : library.abort(comm);
+    rest();
+  });
+}
+
+// With the whole node shutting down, NCCL is given time: a process that exits while NCCL frees its
+// memory may crash.
+void NcclShutdown::perform(std::function<void()> work) {
+  HostRoute& host = *team_.host;
+  host.publish_gpu_progress(shutting_down);
+  work_.set_value(std::move(work));
+  const Clock::time_point start = Clock::now();
+  while (done_.wait_for(Patience::slice) != std::future_status::ready) {
+    const bool node_is_closing = host.ranks_sharing_memory() == team_.world.local_size() &&
+                                 !host.neighbour_whose_gpu_is_before(shutting_down);
+    if (Clock::now() - start < (node_is_closing ? time_to_shut_down : time_for_neighbours))
+      continue;
+    thread_.detach();
+    if (!node_is_closing) return;
+    return team_.announce(
+        std::string("NCCL is slow to shut down and is left to it") +
+        (in_a_graph_ ? "; destroy CUDA graphs that hold its calls before xrun_finalize" : ""));
+  }
+  thread_.join();
+}
+
+}  // namespace xrun::worker

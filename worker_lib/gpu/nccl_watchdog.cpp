@@ -1,0 +1,176 @@
+#include "worker_lib/gpu/nccl_watchdog.hpp"
+
+#include <fmt/core.h>
+
+#include "worker_lib/gpu/quiet_thread.hpp"
+
+namespace xrun::worker {
+namespace {
+
+// A rank can finish a call, and leave, a little before the others do.
+constexpr Duration time_to_finish_after_a_peer = 3s;
+
+Patience::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
+  using enum NcclWatchdog::Stage;
+  switch (stage) {
+    case connecting: return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint};
+    case connecting_in_capture:
+      return {rank, "NCCL to connect",
+              activity_of(call) + "; it waits for every rank, so make this call once before " +
+                  "capturing it into a graph"};
+    case queuing: return {rank, "NCCL to queue the work", activity_of(call) + nccl::debug_hint};
+    case queued: return {rank, "NCCL, or earlier work on the stream,", activity_of(call)};
+    default: return stream_awaited_by(rank);
+  }
+}
+
+}  // namespace
+
+NcclWatchdog::Step::Step(NcclWatchdog& watchdog, Stage stage, const Signature& call)
+    : watchdog_(watchdog) {
+  const std::lock_guard lock(watchdog_.mutex_);
+  watchdog_.step_ = {++watchdog_.items_, stage, call};
+}
+
+NcclWatchdog::Step::~Step() {
+  const std::lock_guard lock(watchdog_.mutex_);
+  watchdog_.step_.reset();
+}
+
+NcclWatchdog::NcclWatchdog(const Team& team, const Device& device, NcclCommunicator& nccl,
+                           DeferredChecks* checks_or_null)
+    : team_(team), device_(device), nccl_(nccl), checks_(checks_or_null) {}
+
+NcclWatchdog::~NcclWatchdog() {
+  stop();
+  if (progress_thread_.joinable()) progress_thread_.join();
+}
+
+void NcclWatchdog::start() {
+  deadline_thread_ = start_quiet_thread([this] { keep_deadlines(); });
+  progress_thread_ = start_quiet_thread([this] { follow_progress(); });
+}
+
+void NcclWatchdog::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  stop_wanted_.notify_all();
+  if (deadline_thread_.joinable()) deadline_thread_.join();
+}
+
+void NcclWatchdog::watch(const Signature& call, cuda::Stream stream) {
+  Event end = spare_event();
+  end.record(stream);
+  const std::lock_guard lock(mutex_);
+  queue_.push_back({{++items_, Stage::queued, call}, std::move(end)});
+}
+
+Event NcclWatchdog::spare_event() {
+  if (const std::lock_guard lock(mutex_); !spare_events_.empty()) {
+    Event event = std::move(spare_events_.back());
+    spare_events_.pop_back();
+    return event;
+  }
+  return Event(device_.driver());
+}
+
+bool NcclWatchdog::has_unfinished_work() {
+  const std::lock_guard lock(mutex_);
+  return !queue_.empty();
+}
+
+// Nothing while its comparison waits for a rank: that can name the rank, which we cannot.
+std::optional<NcclWatchdog::Item> NcclWatchdog::oldest() {
+  std::unique_lock lock(mutex_);
+  const std::optional<Item> item = queue_.empty() ? step_ : queue_.front().item;
+  lock.unlock();
+  return item && checks_ != nullptr && checks_->is_comparing(item->call) ? std::nullopt : item;
+}
+
+// Once a slice, until it is stopped. Throws once the communicator has failed.
+void NcclWatchdog::repeat(const std::function<void()>& look) {
+  const auto should_stop = [this] {
+    std::unique_lock lock(mutex_);
+    return stop_wanted_.wait_for(lock, Patience::slice, [this] { return stopping_; });
+  };
+  while (!should_stop()) {
+    team_.failure.throw_if_happened();
+    look();
+  }
+}
+
+void NcclWatchdog::keep_deadlines() {
+  uint64_t watched = 0;
+  Patience patience;
+  try {
+    repeat([&] {
+      team_.world.rendezvous->check_for_abort();
+      nccl_.check();
+      const std::optional<Item> item = oldest();
+      if (!item) return;
+      if (std::exchange(watched, item->number) != item->number) patience = {};
+      check_deadline(*item, patience);
+    });
+  } catch (const std::exception&) {
+    // Remembered first, so that whoever sees the stream move on also finds the error.
+    const Aborted& failure = team_.failure.take_current();
+    // A program that only synchronises its stream would never know.
+    if (nccl_.is_in_a_graph() || has_unfinished_work())
+      team_.announce(fmt::format("queued GPU work was abandoned: {}", failure.what()));
+    nccl_.abort();
+  }
+}
+
+// Connecting has the short deadline of a start, because every rank is known to have made the call.
+// A captured call is not compared, so there a rank may merely be late.
+void NcclWatchdog::check_deadline(const Item& item, Patience& patience) const {
+  const World& world = team_.world;
+  patience.check(
+      world,
+      item.stage == Stage::connecting ? Patience::Limit::for_init(world) : team_.call_limit(),
+      [&] { return describe_wait(world.rank, item.stage, item.call); });
+}
+
+// A departure is judged here, because only an answer from CUDA proves that work is unfinished.
+void NcclWatchdog::follow_progress() {
+  uint64_t watched = 0;
+  int looks_since_departure = 0;
+  try {
+    const Device::Scope scope(device_);
+    const HarmlessToCaptures harmless(device_.driver());
+    repeat([&] {
+      retire_finished_work();
+      const std::optional<Item> item = oldest();
+      const std::optional<int> peer = item ? awaited_deserter(*item) : std::nullopt;
+      if (!peer) return;
+      if (std::exchange(watched, item->number) != item->number) looks_since_departure = 0;
+      if (++looks_since_departure * Patience::slice > time_to_finish_after_a_peer)
+        throw left_while_awaited(team_.world, *peer, item->call);
+    });
+  } catch (const std::exception&) {
+    team_.failure.take_current();
+  }
+}
+
+void NcclWatchdog::retire_finished_work() {
+  for (std::unique_lock lock(mutex_); !queue_.empty();) {
+    Event& end = queue_.front().end;  // only this thread takes from the queue
+    lock.unlock();
+    if (!end.has_passed()) return;
+    lock.lock();
+    team_.host->publish_gpu_progress(queue_.front().item.call.sequence);
+    spare_events_.push_back(std::move(end));
+    queue_.pop_front();
+  }
+}
+
+// Of our calls, only a broadcast can be over for one rank long before it is for another.
+std::optional<int> NcclWatchdog::awaited_deserter(const Item& item) const {
+  if (item.stage == Stage::awaiting_stream || item.call.kind == Kind::broadcast)
+    return std::nullopt;
+  return team_.host->departed_neighbour();
+}
+
+}  // namespace xrun::worker
