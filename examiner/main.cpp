@@ -12,6 +12,7 @@
 #include "examiner/host.hpp"
 #include "examiner/reach.hpp"
 #include "rendezvous/interfaces.hpp"
+#include "worker_lib/gpu/nccl_search.hpp"
 
 using namespace xrun;
 using namespace xrun::doctor;
@@ -62,6 +63,17 @@ class Checks {
   std::map<pid_t, std::string> running_;
 };
 
+// In libxrun's order.
+std::vector<std::string> nccl_files() {
+  namespace nccl = worker::nccl;
+  const Environment environment = current_environment();
+  const std::string chosen = lookup(environment, nccl::library_variable).value_or("");
+  if (!chosen.empty()) return {chosen};
+  std::vector<std::string> files = {nccl::library_name};
+  for (const nccl::Wheel& wheel : nccl::find_wheels(environment)) files.push_back(wheel.library);
+  return files;
+}
+
 void start_host_checks(Checks& checks) {
   checks.start("system", examine_system);
   checks.start("GPUs", examine_gpus);
@@ -69,7 +81,8 @@ void start_host_checks(Checks& checks) {
   checks.start_library("CUDA driver", {Cuda::file}, "cuDriverGetVersion", cuda_version);
   checks.start_library("CUDA runtime", {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"},
                        "cudaRuntimeGetVersion", cuda_version);
-  checks.start_library("NCCL", {"libnccl.so.2"}, "ncclGetVersion", nccl_version);
+  checks.start("NCCL",
+               [] { examine_library("NCCL", nccl_files(), "ncclGetVersion", nccl_version); });
   const auto chosen_pmix = lookup(current_environment(), "XRUN_OPT_PMIX_LIBRARY");
   checks.start_library("PMIx", {chosen_pmix.value_or("libpmix.so.2")}, "PMIx_Get_version",
                        worded_version);
