@@ -1,19 +1,16 @@
 #pragma once
 
-#include <thread>
-
-#include "common/process.hpp"
+#include "common/background_thread.hpp"
 #include "rendezvous/interruption.hpp"
 
 namespace xrun::worker {
 
 // The program's signals and interruptions stay with its own threads.
 template <typename Body>
-std::thread start_quiet_thread(Body&& body) {
-  const AllSignalsBlocked blocked;
-  return std::thread([work = std::forward<Body>(body)]() mutable {
+std::thread start_quiet_thread(Body body) {
+  return start_thread([work = std::make_shared<Body>(std::move(body))] {
     const Uninterrupted throughout;
-    work();
+    (*work)();
   });
 }
 
