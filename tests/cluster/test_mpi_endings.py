@@ -13,6 +13,7 @@ LATE_TO_TELL = ["mpich5", "mvapich4"]
 # MPICH's start-up differs with the layout.
 ONE_NODE = "node1:3"
 TWO_NODES = "node1:2,node2:1"
+ABRUPT_ENDS = ["finalize", "0:_exit", "1:exec=true"]
 LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi"}
 
 
@@ -55,8 +56,13 @@ def test_a_second_session_that_stays_open_is_named(lab):
     [*((mpi, TWO_NODES) for mpi in ALL_NAMES), *((mpi, ONE_NODE) for mpi in LATE_TO_TELL)],
 )
 def test_finalize_may_be_followed_by_exit_handlers_or_not(lab, mpi, hosts):
-    steps = ["finalize", "0:_exit", "1:exec=true"]
-    assert_ran_quietly(xrun(lab, endings(lab, mpi), *steps, hosts=hosts), 1)
+    result = xrun(lab, endings(lab, mpi), *ABRUPT_ENDS, hosts=hosts, env={"XRUN_OPT_HOOKS": 0})
+    assert_ran_quietly(result, 1)
+
+
+@pytest.mark.parametrize("mpi", [*LATE_TO_TELL, "openmpi4", "intelmpi"])
+def test_a_finalize_with_no_barrier_is_reported_by_the_hook(lab, mpi):
+    assert_ran_quietly(xrun(lab, endings(lab, mpi), *ABRUPT_ENDS, env=LIBFABRIC), 1)
 
 
 @pytest.mark.parametrize("step", ["exec", "run"])

@@ -6,7 +6,7 @@ set_property(SOURCE ../rank_hooks.cpp TARGET_DIRECTORY xrun_agent
   PROPERTY COMPILE_DEFINITIONS XRUN_HOOKS_FROM_BIN="${from_bin}")
 
 add_library(xrun_program_check STATIC program_check.c)
-add_library(xrun_hooks MODULE exec.c loopback_name.c start.c)
+add_library(xrun_hooks MODULE exec.c loopback_name.c mpi_finalize.c start.c)
 add_library(xrun_own_name MODULE own_name.c)
 target_link_libraries(xrun_hooks PRIVATE xrun_program_check)
 target_link_libraries(xrun_agent PRIVATE xrun_program_check)

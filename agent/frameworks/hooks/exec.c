@@ -100,6 +100,7 @@ static int finish_exec(const struct Call* call, char* const* variables) {
 
 static int exec(const char* program, bool searches_path, char* const* argv,
                 char* const* variables) {
+  tell_of_mpi_finalize();
   return call_with_hooks(&(struct Call){finish_exec, program, searches_path, argv}, variables);
 }
 

@@ -20,8 +20,12 @@
 extern struct HookSettings hook_settings;
 extern char hook_library_path[hook_library_path_bytes];
 
-/* Looks up what exec needs, since dlsym is unsafe in a signal handler or after a fork. */
+/* These look up what is needed later, since dlsym is unsafe in a signal handler or after a fork. */
 void prepare_for_exec(void);
+void prepare_for_exit(void);
+
+/* For a process that is about to skip its exit handlers. */
+void tell_of_mpi_finalize(void);
 
 /* What follows the prefix in an entry of the environment; null if it has another name. */
 static inline char* value_after(char* entry, const char* prefix) {

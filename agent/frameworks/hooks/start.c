@@ -57,6 +57,7 @@ static void buffer_output_by_line(void) {
 }
 
 __attribute__((constructor)) static void start_hooks(void) {
+  prepare_for_exit();
   if (!take_settings()) return;
   prepare_for_exec();
   if (hook_settings.line_buffer) buffer_output_by_line();

@@ -1,0 +1,53 @@
+/* MPICH from 4.2 on tells the launcher of MPI_Finalize only from an exit handler, which _exit and
+ * exec skip. The agent would then take the rank for one that deserted its peers. */
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "library.h"
+
+enum { most_descriptors = 1024 }; /* MPI connects early, so its socket has a low number */
+
+/* Null unless the program is linked with an MPI. A look-up would be unsafe in a signal handler. */
+extern int PMPI_Finalized(int* flag) __attribute__((weak, visibility("default")));
+
+static __typeof__(_exit)* next_exit;
+static pid_t mpi_process;
+
+void prepare_for_exit(void) {
+  next_exit = NEXT(_exit);
+  if (PMPI_Finalized != NULL) mpi_process = getpid();
+}
+
+static bool leads_to_port(int descriptor, long port) {
+  struct sockaddr_in peer = {0};
+  socklen_t size = sizeof peer;
+  return getpeername(descriptor, (struct sockaddr*)&peer, &size) == 0 &&
+         peer.sin_family == AF_INET && peer.sin_addr.s_addr == htonl(INADDR_LOOPBACK) &&
+         ntohs(peer.sin_port) == port;
+}
+
+void tell_of_mpi_finalize(void) {
+  int has_finalized = 0;
+  if (mpi_process != 0 && mpi_process == getpid()) PMPI_Finalized(&has_finalized);
+  const char* const address = has_finalized ? getenv("PMI_PORT") : NULL;
+  const char* const colon = address == NULL ? NULL : strrchr(address, ':');
+  if (colon == NULL) return;
+  const long port = strtol(colon + 1, NULL, 10);
+  static const char request[] = "cmd=finalize\n";
+  /* Other MPIs have closed theirs by now. */
+  for (int descriptor = 0; descriptor < most_descriptors; ++descriptor) {
+    if (leads_to_port(descriptor, port))
+      send(descriptor, request, sizeof request - 1, MSG_NOSIGNAL);
+  }
+}
+
+EXPORTED void _exit(int status) {
+  if (next_exit == NULL) next_exit = NEXT(_exit); /* from a library that starts before this one */
+  tell_of_mpi_finalize();
+  next_exit(status);
+  __builtin_unreachable();
+}
+
+EXPORTED void _Exit(int status) { _exit(status); }
