@@ -1,6 +1,7 @@
 #include "worker_lib/gpu/gpu_average.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "worker_lib/span.hpp"
 

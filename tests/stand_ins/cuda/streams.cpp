@@ -272,7 +272,7 @@ CUresult cuEventQuery(CUevent event) {
   return call_in_context([&] {
     changed.wait(driver_lock, [&] { return live(event)->context->exclusive_waits == 0; });
     const auto work = outstanding(event);
-    if (static const bool blocks = knob("STAND_IN_QUERY_BLOCKS", 0); blocks) await(work);
+    if (static const bool waits = knob("STAND_IN_QUERY_BLOCKS", 0); waits) await(work);
     require(!work || work->done, CUDA_ERROR_NOT_READY);
   });
 }
