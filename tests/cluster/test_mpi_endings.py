@@ -71,6 +71,11 @@ def test_a_program_that_has_finalized_may_start_the_next(lab, step):
     assert_ran_quietly(xrun(lab, endings(lab, "mpich5"), "finalize", following), 2)
 
 
+def test_a_finalize_with_no_barrier_may_be_followed_by_another_program(lab):
+    steps = ["finalize", f"run={mpi_program(lab, 'mpich5')}"]
+    assert_ran_quietly(xrun(lab, endings(lab, "mpich5"), *steps, env=LIBFABRIC), 2)
+
+
 @pytest.mark.parametrize("hosts", [ONE_NODE, TWO_NODES])
 @pytest.mark.parametrize("mpi", [*LATE_TO_TELL, "intelmpi"])
 def test_a_rank_that_leaves_its_peers_in_a_collective_is_named(lab, mpi, hosts):

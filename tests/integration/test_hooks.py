@@ -13,6 +13,7 @@ from support.commands import SOURCE_DIR, only_message, output_of, run, sorted_li
 from support.sandboxes import bubblewrap
 
 SOURCE = SOURCE_DIR / "tests/programs/frameworks/last_words.c"
+DELICATE = SOURCE_DIR / "tests/programs/frameworks/delicate.c"
 LINE = "reached step 1\n"
 LIBRARY = "libxrun_hooks.so"
 # A program that xrun starts, and one that a rank's script starts.
@@ -95,6 +96,19 @@ def test_a_line_outlives_a_program_that_a_rank_starts(xrun, program, words):
         (xrun.directory / name).chmod(0o755)
     path = {"PATH": f"{xrun.env['PATH']}:{program.parent}"}
     assert xrun(*(word.format(program) for word in words), env=path).stdout == LINE
+
+
+@pytest.mark.parametrize("deed", ["handler", "auxv"])
+def test_a_small_stack_and_the_auxiliary_vector_are_left_alone(xrun, tmp_path, deed):
+    # So that the loader's own look-ups take none of that stack.
+    output_of(run(["cc", DELICATE, "-Wl,-z,now", "-o", tmp_path / "delicate"]))
+    assert output_of(xrun("./delicate", deed, env={f"V{i}": "" for i in range(500)})) == "ok\n"
+
+
+def test_a_constructor_may_wait_for_a_thread_that_looks_up_an_address(xrun, tmp_path):
+    output_of(run(["cc", DELICATE, "-DLIBRARY", "-shared", "-fPIC", "-o", tmp_path / "lib.so"]))
+    load = "import ctypes; ctypes.CDLL('./lib.so')"
+    assert output_of(xrun("--timeout", 20, sys.executable, "-c", load)) == "ok\n"
 
 
 def test_system_still_takes_any_command_and_gives_its_status(xrun):

@@ -1,7 +1,7 @@
 /* Hands libxrun_hooks.so on to the programs that a rank starts. The exec functions may be called
  * after vfork, so they use only the stack. */
 #include <fcntl.h>
-#include <spawn.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,14 +22,6 @@ struct Call {
   const posix_spawn_file_actions_t* actions;
   const posix_spawnattr_t* attributes;
 };
-
-static __typeof__(execve)* next_execve;
-static __typeof__(execvpe)* next_execvpe;
-
-void prepare_for_exec(void) {
-  next_execve = NEXT(execve);
-  next_execvpe = NEXT(execvpe);
-}
 
 /* This process may have entered a sandbox, or become another user. */
 static bool can_open_library(void) {
@@ -52,8 +44,7 @@ static char* append_to_list(char* end, const char* entry) {
 }
 
 /* Our two variables come first. */
-static int call_with_hooks(const struct Call* call, char* const* variables) {
-  if (hook_library_path[0] == '\0' || call->program == NULL) return call->finish(call, variables);
+__attribute__((noinline)) static int add_hooks(const struct Call* call, char* const* variables) {
   size_t count = 0;
   char* users_entry = "";
   for (; variables != NULL && variables[count] != NULL; ++count) {
@@ -93,14 +84,23 @@ static int call_with_hooks(const struct Call* call, char* const* variables) {
   return call->finish(call, hooked);
 }
 
+static int call_with_hooks(const struct Call* call, char* const* variables) {
+  tell_of_mpi_finalize();
+  /* A crash handler that starts a debugger may have too little stack for more. */
+  stack_t stack = {0};
+  sigaltstack(NULL, &stack);
+  const bool is_plain =
+      hook_library_path[0] == '\0' || call->program == NULL || (stack.ss_flags & SS_ONSTACK) != 0;
+  return is_plain ? call->finish(call, variables) : add_hooks(call, variables);
+}
+
 static int finish_exec(const struct Call* call, char* const* variables) {
-  if (next_execvpe == NULL) prepare_for_exec(); /* from a library that starts before this one */
-  return (call->searches_path ? next_execvpe : next_execve)(call->program, call->argv, variables);
+  return (call->searches_path ? hidden()->execvpe : hidden()->execve)(call->program, call->argv,
+                                                                      variables);
 }
 
 static int exec(const char* program, bool searches_path, char* const* argv,
                 char* const* variables) {
-  tell_of_mpi_finalize();
   return call_with_hooks(&(struct Call){finish_exec, program, searches_path, argv}, variables);
 }
 
@@ -147,7 +147,7 @@ DEFINE_EXEC_LIST(execlp, true, false)
 DEFINE_EXEC_LIST(execle, false, true)
 
 static int finish_spawn(const struct Call* call, char* const* variables) {
-  return (call->searches_path ? NEXT(posix_spawnp) : NEXT(posix_spawn))(
+  return (call->searches_path ? hidden()->posix_spawnp : hidden()->posix_spawn)(
       call->pid, call->program, call->actions, call->attributes, call->argv, variables);
 }
 
@@ -180,21 +180,21 @@ static int finish_system(const struct Call* call, char* const* variables) {
   const char* const command = call->argv[0];
   const bool is_hooked = variables != NULL && variables[0] != NULL && variables[1] != NULL &&
                          value_after(variables[0], HOOKS_PREFIX) != NULL;
-  if (!is_hooked) return NEXT(system)(command);
+  if (!is_hooked) return hidden()->system(command);
   const size_t quoted_bytes = 4 * (strlen(variables[0]) + strlen(variables[1]) + strlen(command));
   char* const script = malloc(quoted_bytes + 64);
-  if (script == NULL) return NEXT(system)(command);
+  if (script == NULL) return hidden()->system(command);
   char* end = stpcpy(script, "export");
   end = append_shell_word(append_shell_word(end, variables[0]), variables[1]);
   end = append_shell_word(stpcpy(end, "; exec /bin/sh -c --"), command);
   stpcpy(end, " sh");
-  const int status = NEXT(system)(script);
+  const int status = hidden()->system(script);
   free(script);
   return status;
 }
 
 EXPORTED int system(const char* command) {
-  if (command == NULL || strlen(command) > most_command_bytes) return NEXT(system)(command);
+  if (command == NULL || strlen(command) > most_command_bytes) return hidden()->system(command);
   char* const argv[] = {(char*)command};
   return call_with_hooks(&(struct Call){finish_system, "/bin/sh", false, argv}, environ);
 }

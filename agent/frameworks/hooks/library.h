@@ -4,14 +4,15 @@
  * complains of a library that it cannot find or use. */
 #pragma once
 
-#include <dlfcn.h>
+#include <netdb.h>
+#include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "settings.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-/* The definition that ours hides. */
-#define NEXT(function) ((__typeof__(function)*)dlsym(RTLD_NEXT, #function))
 
 #define HOOKS_PREFIX HOOKS_VARIABLE "="
 #define PRELOAD_PREFIX "LD_PRELOAD="
@@ -20,11 +21,21 @@
 extern struct HookSettings hook_settings;
 extern char hook_library_path[hook_library_path_bytes];
 
-/* These look up what is needed later, since dlsym is unsafe in a signal handler or after a fork. */
-void prepare_for_exec(void);
-void prepare_for_exit(void);
+/* The definitions that ours hide. They are looked up as the program starts, because dlsym takes the
+ * loader's lock: that is unsafe after a fork, in a signal handler, and while a constructor waits.
+ */
+struct Hidden {
+  __typeof__(execve)* execve;
+  __typeof__(execvpe)* execvpe;
+  __typeof__(posix_spawn)* posix_spawn;
+  __typeof__(posix_spawnp)* posix_spawnp;
+  __typeof__(system)* system;
+  __typeof__(getaddrinfo)* getaddrinfo;
+  __typeof__(_exit)* _exit;
+};
+const struct Hidden* hidden(void);
 
-/* For a process that is about to skip its exit handlers. */
+/* For a process that is about to skip its exit handlers, or to start another program. */
 void tell_of_mpi_finalize(void);
 
 /* What follows the prefix in an entry of the environment; null if it has another name. */

@@ -15,7 +15,7 @@ static bool is_loopback(const struct addrinfo* entry) {
 
 EXPORTED int getaddrinfo(const char* name, const char* service, const struct addrinfo* hints,
                          struct addrinfo** result) {
-  __typeof__(getaddrinfo)* const resolve = NEXT(getaddrinfo);
+  __typeof__(getaddrinfo)* const resolve = hidden()->getaddrinfo;
   const int status = resolve(name, service, hints, result);
   if (status != 0 || !hook_settings.mend_own_name || !is_loopback(*result)) return status;
   const char* const proved = proved_address_for(name, hints);

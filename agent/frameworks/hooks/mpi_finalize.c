@@ -1,5 +1,6 @@
 /* MPICH from 4.2 on tells the launcher of MPI_Finalize only from an exit handler, which _exit and
- * exec skip. The agent would then take the rank for one that deserted its peers. */
+ * exec skip. The agent would then take the rank for one that deserted its peers, or, if it starts
+ * another MPI program, for one that runs two. */
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -12,14 +13,6 @@ enum { most_descriptors = 1024 }; /* MPI connects early, so its socket has a low
 /* Null unless the program is linked with an MPI. A look-up would be unsafe in a signal handler. */
 extern int PMPI_Finalized(int* flag) __attribute__((weak, visibility("default")));
 
-static __typeof__(_exit)* next_exit;
-static pid_t mpi_process;
-
-void prepare_for_exit(void) {
-  next_exit = NEXT(_exit);
-  if (PMPI_Finalized != NULL) mpi_process = getpid();
-}
-
 static bool leads_to_port(int descriptor, long port) {
   struct sockaddr_in peer = {0};
   socklen_t size = sizeof peer;
@@ -29,8 +22,9 @@ static bool leads_to_port(int descriptor, long port) {
 }
 
 void tell_of_mpi_finalize(void) {
-  int has_finalized = 0;
-  if (mpi_process != 0 && mpi_process == getpid()) PMPI_Finalized(&has_finalized);
+  static int has_finalized;
+  if (PMPI_Finalized == NULL || has_finalized) return; /* once is enough */
+  PMPI_Finalized(&has_finalized);
   const char* const address = has_finalized ? getenv("PMI_PORT") : NULL;
   const char* const colon = address == NULL ? NULL : strrchr(address, ':');
   if (colon == NULL) return;
@@ -44,9 +38,8 @@ void tell_of_mpi_finalize(void) {
 }
 
 EXPORTED void _exit(int status) {
-  if (next_exit == NULL) next_exit = NEXT(_exit); /* from a library that starts before this one */
   tell_of_mpi_finalize();
-  next_exit(status);
+  hidden()->_exit(status);
   __builtin_unreachable();
 }
 

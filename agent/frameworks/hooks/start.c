@@ -1,4 +1,5 @@
 /* What libxrun_hooks.so does as a program starts. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <unistd.h>
@@ -8,6 +9,18 @@
 struct HookSettings hook_settings;
 char hook_library_path[hook_library_path_bytes];
 
+#define NEXT(function) .function = dlsym(RTLD_NEXT, #function)
+
+/* A library that starts before this one may be the first to ask. */
+const struct Hidden* hidden(void) {
+  static struct Hidden found;
+  if (found._exit == NULL) {
+    found = (struct Hidden){NEXT(execve), NEXT(execvpe),     NEXT(posix_spawn), NEXT(posix_spawnp),
+                            NEXT(system), NEXT(getaddrinfo), NEXT(_exit)};
+  }
+  return &found;
+}
+
 /* Not getenv and unsetenv: bash has its own, which do not work yet. */
 static char** find_variable(const char* prefix) {
   for (char** entry = environ; entry != NULL && *entry != NULL; ++entry) {
@@ -16,8 +29,17 @@ static char** find_variable(const char* prefix) {
   return NULL;
 }
 
-static void remove_variable(char** entry) {
-  for (; *entry != NULL; ++entry) entry[0] = entry[1];
+/* The list keeps its end, since some runtimes, such as Go's, find the auxiliary vector behind it.
+ * They also read it from its old start, so the places set free there repeat the first entry. */
+static void remove_variable(const char* unwanted) {
+  char** const start = environ;
+  char** entry = start;
+  while (*entry != NULL) ++entry;
+  environ = entry;
+  while (entry > start) {
+    if (*--entry != unwanted) *--environ = *entry;
+  }
+  for (; entry < environ; ++entry) *entry = *environ;
 }
 
 static bool take_settings(void) {
@@ -40,9 +62,8 @@ static bool take_settings(void) {
   hook_library_path[length] = '\0';
 
   char* const users_preload = letters + hook_settings_letters;
-  *preload = users_preload;
-  remove_variable(hooks);
-  if (*users_preload == '\0') remove_variable(preload > hooks ? preload - 1 : preload);
+  *preload = *users_preload != '\0' ? users_preload : *hooks;
+  remove_variable(*hooks);
   return true;
 }
 
@@ -57,8 +78,7 @@ static void buffer_output_by_line(void) {
 }
 
 __attribute__((constructor)) static void start_hooks(void) {
-  prepare_for_exit();
+  hidden();
   if (!take_settings()) return;
-  prepare_for_exec();
   if (hook_settings.line_buffer) buffer_output_by_line();
 }
