@@ -96,6 +96,27 @@ inline bool act_as_env(CommandLine& line, Environment& environment) {
   return true;
 }
 
+// Their own options are not known, so the script is told by its name.
+inline std::optional<std::string> script_run_by_module(const CommandLine& line) {
+  constexpr std::string_view runners[] = {"cProfile",
+                                          "coverage",
+                                          "debugpy",
+                                          "mpi4py",
+                                          "mpi4py.futures",
+                                          "mpi4py.run",
+                                          "pdb",
+                                          "profile",
+                                          "torch.distributed.launch",
+                                          "torch.distributed.run",
+                                          "trace"};
+  if (std::ranges::count(runners, *line.options.back().value) == 0) return std::nullopt;
+  for (const std::string& word : line.operands) {
+    if (word == "-m" || word == "--module" || word == "-c") break;
+    if (word.ends_with(".py") && !word.starts_with('-')) return word;
+  }
+  return std::nullopt;
+}
+
 // False if there is no script or module to examine, or it cannot be told.
 inline bool examine_operand(const std::string& interpreter, const Syntax& syntax,
                             const CommandLine& line, const Environment& environment) {
@@ -103,9 +124,8 @@ inline bool examine_operand(const std::string& interpreter, const Syntax& syntax
                            !line.operands[0].starts_with('+');
   if (syntax.kind == Syntax::Kind::python && !line.options.empty() &&
       line.options.back().name == "-m") {
-    // mpi4py's manual has every script run this way.
-    if (has_operand && line.options.back().value == "mpi4py") {
-      examine_script(line.operands[0], syntax, interpreter, environment);
+    if (const auto script = script_run_by_module(line)) {
+      examine_script(*script, syntax, interpreter, environment);
     }
     return examine_module(interpreter, line, environment);
   }

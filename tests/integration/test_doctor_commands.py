@@ -60,6 +60,7 @@ def project(xrun, venv, tmp_path):
         ("shim/python -m missing", "module missing is not found by shim/python"),
         ("python -I -m job", "module job is not found by .*"),
         ("python -m mpi4py missing.py", "missing.py is not found"),
+        ("python -m cProfile -o times missing.py", "missing.py is not found"),
         ("-np 1 python job.py : -np 1 python missing.py", "missing.py is not found"),
         ("--wdir lib python job.py", "job.py is not found"),
         ("env A=1 python missing.py", "missing.py is not found"),
