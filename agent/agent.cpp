@@ -155,7 +155,9 @@ void Agent::send_up(Frame frame) {
 // A scheduler that ends a job signals agents and ranks alike.
 void Agent::on_signal(int signal) {
   if (!attempt_ || (reported_done_ && !attempt_->launch().may_restart())) return leave();
-  send_up(encode(AgentSignalled{assignment_.node, signal}));
+  AgentSignalled news{assignment_.node, signal};
+  if (reported_done_) news.finished_attempt = attempt_->launch().attempt;
+  send_up(encode(news));
 }
 
 // The job goes on without a silent host, whose ranks must be gone by then even if we are frozen.

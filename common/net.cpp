@@ -236,11 +236,19 @@ int connect_result(int socket) {
 }
 
 bool peer_host_answers(int socket) {
-  tcp_info info{};  // stays so for a local socket
-  socklen_t size = sizeof info;
-  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  // The C library's struct stops short of the kernel's. All stays 0 for a local socket.
+  constexpr size_t unsent_bytes = 144 / sizeof(uint32_t);  // from Linux 4.6
+  constexpr size_t peers_window = 228 / sizeof(uint32_t);  // from Linux 5.4
+  std::array<uint32_t, peers_window + 1> words{};
+  socklen_t size = sizeof words;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, words.data(), &size);
+  tcp_info info{};
+  std::memcpy(&info, words.data(), std::min(sizeof info, sizeof words));
+  // What this host's own firewall drops was never sent, so it is not repeated either.
+  const bool cannot_send = info.tcpi_unacked == 0 && words[unsent_bytes] > 0 &&
+                           words[peers_window] >= std::min(words[unsent_bytes], info.tcpi_snd_mss);
   // Probes of a full buffer come minutes apart, so one that is lost must not count.
-  return info.tcpi_retransmits == 0 && info.tcpi_probes <= 1;
+  return info.tcpi_retransmits == 0 && info.tcpi_probes <= 1 && !cannot_send;
 }
 
 bool tcp_peer_is_same_user(int socket) {

@@ -52,7 +52,8 @@ Fd begin_connect_tcp(const IpAddress& address, int port);
 // 0, or the errno value with which the attempt ended.
 int connect_result(int socket);
 
-// False while TCP has to repeat itself. The kernel answers even for a stopped process.
+// False while TCP has to repeat itself, or cannot send. The kernel answers even for a stopped
+// process.
 bool peer_host_answers(int socket);
 
 // Whether this user owns the other end of a TCP connection over 127.0.0.1. It is false once that

@@ -65,6 +65,7 @@ bool is_users_choice(int resource, const rlimit& limit) {
   switch (resource) {
     case RLIMIT_STACK: return limit.rlim_cur != linuxs_default_stack;
     case RLIMIT_NOFILE: return limit.rlim_cur != linuxs_default_open_files;
+    case RLIMIT_NPROC: return false;  // distributions set a soft one
     case RLIMIT_CORE:
     case RLIMIT_FSIZE: return true;
     default: return limit.rlim_cur < limit.rlim_max;

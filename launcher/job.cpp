@@ -30,7 +30,8 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                }),
       input_reader_(loop_,
                     [this](const std::string& text) {
-                      if (!state().all_ranks_ended()) end(exit_status::own_failure, text);
+                      if (state().all_ranks_ended()) return restarts_.rule_out(text);
+                      end(exit_status::own_failure, text);
                     }),
       input_(plan.launch.may_restart() && !isatty(STDIN_FILENO),
              std::bind_front(&InputReader::read, &input_reader_),
@@ -112,11 +113,19 @@ void Job::start_ranks() {
 
 // An agent's own deadline begins only when the launch has reached it.
 void Job::check_start() {
-  const std::vector<int> late = watch_.nodes_yet_to_start();
-  if (late.empty() || state().ending()) return;
-  end(exit_status::deadline,
+  std::vector<int> late = watch_.nodes_yet_to_start();
+  // Those that were lost, or were stopped before all ranks had started, are not waited for.
+  std::erase_if(late, [this](int node) {
+    const int child = tree_.child_toward(root_node, plan().launch.agent_of(node)).value_or(0);
+    return !children_.contains(child) || !busy_children_.contains(child);
+  });
+  if (late.empty()) return;
+  const std::string text =
       fmt::format("gave up after {} (--start-timeout) waiting for {} to start the ranks",
-                  format_duration(options_.start_timeout), plan().name_nodes(late)));
+                  format_duration(options_.start_timeout), plan().name_nodes(late));
+  if (state().ending()) console_.say(text);
+  restarts_.rule_out_silently();
+  end(exit_status::deadline, text);
   hurry(options_.grace + time_to_flush);
 }
 
@@ -199,9 +208,10 @@ void Job::take_signal_to_agent(const AgentSignalled& news) {
   if (*node < 0 || *node >= plan().ranks.nodes()) throw ProtocolError("a message names no node");
   const std::string text = fmt::format("the agent on {} received {}", plan().name_nodes({*node}),
                                        signal_name(news.signal));
-  restarts_.agent_signalled(news.agent, text);
+  const bool had_work = news.finished_attempt != plan().launch.attempt;
+  restarts_.agent_unfit(news.agent, text, had_work);
   hold_restart(time_for_other_signals);
-  state().agent_signalled(news.signal, text);
+  if (had_work || state().ending()) state().agent_signalled(news.signal, text);
 }
 
 void Job::hold_restart(Duration time) {

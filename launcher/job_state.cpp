@@ -117,6 +117,7 @@ void JobState::tell_reason() {
   if (!may_be_schedulers_doing || !effects_.ask_scheduler) return effects_.say(reason_);
   has_asked_scheduler_ = true;
   effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    has_asked_scheduler_ = ending.has_value();  // otherwise it may yet do so
     const bool is_loss = status_ == exit_status::own_failure;
     if (ending && is_loss && ending->may_follow_from_lost_host) {
       reason_ += "; " + ending->text;
@@ -134,6 +135,7 @@ void JobState::agent_signalled(int signal, const std::string& text) {
   if (!effects_.ask_scheduler || std::exchange(has_asked_scheduler_, true)) return;
   // A rank may have been quicker to exit on the same signal.
   effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    has_asked_scheduler_ = ending.has_value();
     if (ending) effects_.say(ending->text);
   });
 }

@@ -71,11 +71,11 @@ void Restarts::rule_out(const std::string& reason) {
 
 void Restarts::agent_lost(int agent, const std::string& description, bool had_work) {
   lost_an_agent_ = lost_in_this_attempt_ = true;
-  if (unfit_.try_emplace(agent, description).second && !had_work) ++lost_while_idle_;
+  agent_unfit(agent, description, had_work);
 }
 
-void Restarts::agent_signalled(int agent, const std::string& description) {
-  unfit_.try_emplace(agent, description);
+void Restarts::agent_unfit(int agent, const std::string& description, bool had_work) {
+  if (unfit_.try_emplace(agent, description).second && !had_work) ++lost_while_idle_;
 }
 
 bool Restarts::would_restart(const Plan& last, int status) const {

@@ -22,7 +22,7 @@ class Restarts {
   // The same, when the user has been told why, whatever other reasons there were.
   void rule_out_silently() { ruled_out_ = ""; }
   void agent_lost(int agent, const std::string& description, bool had_work);
-  void agent_signalled(int agent, const std::string& description);
+  void agent_unfit(int agent, const std::string& description, bool had_work);
   void agent_done(int agent, AttemptDone done);
   bool has_lost_an_agent() const { return lost_an_agent_; }
 

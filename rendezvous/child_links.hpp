@@ -20,6 +20,7 @@ class ChildLinks {
 
   void add(int child, std::unique_ptr<Link> link);
   bool empty() const { return children_.empty(); }
+  bool contains(int child) const { return children_.contains(child); }
   void close_all() { children_.clear(); }
 
   void broadcast(const Frame& frame);

@@ -180,13 +180,15 @@ struct AgentLost {
   static auto fields(auto& m) { return std::tie(m.node, m.reason, m.how); }
 };
 
-// Ends the attempt, and the agent's part in the job. It may come between attempts too.
+// The agent is to have no part in another attempt. It ends the present one, unless that is done
+// there.
 struct AgentSignalled {
   static constexpr MessageType type = MessageType::agent_signalled;
   int agent = 0;
   int signal = 0;
+  std::optional<int> finished_attempt;  // if its subtree stands by
 
-  static auto fields(auto& m) { return std::tie(m.agent, m.signal); }
+  static auto fields(auto& m) { return std::tie(m.agent, m.signal, m.finished_attempt); }
 };
 
 // What an agent has had to kill, once all is gone.

@@ -115,11 +115,10 @@ void Link::beat() {
   silence_ = excused ? 0ms : silence_ + interval;
   unacknowledged_ = host_answers ? 0ms : unacknowledged_ + interval;
   if (excused) ++beats_unheard_;
-  // A host that was cut off is called silent, even if its last heartbeat came after our first loss.
-  const bool is_heard = silence_ <= most_beats_between_heartbeats * interval;
-  if (silence_ > heartbeat_timeout_ || (is_heard && unacknowledged_ > heartbeat_timeout_)) {
-    return give_up_on_peer();
-  }
+  // A child that was cut off is called silent, even if its last heartbeat came after our first
+  // loss.
+  const Duration lead = peer_ == Peer::child ? 2 * interval : 0ms;
+  if (std::max(silence_, unacknowledged_ - lead) > heartbeat_timeout_) return give_up_on_peer();
   if (!sent_since_beat_ && outgoing_.empty()) send_heartbeat();
   sent_since_beat_ = false;
   if (on_beat_) on_beat_(std::max(silence_, unacknowledged_));

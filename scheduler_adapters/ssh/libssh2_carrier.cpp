@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <cerrno>
-#include <system_error>
 
 #include "common/error.hpp"
 #include "common/random.hpp"
@@ -71,15 +70,13 @@ void Libssh2Carrier::in_background(const WorkerPool& pool, Work work, Then then)
   };
   try {
     pool.run(std::move(task));
-  } catch (const std::system_error& error) {
+  } catch (const Error& error) {
     // Ending a running job for want of a thread would be worse than a late keepalive.
     if (command_may_have_started_) {
       worker_has_session_ = false;
       timer_.start(1s, [this] { advance(); });
     } else {
-      timer_.start(0ms, [this, code = error.code().value()] {
-        end("cannot start a thread: " + errno_text(code));
-      });
+      timer_.start(0ms, [this, cause = std::string(error.what())] { end(cause); });
     }
   }
 }

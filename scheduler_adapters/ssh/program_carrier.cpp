@@ -1,7 +1,8 @@
 #include "scheduler_adapters/ssh/program_carrier.hpp"
 
-#include <system_error>
 #include <utility>
+
+#include "common/error.hpp"
 
 namespace xrun::ssh {
 
@@ -51,7 +52,7 @@ void ProgramCarrier::look_up() {
   };
   try {
     look_ups_.run(std::move(task));
-  } catch (const std::system_error&) {
+  } catch (const Error&) {
     give_up();
   }
 }

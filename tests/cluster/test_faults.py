@@ -267,6 +267,15 @@ def test_a_host_that_drops_large_packets_is_named(lab, deadlines, status, story)
     assert story in only_message(result)
 
 
+def test_a_failed_job_does_not_wait_for_a_host_that_never_got_the_launch(lab):
+    deadlines = ["--heartbeat-timeout", 0, "--start-timeout", 4, "--grace", 0]
+    with losing_large_packets(lab, "node1", "10.77.0.254"):
+        words = ["-H", "node[1-2]", *deadlines, "false"]
+        result = lab.run("head", "xrun", *words, env={"MODULES": 3000 * "x"})
+    assert result.returncode == 1
+    assert "waiting for node1 to start the ranks" in result.stderr
+
+
 def test_large_packets_that_vanish_between_ranks_are_named(lab):
     job = StandingJob(lab, *STAR, *QUICK, *RESIDENT, first="COUNT=1000").up(3)
     with losing_large_packets(lab, "node1", "10.77.0.2"):

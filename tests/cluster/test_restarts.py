@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -171,13 +172,15 @@ LOCKING = f"""if {FIRST}; then
     flock -w 0.2 lock echo alone || echo beside an old rank"""
 
 
-@pytest.mark.parametrize("fault", ["reset", "frozen agent", "killed guardian"])
+@pytest.mark.parametrize("fault", ["reset", "cannot send", "frozen agent", "killed guardian"])
 def test_the_ranks_of_a_lost_host_are_gone_before_the_next_attempt(lab, fault):
     words = ["-H", "node[1-2]", "--min-np", 1, "--heartbeat-timeout", 2, "sh", "-c", LOCKING]
     job = start(lab, *words, ranks=2)
     with contextlib.ExitStack() as stack:
         if fault == "reset":
             stack.enter_context(lab.firewall("node1", RESET))
+        elif fault == "cannot send":
+            stack.enter_context(lab.firewall("node1", "ip daddr 10.77.0.254 drop", "output"))
         elif fault == "frozen agent":
             signal_agent(lab, "node1", "STOP")
         else:
@@ -199,3 +202,26 @@ def test_a_job_that_cannot_go_on_does_not_wait_for_a_lost_host(lab, words, reaso
     result = finish(job)
     assert (result.returncode, restarts(result)) == (125, [])
     assert reason in result.stderr
+
+
+def test_a_signal_to_an_agent_whose_ranks_have_finished_ends_nothing(lab):
+    rank = "echo up; [ $XRUN_RANK = 1 ] || { read -r line; echo saved; }"
+    job = lab.start(
+        "head",
+        "xrun",
+        "-H",
+        "node[1-2]",
+        "--max-restarts",
+        1,
+        "sh",
+        "-c",
+        rank,
+        stdin=subprocess.PIPE,
+    )
+    await_ranks(job, 2)
+    wait_until(lambda: not any("echo up" in line for line in lab.processes_of_alice("node2")))
+    signal_agent(lab, "node2", "TERM")
+    # The launcher answers only after it has heard from both agents.
+    output_of(lab.run("head", "sh", "-c", "xrun --status $(pgrep -x xrun)"))
+    result = finish(job, "\n")
+    assert (output_of(result), result.stderr) == ("saved\n", "")

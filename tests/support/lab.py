@@ -57,13 +57,13 @@ class Lab:
         finally:
             self.admin(node, undo)
 
-    def add_firewall(self, node, rule):
-        chain = f"chain input {{ type filter hook input priority 0; {rule}; }}"
+    def add_firewall(self, node, rule, hook="input"):
+        chain = f"chain {hook} {{ type filter hook {hook} priority 0; {rule}; }}"
         self.admin(node, f"nft 'table inet lab {{ {chain}; }}'")
 
     @contextlib.contextmanager
-    def firewall(self, node, rule):
-        self.add_firewall(node, rule)
+    def firewall(self, node, rule, hook="input"):
+        self.add_firewall(node, rule, hook)
         try:
             yield
         finally:

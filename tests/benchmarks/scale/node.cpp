@@ -203,7 +203,8 @@ void Node::lose_child(int child) {
 
 void Node::answer_census(const CensusRequest& request) {
   CensusReply reply{request.id, number_};
-  bool is_asked = request.stacks_of.empty();
+  const std::vector<int> asked = request.ranks_asked();
+  bool is_asked = asked.empty();
   for (const Rank& rank : ranks_) {
     RankStatus& status =
         reply.ranks.emplace_back(RankStatus{.rank = rank.number,
@@ -214,8 +215,8 @@ void Node::answer_census(const CensusRequest& request) {
                                             .last_line = std::string(line_length, 'o')});
     if (std::ranges::count(request.stacks_of, rank.number) > 0) {
       status.stack.assign(20, std::string(line_length, 's'));
-      is_asked = true;
     }
+    is_asked = is_asked || std::ranges::count(asked, rank.number) > 0;
     if (rank.fences_done < fences_in_init) continue;
     CallHistory& history = status.histories.emplace_back();
     if (rank.waits) history.awaited = ranks_.front().number;
