@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "common/error.hpp"
 #include "common/net.hpp"
@@ -53,17 +54,15 @@ GpuFaults find_gpu_faults(const GpuSurvey& survey, const NodeGpus& gpus) {
     const bool is_jobs = !gpus.granted() || std::ranges::any_of(gpus.tokens, names_it);
     (is_jobs ? faults.of_job : faults.beside_job).push_back(describe_failure(gpu));
   }
-  const auto is_absent = [&](const std::string& token) {
-    return parse_int(token, static_cast<int>(survey.usable.size()), INT_MAX).has_value();
-  };
   // After a restart, the driver may no longer count a GPU that the scheduler still deals out.
-  const auto absent = std::ranges::find_if(gpus.tokens, is_absent);
-  if (gpus.granted() && gpus.binds_cuda() && absent != gpus.tokens.end() &&
-      !survey.usable.empty() && survey.failed.empty() &&
+  const std::set<std::string> granted(gpus.tokens.begin(), gpus.tokens.end());
+  const bool lacks_some =
+      gpus.granted() && gpus.binds_cuda() && granted.size() > survey.usable.size();
+  if (lacks_some && !survey.usable.empty() && survey.failed.empty() &&
       std::ranges::none_of(survey.usable, &Gpu::mig_mode)) {
-    faults.beside_job.push_back(fmt::format("the job was granted GPU {}, but NVML lists only {}",
-                                            *absent, count_of(std::ssize(survey.usable), "GPU")));
-    faults.remedy = "CUDA will not find it; see nvidia-smi -L";
+    faults.beside_job.push_back(fmt::format("the job was granted {} GPUs, but NVML lists only {}",
+                                            granted.size(), survey.usable.size()));
+    faults.remedy = "CUDA will not find them all; see nvidia-smi -L";
   } else if (!faults.of_job.empty()) {
     faults.remedy =
         "have the host repaired or restarted, and until then use another, or list the UUIDs of "

@@ -150,7 +150,9 @@ bool Network::is_denied(ssize_t result) {
 
 bool Network::advance(Flow& flow, ssize_t result) const {
   if (result < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-  if (result == 0 || (result < 0 && (errno == EPIPE || errno == ECONNRESET))) {
+  // Whether the peer has really left is checked by whoever hears the report.
+  if (result == 0 ||
+      (result < 0 && (errno == EPIPE || errno == ECONNRESET || errno == ECONNABORTED))) {
     watchdog_.report_departure(flow.peer);
   }
   if (result < 0) {

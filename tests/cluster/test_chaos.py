@@ -23,6 +23,7 @@ SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CHAOS_JOBS", 20)))
 DEADLINES = ["--heartbeat-timeout", 3, "--start-timeout", 8, "--init-timeout", 5]
 DEADLINES += ["--stall-timeout", 5, "--grace", 1, "--timeout", 15]
 PROGRAM = ["sh", "-c", "setsid sleep 1000 >&- 2>&- & exec train --device cpu --steps 300"]
+SLEEPERS_KILLED = "xrun: killed 6 processes that ranks left behind on node1, node2, node3: sleep\n"
 
 
 @dataclass
@@ -177,7 +178,7 @@ def test_job(cluster, seed, record_property):
 
     record_property("status", result.returncode)
     if result.returncode == 0:  # the fault came too late, or was harmless
-        assert (result.stdout, result.stderr) == (cluster.clean_output, "")
+        assert (result.stdout, result.stderr) == (cluster.clean_output, SLEEPERS_KILLED)
         return
     told = re.findall(r"^xrun: (?! |still )(.*)", result.stderr, re.MULTILINE) or [""]
     assert result.returncode in statuses and re.search(story, told[0]), result.stderr

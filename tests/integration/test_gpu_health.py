@@ -116,7 +116,7 @@ def test_nvidias_own_library_with_no_driver_is_no_fault(xrun, tmp_path):
         (LOST, "-x CUDA_VISIBLE_DEVICES=0,1", GPU_2_IS_LOST),
         (LOST | grant("0,1") | {"STAND_IN_DENIED": "2", "STAND_IN_GPUS": "5"}, "", GPU_2_IS_LOST),
         (grant("0,1") | {"STAND_IN_DRIVER": "18"}, "", MISMATCH),
-        (grant("0,1") | {"STAND_IN_GPUS": "1"}, "", "granted GPU 1, but NVML lists only 1 GPU"),
+        (grant("0,1") | {"STAND_IN_GPUS": "1"}, "", "granted 2 GPUs, but NVML lists only 1"),
     ],
 )
 def test_a_fault_outside_the_grant_is_only_remarked_on(xrun, env, words, cause):

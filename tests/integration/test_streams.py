@@ -153,7 +153,7 @@ def test_progress_goes_on_after_whole_lines(xrun, tmp_path):
     process = xrun.start("-np", 2, "sh", "-c", f"echo hello; {wait}; probe", stderr=terminal)
     os.set_blocking(screen, False)
     with open(screen, "rb", buffering=0) as shown:
-        wait_until(lambda: b"xrun: starting: 1 of 2 joined" in (shown.read() or b""))
+        wait_until(lambda: b"xrun: starting: 1 of 2 ranks joined" in (shown.read() or b""))
         (tmp_path / "go").touch()
         output_of(finish(process))
     os.close(terminal)
