@@ -4,6 +4,7 @@ import pytest
 
 from support.gpu_jobs import DEFERRED, TRACE, assert_all_fail, assert_done, notices, ranks_that
 from support.misbehaviour import PEER_LEFT, TIMEOUT
+from support.sandboxes import denying
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,35 @@ def test_no_rank_shuts_down_while_a_neighbours_gpu_is_in_their_last_call(job, tm
     assert_done(job(2, "sh", "-c", script, STAND_IN_NCCL_FAULT="linger:1", **TRACE), 2)
     trace = (tmp_path / "trace").read_text()
     assert trace.index("rank 1 lingered") < trace.index("rank 0 finalize")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "scenario", "call"),
+    [([], "wait-for-replay", 2), (denying("memfd_create", "*"), "leave-queued", 1)],
+    ids=["a-replay", "no-shared-memory"],
+)
+def test_no_rank_leaves_while_a_neighbour_has_work_that_it_cannot_see(
+    job, tmp_path, prefix, scenario, call
+):
+    script = f"exec gpu_scenarios {scenario} >>trace 2>&1"
+    job(2, *prefix, "sh", "-c", script, STAND_IN_NCCL_FAULT=f"linger:1:{call}", **TRACE)
+    trace = (tmp_path / "trace").read_text()
+    assert trace.count("done") == 2 and trace.index("rank 1 lingered") < trace.index("done")
+
+
+def test_a_replay_is_not_aborted_because_a_third_rank_has_left(job):
+    settings = {"STAND_IN_NCCL_FAULT": "linger:1:2", "STAND_IN_NCCL_FINALIZE_WAITS": "1"}
+    result = job(3, "gpu_scenarios", "leave-after-replay", **settings, **TRACE)
+    assert_done(result, 2)
+    assert ranks_that("abort", result) == []
+
+
+def test_nccl_is_not_called_slow_if_a_neighbour_may_be_late(job):
+    words = [*denying("memfd_create", "*"), "gpu_scenarios", "sum"]
+    result = job(2, *words, STAND_IN_NCCL_FAULT="hang-finalize")
+    assert_done(result, 2)
+    (notice,) = notices(result)
+    assert "cannot share memory" in notice
 
 
 def test_a_graph_that_outlives_the_communicator_is_named(job):

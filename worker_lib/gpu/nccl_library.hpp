@@ -22,6 +22,8 @@ inline constexpr int oldest_version = 21900;
 inline constexpr int first_to_connect_lazily = 22200;
 
 inline constexpr const char* debug_hint = "; NCCL_DEBUG=INFO shows how far it gets";
+// It outlives xrun_finalize if NCCL's shutdown does.
+inline constexpr const char* shutdown_thread_name = "xrun-nccl-end";
 
 // In the order of xrun_dtype and xrun_op.
 inline constexpr int types[] = {6, 9, 7, 8, 2, 4, 1};

@@ -1,12 +1,14 @@
 #include "worker_lib/gpu/nccl_shutdown.hpp"
 
+#include <pthread.h>
+
 #include "worker_lib/gpu/quiet_thread.hpp"
 
 namespace xrun::worker {
 namespace {
 
 // A neighbour that is later than this has other work, such as a checkpoint, and needs nothing more
-// from this rank.
+// from this rank. With a graph that is not known: libxrun does not see how far its replays are.
 constexpr Duration time_for_neighbours = 1s;
 constexpr Duration time_to_shut_down = 10s;
 // As a rank's progress: past every call.
@@ -34,6 +36,7 @@ NcclShutdown::NcclShutdown(const Team& team, std::shared_ptr<const Device> devic
   });
   done_ = task.get_future();
   thread_ = start_quiet_thread(std::move(task));
+  pthread_setname_np(thread_.native_handle(), nccl::shutdown_thread_name);
 }
 
 NcclShutdown::~NcclShutdown() {
@@ -49,29 +52,31 @@ void NcclShutdown::abort(nccl::Comm comm) {
 void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
   // Recent versions meet the node's other ranks as they finalize, which one that has left never
   // does.
-  const Clock::time_point deadline = team_.host->departed_neighbour()
-                                         ? Clock::now() + time_for_neighbours
-                                         : Clock::time_point::max();
-  perform([library = library_, comm, deadline, rest = std::move(afterwards)] {
+  const bool one_has_left = team_.host->departed_neighbour().has_value();
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point deadline =
+      one_has_left ? now + (in_a_graph_ ? time_to_shut_down : time_for_neighbours)
+                   : Clock::time_point::max();
+  const auto work = [library = library_, comm, deadline, rest = std::move(afterwards)] {
     finalize(library, comm, deadline) ? library.destroy(comm) : library.abort(comm);
     rest();
-  });
+  };
+  perform(work, one_has_left && in_a_graph_ ? deadline : now);
 }
 
-// With the whole node shutting down, NCCL is given time: a process that exits while NCCL frees its
-// memory may crash.
-void NcclShutdown::perform(std::function<void()> work) {
+// Unless a neighbour is known to be busy elsewhere, NCCL is given time: a process that exits while
+// NCCL frees its memory may crash.
+void NcclShutdown::perform(std::function<void()> work, Clock::time_point start) {
   HostRoute& host = *team_.host;
   host.publish_gpu_progress(shutting_down);
   work_.set_value(std::move(work));
-  const Clock::time_point start = Clock::now();
+  const bool sees_neighbours = host.ranks_sharing_memory() == team_.world.local_size();
   while (done_.wait_for(Patience::slice) != std::future_status::ready) {
-    const bool node_is_closing = host.ranks_sharing_memory() == team_.world.local_size() &&
-                                 !host.neighbour_whose_gpu_is_before(shutting_down);
-    if (Clock::now() - start < (node_is_closing ? time_to_shut_down : time_for_neighbours))
-      continue;
+    const bool one_is_late = host.neighbour_whose_gpu_is_before(shutting_down).has_value();
+    const Duration limit = one_is_late && !in_a_graph_ ? time_for_neighbours : time_to_shut_down;
+    if (Clock::now() - start < limit) continue;
     thread_.detach();
-    if (!node_is_closing) return;
+    if (one_is_late || !sees_neighbours) return;  // NCCL may not be to blame
     return team_.announce(
         std::string("NCCL is slow to shut down and is left to it") +
         (in_a_graph_ ? "; destroy CUDA graphs that hold its calls before xrun_finalize" : ""));

@@ -23,7 +23,8 @@ class NcclShutdown {
   void close(nccl::Comm comm, std::function<void()> afterwards);
 
  private:
-  void perform(std::function<void()> work);
+  // The time that the work is given counts from `start`.
+  void perform(std::function<void()> work, Clock::time_point start = Clock::now());
 
   const Team& team_;
   const nccl::Library& library_;

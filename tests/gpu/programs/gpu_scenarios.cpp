@@ -327,6 +327,12 @@ const std::map<std::string, std::function<void(Rank&)>> scenarios = {
     {"checkpoint-outlived", save_checkpoint(true)},
     {"free-amid-work", free_amid_work},
     {"wait-for-replay", wait_for_replay},
+    {"leave-after-replay",
+     [](Rank& r) {
+       wait_for_replay(r);
+       if (r.comm.rank() == 2) _exit(0);
+       usleep(200'000);  // so that rank 2 has left
+     }},
     {"run-ahead", run_ahead},
     {"two", use_two_communicators},
     {"leave-queued", &Rank::reduce},
