@@ -5,11 +5,13 @@ import re
 import shutil
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import commands, cuda_stand_ins
 from support.commands import SOURCE_DIR, output_of
+from support.gpu_jobs import TRACE
 from support.packages import GLIBC
 from support.python_ranks import python_of
 from support.training import assert_loss_falls
@@ -118,7 +120,7 @@ def test_the_commands_in_contributing_pass_on_one_gpu_with_no_network(build_dir,
     checked, _, trained = output_of(result).partition("gpu-check: PASS on stand-ins only, ")
     assert checked.startswith("exit status 0\n"), checked
     passed = [name for name in summary(result, "PASS") if not name.endswith("on the CPU only")]
-    assert len(passed) == 23 and "xrun -np 8 train" in passed
+    assert len(passed) == 27 and "xrun -np 8 train" in passed
     assert re.search("SKIP  nccl: Python with CuPy: .*(no module cupy|needs a real GPU)", checked)
     assert "device: gpu" in trained
     assert_loss_falls(trained, 8, 1)
@@ -131,7 +133,9 @@ def test_the_script_checks_several_gpus_in_one_command(script, build_dir):
     assert "STAND-INS: these figures" in result.stdout
     for part in ["the same in place", "the per-thread stream", "graph capture"]:
         assert result.stdout.count(f"right: {part}\n") == 2
-    assert sum(not name.endswith("CPU only") for name in summary(result, "PASS")) == 11
+    assert len(re.findall(r"(?m)^right: .*average", result.stdout)) == 5
+    assert sum(not name.endswith("CPU only") for name in summary(result, "PASS")) == 13
+    assert summary(result, "PASS")[-1] == "nccl: managed memory"
 
 
 def test_a_run_installs_nothing(tmp_path):
@@ -172,16 +176,27 @@ def no_nccl(build_dir, tmp_path):
     return {"LD_LIBRARY_PATH": f"{driver}:{tmp_path}"}
 
 
-def test_nccl_is_found_in_a_wheel(check, build_dir, no_nccl, tmp_path):
-    output_of(commands.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "a venv"]))
-    (packages,) = tmp_path.glob("a venv/lib/python*/site-packages")
+def python_with_wheel(build_dir, venv, cuda_major):
+    """Returns the Python, under a name that libxrun does not look for, and its NCCL."""
+    output_of(commands.run([sys.executable, "-m", "venv", "--without-pip", venv]))
+    (packages,) = venv.glob("lib/python*/site-packages")
+    (packages / f"nvidia_nccl_cu{cuda_major}-2.28.9.dist-info").mkdir()
     wheel = packages / "nvidia/nccl/lib"
     wheel.mkdir(parents=True)
     shutil.copy(build_dir / "tests/programs/bin/stand_in/nccl/libnccl.so.2", wheel)
-    python = ["--python", tmp_path / "a venv/bin/python"]
-    result = check(*python, *only("nccl: speed", "nccl: Python with CUDA"), **no_nccl)
+    python = venv.with_suffix(".sh")
+    write_program(python, f'exec "{venv}/bin/python" "$@"')
+    return python, wheel / "libnccl.so.2"
+
+
+def test_libxrun_finds_nccl_in_the_wheel_of_the_chosen_python(check, build_dir, no_nccl, tmp_path):
+    python, library = python_with_wheel(build_dir, tmp_path / "a venv", 12)
+    _, too_new = python_with_wheel(build_dir, tmp_path / "comes first", 99)
+    settings = no_nccl | TRACE | {"PYTHONPATH": too_new.parents[3]}
+    result = check("--python", python, *only("nccl: speed", "nccl: Python with CUDA"), **settings)
     assert "ncclAllReduce  deferred/yardstick" in output_of(result)
-    assert summary(result, "PASS")[1].endswith(f" from {wheel}/libnccl.so.2")
+    assert summary(result, "PASS")[1].endswith(f" from {library}")
+    assert set(re.findall(r"NCCL: rank \d init \((.*)\)", result.stdout)) == {str(library)}
     assert "nccl: Python with CUDA memory" in summary(result, "PASS")
 
 
@@ -205,6 +220,37 @@ def test_wrong_sums_fail_and_the_checks_go_on(check):
     assert "1 MiB: a wrong sum at 8 B" in failures
     assert "broadcast on the default stream: AssertionError: element 1999 is" in failures
     assert "rank 0: 17 of 18 right" in result.stdout
+
+
+def test_averages_that_are_left_to_nccl_fail(check):
+    """Even with two ranks, where NCCL's 1/n is exact."""
+    result = check(*only("averages"), CUDA_DISABLE_PTX_JIT="1")
+    (failure,) = summary(result, "FAIL")
+    assert failure.startswith("nccl: averages: ") and "not left to NCCL" in failure
+    assert "staged: averages" in summary(result, "PASS")
+
+
+def test_a_shutdown_that_hangs_fails(check):
+    """Side by side, since each waits until libxrun gives up."""
+    faults = {
+        "nccl: sums": "hang-finalize",
+        "nccl: train": "hang-finalize",
+        "nccl: a killed rank, checked": "hang-abort",
+    }
+    with ThreadPoolExecutor() as pool:
+        sums, train, killed = pool.map(
+            lambda name: summary(check(*only(name), STAND_IN_NCCL_FAULT=faults[name]), "FAIL"),
+            faults,
+        )
+    assert sums == ["nccl: sums from 8 B to 1 MiB: NCCL's shutdown hangs"]
+    assert len(train) == 1 and "NCCL is slow to shut down" in train[0]
+    assert len(killed) == 1 and "and 0 closed and exited well" in killed[0]
+
+
+def test_a_survivor_that_dies_as_it_exits_fails(check, imitation):
+    folder = imitation(2, mismatch='"$0.real" "$@" && [ $XRUN_RANK = 0 ] || kill -USR1 $$')
+    (failure,) = summary(check(*only("staged: a mismatch, checked"), folder=folder), "FAIL")
+    assert "2 of 2 ranks were told why, and 1 closed and exited well" in failure
 
 
 def test_a_hang_in_nccl_is_named_before_the_time_limit(check, imitation):

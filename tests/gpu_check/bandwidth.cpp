@@ -13,7 +13,7 @@
 #include "rank.hpp"
 
 #define NCCL(function) \
-  reinterpret_cast<decltype(&(function))>(example::find_symbol("libnccl.so.2", #function))
+  reinterpret_cast<decltype(&(function))>(example::find_symbol(open_nccl().path.c_str(), #function))
 
 namespace gpu_check {
 namespace {
@@ -137,11 +137,14 @@ class Bench {
     CUDA(cuMemcpyDtoHAsync, pinned_, address_of(out_), size, stream_);
     column.comm->wait(stream_);
     const float sum = input_value * comm_.size();
-    for (const float value : std::span(reinterpret_cast<const float*>(pinned_), size / 4)) {
-      if (std::abs(value - sum) <= sum * 1e-5F) continue;
-      throw std::runtime_error(std::string("a wrong sum at ") + size_text(size) + ", " +
-                               column.title);
-    }
+    const auto* values = reinterpret_cast<const float*>(pinned_);
+    std::array<int, 1> right{std::all_of(values, values + size / 4, [&](float value) {
+      return std::abs(value - sum) <= sum * 1e-5F;
+    })};
+    if (!right[0])
+      std::printf("gpu-check: a wrong sum at %s, %s\n", size_text(size).c_str(), column.title);
+    comm_.allreduce(right, XRUN_MIN);  // or the others would blame a rank that left
+    if (!right[0]) throw WrongResults();
   }
 
   // The median of rounds in which the columns take turns, so that drift hits them alike.

@@ -2,7 +2,7 @@
 # What gpu-check checks. run.sh has the options, the time limits and the verdicts.
 # A check returns 0 to pass and $skip to be skipped, and says why it did not pass in $trouble.
 
-nccl_folder='' no_nccl=''
+no_nccl=''
 declare -A unusable # for each Python library that has been tried: why, or nothing
 
 # xrun_here RANKS WORD...: xrun on this machine, even inside a scheduler's job.
@@ -12,7 +12,9 @@ xrun_here() {
   [[ $is_timing ]] || ((seconds < 1)) ||
     deadlines=(--init-timeout "$seconds" --stall-timeout "$seconds")
   limited env "${settings[@]}" xrun -np "$1" -H "localhost:$1" --launcher local --oversubscribe \
-    --stdin none --grace 14 "${deadlines[@]}" "${@:2}"
+    --stdin none --grace 14 "${deadlines[@]}" "${@:2}" || return
+  # A job succeeds even so. Of programs other than gpu-check-rank, this notice is the only sign.
+  ! trouble=$(grep -m1 '^xrun: NCCL is slow to shut down' "$log")
 }
 
 # on_route CHECK_MODE PROGRAM ARGUMENT...: a job on $route.
@@ -22,8 +24,6 @@ on_route() {
     trouble="there is no NCCL"
     return "$skip"
   fi
-  [[ -z $nccl_folder ]] ||
-    settings+=("LD_LIBRARY_PATH=$nccl_folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
   # On one GPU libxrun must find the staged route by itself.
   [[ $gpus == 1 && $route == staged ]] || settings+=("XRUN_OPT_REQUIRE_ROUTE=$route")
   if [[ $gpus == 1 && $route == nccl ]]; then
@@ -44,23 +44,20 @@ machine() {
   [[ $remark != *Stand-in* ]] || stand_ins=yes
 }
 
-# The loader's NCCL, or else that of an nvidia-nccl-cu* wheel.
+# libxrun's own search finds it, here and in the jobs. A program that is not Python learns of the
+# chosen Python's wheels as it would in an activated environment.
 nccl() {
-  local find_wheel='import os, sys
-folders = [folder + "/nvidia/nccl/lib" for folder in sys.path if folder]
-print(next(folder for folder in folders if os.path.exists(folder + "/libnccl.so.2")))'
-  if ! limited gpu-check-rank nccl; then
-    no_nccl=$trouble
-    if ! limited "$python" -c "$find_wheel" >/dev/null; then
-      trouble="$no_nccl, and $python has no nvidia-nccl wheel"
-      trouble+="; set LD_LIBRARY_PATH, or give --python or --route staged"
-      return 1
-    fi
-    nccl_folder=$(tail -n1 "$log")
-    limited env "LD_LIBRARY_PATH=$nccl_folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-      gpu-check-rank nccl || return
+  if limited "$python" -c 'import sys; print(sys.prefix)' >/dev/null; then
+    VIRTUAL_ENV=$(tail -n1 "$log")
+    export VIRTUAL_ENV
   fi
-  no_nccl='' remark=$(tail -n1 "$log")
+  if ! limited gpu-check-rank nccl; then
+    no_nccl=yes
+    trouble+=", and $python has no nvidia-nccl wheel that can be used"
+    trouble+="; set LD_LIBRARY_PATH, or give --python or --route staged"
+    return 1
+  fi
+  remark=$(tail -n1 "$log")
 }
 
 doctor() { xrun_here "$ranks" --doctor; }
@@ -87,17 +84,23 @@ trains_like_the_cpu() {
 eight_ranks() { trains_like_the_cpu 1000 xrun_here 8 train; }
 training() { trains_like_the_cpu 300 on_route first train --device gpu; }
 results() { on_route "$1" gpu-check-rank results "$route" "$max_mib"; }
-sums() { on_route first gpu-check-rank sums "$route" "$max_mib"; }
+rank_step() { on_route first gpu-check-rank "$1" "$route" "$max_mib"; }
 
-# failing STEP CHECK_MODE SURVIVORS: the job fails, and each survivor must be told why.
+# failing STEP CHECK_MODE SURVIVORS: the job fails. Each survivor must be told why, and exit with 0,
+# which the job's status cannot show.
 failing() {
-  local status told
-  on_route "$2" gpu-check-rank "$1" "$route" 1
+  local status told closed
+  # shellcheck disable=SC2016
+  local watch='[ "$XRUN_RANK" -lt "$0" ] || exec "$@"
+    trap "" TERM; "$@"; echo "rank $XRUN_RANK exited with $?"'
+  on_route "$2" sh -c "$watch" "$3" gpu-check-rank "$1" "$route" 1
   status=$?
   ((status != out_of_time && status != skip)) || return "$status"
   told=$(grep -c '^told: ' "$log")
-  trouble="$told of $3 ranks were told why and could go on ($trouble)"
-  ((told == $3))
+  closed=$(grep -c '^rank [0-9]* exited with 0$' "$log")
+  trouble="$closed closed and exited well${trouble:+ ($trouble)}"
+  trouble="$told of $3 ranks were told why, and $trouble"
+  ((told == $3 && closed == $3))
 }
 
 # with_library NAME SCRIPT ARGUMENT...: a Python job, if the library works here without xrun.
@@ -127,7 +130,7 @@ data_parallel() { with_library PyTorch ddp.py; }
 # Only an error fails. A missed target is slow, and on one GPU it says nothing of xrun.
 speed() {
   local is_timing=yes status
-  on_route first gpu-check-rank bandwidth "$route" "$max_mib"
+  rank_step bandwidth
   status=$?
   case $status in
     0) trouble=$(grep -m1 '^target ' "$log") ;;
@@ -155,8 +158,9 @@ plan_checks() {
   plan 5 "xrun --doctor" doctor
   for route in "${routes[@]}"; do
     for mode in first deferred; do plan 10 "results, ${modes[$mode]}" results "$mode"; done
+    plan 10 averages rank_step averages
     plan 10 train training
-    plan 15 "sums from 8 B to $max_mib MiB" sums
+    plan 15 "sums from 8 B to $max_mib MiB" rank_step sums
     for mode in first deferred; do
       plan 8 "a killed rank, ${modes[$mode]}" failing kill "$mode" $((ranks - 1))
       plan 8 "a mismatch, ${modes[$mode]}" failing mismatch "$mode" "$ranks"
@@ -167,6 +171,8 @@ plan_checks() {
     for library in PyTorch CuPy JAX; do plan 15 "Python with $library" arrays "$library"; done
     [[ $route != nccl ]] || plan 25 "PyTorch's DistributedDataParallel" data_parallel
   done
+  # Last, since some machines lack managed memory, or handle it badly.
+  for route in "${routes[@]}"; do plan 5 "managed memory" rank_step managed; done
   # Time that the timings lack costs no verdict on correctness, so little is kept for them.
   for route in "${routes[@]}"; do
     yardstick="pinned copies"

@@ -3,12 +3,15 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 
 #include "rank.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
 
 namespace gpu_check {
 namespace {
+
+namespace nccl = xrun::worker::nccl;
 
 void describe_machine() {
   const std::string name = example::use_gpu(0, 0);
@@ -21,14 +24,26 @@ void describe_machine() {
 }
 
 void describe_nccl() {
-  void* get_version = example::find_symbol("libnccl.so.2", "ncclGetVersion");
-  int version = 0;
-  reinterpret_cast<int (*)(int*)>(get_version)(&version);
-  Dl_info library{};
-  dladdr(get_version, &library);
-  if (version < xrun::worker::nccl::oldest_version)
-    throw std::runtime_error(std::string(library.dli_fname) + " is too old");
-  std::printf("%s from %s\n", xrun::worker::nccl::version_text(version).c_str(), library.dli_fname);
+  const nccl::Library library = open_nccl();
+  std::printf("%s from %s\n", nccl::version_text(library.version).c_str(), library.path.c_str());
+}
+
+bool is_nccl_shutting_down() {
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::getline(std::ifstream(thread.path() / "comm"), name);
+    if (name == nccl::shutdown_thread_name) return true;
+  }
+  return false;
+}
+
+// xrun_finalize returns even if NCCL's shutdown hangs. It has then waited itself, but only briefly
+// if another rank was late.
+void await_nccl_shutdown() {
+  for (int looks = 0; is_nccl_shutting_down(); ++looks) {
+    if (looks == 300) throw std::runtime_error("NCCL's shutdown hangs");
+    usleep(10'000);
+  }
 }
 
 // The last rank dies or makes another call. For each that lives, a plain stream synchronise must
@@ -62,10 +77,9 @@ std::string survive(xrun_route route, bool kill) {
 void run(const std::string& step, xrun_route route, size_t max_size) {
   if (step == "bandwidth") return measure_bandwidth(route, max_size);
   if (step == "sums") return check_sums(route, max_size);
-  if (step == "results") {
-    Rank rank(route);
-    return check_results(rank, max_size);
-  }
+  if (step == "results") return check_results(route, max_size);
+  if (step == "averages") return check_averages(route, max_size);
+  if (step == "managed") return check_managed_memory(route, max_size);
   if (step != "kill" && step != "mismatch") throw std::invalid_argument("no such step: " + step);
   std::printf("told: %s\n", survive(route, step == "kill").c_str());
 }
@@ -83,6 +97,7 @@ int main(int argc, char** argv) {
     } else if (argc == 4) {
       const xrun_route route = std::string(argv[2]) == "nccl" ? XRUN_ROUTE_NCCL : XRUN_ROUTE_STAGED;
       gpu_check::run(argv[1], route, std::stoull(argv[3]) << 20);
+      gpu_check::await_nccl_shutdown();
     } else {
       throw std::invalid_argument("usage: gpu-check-rank [nccl | STEP nccl|staged MAX_MIB]");
     }

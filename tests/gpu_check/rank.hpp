@@ -5,6 +5,7 @@
 #include <xrun/xrun.hpp>
 
 #include "cuda_driver.hpp"
+#include "worker_lib/gpu/nccl_library.hpp"
 
 namespace gpu_check {
 
@@ -31,6 +32,13 @@ inline char* allocate(Memory memory, size_t size) {
 
 inline bool is_stand_in(const std::string& gpu_name) { return gpu_name.starts_with("Stand-in"); }
 
+// The one that libxrun chooses.
+inline xrun::worker::nccl::Library open_nccl() {
+  int driver_version = 0;
+  CUDA(cuDriverGetVersion, &driver_version);
+  return xrun::worker::nccl::open_library(xrun::current_environment(), driver_version);
+}
+
 struct Rank {
   // Fails unless libxrun takes this route.
   explicit Rank(xrun_route expected) : route(expected) {
@@ -53,7 +61,9 @@ struct Rank {
   CUstream stream = nullptr;
 };
 
-void check_results(Rank& rank, size_t max_size);
+void check_results(xrun_route route, size_t max_size);
+void check_averages(xrun_route route, size_t max_size);
+void check_managed_memory(xrun_route route, size_t max_size);
 void check_sums(xrun_route route, size_t max_size);
 void measure_bandwidth(xrun_route route, size_t max_size);
 

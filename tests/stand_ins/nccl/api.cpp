@@ -352,6 +352,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (!comm) return ncclSuccess;
   trace(live(comm), "abort");
   end(*comm);
+  while (has_fault(*comm, "hang-abort")) std::this_thread::sleep_for(std::chrono::hours(1));
   await_users(*comm);
   comm->neighbours.leave_and_await();
   return ncclSuccess;
