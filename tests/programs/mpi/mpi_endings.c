@@ -30,6 +30,7 @@ int main(int argc, char** argv) {
     if (strcmp(step, "sum") == 0) sum_ranks(rank, size);
     if (strcmp(step, "exit") == 0) exit(0);
     if (strcmp(step, "_exit") == 0) _exit(0);
+    // NOLINTNEXTLINE(bugprone-command-processor): programs do call it
     if (strncmp(step, "run=", 4) == 0 && system(step + 4) != 0) return 3;
     if (strncmp(step, "exec=", 5) == 0) return execlp(step + 5, step + 5, (char*)NULL);
   }
