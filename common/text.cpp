@@ -94,6 +94,7 @@ std::string harmless(std::string_view text, std::string_view kept) {
 
 std::string as_message(std::string_view text) {
   std::string message;
+  while (text.ends_with('\n')) text.remove_suffix(1);
   for (const std::string_view line : split(text, '\n')) {
     message += fmt::format("xrun: {}{}\n", message.empty() ? "" : "  ", harmless(line, "\t"));
   }

@@ -3,6 +3,7 @@
 It then trains the example with libxrun, whose communicator lives beside PyTorch's.
 """
 
+import os
 import sys
 
 import torch
@@ -66,4 +67,8 @@ checks = [
 status = run_checks(checks, RANK, f"{LIBRARY.name} and {distributed.get_backend()}")
 xrun.shutdown()
 distributed.destroy_process_group()
+if GPU is None:
+    # PyTorch hangs if Python finalizes before Gloo's thread has freed its last tensor.
+    sys.stdout.flush()
+    os._exit(status)
 sys.exit(status)

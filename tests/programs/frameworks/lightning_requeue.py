@@ -1,6 +1,7 @@
 """Trains until Slurm's warning makes Lightning requeue the job, and then for one more epoch."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -48,3 +49,5 @@ trainer = lightning.Trainer(
     enable_progress_bar=False,
 )
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(4, 1)))
+sys.stdout.flush()
+os._exit(0)  # PyTorch hangs if Python finalizes before Gloo's thread has freed its last tensor

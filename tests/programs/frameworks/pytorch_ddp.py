@@ -1,5 +1,6 @@
 """One step of DistributedDataParallel, in which rank r's gradient is r + 1."""
 
+import os
 import sys
 
 import torch
@@ -15,3 +16,5 @@ values = f"weight {layer.weight.item()}, gradient {layer.weight.grad.item()}"
 sys.stdout.write(f"rank {rank} of {size}: {values}\n")  # at once: torchrun's workers share a pipe
 dist.barrier()
 dist.destroy_process_group()
+sys.stdout.flush()
+os._exit(0)  # PyTorch hangs if Python finalizes before Gloo's thread has freed its last tensor
