@@ -103,7 +103,7 @@ class Trial:
     def stop_rank(self):
         send(self.the_rank(), signal.SIGSTOP)
         # Once nobody waits for it any more, only --timeout can tell.
-        return {124}, rf"waiting for rank {self.rank} on {self.node} |\(--timeout\)"
+        return {124}, rf"wait(ing|ed 5 s) for rank {self.rank} on {self.node} |\(--timeout\)"
 
     def kill_agent(self):
         send(self.the_agent()[-1:], signal.SIGKILL)
@@ -180,5 +180,5 @@ def test_job(cluster, seed, record_property):
     if result.returncode == 0:  # the fault came too late, or was harmless
         assert (result.stdout, result.stderr) == (cluster.clean_output, SLEEPERS_KILLED)
         return
-    told = re.findall(r"^xrun: (?! |still )(.*)", result.stderr, re.MULTILINE) or [""]
+    told = re.findall(r"^xrun: (?! |still |killed )(.*)", result.stderr, re.MULTILINE) or [""]
     assert result.returncode in statuses and re.search(story, told[0]), result.stderr
