@@ -1,5 +1,6 @@
 #include "agent/mpi/subprocess_watch.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
