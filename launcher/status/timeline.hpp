@@ -36,9 +36,13 @@ struct AttemptRecord {
   void note(const Milestone& milestone, Duration now) {
     RankRecord& record = rank(milestone.rank);
     const Duration when = std::max(now - milestone.age, record.started.value_or(launched));
-    if (milestone.pid != 0) record.pid = milestone.pid;
-    std::optional<Duration>& time = milestone.pid != 0 ? record.started : record.joined;
-    if (!time) time = when;
+    if (milestone.pid != 0) {
+      record.pid = milestone.pid;
+      // A quick rank joins before its agent hears from the thread that spawned it.
+      record.started = std::min(when, record.joined.value_or(when));
+    } else if (!record.joined) {
+      record.joined = when;
+    }
   }
 
   int count(std::optional<Duration> RankRecord::*event) const {

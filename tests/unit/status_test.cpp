@@ -77,6 +77,18 @@ TEST_CASE("a host that is done is not called silent") {
   CHECK(phase_name(census.ranks.at(2)) == "no answer");
 }
 
+TEST_CASE("a rank starts no later than it joins, whichever is heard first") {
+  AttemptRecord attempt(plan_from("-np 2 train"), 0s);
+  attempt.note({.rank = 0, .pid = 100, .age = 5ms}, 20ms);
+  attempt.note({.rank = 0, .age = 9ms}, 20ms);
+  attempt.note({.rank = 1, .age = 9ms}, 20ms);
+  attempt.note({.rank = 1, .pid = 101, .age = 5ms}, 20ms);
+  CHECK(attempt.ranks[0].started == 15ms);
+  CHECK(attempt.ranks[0].joined == 15ms);
+  CHECK(attempt.ranks[1].started == 11ms);
+  CHECK(attempt.ranks[1].joined == 11ms);
+}
+
 TEST_CASE("host names fold") {
   CHECK(fold_hosts({"n8", "n9", "n10", "n12", "head", "g1.x2.org", "g2.x2.org", "m5"}) ==
         "n[8-10,12],head,g[1-2].x2.org,m5");
