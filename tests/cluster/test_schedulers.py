@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.batch_jobs import qsub, sbatch
+from support.batch_jobs import await_empty_queue, qsub, sbatch
 from support.commands import SOURCE_DIR, output_of, wait_until
 from support.lab import PREFIX, running_lab
 from support.training import assert_loss_falls
@@ -91,6 +91,7 @@ def test_jobs_without_gpus_can_run_side_by_side(lab):
 )
 def test_inside_a_step(lab, options, views):
     shell = lab.write("shell", f"#!/bin/sh\n[ $SLURM_PROCID != 0 ] || xrun {GPU_VIEW}\n", 0o755)
+    await_empty_queue(lab)
     assert output_of(lab.run("head", "srun", *options.split(), shell)).splitlines() == views
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.batch_jobs import run_script, sbatch
+from support.batch_jobs import await_empty_queue, run_script, sbatch
 from support.commands import output_of, wait_until
 from support.lab import running_lab
 
@@ -68,7 +68,7 @@ def test_each_task_of_an_array_has_its_own_gpus(lab):
     script = """#!/bin/sh
         meet() { touch $1$SLURM_ARRAY_TASK_ID; until [ -e ${1}0 -a -e ${1}1 ]; do sleep .1; done; }
         meet began; xrun --start-timeout 20 view | sort; meet ended"""
-    wait_until(lambda: output_of(lab.run("head", "squeue", "--noheader")) == "")
+    await_empty_queue(lab)
     options = ["--array=0-1", "--output=task%a", *TWO_BY_TWO.split()]
     output_of(lab.run("head", "sbatch", *options, lab.write("array", script)))
     wait_until(lambda: len(list(lab.home.glob("ended?"))) == 2, timeout=60)
@@ -87,10 +87,12 @@ def test_each_task_of_an_array_has_its_own_gpus(lab):
 def test_other_vendors_gpus_inside_a_step(lab, nodes, expected):
     shell = lab.write("shell", "#!/bin/sh\n[ $SLURM_PROCID != 0 ] || xrun view | sort\n", 0o755)
     options = ["-N2", "-w", nodes, "--ntasks-per-node=2", "--gres=gpu:2"]
+    await_empty_queue(lab)
     assert output_of(lab.run("head", "srun", *options, shell)).splitlines() == expected
 
 
 def test_each_node_deals_out_its_own_list(lab):
+    await_empty_queue(lab)
     busy = output_of(lab.run("head", "sbatch", "--parsable", "-wnode2", "-G1", "--wrap=sleep 600"))
     try:
         wait_until(lambda: output_of(lab.run("head", "squeue", "-h", "-tR")))

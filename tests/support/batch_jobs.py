@@ -17,8 +17,13 @@ def run_script(lab, submit, script, env=None):
     return (lab.home / f"{name}.out").read_text()
 
 
-def sbatch(lab, options, script, env=None):
+def await_empty_queue(lab):
+    """A job holds its GPUs for a moment after its script ends, and the next would get others."""
     wait_until(lambda: output_of(lab.run("head", "squeue", "--noheader")) == "")
+
+
+def sbatch(lab, options, script, env=None):
+    await_empty_queue(lab)
     return run_script(lab, f"sbatch {options}", script, env)
 
 
