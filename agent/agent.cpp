@@ -1,6 +1,6 @@
 #include "agent/agent.hpp"
 
-#include "agent/guardian.hpp"
+#include "agent/process/guardian.hpp"
 #include "common/error.hpp"
 
 namespace xrun {

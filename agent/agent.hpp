@@ -3,11 +3,11 @@
 #include <list>
 
 #include "agent/attempt.hpp"
-#include "agent/enrolment.hpp"
-#include "agent/output_queue.hpp"
-#include "agent/outside_signals.hpp"
-#include "rendezvous/busy_children.hpp"
-#include "rendezvous/child_links.hpp"
+#include "agent/io/output_queue.hpp"
+#include "agent/process/outside_signals.hpp"
+#include "agent/registration.hpp"
+#include "rendezvous/tree/busy_children.hpp"
+#include "rendezvous/tree/child_links.hpp"
 
 namespace xrun {
 

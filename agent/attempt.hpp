@@ -1,12 +1,12 @@
 #pragma once
 
-#include "agent/front_end.hpp"
-#include "agent/input_feed.hpp"
+#include "agent/frontends/front_end.hpp"
 #include "agent/inspection/inspector.hpp"
-#include "agent/local_ranks.hpp"
-#include "agent/output_pump.hpp"
+#include "agent/io/input_feed.hpp"
+#include "agent/io/output_pump.hpp"
+#include "agent/process/local_ranks.hpp"
 #include "agent/rank_server.hpp"
-#include "rendezvous/wireup_messages.hpp"
+#include "rendezvous/protocol/wireup_messages.hpp"
 
 namespace xrun {
 

@@ -3,12 +3,13 @@
 #include <cstdlib>
 
 #include "agent/agent.hpp"
-#include "agent/guardian.hpp"
-#include "agent/mpi/pmix_server.hpp"
+#include "agent/frontends/mpi/pmix_server/server.hpp"
+#include "agent/process/guardian.hpp"
+#include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
-#include "common/resource_limits.hpp"
-#include "rendezvous/silence_topics.hpp"
-#include "rendezvous/ticket.hpp"
+#include "common/os/resource_limits.hpp"
+#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/ticket.hpp"
 
 using namespace xrun;
 

@@ -7,8 +7,8 @@
 
 #include <cerrno>
 
-#include "common/fd.hpp"
-#include "common/tcp_peer.hpp"
+#include "common/net/tcp_peer.hpp"
+#include "common/os/fd.hpp"
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" [[gnu::visibility("default")]] int accept(int listener, sockaddr* address,

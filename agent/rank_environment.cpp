@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "agent/binding/gpu_binding.hpp"
-#include "agent/frameworks/outer_launcher.hpp"
-#include "agent/mpi/inherited_variables.hpp"
-#include "common/text.hpp"
-#include "scheduler_adapters/allocation/folded_hosts.hpp"
+#include "agent/frontends/frameworks/outer_launcher.hpp"
+#include "agent/frontends/mpi/inherited_variables.hpp"
+#include "common/text/text.hpp"
+#include "scheduler_adapters/hosts/folded_hosts.hpp"
 
 namespace xrun {
 namespace {

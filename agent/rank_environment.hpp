@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rendezvous/job_messages.hpp"
-#include "rendezvous/wireup_messages.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/wireup_messages.hpp"
 
 namespace xrun {
 

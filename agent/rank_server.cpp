@@ -1,6 +1,6 @@
 #include "agent/rank_server.hpp"
 
-#include "common/random.hpp"
+#include "common/os/random.hpp"
 
 namespace xrun {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "rendezvous/acceptor.hpp"
-#include "rendezvous/link.hpp"
-#include "rendezvous/node_store.hpp"
+#include "rendezvous/net/acceptor.hpp"
+#include "rendezvous/net/link.hpp"
+#include "rendezvous/store/node_store.hpp"
 
 namespace xrun {
 

@@ -36,15 +36,3 @@ if(XRUN_SANITIZE)
   add_compile_options(-fsanitize=${XRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${XRUN_SANITIZE})
 endif()
-
-# A static library for the current folder. Its headers are included as "folder/name.hpp" through
-# an include directory that holds only a link to that folder, so a target can include just the
-# folders that it links.
-function(xrun_add_folder_library target)
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-  set(view ${PROJECT_BINARY_DIR}/views/${folder})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
-  add_library(${target} STATIC ${ARGN})
-  target_include_directories(${target} PUBLIC ${view})
-endfunction()

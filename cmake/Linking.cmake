@@ -1,6 +1,6 @@
 # Loading shared libraries is most of the time that a program takes to start.
 
-# XRUN_RUNTIME_LIBRARIES: the full paths of those that common/lazy_library.hpp opens when they are
+# XRUN_RUNTIME_LIBRARIES: the full paths of those that common/os/lazy_library.hpp opens when they are
 # needed, in the order of its enumeration. ldd does not show them.
 set(XRUN_RUNTIME_LIBRARIES "")
 set(XRUN_LAZY_FILES "")

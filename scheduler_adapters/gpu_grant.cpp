@@ -5,7 +5,7 @@
 #include <span>
 
 #include "common/error.hpp"
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -1,8 +1,8 @@
 // Which GPUs has this node been given?
 #pragma once
 
-#include "common/environment.hpp"
-#include "common/node_gpus.hpp"
+#include "common/gpu/node_gpus.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun {
 

@@ -1,6 +1,6 @@
 #include "scheduler_adapters/host_variables.hpp"
 
-#include "common/variables.hpp"
+#include "common/os/variables.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
 
 namespace xrun {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/environment.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun {
 

@@ -4,10 +4,10 @@
 #include <climits>
 #include <map>
 
-#include "agent/cgroups.hpp"
+#include "agent/process/cgroups.hpp"
 #include "common/error.hpp"
-#include "common/fd.hpp"
-#include "common/text.hpp"
+#include "common/os/fd.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "agent/binding/topology.hpp"
-#include "rendezvous/cpu_placement.hpp"
+#include "rendezvous/protocol/cpu_placement.hpp"
 
 namespace xrun {
 

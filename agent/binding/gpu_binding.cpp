@@ -4,7 +4,7 @@
 #include <climits>
 #include <span>
 
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
 
 namespace xrun {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/node_gpus.hpp"
-#include "rendezvous/job_messages.hpp"
+#include "common/gpu/node_gpus.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
 
 namespace xrun {
 

@@ -4,8 +4,8 @@
 #include <climits>
 
 #include "common/error.hpp"
-#include "common/nvml_faults.hpp"
-#include "common/text.hpp"
+#include "common/gpu/nvml_faults.hpp"
+#include "common/text/text.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
 
 namespace xrun {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/binding/nvml.hpp"
-#include "common/environment.hpp"
-#include "common/node_gpus.hpp"
+#include "common/gpu/node_gpus.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun {
 

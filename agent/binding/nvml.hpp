@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/nvml_survey.hpp"
+#include "common/gpu/nvml_survey.hpp"
 
 namespace xrun {
 

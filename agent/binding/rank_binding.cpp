@@ -8,8 +8,8 @@
 #include "agent/binding/gpu_binding.hpp"
 #include "agent/binding/gpus.hpp"
 #include "agent/binding/thread_shares.hpp"
-#include "common/nccl_settings.hpp"
-#include "common/text.hpp"
+#include "common/gpu/nccl_settings.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

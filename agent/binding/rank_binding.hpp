@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/rank_plan.hpp"
-#include "common/node_gpus.hpp"
-#include "rendezvous/job_messages.hpp"
+#include "agent/process/rank_plan.hpp"
+#include "common/gpu/node_gpus.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
 
 namespace xrun {
 

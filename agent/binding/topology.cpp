@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <memory>
 
-#include "common/cpu_mask.hpp"
 #include "common/error.hpp"
-#include "common/lazy_library.hpp"
-#include "common/text.hpp"
+#include "common/os/cpu_mask.hpp"
+#include "common/os/lazy_library.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -1,1 +1,3 @@
-target_sources(xrun_agent PRIVATE inspector.cpp oom_kills.cpp rank_processes.cpp stacks.cpp)
+xrun_add_room(
+  SOURCES inspector.cpp mpi_processes.cpp oom_kills.cpp rank_processes.cpp stacks.cpp
+  USES agent/process)

@@ -5,7 +5,7 @@
 #include "agent/inspection/rank_processes.hpp"
 #include "agent/inspection/stacks.hpp"
 #include "common/error.hpp"
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "agent/inspection/oom_kills.hpp"
-#include "agent/rank_plan.hpp"
-#include "common/background_thread.hpp"
-#include "common/event_loop.hpp"
-#include "rendezvous/census_messages.hpp"
-#include "rendezvous/job_messages.hpp"
+#include "agent/process/rank_plan.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/event_loop.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
 
 namespace xrun {
 

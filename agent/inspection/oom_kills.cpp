@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
-#include "agent/cgroups.hpp"
-#include "common/fd.hpp"
-#include "common/text.hpp"
+#include "agent/process/cgroups.hpp"
+#include "common/os/fd.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "agent/descendants.hpp"
-#include "common/fd.hpp"
+#include "agent/process/descendants.hpp"
+#include "common/os/fd.hpp"
 
 namespace xrun {
 namespace {

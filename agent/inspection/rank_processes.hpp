@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rendezvous/census_messages.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
 
 namespace xrun {
 

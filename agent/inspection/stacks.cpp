@@ -4,10 +4,10 @@
 #include <atomic>
 #include <thread>
 
-#include "agent/descendants.hpp"
+#include "agent/process/descendants.hpp"
 #include "common/error.hpp"
-#include "common/program_output.hpp"
-#include "common/text.hpp"
+#include "common/os/program_output.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/environment.hpp"
-#include "rendezvous/census_messages.hpp"
+#include "common/os/environment.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
 
 namespace xrun {
 

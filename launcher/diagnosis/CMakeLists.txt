@@ -1,1 +1,3 @@
-target_sources(xrun_launcher PRIVATE census.cpp explanations.cpp inquiry.cpp kill_tally.cpp)
+xrun_add_room(
+  SOURCES explanations.cpp fault_locator.cpp kill_tally.cpp status_collector.cpp
+  USES launcher/plan)

@@ -1,8 +1,8 @@
 // What a census means, as pure functions.
 #pragma once
 
-#include "launcher/diagnosis/census.hpp"
-#include "launcher/plan.hpp"
+#include "launcher/diagnosis/status_collector.hpp"
+#include "launcher/plan/plan.hpp"
 
 namespace xrun {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 

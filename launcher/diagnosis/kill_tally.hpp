@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "launcher/plan.hpp"
+#include "launcher/plan/plan.hpp"
 
 namespace xrun {
 

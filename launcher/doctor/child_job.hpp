@@ -10,7 +10,7 @@
 
 #include "common/error.hpp"
 #include "launcher/doctor/examination.hpp"
-#include "launcher/job.hpp"
+#include "launcher/job/job.hpp"
 
 namespace xrun::doctor {
 

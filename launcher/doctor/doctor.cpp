@@ -2,7 +2,7 @@
 // other while those jobs stand, and only then do the sound ones run one job together.
 #include "launcher/doctor/doctor.hpp"
 
-#include "common/resource_limits.hpp"
+#include "common/os/resource_limits.hpp"
 #include "launcher/doctor/child_job.hpp"
 #include "launcher/doctor/report.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/plan.hpp"
+#include "launcher/plan/plan.hpp"
 
 namespace xrun {
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "launcher/doctor/findings.hpp"
+#include "launcher/doctor/rank/findings.hpp"
 
 namespace xrun::doctor {
 

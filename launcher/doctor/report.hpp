@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/doctor/examination.hpp"
-#include "launcher/plan.hpp"
+#include "launcher/plan/plan.hpp"
 
 namespace xrun::doctor {
 

@@ -7,11 +7,11 @@
 #include <set>
 
 #include "common/error.hpp"
-#include "common/net.hpp"
-#include "common/resource_limits.hpp"
-#include "common/text.hpp"
+#include "common/net/socket.hpp"
+#include "common/os/resource_limits.hpp"
+#include "common/text/text.hpp"
 #include "launcher/status/json.hpp"
-#include "rendezvous/link.hpp"
+#include "rendezvous/net/link.hpp"
 
 namespace xrun {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/options.hpp"
+#include "launcher/plan/options.hpp"
 
 namespace xrun {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
-#include "scheduler_adapters/allocation/folded_hosts.hpp"
+#include "common/text/text.hpp"
+#include "scheduler_adapters/hosts/folded_hosts.hpp"
 
 namespace xrun {
 

@@ -3,7 +3,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

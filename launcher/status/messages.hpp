@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "rendezvous/wire.hpp"
+#include "rendezvous/protocol/wire.hpp"
 
 namespace xrun {
 

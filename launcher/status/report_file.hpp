@@ -7,9 +7,9 @@
 #include <filesystem>
 
 #include "common/error.hpp"
-#include "common/fd.hpp"
-#include "common/random.hpp"
-#include "common/text.hpp"
+#include "common/os/fd.hpp"
+#include "common/os/random.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 

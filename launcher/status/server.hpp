@@ -1,10 +1,10 @@
 #pragma once
 
 #include "common/error.hpp"
-#include "common/net.hpp"
+#include "common/net/socket.hpp"
 #include "launcher/status/messages.hpp"
-#include "rendezvous/acceptor.hpp"
-#include "rendezvous/link.hpp"
+#include "rendezvous/net/acceptor.hpp"
+#include "rendezvous/net/link.hpp"
 
 namespace xrun {
 

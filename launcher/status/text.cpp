@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 #include "launcher/status/folding.hpp"
 #include "launcher/status/snapshot.hpp"
 

@@ -1,8 +1,8 @@
 // What has happened in a job. Times count from its start.
 #pragma once
 
-#include "launcher/plan.hpp"
-#include "rendezvous/census_messages.hpp"
+#include "launcher/plan/plan.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
 
 namespace xrun {
 

@@ -1,11 +1,4 @@
-target_sources(xrun_rendezvous_client PRIVATE
-  board.cpp
-  card.cpp
-  join.cpp
-  library.cpp
-  member.cpp
-  peer_rendezvous.cpp
-  peers.cpp
-  requests.cpp
-  session.cpp)
-target_link_libraries(xrun_rendezvous_client PRIVATE pmix_headers ${CMAKE_DL_LIBS})
+xrun_add_room(
+  SOURCES join.cpp library.cpp session.cpp
+  USES rendezvous/peer)
+target_link_libraries(xrun_rendezvous_pmix PRIVATE pmix_headers)

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "common/error.hpp"
-#include "rendezvous/interruption.hpp"
+#include "rendezvous/client/interruption.hpp"
 #include "rendezvous/pmix/session.hpp"
 
 namespace xrun::pmix {

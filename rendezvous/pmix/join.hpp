@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "rendezvous/pmix/member.hpp"
+#include "rendezvous/peer/member.hpp"
 
 namespace xrun::pmix {
 

@@ -1,8 +1,8 @@
 #include "rendezvous/pmix/library.hpp"
 
 #include "common/error.hpp"
-#include "common/shared_library.hpp"
-#include "common/text.hpp"
+#include "common/os/shared_library.hpp"
+#include "common/text/text.hpp"
 #include "rendezvous/pmix/plugins.hpp"
 
 namespace xrun::pmix {

@@ -2,7 +2,7 @@
 
 #include <pmix.h>
 
-#include "common/environment.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun::pmix {
 

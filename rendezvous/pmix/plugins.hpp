@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "common/shared_library.hpp"
+#include "common/os/shared_library.hpp"
 
 namespace xrun::pmix {
 

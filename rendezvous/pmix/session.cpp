@@ -4,14 +4,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/background_thread.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/shared_library.hpp"
-#include "common/text.hpp"
-#include "rendezvous/interruption.hpp"
-#include "rendezvous/pmix/card.hpp"
-#include "rendezvous/rendezvous.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/shared_library.hpp"
+#include "common/text/text.hpp"
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/client/rendezvous.hpp"
+#include "rendezvous/peer/peer_info.hpp"
 
 namespace xrun::pmix {
 namespace {

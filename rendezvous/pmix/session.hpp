@@ -3,8 +3,8 @@
 #include <functional>
 #include <future>
 
-#include "rendezvous/pmix/init_clock.hpp"
-#include "rendezvous/pmix/introducer.hpp"
+#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/pmix/library.hpp"
 
 namespace xrun::pmix {

@@ -1,11 +1,7 @@
-target_sources(xrun_rendezvous_client PRIVATE
-  access.cpp
-  channel.cpp
-  join.cpp
-  seating.cpp
-  server.cpp
-  server_session.cpp)
-target_link_libraries(xrun_rendezvous_client PRIVATE crypto_headers)
+xrun_add_room(
+  SOURCES access.cpp join.cpp rank_assigner.cpp server.cpp server_session.cpp
+  USES rendezvous/peer)
+target_link_libraries(xrun_rendezvous_standalone PRIVATE crypto_headers)
 
 add_executable(xrun-rendezvous main.cpp)
-target_link_libraries(xrun-rendezvous PRIVATE xrun_rendezvous_client quick_start)
+target_link_libraries(xrun-rendezvous PRIVATE xrun_rendezvous_standalone quick_start)

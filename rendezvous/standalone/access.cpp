@@ -10,9 +10,9 @@
 #include <cstdio>
 
 #include "common/error.hpp"
-#include "common/lazy_library.hpp"
-#include "common/random.hpp"
-#include "common/text.hpp"
+#include "common/os/lazy_library.hpp"
+#include "common/os/random.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::standalone {
 namespace {

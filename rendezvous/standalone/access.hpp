@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "common/environment.hpp"
-#include "common/resolver.hpp"
+#include "common/net/resolver.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun::standalone {
 

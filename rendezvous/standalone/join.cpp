@@ -5,7 +5,7 @@
 
 #include <list>
 
-#include "rendezvous/interruption.hpp"
+#include "rendezvous/client/interruption.hpp"
 #include "rendezvous/standalone/server_session.hpp"
 
 namespace xrun::standalone {

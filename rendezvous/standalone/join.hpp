@@ -1,7 +1,7 @@
 // Finding the world through xrun-rendezvous.
 #pragma once
 
-#include "rendezvous/pmix/member.hpp"
+#include "rendezvous/peer/member.hpp"
 #include "rendezvous/standalone/access.hpp"
 
 namespace xrun::standalone {

@@ -5,8 +5,8 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/resource_limits.hpp"
-#include "common/text.hpp"
+#include "common/os/resource_limits.hpp"
+#include "common/text/text.hpp"
 #include "rendezvous/standalone/server.hpp"
 
 using namespace xrun;

@@ -1,7 +1,7 @@
 // Between a rank and xrun-rendezvous. See docs/protocol.md.
 #pragma once
 
-#include "rendezvous/store_messages.hpp"
+#include "rendezvous/protocol/store_messages.hpp"
 
 namespace xrun::standalone {
 

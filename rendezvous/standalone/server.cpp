@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "common/background_thread.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/process.hpp"
-#include "common/random.hpp"
-#include "common/text.hpp"
-#include "rendezvous/secret.hpp"
+#include "common/net/secret.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/process.hpp"
+#include "common/os/random.hpp"
+#include "common/text/text.hpp"
 #include "rendezvous/standalone/access.hpp"
 
 namespace xrun::standalone {

@@ -5,9 +5,9 @@
 #include <memory>
 #include <thread>
 
-#include "common/net.hpp"
-#include "rendezvous/standalone/channel.hpp"
-#include "rendezvous/standalone/seating.hpp"
+#include "common/net/socket.hpp"
+#include "rendezvous/net/channel.hpp"
+#include "rendezvous/standalone/rank_assigner.hpp"
 
 namespace xrun::standalone {
 

@@ -6,15 +6,15 @@
 #include <cerrno>
 #include <future>
 
-#include "common/background_thread.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/random.hpp"
-#include "common/text.hpp"
-#include "rendezvous/interruption.hpp"
-#include "rendezvous/pmix/card.hpp"
-#include "rendezvous/rendezvous.hpp"
-#include "rendezvous/secret.hpp"
+#include "common/net/secret.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/random.hpp"
+#include "common/text/text.hpp"
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/client/rendezvous.hpp"
+#include "rendezvous/peer/peer_info.hpp"
 
 namespace xrun::standalone {
 namespace {

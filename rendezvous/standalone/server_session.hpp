@@ -1,9 +1,9 @@
 #pragma once
 
-#include "rendezvous/pmix/init_clock.hpp"
-#include "rendezvous/pmix/introducer.hpp"
+#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/net/channel.hpp"
+#include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/standalone/access.hpp"
-#include "rendezvous/standalone/channel.hpp"
 #include "rendezvous/standalone/messages.hpp"
 
 namespace xrun::standalone {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/event_loop.hpp"
+#include "common/os/event_loop.hpp"
 
 namespace xrun::ssh {
 

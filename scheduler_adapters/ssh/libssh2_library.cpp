@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/error.hpp"
-#include "common/lazy_library.hpp"
-#include "common/text.hpp"
+#include "common/os/lazy_library.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::ssh {
 namespace {

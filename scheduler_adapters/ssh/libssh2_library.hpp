@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler_adapters/ssh/public_key.hpp"
+#include "scheduler_adapters/ssh/config/public_key.hpp"
 
 namespace xrun::ssh {
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <climits>
 
-#include "common/duration.hpp"
 #include "common/error.hpp"
-#include "common/lazy_library.hpp"
-#include "common/text.hpp"
+#include "common/os/lazy_library.hpp"
+#include "common/text/duration.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::ssh {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/fd.hpp"
+#include "common/os/fd.hpp"
 #include "scheduler_adapters/ssh/libssh2_library.hpp"
 #include "scheduler_adapters/ssh/user_setup.hpp"
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "common/error.hpp"
-#include "common/program_output.hpp"
-#include "common/text.hpp"
+#include "common/os/program_output.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::ssh {
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "common/environment.hpp"
-#include "scheduler_adapters/host.hpp"
-#include "scheduler_adapters/ssh/overrides.hpp"
-#include "scheduler_adapters/start/process_carrier.hpp"
+#include "common/os/environment.hpp"
+#include "scheduler_adapters/hosts/host.hpp"
+#include "scheduler_adapters/ssh/config/overrides.hpp"
+#include "scheduler_adapters/start/spawned_agent_process.hpp"
 
 namespace xrun::ssh {
 

@@ -1,10 +1,10 @@
 #include "scheduler_adapters/ssh/ssh_starter.hpp"
 
 #include "common/error.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
-#include "scheduler_adapters/ssh/libssh2_carrier.hpp"
-#include "scheduler_adapters/ssh/program_carrier.hpp"
+#include "common/os/process.hpp"
+#include "common/text/text.hpp"
+#include "scheduler_adapters/ssh/libssh2_agent_process.hpp"
+#include "scheduler_adapters/ssh/ssh_agent_process.hpp"
 
 namespace xrun {
 namespace {

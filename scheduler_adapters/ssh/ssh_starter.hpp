@@ -3,12 +3,12 @@
 #include <memory>
 #include <string>
 
-#include "common/environment.hpp"
-#include "common/event_loop.hpp"
-#include "scheduler_adapters/host.hpp"
+#include "common/os/environment.hpp"
+#include "common/os/event_loop.hpp"
+#include "scheduler_adapters/hosts/host.hpp"
+#include "scheduler_adapters/ssh/config/overrides.hpp"
 #include "scheduler_adapters/ssh/late_names.hpp"
-#include "scheduler_adapters/ssh/overrides.hpp"
-#include "scheduler_adapters/start/carrier.hpp"
+#include "scheduler_adapters/start/agent_process.hpp"
 
 namespace xrun {
 

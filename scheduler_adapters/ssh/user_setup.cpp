@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "common/error.hpp"
-#include "common/process.hpp"
-#include "common/text.hpp"
+#include "common/os/process.hpp"
+#include "common/text/text.hpp"
 #include "scheduler_adapters/ssh/libssh2_library.hpp"
 
 namespace xrun::ssh {

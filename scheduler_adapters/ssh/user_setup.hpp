@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "common/net.hpp"
-#include "scheduler_adapters/ssh/host_settings.hpp"
-#include "scheduler_adapters/ssh/identities.hpp"
-#include "scheduler_adapters/ssh/known_hosts.hpp"
+#include "common/net/socket.hpp"
+#include "scheduler_adapters/ssh/config/host_settings.hpp"
+#include "scheduler_adapters/ssh/config/identities.hpp"
+#include "scheduler_adapters/ssh/config/known_hosts.hpp"
 
 namespace xrun::ssh {
 

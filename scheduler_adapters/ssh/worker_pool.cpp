@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "common/background_thread.hpp"
-#include "common/duration.hpp"
 #include "common/error.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/text/duration.hpp"
 
 namespace xrun::ssh {
 

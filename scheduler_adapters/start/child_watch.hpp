@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "common/event_loop.hpp"
+#include "common/os/event_loop.hpp"
 
 namespace xrun {
 

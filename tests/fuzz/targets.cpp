@@ -6,13 +6,13 @@
 #include <cstdlib>
 #include <map>
 
-#include "agent/frameworks/http_request.hpp"
-#include "agent/mpi/pmi1.hpp"
+#include "agent/frontends/frameworks/http_request.hpp"
+#include "agent/frontends/mpi/pmi1.hpp"
 #include "common/error.hpp"
-#include "rendezvous/census_messages.hpp"
-#include "rendezvous/job_messages.hpp"
-#include "rendezvous/wireup_messages.hpp"
-#include "scheduler_adapters/allocation/allocation.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/protocol/wireup_messages.hpp"
+#include "scheduler_adapters/hosts/allocation.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 if(TARGET cuda_headers AND XRUN_NCCL_INCLUDE_DIR)
   add_executable(gpu-check-rank main.cpp bandwidth.cpp results.cpp)
   target_include_directories(gpu-check-rank PRIVATE .. ${PROJECT_SOURCE_DIR}/worker_lib/examples)
-  target_link_libraries(gpu-check-rank PRIVATE xrun_worker cuda_headers quick_start ${CMAKE_DL_LIBS})
+  target_link_libraries(gpu-check-rank PRIVATE xrun_worker_lib_api cuda_headers quick_start ${CMAKE_DL_LIBS})
   # In a bundle it sits beside xrun, and finds its libraries in the same way.
   target_link_options(gpu-check-rank PRIVATE LINKER:--disable-new-dtags)
   set_target_properties(gpu-check-rank PROPERTIES

@@ -5,7 +5,7 @@
 #include <xrun/xrun.hpp>
 
 #include "cuda_driver.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
+#include "worker_lib/gpu/runtime/nccl_library.hpp"
 
 namespace gpu_check {
 

@@ -116,7 +116,7 @@ def test_a_job_with_no_gpu_does_not_read_the_topology(xrun, tmp_path):
 
 def test_what_we_declare_of_nvml_is_what_nvidia_does(tmp_path):
     nvidia = conda_environment("nvml")
-    ours = SOURCE_DIR / "common/nvml_api.h"
+    ours = SOURCE_DIR / "common/gpu/nvml_api.h"
     functions = re.findall(r"^(?:nvmlReturn_t|const char\*) (\w+)", ours.read_text(), re.MULTILINE)
     constants = re.findall(r"(NVML_\w+) = ", ours.read_text())
     offsets = [f"offsetof(nvmlPciInfo_t, {f})" for f in ["domain", "bus", "device", "pciDeviceId"]]

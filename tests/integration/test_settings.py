@@ -305,13 +305,13 @@ def test_bad_variables(xrun):
 
 
 def test_every_variable_that_the_product_names_is_known(xrun):
-    folders = "agent common docs examiner launcher rendezvous scheduler_adapters worker_lib"
+    folders = "agent common docs launcher rendezvous scheduler_adapters worker_lib"
     pattern = "XRUN_OPT_[A-Z][A-Z_]*"
     names = set(
         output_of(run(["grep", "-rIoh", pattern, *folders.split()], cwd=SOURCE_DIR)).split()
     )
     assert "XRUN_OPT_CHECK_CALLS" in names
-    # An unknown one belongs in launcher/settings/other_variables.hpp.
+    # An unknown one belongs in launcher/cli/settings/other_variables.hpp.
     special = {"CONFIG": "/dev/null", "LAUNCHER": "ssh", "MAP_BY": "node"}
     special |= {"BIND_TO": "none", "GPU_BIND": "none"}
     env = {name: special.get(name.removeprefix("XRUN_OPT_"), "1") for name in names}

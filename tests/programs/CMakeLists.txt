@@ -5,7 +5,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
 foreach(program check_collectives embedded misbehave)
   add_executable(${program} ${program}.cpp)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${program} PRIVATE xrun_worker)
+  target_link_libraries(${program} PRIVATE xrun_worker_lib_api)
 endforeach()
 
 configure_file(holdup.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/holdup.py COPYONLY)
@@ -14,14 +14,14 @@ configure_file(bad_caller.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bad_caller.py COP
 
 add_executable(probe ../benchmarks/probe.c)
 target_compile_definitions(probe PRIVATE XRUN)
-target_link_libraries(probe PRIVATE xrun_worker quick_start)
+target_link_libraries(probe PRIVATE xrun_worker_lib_api quick_start)
 
 add_library(nvml_stand_in MODULE nvml_stand_in.c)
 find_file(NVML_HEADER nvml.h NO_CACHE NO_DEFAULT_PATH
   PATHS $ENV{XRUN_TEST_ENVS} /opt/xrun-test
   PATH_SUFFIXES nvml/targets/x86_64-linux/include nvml/targets/sbsa-linux/include)
 if(NOT NVML_HEADER)
-  set(NVML_HEADER ${PROJECT_SOURCE_DIR}/common/nvml_api.h)
+  set(NVML_HEADER ${PROJECT_SOURCE_DIR}/common/gpu/nvml_api.h)
 endif()
 target_compile_definitions(nvml_stand_in PRIVATE NVML_HEADER="${NVML_HEADER}")
 set_target_properties(nvml_stand_in PROPERTIES

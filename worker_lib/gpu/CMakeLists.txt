@@ -1,20 +1,7 @@
-target_sources(xrun_worker PRIVATE
-  average_kernels.cpp
-  cuda_driver.cpp
-  deferred_checks.cpp
-  device.cpp
-  gpu_average.cpp
-  gpu_collectives.cpp
-  gpu_front.cpp
-  memory.cpp
-  nccl_communicator.cpp
-  nccl_library.cpp
-  nccl_route.cpp
-  nccl_search.cpp
-  nccl_shutdown.cpp
-  nccl_watchdog.cpp
-  rank_facts.cpp
-  report.cpp
-  route_choice.cpp
-  staged_route.cpp
-  team.cpp)
+add_subdirectory(runtime)
+
+xrun_add_room(
+  SOURCES deferred_checks.cpp gpu_collectives.cpp gpu_front.cpp nccl_communicator.cpp nccl_route.cpp
+    nccl_shutdown.cpp nccl_watchdog.cpp rank_facts.cpp report.cpp route_choice.cpp staged_route.cpp
+    team.cpp
+  USES worker_lib/collectives worker_lib/gpu/runtime)

@@ -1,8 +1,8 @@
 #include "worker_lib/gpu/gpu_collectives.hpp"
 
 #include "common/error.hpp"
-#include "common/nccl_settings.hpp"
-#include "common/text.hpp"
+#include "common/gpu/nccl_settings.hpp"
+#include "common/text/text.hpp"
 #include "worker_lib/gpu/report.hpp"
 
 namespace xrun::worker {

@@ -1,6 +1,6 @@
 #include "worker_lib/gpu/gpu_front.hpp"
 
-#include "worker_lib/arguments.hpp"
+#include "worker_lib/core/arguments.hpp"
 
 namespace xrun::worker {
 namespace {

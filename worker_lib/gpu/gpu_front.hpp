@@ -1,7 +1,7 @@
 #pragma once
 
 #include "worker_lib/gpu/gpu_collectives.hpp"
-#include "worker_lib/gpu/memory.hpp"
+#include "worker_lib/gpu/runtime/memory.hpp"
 
 namespace xrun::worker {
 

@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "common/error.hpp"
-#include "common/nccl_settings.hpp"
-#include "common/text.hpp"
+#include "common/gpu/nccl_settings.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::worker {
 namespace {

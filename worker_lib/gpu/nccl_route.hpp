@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "worker_lib/gpu/gpu_average.hpp"
 #include "worker_lib/gpu/nccl_watchdog.hpp"
 #include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/runtime/gpu_average.hpp"
 
 namespace xrun::worker {
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "worker_lib/gpu/device.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
+#include "worker_lib/gpu/runtime/device.hpp"
+#include "worker_lib/gpu/runtime/nccl_library.hpp"
 #include "worker_lib/gpu/team.hpp"
 
 namespace xrun::worker {

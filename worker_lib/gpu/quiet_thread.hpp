@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/background_thread.hpp"
-#include "rendezvous/interruption.hpp"
+#include "common/os/background_thread.hpp"
+#include "rendezvous/client/interruption.hpp"
 
 namespace xrun::worker {
 

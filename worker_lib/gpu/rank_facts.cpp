@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun::worker {
 

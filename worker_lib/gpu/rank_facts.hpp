@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "common/environment.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun::worker {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
+#include "common/text/text.hpp"
+#include "worker_lib/gpu/runtime/nccl_library.hpp"
 
 namespace xrun::worker {
 namespace {

@@ -4,10 +4,10 @@
 #include <climits>
 #include <numeric>
 
-#include "common/text.hpp"
-#include "worker_lib/arguments.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
-#include "worker_lib/watchdog.hpp"
+#include "common/text/text.hpp"
+#include "worker_lib/core/arguments.hpp"
+#include "worker_lib/core/watchdog.hpp"
+#include "worker_lib/gpu/runtime/nccl_library.hpp"
 
 namespace xrun::worker {
 namespace {

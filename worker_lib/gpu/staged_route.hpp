@@ -1,8 +1,8 @@
 #pragma once
 
-#include "worker_lib/gpu/device.hpp"
+#include "worker_lib/core/span.hpp"
+#include "worker_lib/gpu/runtime/device.hpp"
 #include "worker_lib/gpu/team.hpp"
-#include "worker_lib/span.hpp"
 
 namespace xrun::worker {
 

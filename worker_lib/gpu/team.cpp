@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "worker_lib/arguments.hpp"
+#include "worker_lib/core/arguments.hpp"
 
 namespace xrun::worker {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "worker_lib/failure.hpp"
-#include "worker_lib/host_route.hpp"
+#include "worker_lib/collectives/host_route.hpp"
+#include "worker_lib/core/first_error.hpp"
 
 namespace xrun::worker {
 

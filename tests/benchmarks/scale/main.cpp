@@ -4,7 +4,7 @@
 #include "benchmarks/scale/simulation.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "common/text.hpp"
+#include "common/text/text.hpp"
 
 using namespace xrun;
 using namespace xrun::simulation;

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "rendezvous/send_queue.hpp"
+#include "rendezvous/net/send_queue.hpp"
 
 namespace xrun::simulation {
 

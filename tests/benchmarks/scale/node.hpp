@@ -1,9 +1,9 @@
 #pragma once
 
 #include "benchmarks/scale/network.hpp"
-#include "rendezvous/job_messages.hpp"
-#include "rendezvous/node_store.hpp"
-#include "rendezvous/wireup_messages.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/store/node_store.hpp"
 
 namespace xrun::simulation {
 

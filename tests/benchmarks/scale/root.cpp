@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "launcher/gpu_plan.hpp"
-#include "scheduler_adapters/start/srun.hpp"
+#include "launcher/cli/command_line.hpp"
+#include "launcher/plan/gpu_plan.hpp"
+#include "scheduler_adapters/slurm/srun.hpp"
 
 namespace xrun::simulation {
 

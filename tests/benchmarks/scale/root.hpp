@@ -1,10 +1,10 @@
 #pragma once
 
 #include "benchmarks/scale/network.hpp"
-#include "launcher/framework_plan.hpp"
-#include "launcher/job_state.hpp"
+#include "launcher/job/job_state.hpp"
+#include "launcher/job/wireup.hpp"
+#include "launcher/plan/framework_plan.hpp"
 #include "launcher/status/timeline.hpp"
-#include "launcher/wireup.hpp"
 
 namespace xrun::simulation {
 

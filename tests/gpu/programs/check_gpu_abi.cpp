@@ -9,9 +9,9 @@
 #include <string_view>
 #include <type_traits>
 
-#include "worker_lib/gpu/average_kernels.hpp"
-#include "worker_lib/gpu/cuda_driver.hpp"
-#include "worker_lib/gpu/nccl_library.hpp"
+#include "worker_lib/gpu/runtime/average_kernels.hpp"
+#include "worker_lib/gpu/runtime/cuda_driver.hpp"
+#include "worker_lib/gpu/runtime/nccl_library.hpp"
 
 namespace {
 

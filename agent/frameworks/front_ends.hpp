@@ -1,9 +1,0 @@
-#pragma once
-
-#include "agent/front_end.hpp"
-
-namespace xrun {
-
-void add_framework_front_ends(const FrontEnd::Context& context, FrontEnds& front_ends);
-
-}  // namespace xrun

@@ -1,0 +1,91 @@
+#include "agent/frontends/frameworks/horovod_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+
+namespace xrun {
+namespace {
+
+// Keeps these keys apart from those of the shared store's other users.
+constexpr std::string_view key_prefix = "horovod";
+
+}  // namespace
+
+HorovodStore::HorovodStore(const Context& context)
+    : context_(context),
+      store_(context.node, context.launch.attempt, context.to_parent),
+      server_(context.loop, max_shared_value_bytes,
+              {.on_request = std::bind_front(&HorovodStore::serve, this),
+               .on_stranger =
+                   [this] { notify_once("the store for Horovod turned away another user"); }}),
+      port_(std::to_string(server_.port())) {}
+
+void HorovodStore::describe(int, Environment& environment) {
+  if (environment.try_emplace("HOROVOD_GLOO_RENDEZVOUS_PORT", port_).second) {
+    environment["HOROVOD_GLOO_RENDEZVOUS_ADDR"] = IpAddress::loopback().text();
+  }
+}
+
+// A rank deletes its own addresses once all have connected. It waits for the answer and then joins
+// a collective, so no later hvd.init() can find them, and scopes need no emptying.
+void HorovodStore::serve(const HttpRequest& request, const HttpServer::Respond& respond) {
+  if (std::count(request.target.begin(), request.target.end(), '/') != 2) {
+    return respond({400, "the path is not /SCOPE/KEY\n"});
+  }
+  if (context_.launch.frameworks.horovod_on_mpi && context_.map.size() > 1) {
+    refuse_gloo();
+    return respond({409, "the job was started with --mpi\n"});
+  }
+  const std::string key = std::string(key_prefix) + request.target;
+  if (key.size() > max_shared_key_bytes) {
+    return respond({414, fmt::format("the path is longer than {} bytes\n",
+                                     max_shared_key_bytes - key_prefix.size())});
+  }
+  const auto acknowledge = [this, respond](const SharedValue& answer) {
+    if (!answer.refused) return respond({});
+    notify_once("the store for Horovod is full");
+    respond({507, "the store is full\n"});
+  };
+  if (request.method == "PUT") {
+    check_reachable(request.body);
+    return store_.put(key, request.body, acknowledge);
+  }
+  if (request.method == "DELETE") return store_.erase(key, acknowledge);
+  if (request.method != "GET") return respond({501, "use GET, PUT or DELETE\n"});
+  store_.get(key, [respond](const SharedValue& answer) {
+    respond({answer.value ? 200 : 404, answer.value.value_or("")});
+  });
+}
+
+// Under --mpi a rank is not told its place in Gloo's terms, and would train as a world of one.
+void HorovodStore::refuse_gloo() const {
+  context_.to_parent(encode(Failure{
+      exit_status::bad_input,
+      "the job asks for Horovod's MPI controller, but Horovod is using Gloo, as it does when built "
+      "without MPI; give --gloo instead"}));
+}
+
+// Gloo's addresses begin with a sockaddr. Its own error would not name the cause or the cure.
+void HorovodStore::check_reachable(const std::string& addresses) {
+  sockaddr_storage first{};
+  if (addresses.copy(reinterpret_cast<char*>(&first), sizeof first) < sizeof first) return;
+  const std::optional<IpAddress> address = IpAddress::from(reinterpret_cast<sockaddr*>(&first));
+  if (!address || !address->is_loopback() || context_.map.nodes() == 1 ||
+      context_.launch.nodes[context_.node].address.is_loopback()) {
+    return;
+  }
+  notify_once(
+      fmt::format("Horovod listens on {}, which other nodes cannot reach; if the host's name "
+                  "resolves to that, give --gloo",
+                  address->text()));
+}
+
+void HorovodStore::notify_once(const std::string& text) {
+  if (!notices_.insert(text).second) return;
+  context_.to_parent(encode(Notice{text, context_.launch.nodes[context_.node].host + ": " + text}));
+}
+
+}  // namespace xrun

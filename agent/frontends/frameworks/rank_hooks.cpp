@@ -1,0 +1,135 @@
+#include "agent/frontends/frameworks/rank_hooks.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "agent/frontends/frameworks/hooks/program_check.h"
+#include "common/os/fd.hpp"
+#include "common/text/text.hpp"
+
+namespace xrun {
+namespace {
+
+std::filesystem::path find_hooks_folder() {
+  std::error_code ignored;
+  const std::filesystem::path agent = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  return (agent.parent_path() / XRUN_HOOKS_FROM_BIN).lexically_normal();
+}
+
+void append_to_list(std::string& list, std::string_view entry) {
+  if (!list.empty() && !entry.empty()) list += ':';
+  list += entry;
+}
+
+// If it is missing, the dynamic linker says so and goes on.
+void preload_for_good(const std::filesystem::path& library, Environment& environment) {
+  // A space would split an entry of LD_PRELOAD, but not one of the search path.
+  const bool has_space = library.native().find(' ') != std::string::npos;
+  if (has_space) append_to_list(environment["LD_LIBRARY_PATH"], library.parent_path().native());
+  append_to_list(environment["LD_PRELOAD"], (has_space ? library.filename() : library).native());
+}
+
+void put_first_in_python_path(const std::string& folder, Environment& environment) {
+  if (folder.find(':') != std::string::npos) return;
+  std::string& path = environment["PYTHONPATH"];
+  if (split(path, ':').front() == folder) return;  // an outer xrun's
+  path = path.empty() ? folder : folder + ":" + path;
+}
+
+// libxrun_hooks.so, as hooks/settings.h describes it.
+class HooksLibrary {
+ public:
+  // Nothing if it is missing. It stays open for as long as the agent lives.
+  static const std::optional<HooksLibrary>& in(const std::filesystem::path& folder) {
+    static const std::string path = folder / "libxrun_hooks.so";
+    static const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    static const std::optional<HooksLibrary> library = identify(path, file);
+    return library;
+  }
+
+  ProgramCheck check(const ProcessSpec& process) const {
+    const Fd directory(open(process.directory.c_str(), O_PATH | O_CLOEXEC));
+    return check_program(directory.get(), process.argv.front().c_str(),
+                         search_path_of(process).c_str(), settings_.loader);
+  }
+
+  void preload(const FrameworkSetup& setup, const ProgramCheck& program,
+               Environment& environment) const {
+    HookSettings settings = settings_;
+    settings.line_buffer = setup.line_buffer;
+    settings.mend_own_name = setup.own_name == OwnName::proved_if_loopback;
+    std::string& handed_over = environment[HOOKS_VARIABLE];
+    handed_over.resize(hook_settings_letters);
+    write_hook_settings(&settings, handed_over.data());
+    if (const auto users = lookup(environment, "LD_PRELOAD")) handed_over += "LD_PRELOAD=" + *users;
+    std::string& preloaded = environment["LD_PRELOAD"];
+    append_to_list(preloaded, program.sanitizer);
+    append_to_list(preloaded, path_);
+  }
+
+ private:
+  static std::optional<HooksLibrary> identify(const std::string& path, const Fd& file) {
+    Dl_info own_loader{};
+    struct stat loader {};
+    struct stat library {};
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &own_loader) == 0 ||
+        stat(own_loader.dli_fname, &loader) != 0 || fstat(file.get(), &library) != 0) {
+      return std::nullopt;
+    }
+    HooksLibrary found;
+    found.settings_.loader = file_id(&loader);
+    found.settings_.library = file_id(&library);
+    // LD_PRELOAD splits at the first two, and expands the third.
+    const bool fits =
+        path.find_first_of(" :$") == std::string::npos && path.size() < hook_library_path_bytes;
+    found.path_ = fits ? path : fmt::format("/proc/{}/fd/{}", getpid(), file.get());
+    // /proc may belong to another PID namespace.
+    const bool leads_there = fits || (stat(found.path_.c_str(), &library) == 0 &&
+                                      is_file_id_of(found.settings_.library, &library));
+    return leads_there ? std::optional(found) : std::nullopt;
+  }
+
+  // Where spawn() looks.
+  static std::string search_path_of(const ProcessSpec& process) {
+    return lookup(process.environment, "PATH").value_or("/usr/local/bin:/usr/bin:/bin") + ":.";
+  }
+
+  std::string path_;
+  HookSettings settings_{};
+};
+
+void preload_where_possible(const HooksLibrary& library, const Launch& launch,
+                            std::vector<RankPlan>& plans) {
+  std::map<int, ProgramCheck> checks;
+  for (RankPlan& plan : plans) {
+    const auto [check, is_new] = checks.try_emplace(program_of(launch.programs, plan.rank));
+    if (is_new) check->second = library.check(plan.process);
+    if (!check->second.takes_hooks) continue;
+    library.preload(launch.frameworks, check->second, plan.process.environment);
+  }
+}
+
+}  // namespace
+
+void add_hooks(const Launch& launch, std::vector<RankPlan>& plans) {
+  const FrameworkSetup& setup = launch.frameworks;
+  const std::filesystem::path folder = find_hooks_folder();
+  for (RankPlan& plan : plans) {
+    Environment& environment = plan.process.environment;
+    if (setup.python_hook) put_first_in_python_path(folder / "python", environment);
+    if (setup.own_name == OwnName::proved) {
+      preload_for_good(folder / "libxrun_own_name.so", environment);
+    }
+  }
+  if (!setup.line_buffer && setup.own_name != OwnName::proved_if_loopback) return;
+  if (const auto& library = HooksLibrary::in(folder))
+    preload_where_possible(*library, launch, plans);
+}
+
+}  // namespace xrun

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "agent/process/rank_plan.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+// Has the ranks load what is in hooks/: the preloaded libraries, and Python's start-up file. A rank
+// that cannot load them runs without. It reads the programs' files, so it may block.
+void add_hooks(const Launch& launch, std::vector<RankPlan>& plans);
+
+}  // namespace xrun

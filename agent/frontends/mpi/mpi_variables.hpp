@@ -1,0 +1,24 @@
+// The variables by which MPI libraries find the agent, and the settings that xrun chooses for them.
+#pragma once
+
+#include "agent/process/rank_plan.hpp"
+#include "common/rank_map.hpp"
+
+namespace xrun {
+
+// The agent serves both protocols on `port`.
+void describe_to_mpi(const RankMap& map, int rank, const std::string& world_name, int port,
+                     Environment& environment);
+
+struct MpiHost {
+  std::string interface;  // the proved one
+  bool is_only_host = false;
+  bool oversubscribed = false;
+  std::string rdma_devices = "/sys/class/infiniband";
+};
+
+// Adds the settings that the user has made neither in a variable nor in one of Open MPI's files.
+// Reading those may block.
+void add_mpi_defaults(const MpiHost& host, std::vector<RankPlan>& plans);
+
+}  // namespace xrun

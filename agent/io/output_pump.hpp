@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "agent/io/line_assembler.hpp"
+#include "common/os/event_loop.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+// Turns the ranks' pipes into Output frames of whole lines. Without credit it stops reading, which
+// slows the ranks down.
+class OutputPump {
+ public:
+  using OnRead = std::function<void(int rank, Stream, std::string_view bytes)>;
+
+  OutputPump(const EventLoop& loop, OnRead on_read, std::function<void(Frame)> emit);
+
+  void pass_fragments() { pass_fragments_ = true; }
+  void add(int rank, Stream stream, Fd pipe);
+  void return_credit(int64_t cost);
+  // Emits what the rank has written so far, credit or not. A pipe bounds how much that is.
+  void drain(int rank);
+  void close_all();
+
+ private:
+  struct Source {
+    Source(const EventLoop& loop, int owner, Stream which, Fd fd)
+        : rank(owner), stream(which), pipe(loop, std::move(fd)), flush(loop) {}
+    int rank;
+    Stream stream;
+    WatchedFd pipe;
+    Timer flush;
+    LineAssembler lines;
+    bool starved = false;
+    bool widened = false;
+  };
+
+  void watch(Source& source);
+  void service(Source& source);
+  std::optional<size_t> read(Source& source);
+  void widen(Source& source);
+  void drain(Source& source);
+  void emit(const Source& source, std::string bytes);
+
+  EventLoop loop_;
+  OnRead on_read_;
+  std::function<void(Frame)> emit_;
+  std::map<std::pair<int, Stream>, Source> sources_;
+  std::vector<Source*> starved_;
+  int64_t credit_ = output_window;
+  int wide_pipes_ = 0;
+  bool pass_fragments_ = false;
+};
+
+}  // namespace xrun

@@ -1,0 +1,87 @@
+#include "agent/process/descendants.hpp"
+
+#include <dirent.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+#include <filesystem>
+#include <memory>
+
+#include "common/os/fd.hpp"
+#include "common/text/text.hpp"
+
+namespace xrun {
+
+std::vector<pid_t> list_process_ids() {
+  std::vector<pid_t> pids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> proc(opendir("/proc"), closedir);
+  while (const dirent* entry = proc ? readdir(proc.get()) : nullptr) {
+    if (const std::optional<int> pid = parse_int(entry->d_name, 1, INT_MAX)) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+std::vector<ProcessFacts> list_processes() {
+  // Fields of /proc/PID/stat, counted from the one after the command's name.
+  enum Field {
+    state = 0,
+    parent = 1,
+    group = 2,
+    user_time = 11,
+    system_time = 12,
+    started = 19,
+    caught = 31
+  };
+  const long ticks_a_second = sysconf(_SC_CLK_TCK);
+
+  std::vector<ProcessFacts> processes;
+  for (const pid_t pid : list_process_ids()) {
+    const std::optional<std::string> stat = read_file(fmt::format("/proc/{}/stat", pid), 4096);
+    if (!stat) continue;
+    const size_t name_begins = stat->find('(') + 1;
+    const size_t name_ends = stat->rfind(')');
+    const auto fields = split_words(std::string_view(*stat).substr(name_ends + 1));
+    if (fields.size() <= caught) continue;
+    const auto number = [&](Field field) {
+      uint64_t value = 0;
+      std::from_chars(fields[field].data(), fields[field].data() + fields[field].size(), value);
+      return value;
+    };
+    processes.push_back(
+        {.pid = pid,
+         .parent = static_cast<pid_t>(number(parent)),
+         .group = static_cast<pid_t>(number(group)),
+         .command = stat->substr(name_begins, name_ends - name_begins),
+         .state = fields[state].front(),
+         .cpu_time = Duration((number(user_time) + number(system_time)) * 1000 / ticks_a_second),
+         .started = number(started),
+         .caught_signals = number(caught)});
+  }
+  std::stable_sort(processes.begin(), processes.end(),
+                   [](const auto& a, const auto& b) { return a.started < b.started; });
+  return processes;
+}
+
+std::vector<ProcessFacts> list_children() {
+  std::vector<ProcessFacts> children = list_processes();
+  std::erase_if(children,
+                [self = getpid()](const ProcessFacts& other) { return other.parent != self; });
+  return children;
+}
+
+std::string executable_name_of(pid_t pid) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored).filename();
+}
+
+std::optional<ino_t> input_pipe_of(pid_t pid) {
+  struct stat input {};
+  if (stat(fmt::format("/proc/{}/fd/0", pid).c_str(), &input) != 0) return std::nullopt;
+  return S_ISFIFO(input.st_mode) ? std::optional(input.st_ino) : std::nullopt;
+}
+
+}  // namespace xrun

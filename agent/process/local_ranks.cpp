@@ -1,0 +1,204 @@
+#include "agent/process/local_ranks.hpp"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "agent/process/pmix_process.hpp"
+#include "common/error.hpp"
+
+namespace xrun {
+namespace {
+
+// Lets what a rank left behind end by itself.
+constexpr Duration linger = 100ms;
+constexpr Duration patience_with_leftover = 1s;
+// A process stuck in a driver or on a dead file server outlives SIGKILL.
+constexpr Duration patience_after_kill = 10s;
+
+}  // namespace
+
+LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers)
+    : loop_(loop),
+      grace_(grace),
+      handlers_(std::move(handlers)),
+      child_ended_(loop, SIGCHLD, [this] { reap(); }),
+      spawn_deadline_(loop),
+      grace_timer_(loop),
+      linger_timer_(loop),
+      give_up_timer_(loop) {}
+
+void LocalRanks::start(std::vector<RankPlan> plans, Preparation prepare, Duration timeout) {
+  start_timeout_ = timeout;
+  start_deadlines();
+  spawner_.run([this, plans = std::move(plans), prepare = std::move(prepare)]() mutable {
+    try {
+      for (const std::string& notice : prepare(plans)) {
+        loop_.post([this, notice] { handlers_.on_notice(notice); });
+      }
+      spawn_all(plans);
+    } catch (const std::exception& error) {
+      loop_.post([this, status = status_of(error), text = std::string(error.what())] {
+        handlers_.on_failure(status, text);
+      });
+    }
+    loop_.post([this] {
+      spawning_ = false;
+      spawn_deadline_.cancel();
+      reap();
+    });
+  });
+}
+
+void LocalRanks::start_deadlines() {
+  if (grace_given_ && !all_gone_) grace_timer_.start(*grace_given_, [this] { kill_everything(); });
+  if (!spawning_ || start_timeout_ == 0s) return;
+  spawn_deadline_.start(start_timeout_, [this] {
+    handlers_.on_failure(exit_status::deadline,
+                         fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
+                                     "the program or its directory on a stuck file server?",
+                                     format_duration(start_timeout_)));
+  });
+}
+
+// Runs on the spawner thread, because exec and directory look-ups can block on a file server.
+void LocalRanks::spawn_all(std::vector<RankPlan>& plans) {
+  const Fd null = open_dev_null();
+  for (size_t i = 0; i < plans.size() && !spawning_cancelled_; ++i) {
+    Pipe input = plans[i].takes_input ? make_pipe() : Pipe{};
+    Pipe output = make_pipe();
+    Pipe errors = make_pipe();
+    ProcessSpec& process = plans[i].process;
+    process.input = input.read_end ? input.read_end.get() : null.get();
+    process.output = output.write_end.get();
+    process.errors = errors.write_end.get();
+    process.parent_death_signal = SIGKILL;
+    process.traceable = true;
+    const pid_t pid = spawn(process);
+    const auto pipes = std::make_shared<RankPipes>(RankPipes{
+        std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
+    loop_.post([this, rank = plans[i].rank, pid, pipes] { started(rank, pid, std::move(*pipes)); });
+  }
+}
+
+void LocalRanks::started(int rank, pid_t pid, RankPipes pipes) {
+  running_[pid] = rank;
+  struct stat input {};
+  if (pipes.input && fstat(pipes.input.get(), &input) == 0) job_input_pipe_ = input.st_ino;
+  handlers_.on_started(rank, pid, std::move(pipes));
+  if (const auto early = ended_before_reported_.extract(pid)) {
+    ended(pid, early.mapped());
+  } else if (stop_signal_ != 0) {
+    kill(-pid, stop_signal_);
+  } else if (suspended_) {
+    kill(-pid, SIGSTOP);
+  }
+}
+
+void LocalRanks::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+    ended(pid, ProcessEnd::from_wait_status(status));
+  if (spawning_ || !running_.empty()) return;
+
+  const bool orphans_remain = pid == 0;
+  if (!orphans_remain) return declare_gone();
+  if (sweeping_since_) return sweep();
+  if (!linger_timer_.pending()) linger_timer_.start(linger, [this] { sweep(); });
+}
+
+void LocalRanks::ended(pid_t pid, ProcessEnd end) {
+  if (const auto rank = running_.extract(pid)) {
+    handlers_.on_ended(rank.mapped(), end);
+  } else if (spawning_) {
+    ended_before_reported_[pid] = end;
+  }
+}
+
+void LocalRanks::signal(int signal) {
+  if (signal == SIGSTOP) {
+    suspended_ = true;
+    for (Timer* timer : {&spawn_deadline_, &grace_timer_}) timer->cancel();
+  } else if (signal == SIGCONT && std::exchange(suspended_, false)) {
+    start_deadlines();
+  }
+  for (const auto& [pid, rank] : running_) {
+    if (kill(-pid, signal) != 0) kill(pid, signal);  // it has left its own group
+  }
+}
+
+void LocalRanks::stop(int signal_number, Duration at_most) {
+  if (all_gone_) return;
+  spawning_cancelled_ = true;
+  const Duration grace = signal_number == SIGKILL ? 0ms : std::min(grace_, at_most);
+  if (stop_signal_ == 0) {
+    stop_signal_ = signal_number;
+    for (const auto& [pid, rank] : running_) signalled_groups_.insert(pid);
+    signal(signal_number);
+  }
+  signal(SIGCONT);  // a stopped rank would never see it
+  if (grace_given_ && grace >= *grace_given_) return;
+  grace_given_ = grace;
+  grace_timer_.start(grace, [this] { kill_everything(); });
+}
+
+void LocalRanks::kill_everything() {
+  for (const auto& [pid, rank] : running_) {
+    if (killed_groups_.insert(pid).second && grace_given_ == grace_ && grace_ > 0s)
+      killed_.ranks.push_back(rank);
+  }
+  stop_signal_ = SIGKILL;
+  signal(SIGKILL);
+  sweep();
+}
+
+// Each death hands us the next layer of orphans, and brings us back here.
+void LocalRanks::sweep() {
+  if (!sweeping_since_) sweeping_since_ = Clock::now();
+  bool any_spared = false;
+  for (const ProcessFacts& child : list_children()) {
+    if (is_pmix_server(child.pid)) continue;
+    // Its wrapper script died of the signal, but it may be writing a checkpoint.
+    const bool saving = signalled_groups_.contains(child.group) && child.catches(stop_signal_);
+    if (saving || may_yet_finish(child)) {
+      any_spared = true;
+    } else {
+      kill_leftover(child);
+    }
+  }
+  // A child that changes parents while /proc is being read can be missed.
+  linger_timer_.start(linger, [this] { reap(); });
+  if (any_spared) return give_up_timer_.cancel();
+  if (give_up_timer_.pending()) return;
+  give_up_timer_.start(patience_after_kill, [this] {
+    handlers_.on_notice("processes outlive SIGKILL; a driver or file server may be stuck");
+    declare_gone();
+  });
+}
+
+// A filter, as in `exec > >(gzip >log)`, still holds a rank's output, and ends when it has written
+// that. Any other busy process may be on its way out, as Python's resource tracker is.
+bool LocalRanks::may_yet_finish(const ProcessFacts& child) const {
+  const std::optional<ino_t> input = input_pipe_of(child.pid);
+  const bool is_filter = input && input != job_input_pipe_;
+  if (stop_signal_ == SIGKILL || !(is_filter || child.is_busy())) return false;
+  const Duration patience =
+      is_filter && child.is_busy() ? grace_ : std::min(grace_, patience_with_leftover);
+  return Clock::now() - *sweeping_since_ < patience;
+}
+
+void LocalRanks::kill_leftover(const ProcessFacts& child) {
+  kill(child.pid, SIGKILL);
+  const bool is_news =
+      child.state != 'Z' && !running_.contains(child.pid) && !killed_groups_.contains(child.group);
+  if (is_news && killed_leftovers_.insert(child.pid).second) {
+    killed_.leftovers.push_back(child.command);
+  }
+}
+
+void LocalRanks::declare_gone() {
+  for (Timer* timer : {&grace_timer_, &linger_timer_, &give_up_timer_}) timer->cancel();
+  if (!std::exchange(all_gone_, true)) handlers_.on_all_gone(std::move(killed_));
+}
+
+}  // namespace xrun

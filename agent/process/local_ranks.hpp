@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <set>
+
+#include "agent/process/descendants.hpp"
+#include "agent/process/rank_plan.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/event_loop.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+// The agent's ends.
+struct RankPipes {
+  Fd input;
+  Fd output;
+  Fd errors;
+};
+
+// The node's rank processes, from their start until they and all their descendants are gone.
+// The process must be a subreaper, and have no other children than PMIx servers.
+class LocalRanks {
+ public:
+  struct Handlers {
+    std::function<void(int rank, pid_t, RankPipes)> on_started;
+    std::function<void(int status, const std::string& text)> on_failure;
+    std::function<void(int rank, ProcessEnd)> on_ended;
+    std::function<void(const std::string& text)> on_notice;
+    std::function<void(Killed)> on_all_gone;
+  };
+
+  // Runs off the loop, before the first rank starts. Returns notices.
+  using Preparation = std::function<std::vector<std::string>(std::vector<RankPlan>&)>;
+
+  LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
+
+  // A `timeout` of 0 is none.
+  void start(std::vector<RankPlan> plans, Preparation prepare, Duration timeout);
+  // No deadline passes between SIGSTOP and SIGCONT. Each then begins afresh.
+  void signal(int signal);
+  // Signals the ranks, and kills them after the grace period or `at_most`, whichever is shorter.
+  void stop(int signal, Duration at_most = Duration::max());
+
+ private:
+  void start_deadlines();
+  void spawn_all(std::vector<RankPlan>& plans);
+  void started(int rank, pid_t pid, RankPipes pipes);
+  void reap();
+  void ended(pid_t pid, ProcessEnd end);
+  void kill_everything();
+  void sweep();
+  bool may_yet_finish(const ProcessFacts& child) const;
+  void kill_leftover(const ProcessFacts& child);
+  void declare_gone();
+
+  EventLoop loop_;
+  Duration grace_;
+  Handlers handlers_;
+  SignalWatch child_ended_;
+  // It must live as long as the ranks: their parent-death signal follows the thread.
+  BackgroundThread spawner_;
+  std::atomic<bool> spawning_cancelled_ = false;
+  bool spawning_ = true;
+  Timer spawn_deadline_;
+  std::map<pid_t, int> running_;
+  std::map<pid_t, ProcessEnd> ended_before_reported_;
+
+  bool suspended_ = false;
+  Duration start_timeout_{};
+  std::optional<Duration> grace_given_;
+  int stop_signal_ = 0;
+  std::set<pid_t> signalled_groups_;
+  Timer grace_timer_;
+  Timer linger_timer_;
+  Timer give_up_timer_;
+  std::optional<Clock::time_point> sweeping_since_;
+  ino_t job_input_pipe_ = 0;
+  Killed killed_;
+  std::set<pid_t> killed_groups_;  // of those ranks
+  std::set<pid_t> killed_leftovers_;
+  bool all_gone_ = false;
+};
+
+}  // namespace xrun

@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES interfaces.cpp resolver.cpp socket.cpp
+  USES common/os)

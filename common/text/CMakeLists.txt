@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES duration.cpp plain_text.cpp text.cpp
+  USES common)

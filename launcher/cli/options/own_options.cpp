@@ -1,0 +1,245 @@
+#include "launcher/cli/options/own_options.hpp"
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/limits.hpp"
+#include "common/net/interfaces.hpp"
+#include "common/net/port_range.hpp"
+#include "common/text/text.hpp"
+#include "launcher/cli/options/flag_names.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr int most_restarts = 1'000'000;
+
+int parse_count(std::string_view who, std::string_view text, int least, int most) {
+  const std::optional<int> count = parse_int(text, least, most);
+  if (!count)
+    refuse_input("{} takes a number from {} to {}, not {}", who, least, most, quote(text));
+  return *count;
+}
+
+PortRange parse_ports(std::string_view who, std::string_view text) {
+  const std::optional<PortRange> ports = parse_port_range(text);
+  if (!ports) refuse_input("{} takes ports such as 50000-50100, not {}", who, quote(text));
+  return *ports;
+}
+
+class OptionTable {
+ public:
+  explicit OptionTable(Choices& choices) {
+    rows.reserve(48);
+    add_placement(choices.options);
+    add_environment(choices.options);
+    add_network(choices.options);
+    add_deadlines(choices.options);
+    add_information(choices);
+  }
+
+  std::vector<OwnOption> rows;
+
+ private:
+  using Text = std::string_view;
+  using Value = const std::string&;
+  // GCC 12 crashes on `using enum` here.
+  static constexpr Defaults none = Defaults::none;
+  static constexpr Defaults any = Defaults::any;
+  static constexpr Defaults outermost = Defaults::outermost;
+
+  void add_placement(Options& o);
+  void add_environment(Options& o);
+  void add_network(Options& o);
+  void add_deadlines(Options& o);
+  void add_information(Choices& c);
+
+  // `set` is called for each use, in order, so the last one wins unless it collects them.
+  OwnOption& value(Text names, Text label, Text text, Defaults defaults,
+                   decltype(OwnOption::set) set) {
+    return rows.emplace_back(
+        OwnOption{names, label, text, defaults, std::move(set), nullptr, nullptr, section_});
+  }
+
+  void flag(Text names, bool& target, Text text, Defaults defaults = none) {
+    OwnOption& row = value(names, "", text, defaults, [&target](Text, Value) { target = true; });
+    row.show = [&target] { return target ? "true" : "false"; };
+    row.clear = [&target] { target = false; };
+  }
+
+  void path(Text name, Text label, std::optional<std::string>& target, Text text,
+            Defaults defaults = none) {
+    OwnOption& row =
+        value(name, label, text, defaults, [&target](Text, Value given) { target = given; });
+    row.show = [&target] { return target.value_or(""); };
+    row.clear = [&target] { target.reset(); };
+  }
+
+  template <typename Target>
+  void count(Text names, Text label, Target& target, int least, int most, Text text,
+             Defaults defaults = none) {
+    OwnOption& row = value(names, label, text, defaults, [=, &target](Text who, Value given) {
+      target = parse_count(who, given, least, most);
+    });
+    if constexpr (std::is_same_v<Target, int>) {
+      row.show = [=, &target] { return target < least ? "" : std::to_string(target); };
+    }
+  }
+
+  // The label has the values in the order of the enumeration.
+  template <typename Enum>
+  void choice(Text name, Text label, Enum& target, Text text) {
+    OwnOption& row = value(name, label, text, any, [label, &target](Text who, Value given) {
+      const std::vector<Text> names = split(label, '|');
+      const auto found = std::ranges::find(names, given);
+      if (found == names.end()) {
+        refuse_input("{} takes one of {}, not {}", who, join({names.begin(), names.end()}, ", "),
+                     quote(given));
+      }
+      target = static_cast<Enum>(found - names.begin());
+    });
+    row.show = [label, &target] {
+      return std::string(split(label, '|').at(static_cast<size_t>(target)));
+    };
+  }
+
+  void duration(Text name, Duration& target, Text text, Defaults defaults = any) {
+    OwnOption& row = value(name, "TIME", text, defaults, [&target](Text who, Value given) {
+      const std::optional<Duration> parsed = parse_duration(given);
+      if (!parsed) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", who, quote(given));
+      target = *parsed;
+    });
+    row.show = [&target] { return target == 0s ? "0" : format_duration(target); };
+  }
+
+  Text section_;
+};
+
+void OptionTable::add_placement(Options& o) {
+  section_ = "Ranks and hosts";
+  value("-np -n", "N", "ranks (every slot, or 1 with no hosts)", none, [&o](Text who, Value given) {
+    o.programs.back().ranks = parse_count(who, given, 1, max_ranks);
+  });
+  value(
+      "-H --host", "LIST", "hosts and slots, such as a:4,b[1-3]:2", none,
+      [&o](Text, Value given) { o.host_list = o.host_list ? *o.host_list + "," + given : given; });
+  path("--hostfile", "FILE", o.hostfile, "lines such as 'a slots=4' or 'a:4'", outermost);
+  count("-N", "K", o.placement.per_node, 1, max_ranks, "ranks per node");
+  choice("--map-by", "slot|node", o.placement.map_by, "fill hosts in order, or go round them");
+  flag("--oversubscribe", o.placement.oversubscribe, "allow more ranks than slots", any);
+
+  section_ = "GPUs and CPUs";
+  choice("--gpu-bind", "shared|isolate|none", o.gpu_binding,
+         "a rank sees its node's GPUs, or only its own");
+  count("--gpus-per-rank", "K", o.gpus_per_rank, 1, 1024, "GPUs for each rank (1)");
+  flag("--use-all-gpus", o.use_all_gpus, "take the GPUs of a node that shows no grant", any);
+  choice("--bind-to", "none|core|socket|numa|auto", o.cpus.binding,
+         "CPU binding; auto is near the GPU");
+}
+
+void OptionTable::add_environment(Options& o) {
+  section_ = "Environment and output";
+  value("-x", "NAME[=VALUE]", "force a variable through to every rank", none,
+        [&o](Text, Value given) {
+          (o.programs.size() > 1 ? o.programs.back().exports : o.exports).push_back(given);
+        });
+  flag("--tf-config", o.tf_config, "set TF_CONFIG, for TensorFlow", outermost);
+  value("--wdir", "DIR", "the ranks' working directory", none, [&o](Text, Value given) {
+    (o.programs.size() > 1 ? o.programs.back().directory : o.directory) = given;
+  });
+  value("--stdin", "RANK", "who reads stdin, or none (0)", none, [&o](Text who, Value given) {
+    o.input_rank = parse_int(given, 0, max_ranks);
+    if (!o.input_rank && given != "none") {
+      refuse_input("{} takes a rank or 'none', not {}", who, quote(given));
+    }
+  });
+  flag("--tag-output", o.tag_output, "begin each line with its rank", outermost);
+  flag("--timestamp-output", o.timestamp_output, "begin each line with the time", outermost);
+  path("--output-dir", "DIR", o.output_directory, "also write DIR/rank.N/stdout and stderr",
+       outermost);
+}
+
+void OptionTable::add_network(Options& o) {
+  section_ = "Agents and network";
+  choice("--launcher", "auto|local|ssh|libssh2|slurm|sge", o.start_method, "how agents start");
+  path("--agent-path", "FILE", o.agent_path, "xrun-agent on the hosts (beside xrun)", any);
+
+  OwnOption& nics = value("--nic", "NIC,...", "use only these interfaces or networks (CIDR)", any,
+                          [&o](Text who, Value given) {
+                            for (const Text nic : split(given, ',')) o.nics.emplace_back(trim(nic));
+                            check_nic_filter(o.nics, who);
+                          });
+  nics.show = [&o] { return join(o.nics, ","); };
+  nics.clear = [&o] { o.nics.clear(); };
+
+  OwnOption& ports = value("--port-range", "FIRST-LAST", "listen only on these ports", any,
+                           [&o](Text who, Value given) { o.ports = parse_ports(who, given); });
+  ports.show = [&o] {
+    return o.ports.first == 0 ? "" : fmt::format("{}-{}", o.ports.first, o.ports.last);
+  };
+  ports.clear = [&o] { o.ports = {}; };
+
+  count("--fanout", "K", o.fanout, 1, 1024, "children of each agent in the tree", any);
+}
+
+void OptionTable::add_deadlines(Options& o) {
+  section_ = "Deadlines";
+  duration("--start-timeout", o.start_timeout, "for agents to come up");
+  duration("--init-timeout", o.init_timeout, "for all ranks to reach xrun_init");
+  duration("--stall-timeout", o.stall_timeout, "for a wait inside a collective");
+  duration("--heartbeat-timeout", o.heartbeat_timeout, "for a silent host");
+  duration("--grace", o.grace, "between SIGTERM and SIGKILL");
+  duration("--timeout", o.timeout, "a limit for the whole job");
+
+  section_ = "Restarts";
+  count("--max-restarts", "K", o.max_restarts, 0, most_restarts,
+        "restart all ranks after up to K failures", outermost);
+  count("--min-np --min-num-proc", "N", o.min_ranks, 1, max_ranks,
+        "go on without a lost host while N ranks remain");
+}
+
+void OptionTable::add_information(Choices& c) {
+  Options& o = c.options;
+  section_ = "Settings";
+  path("--config", "FILE", c.config_file, "read defaults from this file and no other");
+  flag("--show-config", c.show_config, "print each setting, and where it came from");
+
+  section_ = "Information";
+  flag("--dry-run", o.dry_run, "print the plan and contact nobody");
+  flag("--doctor", o.doctor, "check the hosts, and what the program links there");
+  flag("--status", o.status, "list your jobs here; --status JOB shows its ranks");
+  flag("--stacks", o.stacks, "with --status: add the ranks' stacks");
+  flag("--json", o.json, "as JSON, for --dry-run, --doctor, --status and --show-config");
+  path("--report", "FILE", o.report, "write the outcome and each rank's times as JSON");
+  flag("-v --verbose", o.verbose, "say how agents started and what they found", outermost);
+  flag("-V --version", c.version, "print the version");
+  flag("-h --help", c.help, "print examples and the main options");
+  flag("--help-all", c.help_all, "list all options");
+  flag("--help-migrating", c.help_migrating, "list the flags taken from mpirun and horovodrun");
+}
+
+}  // namespace
+
+std::string_view OwnOption::key() const {
+  const std::string_view rest = names.substr(std::min(names.find("--"), names.size()));
+  const std::string_view name = rest.empty() ? names : rest;
+  return without_dashes(name.substr(0, name.find(' ')));
+}
+
+std::string OwnOption::variable() const {
+  std::string name = "XRUN_OPT_";
+  for (const char c : key()) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return name;
+}
+
+std::string OwnOption::negation() const { return fmt::format("--no-{}", key()); }
+
+std::vector<OwnOption> own_options(Choices& choices) { return OptionTable(choices).rows; }
+
+const OwnOption* find_option(const std::vector<OwnOption>& options, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      options, [&](const OwnOption& option) { return is_among_flags(name, option.names); });
+  return found == options.end() ? nullptr : &*found;
+}
+
+}  // namespace xrun

@@ -1,0 +1,111 @@
+#include "launcher/diagnosis/fault_locator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rendezvous/protocol/silence_topics.hpp"
+
+namespace xrun {
+namespace {
+
+// Who is in the minority shows only when the others have made the call too.
+constexpr Duration first_pause = 10ms;
+constexpr Duration last_pause = 640ms;
+
+// A dying process may be slow to close its line to the agent, but its call log is gone at once.
+bool is_still_in(const Scope& scope, int rank, const Census& census) {
+  const auto found = census.ranks.find(rank);
+  if (found == census.ranks.end()) return false;
+  const RankStatus& status = found->second;
+  return status.phase != RankPhase::finalized &&
+         std::ranges::count(status.histories, scope.generation, &CallHistory::generation) > 0;
+}
+
+}  // namespace
+
+void Inquiry::examine(const Abort& abort, const OnVerdict& on_verdict) {
+  switch (abort.cause) {
+    case AbortCause::mismatch: return examine_mismatch(abort, first_pause, on_verdict);
+    case AbortCause::deadline:
+    case AbortCause::own_deadline: return examine_stall(abort, on_verdict);
+    case AbortCause::peer_left: return examine_departure(abort, false, on_verdict);
+    default: return on_verdict(abort, {});
+  }
+}
+
+// All that a rank on another host has seen is the end of a connection, which a firewall causes too.
+void Inquiry::examine_departure(const Abort& abort, bool is_second_look,
+                                const OnVerdict& on_verdict) {
+  const RankMap& map = plan_.ranks;
+  if (!abort.witness || map.node_of(*abort.witness) == map.node_of(abort.culprit)) {
+    return on_verdict(abort, {});
+  }
+  census_.take({.only_rank = abort.culprit}, [=, this](const Census& census) {
+    if (!is_still_in(abort.scope, abort.culprit, census)) return on_verdict(abort, {});
+    if (!is_second_look) {
+      return effects_.after(time_to_finish_leaving,
+                            [=, this] { examine_departure(abort, true, on_verdict); });
+    }
+    on_verdict({abort.scope, AbortCause::broken_connection, abort.culprit,
+                describe_broken_connection(plan_.name_ranks({*abort.witness}),
+                                           plan_.name_ranks({abort.culprit}))},
+               {});
+  });
+}
+
+void Inquiry::examine_mismatch(const Abort& abort, Duration next_pause,
+                               const OnVerdict& on_verdict) {
+  census_.take({}, [=, this](const Census& census) {
+    const auto explanation = explain_mismatch(plan_, census, abort.scope.generation);
+    if (!explanation) return on_verdict(abort, {});
+    if (!explanation->all_have_arrived && next_pause <= last_pause && census.silent_nodes.empty()) {
+      return effects_.after(next_pause,
+                            [=, this] { examine_mismatch(abort, next_pause * 4, on_verdict); });
+    }
+    on_verdict({abort.scope, abort.cause, explanation->culprits.front(), explanation->text}, {});
+  });
+}
+
+void Inquiry::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
+  census_.take({}, [=, this](const Census& census) {
+    Abort verdict = abort;
+    std::vector<int> culprits = {abort.culprit};
+    if (const auto explanation = explain_stall(plan_, census, abort.scope.generation)) {
+      culprits = explanation->culprits;
+      verdict.culprit = culprits.front();
+      const bool in_init = explanation->in_init;
+      const std::string limit =
+          abort.cause == AbortCause::own_deadline
+              ? "at the program's own stall_timeout_seconds"
+              : fmt::format("after {} (--{}-timeout)",
+                            format_duration(in_init ? plan_.launch.init_timeout
+                                                    : plan_.launch.stall_timeout),
+                            in_init ? "init" : "stall");
+      verdict.reason = fmt::format("gave up {} waiting for {}", limit, explanation->text);
+    }
+    // The program may recover from its own deadline, and a debugger would disturb it.
+    if (abort.cause == AbortCause::own_deadline || !census.silent_nodes.empty()) {
+      return on_verdict(verdict, detail_lines(plan_, census, culprits));
+    }
+    culprits.resize(std::min(culprits.size(), most_ranks_in_detail));
+    census_.take({.stacks_of = culprits}, [=, this](const Census& with_stacks) {
+      on_verdict(verdict, detail_lines(plan_, with_stacks, culprits));
+    });
+  });
+}
+
+void Inquiry::warn(const Notice& notice) {
+  census_.take({}, [=, this](const Census& census) {
+    const std::optional<int> generation = busiest_generation(census);
+    const auto explanation = generation ? explain_stall(plan_, census, *generation) : std::nullopt;
+    if (!explanation) return effects_.say(notice.text);
+    // Ranks that wait in different calls report the same stall.
+    if (!warnings_.insert(explanation->text).second) return;
+    effects_.say("still waiting for " + explanation->text);
+    for (const std::string& line : detail_lines(plan_, census, explanation->culprits))
+      effects_.say(line);
+  });
+}
+
+}  // namespace xrun

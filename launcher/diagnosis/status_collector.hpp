@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+
+#include "common/rank_map.hpp"
+#include "rendezvous/protocol/status_messages.hpp"
+#include "scheduler_adapters/slurm/ending.hpp"
+
+namespace xrun {
+
+// How the root's plain objects act on the world. They own no socket or clock.
+struct RootEffects {
+  std::function<void(const Frame&)> broadcast;
+  std::function<void(const std::string&)> say;
+  std::function<void(Duration, std::function<void()>)> after;
+  // Whether it is ending the job, and why. Empty where there is no scheduler that tells.
+  using OnEnding = std::function<void(const std::optional<SchedulerEnding>&)>;
+  std::function<void(OnEnding)> ask_scheduler;
+};
+
+struct Census {
+  std::map<int, RankStatus> ranks;  // those whose agents answered
+  std::vector<int> silent_nodes;
+};
+
+// Asks every agent about its ranks, and does not wait long for one that is silent.
+class CensusTaker {
+ public:
+  using OnTaken = std::function<void(const Census&)>;
+
+  // `ended` grows as ranks end. An agent whose ranks all have may be gone, and is not waited for.
+  CensusTaker(const RankMap& map, const std::map<int, ProcessEnd>& ended,
+              const RootEffects& effects)
+      : map_(map), ended_(ended), effects_(effects) {}
+
+  // The request needs no id.
+  void take(CensusRequest request, OnTaken on_taken);
+  void receive(CensusReply reply);
+  void close_those_complete();
+
+ private:
+  struct Open {
+    Census census;
+    std::vector<bool> answered;
+    int first_awaited = 0;
+    OnTaken on_taken;
+  };
+
+  bool is_finished(int node) const;
+  void close(int id);
+
+  const RankMap& map_;
+  const std::map<int, ProcessEnd>& ended_;
+  const RootEffects& effects_;
+  int last_id_ = 0;
+  std::map<int, Open> open_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,5 @@
+# It carries its own copy of libxrun, so that it runs wherever xrun-agent does.
+add_executable(xrun-examine main.cpp)
+xrun_offer_headers(xrun-examine ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(xrun-examine
+  PRIVATE xrun_worker_lib_api xrun_scheduler_adapters quick_start ${CMAKE_DL_LIBS})

@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES console.cpp input_reader.cpp output_files.cpp output_formatter.cpp
+  USES launcher/plan)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <set>
+
+#include "common/os/background_thread.hpp"
+#include "common/os/event_loop.hpp"
+#include "launcher/io/output_files.hpp"
+#include "launcher/io/output_formatter.hpp"
+#include "launcher/plan/options.hpp"
+
+namespace xrun {
+
+// All that the launcher prints while a job runs. Threads do the writing, so that a reader who
+// stalls never holds up the event loop.
+class Console {
+ public:
+  // An empty text means that the reader has simply gone, as `head` does.
+  using OnError = std::function<void(int status, const std::string& text)>;
+
+  Console(const EventLoop& loop, const Options& options, int ranks, OnError on_error);
+
+  void show(Output output, Callback on_written);
+  // "xrun: <text>" on stderr.
+  void say(const std::string& text);
+  // A rank has left a line unfinished, such as a prompt, on either stream.
+  bool line_is_open() const {
+    return out_.formatter.line_is_open() || err_.formatter.line_is_open();
+  }
+  bool is_flushed() const { return writes_under_way_ == 0; }
+  void when_flushed(Callback callback);
+
+ private:
+  struct Sink {
+    BackgroundThread thread;
+    OutputFormatter formatter;
+  };
+
+  void print(Stream stream, int writer, std::string_view prefix, std::string bytes,
+             Callback on_written);
+  void in_background(BackgroundThread& thread, std::function<void()> write, Callback on_written);
+
+  EventLoop loop_;
+  const Options& options_;
+  OnError on_error_;
+  Sink out_;
+  Sink separate_err_;
+  Sink& err_;  // out_ when both are one file, which keeps their order
+  std::optional<OutputFiles> files_;
+  BackgroundThread files_thread_;
+  bool flooded_ = false;
+  size_t writes_under_way_ = 0;
+  std::set<int> reported_statuses_;  // so a reader who has gone hides no full disk
+  Callback on_flushed_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+
+#include "common/os/event_loop.hpp"
+#include "launcher/job/job_state.hpp"
+#include "rendezvous/store/shared_store.hpp"
+
+namespace xrun {
+
+// Calls that are due later. Destruction cancels them.
+class Agenda {
+ public:
+  explicit Agenda(const EventLoop& loop) : loop_(loop) {}
+
+  void after(Duration delay, Callback callback) {
+    const auto timer = timers_.emplace(timers_.end(), loop_);
+    timer->start(delay, [this, timer, callback = std::move(callback)] {
+      timers_.erase(timer);
+      callback();
+    });
+  }
+
+ private:
+  EventLoop loop_;
+  std::list<Timer> timers_;
+};
+
+// All that the root keeps of one run of the ranks. None of it, not even a timer, sees the next.
+struct RootAttempt {
+  // `effects` needs no `after`.
+  RootAttempt(const EventLoop& loop, Plan own_plan, int children, RootEffects effects,
+              SharedStore::ToNode to_node)
+      : plan(std::move(own_plan)),
+        agenda(loop),
+        state(plan, children, with_agenda(std::move(effects))),
+        shared_store(std::move(to_node)) {}
+
+  Plan plan;  // without the hosts that were lost before it
+  Agenda agenda;
+  JobState state;
+  SharedStore shared_store;
+
+ private:
+  RootEffects with_agenda(RootEffects effects) {
+    effects.after = std::bind_front(&Agenda::after, &agenda);
+    return effects;
+  }
+};
+
+}  // namespace xrun

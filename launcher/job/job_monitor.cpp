@@ -1,0 +1,224 @@
+#include "launcher/job/job_monitor.hpp"
+
+#include "common/text/text.hpp"
+#include "launcher/status/json.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration first_progress_pause = 2s;
+constexpr Duration longest_progress_pause = 5s;
+constexpr size_t most_stacks_unasked = 8;
+
+Duration idle_time_of(const Plan& plan) {
+  constexpr std::string_view name = "XRUN_OPT_IDLE_HINT";
+  std::optional<std::string> text = lookup(plan.launch.forced, name);
+  if (!text) text = lookup(plan.launch.forwarded, name);
+  if (!text || text->empty()) return 2min;
+  const std::optional<Duration> time = parse_duration(*text);
+  if (!time) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", name, quote(*text));
+  return *time == 0s ? 0s : std::max<Duration>(*time, 200ms);
+}
+
+// Empty unless it can be part of a socket's name.
+std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
+  const char* variable = "";
+  switch (plan.scheduler) {
+    case Scheduler::slurm: variable = "SLURM_JOB_ID"; break;
+    case Scheduler::sge: variable = "JOB_ID"; break;
+    case Scheduler::pbs: variable = "PBS_JOBID"; break;
+    case Scheduler::lsf: variable = "LSB_JOBID"; break;
+    case Scheduler::none: return "";
+  }
+  const std::string whole = lookup(environment, variable).value_or("");
+  const std::string id = whole.substr(0, whole.find('.'));  // PBS adds its server's name
+  return id.size() <= 32 && id.find_first_not_of("0123456789[]_") == std::string::npos ? id : "";
+}
+
+}  // namespace
+
+Watch::Watch(const EventLoop& loop, const Plan& plan, const Environment& environment,
+             const Startup& startup, Console& console, std::function<JobState&()> state)
+    : loop_(loop),
+      plan_(&plan),
+      startup_(startup),
+      console_(console),
+      state_(std::move(state)),
+      timeline_{.job_id = startup.job_id(), .scheduler_job = scheduler_job_of(plan, environment)},
+      progress_timer_(loop),
+      idle_time_(idle_time_of(plan)),
+      idle_timer_(loop) {
+  try {
+    server_.emplace(loop, timeline_.job_id, timeline_.scheduler_job,
+                    std::bind_front(&Watch::answer, this));
+  } catch (const Error& error) {
+    console_.say(fmt::format("--status will not find this job: {}", error.what()));
+  }
+  if (isatty(STDERR_FILENO) != 0) show_progress(first_progress_pause);
+  if (idle_time_ > 0s) check_idleness();
+}
+
+void Watch::attempt_began(const Plan& plan) {
+  plan_ = &plan;
+  timeline_.attempts.emplace_back(plan, timeline_.now());
+  in_attempt_ = true;
+  idleness_.reset();
+}
+
+void Watch::attempt_ended() {
+  if (!std::exchange(in_attempt_, false)) return;
+  AttemptRecord& attempt = timeline_.attempts.back();
+  attempt.ended = timeline_.now();
+  attempt.outcome = outcome();
+  for (const auto& [id, on_census] : std::exchange(looks_, {})) on_census(completed({}, attempt));
+}
+
+bool Watch::hear(const Frame& frame) {
+  if (frame.type == Output::type) {
+    heard_output_ = true;
+  } else if (frame.type == RankEnded::type && in_attempt_) {
+    const auto message = decode<RankEnded>(frame);
+    RankRecord& record = timeline_.attempts.back().rank(message.rank);
+    record.ended = timeline_.now();
+    record.end = message.end;
+  } else if (frame.type == Milestones::type && in_attempt_) {
+    for (const Milestone& milestone : decode<Milestones>(frame).list)
+      timeline_.attempts.back().note(milestone, timeline_.now());
+  }
+  return frame.type == Milestones::type;
+}
+
+std::vector<int> Watch::nodes_yet_to_start() const {
+  std::set<int> nodes;
+  for (const RankRecord& rank : timeline_.attempts.back().ranks) {
+    if (!rank.started) nodes.insert(rank.node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+Timeline Watch::finish() {
+  attempt_ended();
+  timeline_.outcome = outcome();
+  return std::move(timeline_);
+}
+
+Outcome Watch::outcome() const {
+  const JobState& state = state_();
+  return {state.status(), state.reason(), state.culprit()};
+}
+
+JobSummary Watch::summary() const {
+  JobSummary job{.id = timeline_.job_id,
+                 .scheduler_job = timeline_.scheduler_job,
+                 .pid = getpid(),
+                 .state = "running",
+                 .ranks = plan_->ranks.size(),
+                 .hosts = plan_->ranks.nodes(),
+                 .attempt = timeline_.attempts.empty() ? 0 : timeline_.attempts.back().number,
+                 .age = timeline_.now()};
+  for (const Program& program : plan_->launch.programs) {
+    if (!job.command.empty()) job.command.emplace_back(":");
+    job.command.insert(job.command.end(), program.argv.begin(), program.argv.end());
+  }
+  if (startup_.is_under_way()) {
+    job.state = "starting";
+    job.note = fmt::format("{}; {}", progress(), startup_.describe_wait());
+  } else if (state_().ending() || state_().all_ranks_ended()) {
+    job.state = "ending";
+    job.note = state_().reason();
+  }
+  return job;
+}
+
+void Watch::look(bool stacks, const OnCensus& on_census) {
+  if (timeline_.attempts.empty()) {
+    Census census;
+    for (int rank = 0; rank < plan_->ranks.size(); ++rank) census.ranks[rank] = {.rank = rank};
+    return on_census(census);
+  }
+  if (!in_attempt_ || state_().all_ranks_ended())
+    return on_census(completed({}, timeline_.attempts.back()));
+  looks_[++last_look_] = on_census;
+  state_().census().take({.all_stacks = stacks}, [this, id = last_look_](const Census& census) {
+    const auto waiting = looks_.extract(id);
+    if (!waiting.empty()) waiting.mapped()(completed(census, timeline_.attempts.back()));
+  });
+}
+
+void Watch::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
+  if (!request.ranks) return reply(encode(summary()));
+  look(request.stacks, [=, this](const Census& census) {
+    if (request.json)
+      return reply(encode(StatusText{snapshot_as_json({summary(), census}, plan_)}));
+    std::string text;
+    for (const auto& part :
+         {job_heading(summary()), rank_table(*plan_, census), stack_groups(*plan_, census)}) {
+      if (!part.empty()) text += (text.empty() ? "" : "\n") + join(part, "\n") + "\n";
+    }
+    reply(encode(StatusText{text}));
+  });
+}
+
+void Watch::show_ranks(const Callback& then) {
+  look(true, [this, then](const Census& census) {
+    for (const auto& part :
+         {rank_table(*plan_, census), stack_groups(*plan_, census, most_stacks_unasked)}) {
+      for (const std::string& line : part) console_.say("  " + line);
+    }
+    then();
+  });
+}
+
+// Empty when the job waits for nothing that is part of a start.
+std::string Watch::progress() const {
+  if (startup_.is_under_way())
+    return fmt::format("{} of {} up", startup_.agents_up(),
+                       count_of(plan_->ranks.nodes(), "agent"));
+  if (!in_attempt_ || state_().ending()) return "";
+  const AttemptRecord& attempt = timeline_.attempts.back();
+  const std::string all = count_of(std::ssize(attempt.ranks), "rank");
+  if (const int started = attempt.count(&RankRecord::started); started < std::ssize(attempt.ranks))
+    return fmt::format("{} of {} started", started, all);
+  // Until one rank joins, nothing says that this program's ranks ever will.
+  const int joined = attempt.count(&RankRecord::joined);
+  if (joined == 0 || joined == std::ssize(attempt.ranks)) return "";
+  return fmt::format("{} of {} joined", joined, all);
+}
+
+// In whole lines, which cannot collide with output that reaches the terminal by way of `tee`.
+void Watch::show_progress(Duration pause) {
+  progress_timer_.start(pause, [this, pause] {
+    const std::string text = progress();
+    // In the background, it would cut into whatever the user is doing.
+    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    const bool is_wanted = foreground <= 0 || foreground == getpgrp();
+    if (is_wanted && !console_.line_is_open() && !text.empty() && text != progress_shown_)
+      console_.say("starting: " + (progress_shown_ = text));
+    show_progress(std::min<Duration>(pause + 250ms, longest_progress_pause));
+  });
+}
+
+// A job that prints is never asked, and a quiet one once in each interval.
+void Watch::check_idleness() {
+  const Duration interval = idle_time_ / Idleness::intervals_needed;
+  idle_timer_.start(interval, [this, interval] {
+    const auto is_quiet = [this] {
+      // Ranks whose output is not being read are idle for that reason.
+      return !heard_output_ && console_.is_flushed() && in_attempt_ && !state_().ending();
+    };
+    if (!is_quiet()) {
+      heard_output_ = false;
+      idleness_.reset();
+      return check_idleness();
+    }
+    look(false, [this, interval, is_quiet](const Census& census) {
+      if (!is_quiet() || !idleness_.has_lasted(census, interval)) return check_idleness();
+      console_.say(fmt::format(
+          "every rank has been idle and silent for {}; to see where, run on {}: xrun --status {} "
+          "--stacks",
+          format_duration(idle_time_), this_host_name(), timeline_.job_id));
+    });
+  });
+}
+
+}  // namespace xrun

@@ -1,0 +1,325 @@
+#include "launcher/job/job_state.hpp"
+
+#include "common/error.hpp"
+#include "common/text/text.hpp"
+#include "rendezvous/protocol/silence_topics.hpp"
+
+namespace xrun {
+namespace {
+
+// A rank's sockets close before it can be reaped, so its peers may fail first.
+constexpr Duration time_for_culprit_to_end = 2s;
+constexpr Duration time_to_tell_error = 300ms;
+constexpr int deserted_status = 1;
+constexpr size_t most_obituaries = 1024;
+
+bool is_deadline(AbortCause cause) {
+  return cause == AbortCause::deadline || cause == AbortCause::own_deadline;
+}
+
+// A rank that is merely late or different is not about to exit with a story of its own.
+bool is_culprits_own_doing(AbortCause cause) {
+  return !is_deadline(cause) && cause != AbortCause::mismatch;
+}
+
+}  // namespace
+
+JobState::JobState(const Plan& plan, int children, RootEffects effects)
+    : plan_(plan),
+      effects_(std::move(effects)),
+      census_(plan.ranks, ended_, effects_),
+      inquiry_(plan, census_, effects_),
+      fences_(plan, children, census_, effects_,
+              {.is_ending = [this] { return ending(); },
+               .on_deadline =
+                   [this](std::optional<int> culprit, const std::string& text) {
+                     if (culprit) culprit_ = culprit;
+                     end(exit_status::deadline, text);
+                   }}) {}
+
+void JobState::from_tree(const Frame& frame) {
+  if (frame.type == Embedded::type) {
+    const auto news = decode<Embedded>(frame);
+    if (news.departed) check_rank(*news.departed);
+    fences_.note_embedded(news);
+    return check_for_deserters();
+  }
+  switch (frame.type) {
+    case RankEnded::type: {
+      const auto message = decode<RankEnded>(frame);
+      rank_ended(message.rank, message.end);
+      return census_.close_those_complete();
+    }
+    case Failure::type: {
+      const auto failure = decode<Failure>(frame);
+      if (unfinalized_) return;  // such as the MPI_Abort of a peer that noticed
+      if (!ending()) culprit_ = failure.culprit;
+      return end(failure.status, failure.text);
+    }
+    case AgentLost::type:
+      has_lost_a_host_ = true;
+      return end(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
+    case Killed::type: {
+      const auto killed = decode<Killed>(frame);
+      for (const int rank : killed.ranks) check_rank(rank);
+      if (killed.node < 0 || killed.node >= plan_.ranks.nodes())
+        throw ProtocolError("a message names no node");
+      return kills_.add(killed);
+    }
+    case Notice::type: return take_notice(decode<Notice>(frame));
+    case CensusReply::type: {
+      auto reply = decode<CensusReply>(frame);
+      for (const RankStatus& status : reply.ranks) check_rank(status.rank);
+      return census_.receive(std::move(reply));
+    }
+    case Obituary::type: {
+      auto obituary = decode<Obituary>(frame);
+      const bool may_be_blamed = !ending() && obituaries_.size() < most_obituaries;
+      if (may_be_blamed || obituary.rank == culprit_)
+        obituaries_[obituary.rank] = std::move(obituary);
+      return;
+    }
+    case FenceOpened::type:
+      if (fences_.open(decode<FenceOpened>(frame).fence)) check_for_deserters();
+      return;
+    case FenceArrival::type:
+      if (!fences_.arrive(decode<FenceArrival>(frame))) return;
+      // Every rank has got over it. But a script's next program does not undo a desertion.
+      if (latest_abort_ && latest_abort_->cause != AbortCause::peer_left) latest_abort_.reset();
+      return;
+    case Absent::type: {
+      const auto absent = decode<Absent>(frame);
+      for (const int rank : absent.ranks) check_rank(rank);
+      return fences_.note_absent(absent);
+    }
+    case Abort::type: return take_abort(decode<Abort>(frame));
+    default: reject_unexpected(frame);
+  }
+}
+
+void JobState::end(int status, const std::string& text, int signal, Duration delay) {
+  if (ending()) return;
+  status_ = status;
+  reason_ = text;
+  stop_signal_ = signal;
+  tell_reason();
+  const auto stop = [this, signal] { effects_.broadcast(encode(Stop{signal})); };
+  delay == 0s ? stop() : effects_.after(delay, stop);
+}
+
+// A scheduler that ends a job signals ranks, agents and launcher in no order, and srun may kill
+// the agents. Whichever of that is heard of first is not the cause.
+void JobState::tell_reason() {
+  if (reason_.empty()) return;
+  const bool may_be_schedulers_doing = has_lost_a_host_ ||
+                                       status_ == exit_status::signal_base + SIGTERM ||
+                                       status_ == exit_status::signal_base + SIGHUP;
+  if (!may_be_schedulers_doing || !effects_.ask_scheduler) return effects_.say(reason_);
+  has_asked_scheduler_ = true;
+  effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    has_asked_scheduler_ = ending.has_value();  // otherwise it may yet do so
+    const bool is_loss = status_ == exit_status::own_failure;
+    if (ending && is_loss && ending->may_follow_from_lost_host) {
+      reason_ += "; " + ending->text;
+    } else if (ending) {
+      if (is_loss) status_ = exit_status::signal_base + SIGTERM;
+      reason_ = ending->text;
+      culprit_.reset();
+    }
+    effects_.say(reason_);
+  });
+}
+
+void JobState::agent_signalled(int signal, const std::string& text) {
+  end(exit_status::signal_base + signal, text);
+  if (!effects_.ask_scheduler || std::exchange(has_asked_scheduler_, true)) return;
+  // A rank may have been quicker to exit on the same signal.
+  effects_.ask_scheduler([this](const std::optional<SchedulerEnding>& ending) {
+    has_asked_scheduler_ = ending.has_value();
+    if (ending) effects_.say(ending->text);
+  });
+}
+
+void JobState::tell_of_kills() {
+  for (const std::string& line : std::exchange(kills_, {}).describe(plan_, stop_signal_)) {
+    effects_.say(reason_.empty() ? line : "  " + line);
+  }
+}
+
+void JobState::settle() {
+  if (unfinalized_) blame_unfinalized(*unfinalized_);
+  act_on_abort();
+}
+
+std::vector<std::string> JobState::closing_summary() const {
+  const auto obituary = obituaries_.find(culprit_.value_or(-1));
+  if (plan_.ranks.size() == 1 || !culprit_) return {};
+  const bool has_last_words =
+      obituary != obituaries_.end() && !obituary->second.last_errors.empty();
+  if (!has_last_words && !output_since_news_) return {};
+  std::vector<std::string> lines = {"summary: " + reason_};
+  if (!has_last_words) return lines;
+  lines.push_back(fmt::format("  rank {}'s last lines on stderr:", *culprit_));
+  for (const std::string& line : obituary->second.last_errors) lines.push_back("  | " + line);
+  return lines;
+}
+
+void JobState::take_notice(const Notice& notice) {
+  if (notice.topic == silent_child_topic) {
+    const auto node = plan_.launch.node_of_agent(parse_int(notice.text, 0, INT32_MAX).value_or(0));
+    if (!node) return;  // the job has gone on without it
+    effects_.say(fmt::format("the agent on {} has been silent for {}", plan_.name_nodes({*node}),
+                             format_duration(silence_worth_telling)));
+  } else if (notice.topic == unreachable_peer_topic) {
+    if (ending() || std::exchange(checking_reach_, true)) return;
+    census_.take({}, [this, text = notice.text](const Census& census) {
+      checking_reach_ = false;
+      // Otherwise a heartbeat is about to name a lost node, or else the rank will tell us again.
+      if (census.silent_nodes.empty())
+        end(exit_status::own_failure, text + ", though both hosts reach the launcher");
+    });
+  } else if (notice_topics_.insert(notice.topic).second) {
+    notice.topic.starts_with(slow_topic) ? inquiry_.warn(notice) : effects_.say(notice.text);
+  }
+}
+
+void JobState::rank_ended(int rank, ProcessEnd end) {
+  check_rank(rank);
+  ended_[rank] = end;
+  if (rank == still_dying_) revise_blame(rank);
+  if (ending()) return;
+  if (unfinalized_) {
+    if (rank == *unfinalized_) blame_unfinalized(rank);
+    return;
+  }
+  const bool failed = end.shell_status() != 0;
+  if (latest_abort_ && is_culprits_own_doing(latest_abort_->cause) &&
+      !ended_.contains(latest_abort_->culprit)) {
+    if (!failed || victim_) return;
+    victim_ = rank;
+    effects_.after(time_for_culprit_to_end, [this] { settle(); });
+  } else if (failed) {
+    blame(rank);
+  } else if (victim_) {
+    blame(*victim_);
+  } else {
+    check_for_deserters();
+  }
+}
+
+std::string JobState::describe_end(int rank) const {
+  std::string text = fmt::format("{} {}", plan_.name_ranks({rank}), ended_.at(rank).describe());
+  const auto obituary = obituaries_.find(rank);
+  if (obituary == obituaries_.end() || obituary->second.memory_evidence.empty()) return text;
+  return text + ", probably for lack of memory: " + obituary->second.memory_evidence;
+}
+
+void JobState::blame(int rank) {
+  if (ending()) return;
+  std::string text = describe_end(rank);
+  int status = ended_.at(rank).shell_status();
+  culprit_ = rank;
+  if (const std::optional<Abort>& abort = latest_abort_) {
+    const bool says_nothing_new = abort->cause == AbortCause::peer_left && abort->culprit == rank;
+    if (!says_nothing_new) text += " after this error: " + abort->reason;
+    if (is_deadline(abort->cause)) status = exit_status::deadline;
+    culprit_ = abort->culprit;
+  }
+  end(status, text);
+}
+
+// Releasing a GPU or much memory can take a dying process longer than its victims take to fail.
+void JobState::revise_blame(int rank) {
+  const int status = ended_.at(rank).shell_status();
+  const bool we_did_it = status == exit_status::signal_base + SIGTERM ||
+                         (status == exit_status::signal_base + SIGKILL && grace_is_over_);
+  if (status == 0 || we_did_it) return;
+  status_ = status;
+  reason_ = describe_end(rank);
+  effects_.say("the first to fail: " + reason_);
+}
+
+void JobState::note_unfinalized(int rank) {
+  if (unfinalized_) return;
+  unfinalized_ = rank;
+  if (ended_.contains(rank)) return blame_unfinalized(rank);
+  effects_.after(time_for_culprit_to_end, [this] { settle(); });
+}
+
+void JobState::blame_unfinalized(int rank) {
+  const auto ended = ended_.find(rank);
+  if (ended != ended_.end() && ended->second.shell_status() != 0) return blame(rank);
+  if (!ending()) culprit_ = rank;
+  // A rank that lives on is a script that ran the program.
+  const std::string deed =
+      ended == ended_.end() ? "ran a program that ended" : ended->second.describe();
+  end(deserted_status,
+      fmt::format("{} {} without calling MPI_Finalize", plan_.name_ranks({rank}), deed));
+}
+
+// Every rank is told the first reason, so that they all tell the same story.
+void JobState::take_abort(const Abort& abort) {
+  check_rank(abort.culprit);
+  check_rank(abort.witness.value_or(0));
+  if (abort.scope.is_mpi()) return note_unfinalized(abort.culprit);
+  if (!fences_.abort(abort.scope)) return;
+  latest_abort_ = abort;
+  inquiry_.examine(abort, std::bind_front(&JobState::announce, this));
+}
+
+void JobState::announce(const Abort& abort, const std::vector<std::string>& details) {
+  latest_abort_ = abort;
+  effects_.broadcast(encode(abort));
+  if (abort.cause == AbortCause::deadline && !ending()) {
+    // The ranks get a moment to tell of the error themselves, but the user hears first.
+    culprit_ = abort.culprit;
+    end(exit_status::deadline, abort.reason, SIGTERM, time_to_tell_error);
+    for (const std::string& line : details) effects_.say(line);
+    return;
+  }
+  if (abort.cause == AbortCause::broken_connection) {
+    return end(exit_status::own_failure, abort.reason, SIGTERM, time_to_tell_error);
+  }
+  effects_.after(time_for_culprit_to_end, [this, scope = abort.scope] {
+    if (latest_abort_ && latest_abort_->scope == scope) act_on_abort();
+  });
+}
+
+// For when no rank's failure has ended the job, because scripts or programs carry on regardless.
+void JobState::act_on_abort() {
+  if (ending()) return;
+  const std::optional<Abort> abort = latest_abort_;
+  const bool somebody_left = abort && abort->cause == AbortCause::peer_left;
+  if (!victim_ && !somebody_left) {
+    // Every rank has the error, and may deal with it.
+    if (abort && abort->cause == AbortCause::mismatch &&
+        notice_topics_.insert(abort->reason).second)
+      effects_.say(abort->reason);
+    return;
+  }
+  if (somebody_left && !ended_.contains(abort->culprit)) {
+    still_dying_ = abort->culprit;
+    grace_is_over_ = plan_.launch.grace == 0s;
+    effects_.after(plan_.launch.grace, [this] { grace_is_over_ = true; });
+  }
+  if (victim_) return blame(*victim_);
+  culprit_ = abort->culprit;
+  end(deserted_status, abort->reason);
+}
+
+// A rank in a fence cannot end before it is released, so one that has ended will never come.
+void JobState::check_for_deserters() {
+  if (const std::optional<Abort> abort = fences_.desertion()) return take_abort(*abort);
+  const std::optional<std::string_view> call = fences_.waiting_call();
+  if (!call || ended_.empty() || victim_ || unfinalized_) return;
+  const auto& [rank, how] = *ended_.begin();
+  if (!ending()) culprit_ = rank;
+  end(deserted_status, fmt::format("{} {} while other ranks wait for it in {}",
+                                   plan_.name_ranks({rank}), how.describe(), *call));
+}
+
+void JobState::check_rank(int rank) const {
+  if (rank < 0 || rank >= plan_.ranks.size()) throw ProtocolError("a message names no rank");
+}
+
+}  // namespace xrun

@@ -1,0 +1,134 @@
+#include "launcher/job/root_fences.hpp"
+
+#include <fmt/core.h>
+
+namespace xrun {
+namespace {
+
+constexpr Duration warn_of_open_fence_after = 10s;
+constexpr Duration time_for_last_arrival = 2s;
+constexpr Duration tick = 250ms;
+
+}  // namespace
+
+FenceKeeper::FenceKeeper(const Plan& plan, int children, CensusTaker& census,
+                         const RootEffects& effects, Handlers handlers)
+    : plan_(plan),
+      census_(census),
+      effects_(effects),
+      handlers_(std::move(handlers)),
+      merger_(children) {}
+
+bool FenceKeeper::open(const FenceId& fence) {
+  if (!merger_.open(fence) || aborted_.contains(fence.scope)) return false;
+  OpenFence& opened = open_[fence];
+  // MPI's later fences, such as MPI_Finalize's, may be hours apart.
+  if (fence.scope.is_mpi() && fence.sequence > 0) return true;
+  const Duration limit = plan_.launch.init_timeout;
+  opened.will_warn = limit == 0s || limit > warn_of_open_fence_after;
+  opened.will_give_up = limit > 0s;
+  if (std::exchange(counting_, true)) {
+    opened.waited = -tick;  // the tick that is under way began without it
+  } else {
+    effects_.after(tick, [this] { count_time(); });
+  }
+  return true;
+}
+
+// One timer serves all fences, since a program may pass thousands of them in a second.
+void FenceKeeper::count_time() {
+  const Duration limit = plan_.launch.init_timeout;
+  counting_ = false;
+  for (auto& [fence, open] : open_) {
+    open.waited += tick;
+    if (open.waited >= warn_of_open_fence_after && std::exchange(open.will_warn, false)) {
+      call_roll(fence, warn_of_open_fence_after, false);
+    }
+    if (open.waited >= limit && std::exchange(open.will_give_up, false))
+      call_roll(fence, limit, true);
+    counting_ = counting_ || open.will_warn || open.will_give_up;
+  }
+  if (counting_) effects_.after(tick, [this] { count_time(); });
+}
+
+bool FenceKeeper::arrive(FenceArrival arrival) {
+  std::optional<Entries> all = merger_.arrive(arrival.fence, std::move(arrival.entries));
+  if (!all) return false;
+  open_.erase(arrival.fence);
+  effects_.broadcast(encode(FenceRelease{arrival.fence, std::move(*all)}));
+  return true;
+}
+
+void FenceKeeper::note_absent(const Absent& absent) {
+  const auto found = open_.find(absent.fence);
+  if (found == open_.end()) return;
+  found->second.absent.insert(absent.ranks.begin(), absent.ranks.end());
+}
+
+bool FenceKeeper::abort(const Scope& scope) {
+  std::erase_if(open_, [&](const auto& each) { return each.first.scope == scope; });
+  return aborted_.insert(scope).second;
+}
+
+std::optional<std::string_view> FenceKeeper::waiting_call() const {
+  if (open_.empty()) return std::nullopt;
+  return call_behind(open_.begin()->first);
+}
+
+void FenceKeeper::note_embedded(const Embedded& news) {
+  Embedded& known = embedded_[news.fence.scope];
+  if (news.departed && (!known.departed || news.fence < known.fence)) known = news;
+}
+
+std::optional<Abort> FenceKeeper::desertion() const {
+  for (const auto& [fence, open] : open_) {
+    const auto found = embedded_.find(fence.scope);
+    if (found == embedded_.end()) continue;
+    const auto& [first_missed, departed] = found->second;
+    if (!departed || fence < first_missed) continue;
+    return Abort{fence.scope, AbortCause::peer_left, *departed,
+                 fmt::format("{} left while others wait for it in {}",
+                             plan_.name_ranks({*departed}), call_behind(fence))};
+  }
+  return std::nullopt;
+}
+
+std::string_view FenceKeeper::call_behind(const FenceId& fence) const {
+  if (embedded_.contains(fence.scope)) return embedded_call_behind(fence.sequence);
+  if (!fence.scope.is_mpi()) return "xrun_init";
+  return fence.sequence == 0 ? "MPI_Init" : "MPI_Init or MPI_Finalize";
+}
+
+void FenceKeeper::call_roll(const FenceId& fence, Duration waited, bool give_up) {
+  if (handlers_.is_ending() || !open_.contains(fence)) return;
+  open_[fence].absent.clear();
+  effects_.broadcast(encode(RollCall{fence}));
+  // An agent answers in order, so its census comes after its part of the roll call.
+  census_.take({}, [=, this](const Census& census) {
+    const auto open = open_.find(fence);
+    if (handlers_.is_ending() || open == open_.end()) return;
+    const std::vector<int> absent = without_victims(
+        {open->second.absent.begin(), open->second.absent.end()}, census, fence.scope.generation);
+    if (absent.empty() && census.silent_nodes.empty()) {  // the last has just come
+      if (give_up)
+        effects_.after(time_for_last_arrival, [=, this] { call_roll(fence, waited, true); });
+      return;
+    }
+    std::string wait = fmt::format(
+        "waiting for {} to call {}",
+        absent.empty()
+            ? "the ranks on " + plan_.name_nodes(census.silent_nodes) + ", which does not answer,"
+            : plan_.name_ranks(absent),
+        call_behind(fence));
+    if (give_up) {
+      handlers_.on_deadline(
+          absent.empty() ? std::nullopt : std::optional(absent.front()),
+          fmt::format("gave up after {} (--init-timeout) {}", format_duration(waited), wait));
+    } else {
+      effects_.say(fmt::format("still {} after {}", wait, format_duration(waited)));
+    }
+    for (const std::string& line : detail_lines(plan_, census, absent)) effects_.say(line);
+  });
+}
+
+}  // namespace xrun

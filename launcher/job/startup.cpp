@@ -1,0 +1,255 @@
+#include "launcher/job/startup.hpp"
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/os/random.hpp"
+#include "common/os/resource_limits.hpp"
+#include "common/text/text.hpp"
+#include "launcher/plan/gpu_plan.hpp"
+#include "rendezvous/protocol/ticket.hpp"
+#include "scheduler_adapters/slurm/allocation.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration warn_after = 10s;
+
+Ticket make_ticket(const Options& options, const Plan& plan) {
+  const bool all_here = std::count(plan.is_here.begin(), plan.is_here.end(), false) == 0;
+  return {.job_id = random_hex(12),
+          .key = random_bytes(JobKey::bytes),
+          .tree = {plan.ranks.nodes(), options.fanout},
+          .loopback_only = all_here && (options.nics.empty() || plan.ranks.nodes() == 1),
+          .nics = options.nics,
+          .ports = options.ports,
+          // Half, so that an agent's own account of a dead address beats the bare deadline.
+          .dial_timeout = options.start_timeout / 2,
+          .heartbeat_timeout = options.heartbeat_timeout,
+          .find_gpus = options.gpu_binding != GpuBinding::none,
+          .check_gpus = options.gpu_binding != GpuBinding::none && !options.doctor};
+}
+
+void check_open_file_limit(const Plan& plan) {
+  size_t needed = 32;
+  for (const Route route : plan.routes) needed += route == Route::srun ? 1 : 3;
+  const size_t limit = raise_open_file_limit();
+  if (needed <= limit) return;
+  fail("starting {} takes {} open files, but the hard limit (ulimit -Hn) is {}",
+       count_of(plan.ranks.nodes(), "host"), needed, limit);
+}
+
+std::string describe_gpus(const NodeGpus& gpus) {
+  return gpus.tokens.empty() ? "no GPU" : "GPUs " + join(gpus.tokens, ",");
+}
+
+}  // namespace
+
+Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan,
+                 const Environment& environment, Carriers& carriers, Handlers handlers)
+    : loop_(loop),
+      options_(options),
+      plan_(plan),
+      environment_(environment),
+      carriers_(carriers),
+      handlers_(std::move(handlers)),
+      ticket_(make_ticket(options, plan)),
+      key_(ticket_.job_id, ticket_.key),
+      wireup_(plan.nodes, ticket_.tree),
+      frameworks_(plan),
+      links_(plan.nodes.size()),
+      warning_(loop),
+      deadline_(loop) {}
+
+void Startup::begin() {
+  check_open_file_limit(plan_);
+  if (options_.start_timeout > 0s) {
+    deadline_.start(options_.start_timeout, [this] {
+      fail_start(exit_status::deadline,
+                 fmt::format("gave up after {} (--start-timeout) {}",
+                             format_duration(options_.start_timeout), describe_wait()));
+    });
+  }
+  warning_.start(warn_after, [this] { handlers_.say("still " + describe_wait()); });
+  if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
+    open_gate();
+  }
+  carriers_.start(plan_.nodes, plan_.routes, options_.start_method, options_.ssh,
+                  options_.start_timeout,
+                  {.write_ticket = std::bind_front(&Startup::ticket_for, this),
+                   .on_local_agent = std::bind_front(&Startup::admit_local, this),
+                   .on_agent_gone = std::bind_front(&Startup::agent_gone, this),
+                   .say = [this](const std::string& text) {
+                     if (!closed_) handlers_.say(text);
+                   }});
+}
+
+void Startup::open_gate() {
+  gate_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
+                std::bind_front(&Startup::check_in, this));
+  std::vector<Interface> candidates = {loopback_interface()};
+  if (!ticket_.loopback_only) {
+    // A login node often lacks the network that --nic names for the workers.
+    const std::vector<Interface> all = list_interfaces();
+    candidates = select_interfaces(all, options_.nics);
+    if (candidates.empty()) candidates = select_interfaces(all, {});
+  }
+  // Every agent may call at once, at each of our addresses.
+  gate_->expect_callers(plan_.nodes.size() * candidates.size());
+  ticket_.root = {root_node, this_host_name(), gate_->port(), std::move(candidates)};
+}
+
+std::string Startup::ticket_for(std::optional<int> node, Route route) const {
+  Ticket ticket = ticket_;
+  ticket.node = node;
+  if (route == Route::local) ticket.root.reset();
+  if (route == Route::ssh) ticket.limits = soft_limits_to_forward();
+  return write_ticket(ticket);
+}
+
+void Startup::admit_local(Fd socket) {
+  std::unique_ptr<Link>& link =
+      local_callers_.emplace_back(std::make_unique<Link>(loop_, std::move(socket)));
+  // If it closes first, its carrier has more to say than the link.
+  link->receive([this, &link](const Frame& frame) { check_in(link, frame); }, [](const auto&) {});
+}
+
+void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
+  auto message = decode<CheckIn>(frame);
+  const int node =
+      message.node ? *message.node : carriers_.node_named_by_slurm(message.slurm_name).value_or(-1);
+  const std::string remark = std::move(message.remark_on_limits);
+  wireup_.check_in(node, std::move(message));
+  if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
+  carriers_.agent_checked_in(node);
+  links_[node] = std::move(link);
+  links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
+  links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
+                        [this, node](const std::string& reason) {
+                          from_agent(node, encode(AgentLost{node, reason}));
+                        });
+  if (wireup_.all_checked_in()) assign();
+}
+
+void Startup::assign() {
+  std::vector<GpuFinding> findings;
+  findings.reserve(links_.size());
+  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
+    findings.push_back({wireup_.gpus_found(node), carriers_.gpus_held(node)});
+  }
+  GpuPlan gpus;
+  try {
+    gpus = plan_gpus(findings, plan_, options_, environment_);
+  } catch (const Error& error) {
+    return fail_start(error.status(), error.what());
+  }
+  for (const std::string& notice : gpus.notices) handlers_.say(notice);
+  for (auto& [remark, nodes] : nodes_by_remark_) {
+    std::ranges::sort(nodes);
+    handlers_.say(fmt::format("{}: {}", plan_.name_nodes(nodes), remark));
+  }
+  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
+    if (options_.verbose) {
+      handlers_.say(fmt::format(
+          "{}: agent started by {}, {}", plan_.nodes[node].name,
+          plan_.routes[node] == Route::local ? "xrun itself" : carriers_.carrier_of(node).name(),
+          describe_gpus(gpus.nodes[node])));
+    }
+    Assignment assignment = wireup_.assignment(node, std::move(gpus.nodes[node]));
+    assignment.ports_to_hold = frameworks_.ports_wanted_on(node);
+    assignment.names_to_check = frameworks_.names_to_check();
+    links_[node]->send(encode(assignment));
+  }
+}
+
+void Startup::from_agent(int node, const Frame& frame) {
+  if (frame.type == Failure::type) {
+    const auto failure = decode<Failure>(frame);
+    return fail_start(failure.status, failure.text);
+  }
+  if (frame.type == AgentLost::type) {
+    return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
+  }
+  const auto survey = decode<Survey>(frame);
+  wireup_.take_survey(node, survey);
+  frameworks_.take_targets(node, survey.name_targets);
+  try {
+    frameworks_.take_ports(node, survey.held_ports);
+  } catch (const Error& error) {
+    return fail_start(error.status(), error.what());
+  }
+  if (wireup_.all_surveyed()) finish();
+}
+
+void Startup::finish() {
+  Launch launch = plan_.launch;
+  launch.nodes = wireup_.addresses();
+  frameworks_.fill(launch);
+  for (int node = 0; node < plan_.ranks.nodes() && options_.verbose; ++node) {
+    const std::span<const int> ranks = plan_.ranks.ranks_on(node);
+    handlers_.say(fmt::format("{}: address {} on {}",
+                              plan_.name_ranks({ranks.begin(), ranks.end()}),
+                              launch.nodes[node].address.text(), launch.nodes[node].interface));
+  }
+  std::vector<std::unique_ptr<Link>> children = std::move(links_);
+  children.resize(ticket_.tree.child_count(root_node));
+  close();
+  handlers_.on_ready(launch, std::move(children));
+}
+
+void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) {
+  if (closed_) return;
+  std::vector<int> missing;
+  std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(missing),
+               [this](int node) { return !wireup_.has_checked_in(node); });
+  if (missing.empty()) return;  // their links tell
+  std::string text = with_last_words(
+      fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
+      missing.front());
+  if (plan_.routes[missing.front()] == Route::srun && inside_slurm_step(environment_)) {
+    text += fmt::format("; {}", advice_inside_step);
+  }
+  fail_start(exit_status::own_failure, text);
+}
+
+int Startup::agents_up() const {
+  const int missing = wireup_.all_checked_in() ? 0 : static_cast<int>(wireup_.awaited().size());
+  return plan_.ranks.nodes() - missing;
+}
+
+std::string Startup::describe_wait() const {
+  const std::vector<int> awaited = wireup_.awaited();
+  if (wireup_.all_checked_in()) {
+    return fmt::format("waiting for {} to reach the other hosts", plan_.name_nodes(awaited));
+  }
+  const int node = awaited.front();
+  std::string text =
+      with_last_words(fmt::format("waiting for {} to start the agent on {}",
+                                  carriers_.carrier_of(node).name(), plan_.name_nodes(awaited)),
+                      node);
+  if (plan_.routes[node] == Route::srun) text += "; another step may hold the node (see squeue -s)";
+  return text;
+}
+
+std::string Startup::with_last_words(std::string text, int node) const {
+  const std::string last_words = carriers_.carrier_of(node).last_words();
+  if (!last_words.empty()) text += ": " + last_words;
+  return text;
+}
+
+void Startup::fail_start(int status, const std::string& text) {
+  close();
+  handlers_.on_failure(status, text);
+}
+
+void Startup::close() {
+  closed_ = true;
+  warning_.cancel();
+  deadline_.cancel();
+  links_.clear();
+  local_callers_.clear();
+  // Not now, because the gate may be the one calling.
+  loop_.post([this] { gate_.reset(); });
+}
+
+}  // namespace xrun

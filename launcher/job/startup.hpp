@@ -1,0 +1,67 @@
+#pragma once
+
+#include <list>
+
+#include "launcher/job/wireup.hpp"
+#include "launcher/plan/framework_plan.hpp"
+#include "launcher/plan/plan.hpp"
+#include "rendezvous/net/listener.hpp"
+#include "scheduler_adapters/agent_processes.hpp"
+
+namespace xrun {
+
+// Starts the agents and sees them into the tree, within the start deadline.
+class Startup {
+ public:
+  struct Handlers {
+    std::function<void(const std::string&)> say;
+    // Exactly one of these two is called. The links are those of the root's children.
+    std::function<void(int status, const std::string& text)> on_failure;
+    std::function<void(const Launch&, std::vector<std::unique_ptr<Link>>)> on_ready;
+  };
+
+  Startup(const EventLoop& loop, const Options& options, const Plan& plan,
+          const Environment& environment, Carriers& carriers, Handlers handlers);
+
+  void begin();
+  // Stops listening and dismisses the agents that have not been handed on.
+  void close();
+
+  const std::string& job_id() const { return ticket_.job_id; }
+  bool is_under_way() const { return !closed_; }
+  // These two are for while it is under way.
+  int agents_up() const;
+  std::string describe_wait() const;
+
+ private:
+  void open_gate();
+  std::string ticket_for(std::optional<int> node, Route route) const;
+  void admit_local(Fd socket);
+  void check_in(std::unique_ptr<Link>& link, const Frame& frame);
+  void assign();
+  void from_agent(int node, const Frame& frame);
+  void finish();
+  void agent_gone(const std::vector<int>& nodes, const std::string& how);
+  std::string with_last_words(std::string text, int node) const;
+  void fail_start(int status, const std::string& text);
+
+  EventLoop loop_;
+  const Options& options_;
+  const Plan& plan_;
+  const Environment& environment_;
+  Carriers& carriers_;
+  Handlers handlers_;
+  Ticket ticket_;
+  JobKey key_;
+  Wireup wireup_;
+  FrameworkPlan frameworks_;
+  std::optional<Gate> gate_;
+  std::list<std::unique_ptr<Link>> local_callers_;
+  std::vector<std::unique_ptr<Link>> links_;
+  std::map<std::string, std::vector<int>> nodes_by_remark_;
+  Timer warning_;
+  Timer deadline_;
+  bool closed_ = false;
+};
+
+}  // namespace xrun

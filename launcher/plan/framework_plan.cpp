@@ -1,0 +1,121 @@
+#include "launcher/plan/framework_plan.hpp"
+
+#include "common/error.hpp"
+#include "common/text/text.hpp"
+
+namespace xrun {
+namespace {
+
+std::string value_for_ranks(const Launch& launch, std::string_view name) {
+  return lookup(launch.forced, name).value_or(lookup(launch.forwarded, name).value_or(""));
+}
+
+bool read_switch(const Launch& launch, std::string_view name, bool by_default) {
+  const std::string value = value_for_ranks(launch, name);
+  if (value.empty()) return by_default;
+  if (value != "0" && value != "1") refuse_input("{} is 0 or 1, not {}", name, quote(value));
+  return value == "1";
+}
+
+// The library that always resolves it stays in LD_PRELOAD, which not every program can bear.
+OwnName choose_own_name(const Plan& plan, bool gloo) {
+  constexpr std::string_view variable = "XRUN_OPT_RESOLVE_OWN_NAME";
+  if (read_switch(plan.launch, variable, gloo && plan.ranks.nodes() > 1)) return OwnName::proved;
+  return read_switch(plan.launch, variable, true) ? OwnName::proved_if_loopback
+                                                  : OwnName::unchanged;
+}
+
+std::vector<std::string> inherited_coordinators(const Launch& launch) {
+  std::vector<std::string> names;
+  for (const CoordinatorVariable& variable : coordinator_variables) {
+    const std::optional<std::string> value = lookup(launch.forwarded, variable.name);
+    if (value && !launch.forced.contains(variable.name))
+      names.emplace_back(variable.host_in(*value));
+  }
+  return names;
+}
+
+// The proved address of the one host that a name leads all the nodes to.
+std::optional<IpAddress> common_target(const std::vector<NameTarget>& targets,
+                                       const std::vector<NodeAddress>& nodes) {
+  std::optional<IpAddress> host;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    if (targets[node] == NameTarget::nowhere) return std::nullopt;
+    if (targets[node] == NameTarget::other_host) continue;
+    if (host && host != nodes[node].address) return std::nullopt;  // as docker0's address does
+    host = nodes[node].address;
+  }
+  return host;
+}
+
+}  // namespace
+
+FrameworkPlan::FrameworkPlan(const Plan& plan)
+    : plan_(plan), serves_mpi_(read_switch(plan.launch, "XRUN_OPT_MPI", true)) {
+  const Launch& launch = plan.launch;
+  setup_.enabled = read_switch(launch, "XRUN_OPT_FRAMEWORKS", true);
+  const std::string controller = to_lower(value_for_ranks(launch, "HOROVOD_CONTROLLER"));
+  setup_.horovod_on_mpi =
+      controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";
+  if (read_switch(launch, "XRUN_OPT_HOOKS", true)) {
+    setup_.line_buffer = read_switch(launch, "XRUN_OPT_LINE_BUFFER", true);
+    setup_.python_hook = setup_.enabled && launch.under_slurm;
+    setup_.own_name = choose_own_name(plan, controller == "gloo");
+  }
+  const bool has_remote_hosts = std::ranges::count(plan.is_here, false) > 0;
+  if (setup_.enabled && plan.ranks.nodes() > 1 && has_remote_hosts)
+    names_ = inherited_coordinators(launch);
+  targets_.assign(names_.size(), std::vector<NameTarget>(plan.ranks.nodes()));
+  if (!plan.launch.tf_config) return;
+  if (plan.ranks.size() > max_tensorflow_ranks) {
+    refuse_input("--tf-config serves at most {} ranks, but the job has {}", max_tensorflow_ranks,
+                 plan.ranks.size());
+  }
+  setup_.tensorflow_ports.resize(plan.ranks.size());
+}
+
+int FrameworkPlan::tensorflow_ports_on(int node) const {
+  return plan_.launch.tf_config ? plan_.ranks.local_size(node) : 0;
+}
+
+// TensorFlow's come first, then PyTorch's, then JAX's.
+int FrameworkPlan::ports_wanted_on(int node) const {
+  return tensorflow_ports_on(node) + (setup_.enabled && node == plan_.ranks.node_of(0) ? 2 : 0);
+}
+
+void FrameworkPlan::take_ports(int node, const std::vector<int>& ports) {
+  const int needed = tensorflow_ports_on(node);
+  if (std::ssize(ports) < needed) {
+    fail("--tf-config needs {} on {}, one for each rank, but found {} free; widen --port-range",
+         count_of(needed, "port"), plan_.nodes[node].name, ports.size());
+  }
+  for (int i = 0; i < needed; ++i)
+    setup_.tensorflow_ports[plan_.ranks.ranks_on(node)[i]] = ports[i];
+  if (std::ssize(ports) == needed) return;
+  master_port_ = ports[needed];
+  setup_.jax_port = ports.back();  // if there is only one, most programs use only one framework
+}
+
+void FrameworkPlan::take_targets(int node, const std::vector<NameTarget>& targets) {
+  for (size_t i = 0; i < std::min(targets.size(), names_.size()); ++i)
+    targets_[i][node] = targets[i];
+}
+
+void FrameworkPlan::fill(Launch& launch) const {
+  launch.serves_mpi = serves_mpi_;
+  launch.master_port = master_port_;
+  FrameworkSetup& setup = launch.frameworks = setup_;
+  setup.spans_hosts = std::ranges::any_of(launch.nodes, [&](const NodeAddress& node) {
+    return node.address != launch.nodes.front().address;
+  });
+  if (!setup.spans_hosts && setup.own_name == OwnName::proved_if_loopback) {
+    setup.own_name = OwnName::unchanged;
+  }
+  for (size_t i = 0; i < names_.size(); ++i) {
+    if (const auto host = common_target(targets_[i], launch.nodes)) {
+      setup.named_hosts.push_back({names_[i], *host});
+    }
+  }
+}
+
+}  // namespace xrun

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "common/gpu/node_gpus.hpp"
+#include "launcher/plan/plan.hpp"
+
+namespace xrun {
+
+struct GpuFinding {
+  NodeGpus found;                  // by the node's agent
+  std::optional<int> slurm_holds;  // by Slurm's account of the job
+};
+
+struct GpuPlan {
+  std::vector<NodeGpus> nodes;
+  std::vector<std::string> notices;
+};
+
+// Decides which GPUs each node's ranks get. Throws rather than take GPUs that may be somebody
+// else's.
+GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, const Options& options,
+                  const Environment& environment);
+
+}  // namespace xrun

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "launcher/plan/placement.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+#include "scheduler_adapters/route.hpp"
+#include "scheduler_adapters/ssh/config/overrides.hpp"
+
+namespace xrun {
+
+// What was given for one of the programs joined by ':'.
+struct ProgramOptions {
+  int ranks = 0;  // 0: not given
+  std::vector<std::string> argv;
+  std::vector<std::string> exports;
+  std::optional<std::string> directory;
+};
+
+struct Options {
+  // Set by --help and --version: print it and do nothing else.
+  std::optional<std::string> answer;
+
+  // About flags that were taken but do not do all that they seem to.
+  std::vector<std::string> remarks;
+
+  std::vector<ProgramOptions> programs;
+  std::optional<std::string> host_list;
+  std::optional<std::string> hostfile;
+  PlacementRules placement;
+
+  StartMethod start_method = StartMethod::automatic;
+  ssh::Overrides ssh;
+  std::optional<std::string> agent_path;
+  int fanout = 32;
+  std::vector<std::string> nics;
+  PortRange ports;
+
+  GpuBinding gpu_binding = GpuBinding::shared;
+  std::optional<int> gpus_per_rank;
+  bool use_all_gpus = false;
+  CpuPlacement cpus;
+
+  std::vector<std::string> exports;  // NAME or NAME=VALUE
+  bool tf_config = false;
+  bool horovod_on_mpi = false;
+  std::optional<std::string> directory;
+  std::optional<int> input_rank = 0;
+  bool tag_output = false;
+  bool timestamp_output = false;
+  bool merge_stderr = false;
+  std::optional<std::string> output_directory;
+
+  // 0 turns one off.
+  Duration start_timeout = 60s;
+  Duration init_timeout = 5min;
+  Duration stall_timeout = 30min;
+  Duration heartbeat_timeout = 30s;
+  Duration grace = 10s;
+  Duration timeout = 0s;
+
+  int max_restarts = 0;
+  int min_ranks = 0;  // 0: the job needs every host
+
+  bool verbose = false;
+  bool show_plan = false;
+  bool dry_run = false;
+  bool doctor = false;
+  bool json = false;
+  bool status = false;
+  std::optional<std::string> status_job;
+  bool stacks = false;
+  std::optional<std::string> report;
+};
+
+}  // namespace xrun

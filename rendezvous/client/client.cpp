@@ -1,0 +1,121 @@
+#include "rendezvous/client/client.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "common/error.hpp"
+#include "rendezvous/client/interruption.hpp"
+
+namespace xrun {
+
+RendezvousClient::RendezvousClient(Fd connection, int rank, int attempt)
+    : socket_(std::move(connection)) {
+  welcome_ = decode<Welcome>(ask(encode(Join{protocol_version, rank, attempt})));
+}
+
+void RendezvousClient::put(const std::string& key, const std::string& value) {
+  send(encode(Put{key, value}));
+}
+
+void RendezvousClient::fence() { decode<FenceDone>(ask(encode(Fence{}))); }
+
+std::optional<std::string> RendezvousClient::get(const std::string& key) {
+  return decode<Value>(ask(encode(Get{key}))).value;
+}
+
+void RendezvousClient::announce_ready() { send(encode(Ready{})); }
+
+void RendezvousClient::embed() { send(encode(Embedded{})); }
+
+std::optional<StoreReply> RendezvousClient::ask_store(const StoreRequest& request) {
+  if (std::exchange(last_store_request_, request.sequence) != request.sequence) {
+    send(encode(request));
+  }
+  return await_store(request.sequence, 1s);
+}
+
+bool RendezvousClient::await_wake_up(Duration patience) {
+  return await_store(StoreReply::wake_up, patience).has_value();
+}
+
+// Replies to calls that were given up are dropped.
+std::optional<StoreReply> RendezvousClient::await_store(uint64_t sequence, Duration patience) {
+  const std::lock_guard lock(receiving_);
+  return wait_interruptibly(patience, [&](Duration slice) -> std::optional<StoreReply> {
+    while (const std::optional<Frame> frame = receive(slice)) {
+      if (auto reply = decode<StoreReply>(*frame); reply.sequence == sequence) return reply;
+    }
+    return std::nullopt;
+  });
+}
+
+void RendezvousClient::report_abort(AbortCause cause, int culprit, const std::string& reason) {
+  send(encode(Abort{welcome_.scope, cause, culprit, reason}));
+}
+
+void RendezvousClient::notify(const std::string& topic, const std::string& text) {
+  send(encode(Notice{topic, text}));
+}
+
+void RendezvousClient::await_abort(Duration patience) {
+  const std::lock_guard lock(receiving_);
+  wait_interruptibly(patience, [this](Duration slice) {
+    while (receive(slice)) continue;  // replies to calls that were given up
+    return false;
+  });
+}
+
+void RendezvousClient::send(const Frame& frame) {
+  std::string bytes;
+  append_frame(frame, bytes);
+  const std::lock_guard lock(sending_);
+  for (size_t sent = 0; sent < bytes.size();) {
+    const ssize_t size = ::send(socket_.get(), &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
+    if (size >= 0) {
+      sent += size;
+    } else if (errno == EAGAIN || errno == EINTR) {
+      pollfd writable{socket_.get(), POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else {
+      return;  // the next receive finds the connection closed
+    }
+  }
+}
+
+Frame RendezvousClient::ask(Frame request) {
+  const std::lock_guard lock(receiving_);
+  request.request = ++last_request_;
+  send(request);
+  std::optional<Frame> reply;
+  while (!reply || reply->type == StoreReply::type) {
+    reply = receive(interruption_slice);
+    if (!reply) check_for_interruption();
+  }
+  if (reply->request != request.request) reject_unexpected(*reply);
+  if (reply->type == Refusal::type) fail("{}", decode<Refusal>(*reply).reason);
+  return std::move(*reply);
+}
+
+std::optional<Frame> RendezvousClient::receive(Duration patience) {
+  const auto deadline = Clock::now() + patience;
+  while (!aborted_) {
+    if (std::optional<Frame> frame = decoder_.next()) {
+      if (frame->type != Abort::type) return frame;
+      const auto abort = decode<Abort>(*frame);
+      aborted_.emplace(abort.cause, abort.reason);
+      break;
+    }
+    const auto left = std::max(0ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
+    pollfd readable{socket_.get(), POLLIN, 0};
+    if (poll(&readable, 1, static_cast<int>(left.count())) == 0) return std::nullopt;
+    char buffer[16384];
+    const std::optional<size_t> size = read_available(socket_.get(), buffer, sizeof buffer);
+    if (size == 0) throw Aborted(AbortCause::system, "the connection to xrun-agent closed");
+    if (size) decoder_.feed({buffer, *size});
+  }
+  throw Aborted(*aborted_);
+}
+
+}  // namespace xrun

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "rendezvous/protocol/embedded_messages.hpp"
+
+namespace xrun {
+
+// The generation has been aborted, here or elsewhere.
+class Aborted : public std::runtime_error {
+ public:
+  Aborted(AbortCause cause, const std::string& reason) : runtime_error(reason), cause_(cause) {}
+  AbortCause cause() const { return cause_; }
+
+ private:
+  AbortCause cause_;
+};
+
+// A rank's line to the rest of one generation of its world, however that was found. A fence has
+// the deadline of init, and throws Aborted when the generation is aborted. Any wait may throw
+// Interrupted.
+class Rendezvous {
+ public:
+  virtual ~Rendezvous() = default;
+
+  virtual const Welcome& welcome() const = 0;
+  // What the user would change, given xrun's option for it, such as "--stall-timeout".
+  virtual std::string name_of_setting(std::string_view option) const = 0;
+
+  // Others can read it after the next fence.
+  virtual void put(const std::string& key, const std::string& value) = 0;
+  virtual void fence() = 0;
+  virtual std::optional<std::string> get(const std::string& key) = 0;
+  virtual void announce_ready() = 0;
+
+  // Makes this the line of an xrun_rendezvous, before its first fence.
+  virtual void embed() = 0;
+  // Who keeps the store, for messages.
+  virtual std::string name_of_store() = 0;
+  // Nothing if there is no answer for a while. Asking again does not repeat the effect.
+  virtual std::optional<StoreReply> ask_store(const StoreRequest& request) = 0;
+  // After a watch: returns when the key may have been set, or after `patience`. True if it is worth
+  // asking again.
+  virtual bool await_wake_up(Duration patience) = 0;
+
+  // Any thread may call these three. All ranks learn of the same abort, the first to be reported,
+  // and the user sees the first notice on each topic.
+  virtual void report_abort(AbortCause cause, int culprit, const std::string& reason) = 0;
+  virtual void notify(const std::string& topic, const std::string& text) = 0;
+  // Throws Aborted if the generation has been aborted, or is within `patience`.
+  void check_for_abort(Duration patience = 0ms) { await_abort(patience); }
+
+  // For a forked child, which must not keep the rank looking alive.
+  virtual void close() = 0;
+
+ private:
+  virtual void await_abort(Duration patience) = 0;
+};
+
+}  // namespace xrun

@@ -1,0 +1,210 @@
+#include "rendezvous/peer/member.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+#include <thread>
+
+#include "common/error.hpp"
+#include "common/os/background_thread.hpp"
+#include "common/os/process.hpp"
+#include "common/os/shared_library.hpp"
+#include "common/text/text.hpp"
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/net/address_choice.hpp"
+#include "rendezvous/peer/peer_rendezvous.hpp"
+
+namespace xrun::pmix {
+namespace {
+
+constexpr Duration longest_proof = 20s;
+
+void start_answering(int listener, Board& board, const Secrets& secrets) {
+  // The thread's code must outlast any dlclose.
+  dlopen(file_holding(reinterpret_cast<void*>(&make_secrets)).c_str(),
+         RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  start_thread([listener, &board, secrets] {
+    serve_requests(listener, secrets, [&board](std::string_view letter) {
+      return to_bytes(board.take(from_bytes<Letter>(letter)));
+    });
+  }).detach();
+}
+
+Fd listen_for_peers(bool is_on_one_node, PortRange ports) {
+  try {
+    return listen_tcp(is_on_one_node ? std::optional(IpAddress::loopback()) : std::nullopt, ports);
+  } catch (const Error&) {
+    if (ports.first == 0) throw;
+    fail("no port of XRUN_OPT_PORT_RANGE={}-{} is free", ports.first, ports.last);
+  }
+}
+
+std::vector<Interface> list_candidates(const Card& card) {
+  if (card.is_on_one_node) return {loopback_interface()};
+  const std::vector<Interface> all = list_interfaces();
+  std::vector<Interface> candidates = select_interfaces(all, card.settings.nics);
+  if (!candidates.empty()) return candidates;
+  fail("no interface of {} matches XRUN_OPT_NIC={}; it has {}", card.host,
+       join(card.settings.nics, ","), describe(all));
+}
+
+Duration time_to_prove(const Settings& settings) {
+  return settings.init_timeout > 0s ? std::min(settings.init_timeout, longest_proof)
+                                    : longest_proof;
+}
+
+std::string proofs_key(int prober, int target) { return fmt::format("{}>{}", prober, target); }
+
+// Each node's first rank probes as an agent would.
+void probe(Peers& peers, const Roster& roster, Rendezvous& rendezvous) {
+  const RankMap& map = roster.map();
+  if (map.local_rank(peers.rank()) != 0) return;
+  const int node = map.node_of(peers.rank());
+  for (const int target : probe_targets(node, map.nodes())) {
+    const std::vector<IpAddress> proved = peers.prove(map.ranks_on(target)[0], Await::runners_up,
+                                                      time_to_prove(roster.first_on(0).settings));
+    rendezvous.put(proofs_key(node, target), to_bytes(proved));
+  }
+}
+
+std::vector<NodeAddress> choose_proved_addresses(const Roster& roster, Rendezvous& rendezvous) {
+  const int nodes = roster.map().nodes();
+  std::vector<std::string> hosts(nodes);
+  std::vector<std::vector<Candidate>> candidates(nodes);
+  for (int node = 0; node < nodes; ++node) {
+    hosts[node] = roster.first_on(node).host;
+    for (const Interface& one : roster.first_on(node).candidates) candidates[node].push_back({one});
+  }
+  for (int node = 0; node < nodes; ++node) {
+    for (const int target : probe_targets(node, nodes)) {
+      const std::string proofs = rendezvous.get(proofs_key(node, target)).value_or("");
+      count_proofs(from_bytes<std::vector<IpAddress>>(proofs), candidates[target]);
+    }
+  }
+  return choose_node_addresses(hosts, candidates);
+}
+
+}  // namespace
+
+void Member::join(const Environment& environment, const std::shared_ptr<Introducer>& introducer,
+                  std::string_view call) {
+  Card own{.host = introducer->host(),
+           .settings = Settings::read(environment),
+           .is_on_one_node = introducer->is_on_one_node(),
+           .secrets = make_secrets(),
+           .cpus = Devices::allowed_cpus(),
+           .gpus = Devices::visible_gpus(environment)};
+  if (introducer->size() == 1) {
+    gpu_ = Roster({&own}).gpu_of(0);
+    introducer->confirm();
+    return introducer->finish();
+  }
+  own = meet_first_rank(introducer, std::move(own));
+  introducer->confirm();
+  exchange_cards(own, *introducer, call);
+  if (peers_->rank() != 0) return;
+  on_exit(
+      [](int status, void* self) {
+        if (status == 0) static_cast<Member*>(self)->keep_store_for_others();
+      },
+      this);
+}
+
+Membership Member::open_next_generation() {
+  if (!peers_) return {.gpu = gpu_};
+  ++welcome_.scope.generation;
+  return {std::make_unique<PeerRendezvous>(*peers_, welcome_, "xrun_init"), peers_->rank(), gpu_};
+}
+
+// Returns this rank's card, completed, once it can reach rank 0.
+Card Member::meet_first_rank(const std::shared_ptr<Introducer>& introducer, Card own) {
+  const bool is_first = introducer->rank() == 0;
+  if (is_first) {
+    open_for_peers(*introducer, own);
+    introducer->publish(to_bytes(own));
+  }
+  Card first = is_first ? own : Card::read(introducer->fetch());
+  if (!is_first) {
+    own.settings = first.settings;
+    own.is_on_one_node = first.is_on_one_node;
+    open_for_peers(*introducer, own);
+  }
+  peers_.emplace(introducer->rank(), introducer->size(), std::move(first), *board_,
+                 [introducer](int rank) { return introducer->host_of(rank); });
+  try {
+    peers_->prove(0, Await::first_reply, time_to_prove(own.settings));
+  } catch (const Error& error) {
+    fail("{}{}", error.what(), introducer->doubt_about_card());
+  }
+  return own;
+}
+
+void Member::open_for_peers(const Introducer& introducer, Card& card) {
+  card.candidates = list_candidates(card);
+  listener_ = listen_for_peers(card.is_on_one_node, card.settings.ports);
+  card.port = local_port(listener_.get());
+  board_.emplace(introducer.rank(), introducer.size());
+  start_answering(listener_.get(), *board_, card.secrets);
+}
+
+void Member::exchange_cards(const Card& own, Introducer& introducer, std::string_view call) {
+  Peers& peers = *peers_;
+  welcome_ = {.ports = own.settings.ports,
+              .init_timeout = own.settings.init_timeout,
+              .stall_timeout = own.settings.stall_timeout};
+  PeerRendezvous rendezvous(peers, welcome_, call);
+  try {
+    rendezvous.put(std::to_string(peers.rank()), to_bytes(own));
+    rendezvous.fence();
+    // Before the next fence, so that no rank is still connected to PMIx when another starts an MPI.
+    // The server would take the late disconnection for a loss in that MPI's fence.
+    introducer.finish();
+
+    std::vector<const Card*> cards(peers.size());
+    for (int peer = 0; peer < peers.size(); ++peer) cards[peer] = peers.card_of(peer);
+    const Roster roster(std::move(cards));
+    probe(peers, roster, rendezvous);
+    rendezvous.fence();
+    welcome_.rank_map = roster.map().blocks();
+    welcome_.nodes = choose_proved_addresses(roster, rendezvous);
+    welcome_.cores_to_spare = roster.has_cores_to_spare(peers.rank());
+    gpu_ = roster.gpu_of(peers.rank());
+  } catch (const Error& error) {
+    rendezvous.give_up(AbortCause::system, error.what());
+  } catch (const Interrupted&) {
+    rendezvous.report_abort(AbortCause::requested, peers.rank(),
+                            peers.name({peers.rank()}) + " was interrupted");
+    throw;
+  }
+  peers.settle_addresses(welcome_.nodes);
+}
+
+// Rank 0 may well be done before the others have read its keys.
+void Member::keep_store_for_others() {
+  if (getpid() != process_) return;
+  const Uninterrupted at_exit;
+  const std::vector<int> scopes = board_->leave_all_stores();
+  if (!scopes.empty()) std::fflush(nullptr);
+  InitClock clock(welcome_.init_timeout);
+  for (const int scope : scopes) {
+    std::vector<int> users(peers_->size() - 1);
+    std::iota(users.begin(), users.end(), 1);
+    for (Duration pause = 1ms; !clock.has_expired(); pause = std::min(2 * pause, 500ms)) {
+      if (board_->await_ruling(scope, std::string(Story::abort_topic), pause)) break;
+      const auto deliveries = peers_->deliver(users, {Letter::Kind::roll_call, scope});
+      std::vector<int> still;
+      for (size_t i = 0; i < users.size(); ++i) {
+        if (!deliveries[i].has_left()) still.push_back(users[i]);
+      }
+      users = std::move(still);
+      if (users.empty()) break;
+      if (!clock.should_warn()) continue;
+      tell_user(fmt::format("{} has finished, and keeps the store until it is closed by {}",
+                            peers_->name({0}), peers_->name(users)));
+    }
+  }
+}
+
+}  // namespace xrun::pmix

@@ -1,0 +1,134 @@
+#include "rendezvous/peer/peer_info.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "common/error.hpp"
+#include "common/gpu/nvml_faults.hpp"
+#include "common/net/port_range.hpp"
+#include "common/os/cpu_mask.hpp"
+#include "common/text/text.hpp"
+
+namespace xrun::pmix {
+
+std::string variable_for(std::string_view option) {
+  std::string name = "XRUN_OPT";
+  for (const char letter : option.substr(1)) {
+    name += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  }
+  return name;
+}
+
+Settings Settings::read(const Environment& environment) {
+  const auto given = [&](std::string_view option) {
+    return std::string(trim(lookup(environment, variable_for(option)).value_or("")));
+  };
+  const auto read_duration = [&](std::string_view option, Duration& duration) {
+    const std::string text = given(option);
+    const std::optional<Duration> value = text.empty() ? duration : parse_duration(text);
+    if (!value)
+      fail("{} takes a time such as 90s or 5m, not {}", variable_for(option), quote(text));
+    duration = *value;
+  };
+  Settings settings;
+  read_duration("--init-timeout", settings.init_timeout);
+  read_duration("--stall-timeout", settings.stall_timeout);
+  if (const std::string nics = given("--nic"); !nics.empty()) {
+    for (const std::string_view nic : split(nics, ',')) settings.nics.emplace_back(trim(nic));
+    check_nic_filter(settings.nics, variable_for("--nic"));
+  }
+  if (const std::string ports = given("--port-range"); !ports.empty()) {
+    const std::optional<PortRange> range = parse_port_range(ports);
+    if (!range) fail("XRUN_OPT_PORT_RANGE takes ports such as 50000-50100, not {}", quote(ports));
+    settings.ports = *range;
+  }
+  return settings;
+}
+
+Duration Settings::init_timeout_in(const Environment& environment) {
+  const std::string text = lookup(environment, variable_for("--init-timeout")).value_or("");
+  return parse_duration(trim(text)).value_or(Settings{}.init_timeout);
+}
+
+Devices Devices::allowed_cpus() {
+  const std::vector<int> cpus = read_cpu_mask();
+  return {fold_numbers(cpus), static_cast<int>(cpus.size())};
+}
+
+Devices Devices::visible_gpus(const Environment& environment) {
+  const std::optional<std::string> list = lookup(environment, "CUDA_VISIBLE_DEVICES");
+  if (!list) return {"", count_gpus_or_refuse()};
+  Devices gpus{*list};
+  for (const std::string_view entry : split(*list, ',')) {
+    const std::string_view name = trim(entry);
+    // CUDA too stops at the first entry that names no GPU.
+    if (!parse_int(name, 0, INT_MAX) && !name.starts_with("GPU-") && !name.starts_with("MIG-")) {
+      break;
+    }
+    ++gpus.count;
+  }
+  return gpus;
+}
+
+Card Card::read(std::string_view bytes) {
+  int protocol = 0;  // the one field that every version has
+  WireReader(bytes).read(protocol);
+  if (protocol != protocol_version) {
+    fail("version mismatch: this libxrun speaks protocol {} but another rank's speaks {}",
+         protocol_version, protocol);
+  }
+  return from_bytes<Card>(bytes);
+}
+
+Roster::Roster(std::vector<const Card*> cards) : cards_(std::move(cards)) {
+  std::map<std::string, int> node_of_host;
+  std::vector<int> node_of_rank;
+  for (const Card* card : cards_) {
+    const int next = static_cast<int>(node_of_host.size());
+    node_of_rank.push_back(node_of_host.try_emplace(card->host, next).first->second);
+  }
+  map_ = RankMap(std::move(node_of_rank));
+}
+
+std::vector<int> Roster::sharers(int rank, Devices Card::*devices) const {
+  std::vector<int> ranks;
+  for (const int peer : map_.ranks_on(map_.node_of(rank))) {
+    if ((cards_[peer]->*devices).list == (cards_[rank]->*devices).list) ranks.push_back(peer);
+  }
+  return ranks;
+}
+
+int Roster::gpu_of(int rank) const {
+  const int count = cards_[rank]->gpus.count;
+  if (count == 0) return -1;
+  const std::vector<int> ranks = sharers(rank, &Card::gpus);
+  return static_cast<int>(std::find(ranks.begin(), ranks.end(), rank) - ranks.begin()) % count;
+}
+
+bool Roster::has_cores_to_spare(int rank) const {
+  return std::ssize(sharers(rank, &Card::cpus)) <= cards_[rank]->cpus.count;
+}
+
+std::string gave_up(Duration timeout, const std::string& waiting) {
+  return fmt::format("gave up after {} (XRUN_OPT_INIT_TIMEOUT) {}", format_duration(timeout),
+                     waiting);
+}
+
+std::string name_ranks(const std::vector<int>& ranks,
+                       const std::function<std::string(int rank)>& host_of) {
+  std::vector<std::string> hosts;
+  for (const int rank : ranks) {
+    std::string host = host_of(rank);
+    if (host.empty()) break;
+    if (std::find(hosts.begin(), hosts.end(), host) == hosts.end())
+      hosts.push_back(std::move(host));
+  }
+  return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", fold_numbers(ranks),
+                     hosts.empty() ? "" : " on ", list_some(hosts));
+}
+
+void tell_user(const std::string& text) { write_all(STDERR_FILENO, as_message(text)); }
+
+}  // namespace xrun::pmix

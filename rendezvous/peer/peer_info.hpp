@@ -1,0 +1,102 @@
+// What each rank tells all the others about itself, and what follows from that alike for all.
+#pragma once
+
+#include <functional>
+
+#include "common/net/interfaces.hpp"
+#include "common/os/environment.hpp"
+#include "common/rank_map.hpp"
+#include "rendezvous/protocol/wire.hpp"
+
+namespace xrun::pmix {
+
+// "XRUN_OPT_PORT_RANGE" for "--port-range".
+std::string variable_for(std::string_view option);
+
+// What xrun's options set where there is an xrun.
+struct Settings {
+  // Throws if a variable is malformed.
+  static Settings read(const Environment& environment);
+  // The default if it is malformed.
+  static Duration init_timeout_in(const Environment& environment);
+
+  Duration init_timeout = 300s;
+  Duration stall_timeout = 30min;
+  std::vector<std::string> nics;
+  PortRange ports;
+
+  static auto fields(auto& m) { return std::tie(m.init_timeout, m.stall_timeout, m.nics, m.ports); }
+};
+
+// Random, for each process. The knock may be sent to any address, since all it earns is the answer,
+// which proves that address. The password goes only to proved ones.
+struct Secrets {
+  std::string knock;
+  std::string answer;
+  std::string password;
+
+  static auto fields(auto& m) { return std::tie(m.knock, m.answer, m.password); }
+};
+
+// The CPUs or GPUs that a rank may use. Ranks of a node with the same list share them.
+struct Devices {
+  static Devices allowed_cpus();
+  // Never initialises CUDA.
+  static Devices visible_gpus(const Environment& environment);
+
+  std::string list;
+  int count = 0;
+
+  static auto fields(auto& m) { return std::tie(m.list, m.count); }
+};
+
+struct Card {
+  // Throws if it comes from a libxrun that speaks another protocol.
+  static Card read(std::string_view bytes);
+
+  int protocol = protocol_version;
+  std::string host;
+  // Rank 0's hold for all, since mpirun may pass variables only to the ranks on its own host.
+  Settings settings;
+  bool is_on_one_node = false;
+  Secrets secrets;
+  int port = 0;
+  std::vector<Interface> candidates;
+  Devices cpus;
+  Devices gpus;
+
+  static auto fields(auto& m) {
+    return std::tie(m.protocol, m.host, m.settings, m.is_on_one_node, m.secrets, m.port,
+                    m.candidates, m.cpus, m.gpus);
+  }
+};
+
+// Everybody's cards. Nodes are numbered in the order of their first ranks.
+class Roster {
+ public:
+  explicit Roster(std::vector<const Card*> cards);
+
+  const RankMap& map() const { return map_; }
+  const Card& first_on(int node) const { return *cards_[map_.ranks_on(node)[0]]; }
+  // A CUDA ordinal in the rank's own view, or -1.
+  int gpu_of(int rank) const;
+  bool has_cores_to_spare(int rank) const;
+
+ private:
+  std::vector<int> sharers(int rank, Devices Card::*devices) const;
+
+  std::vector<const Card*> cards_;
+  RankMap map_;
+};
+
+// "gave up after 5 min (XRUN_OPT_INIT_TIMEOUT) waiting for ..."
+std::string gave_up(Duration timeout, const std::string& waiting);
+
+// "rank 2 on node2", "ranks 2-5 on node2, node3". A host that is not known is empty.
+std::string name_ranks(const std::vector<int>& ranks,
+                       const std::function<std::string(int rank)>& host_of);
+
+// One line on stderr, as the launcher would print it.
+void tell_user(const std::string& text);
+
+}  // namespace xrun::pmix

@@ -1,0 +1,196 @@
+#include "rendezvous/peer/peer_rendezvous.hpp"
+
+#include <fmt/core.h>
+
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/protocol/silence_topics.hpp"
+
+namespace xrun::pmix {
+namespace {
+
+using Outcome = Peers::Delivery::Outcome;
+
+// Of the tree down which a fence is released.
+constexpr int fan_out = 32;
+// Notices belong to no communicator, so that each is shown once for the program.
+constexpr int scope_of_notices = 0;
+
+}  // namespace
+
+PeerRendezvous::~PeerRendezvous() {
+  if (is_forked_copy_) return;
+  peers_.board().leave(scope());
+  if (!is_embedded_) return;
+  const Uninterrupted in_destructor;
+  try {
+    deliver_to_store({.operation = StoreRequest::Operation::leave,
+                      .caller = {welcome_.scope, peers_.rank()},
+                      .ranks = peers_.size(),
+                      .sequence = UINT64_MAX});
+  } catch (const std::exception&) {
+    return;  // rank 0 then keeps the keys until it ends
+  }
+}
+
+void PeerRendezvous::embed() {
+  is_embedded_ = true;
+  peers_.board().open_store(scope());
+}
+
+Peers::Delivery PeerRendezvous::deliver_to_store(StoreRequest request) {
+  const Letter letter{.kind = Letter::Kind::store, .scope = scope(), .request = std::move(request)};
+  return std::move(peers_.deliver({0}, letter).front());
+}
+
+// Rank 0's thread only answers, so whoever sets a key wakes those who wait for it.
+std::optional<StoreReply> PeerRendezvous::ask_store(const StoreRequest& request) {
+  check_for_abort();
+  Peers::Delivery delivery = deliver_to_store(request);
+  if (delivery.outcome == Outcome::gone) {
+    give_up(AbortCause::peer_left, name_of_store() + " has ended");
+  }
+  if (delivery.outcome != Outcome::answered) {
+    check_for_abort(InitClock::slice);
+    return std::nullopt;
+  }
+  std::vector<int> watchers;
+  watchers.reserve(delivery.reply.to_wake.size());
+  for (const StoreCaller& watcher : delivery.reply.to_wake) watchers.push_back(watcher.rank);
+  peers_.deliver(watchers, {Letter::Kind::wake_up, scope()});
+  return std::move(delivery.reply.from_store);
+}
+
+// Asking again makes up for a waker that died, and shows whether rank 0 has.
+bool PeerRendezvous::await_wake_up(Duration patience) {
+  wait_interruptibly(
+      patience, [this](Duration slice) { return peers_.board().await_wake_up(scope(), slice); });
+  return true;
+}
+
+void PeerRendezvous::fence() {
+  InitClock clock(welcome_.init_timeout > 0s ? welcome_.init_timeout + deference() : 0s);
+  insist({0}, fence_letter(Letter::Kind::arrival, std::exchange(unfenced_, {})), clock);
+  Letter release = fence_letter(Letter::Kind::release, await_release(clock));
+  std::vector<int> children;
+  for (int i = 1; i <= fan_out && peers_.rank() * fan_out + i < peers_.size(); ++i) {
+    children.push_back(peers_.rank() * fan_out + i);
+  }
+  insist(std::move(children), release, clock);
+  release.entries.merge(entries_);  // a newer value wins
+  entries_ = std::move(release.entries);
+  ++fences_passed_;
+}
+
+std::optional<std::string> PeerRendezvous::get(const std::string& key) {
+  return lookup(entries_, key);
+}
+
+void PeerRendezvous::report_abort(AbortCause cause, int culprit, const std::string& reason) {
+  Story story{std::string(Story::abort_topic), cause, reason};
+  if (cause == AbortCause::peer_left && culprit != peers_.rank() && is_still_here(culprit)) {
+    story.cause = AbortCause::broken_connection;
+    story.text = describe_broken_connection(peers_.name({peers_.rank()}), peers_.name({culprit}));
+  }
+  peers_.announce(scope(), story);
+}
+
+// It looks twice, since a rank closes its connections a moment before it leaves.
+bool PeerRendezvous::is_still_here(int rank) {
+  const Uninterrupted until_all_know;
+  const auto answers = [&] {
+    const auto delivery = peers_.deliver({rank}, fence_letter(Letter::Kind::roll_call)).front();
+    return delivery.outcome == Outcome::answered && !delivery.has_left();
+  };
+  return answers() &&
+         !peers_.board().await_ruling(scope(), std::string(Story::abort_topic),
+                                      time_to_finish_leaving) &&
+         answers();
+}
+
+void PeerRendezvous::notify(const std::string& topic, const std::string& text) {
+  if (peers_.announce(scope_of_notices, {.topic = "notice " + topic})) tell_user(text);
+}
+
+void PeerRendezvous::give_up(AbortCause cause, const std::string& reason) {
+  report_abort(cause, peers_.rank(), reason);
+  check_for_abort();
+  throw Aborted(cause, reason);
+}
+
+void PeerRendezvous::await_abort(Duration patience) {
+  const auto abort = wait_interruptibly(patience, [this](Duration slice) {
+    return peers_.board().await_ruling(scope(), std::string(Story::abort_topic), slice);
+  });
+  if (abort) throw Aborted(abort->cause, abort->text);
+}
+
+Letter PeerRendezvous::fence_letter(Letter::Kind kind, Entries entries) const {
+  return {kind, scope(), peers_.rank(), fences_passed_, std::move(entries)};
+}
+
+// Delivers until all have answered.
+void PeerRendezvous::insist(std::vector<int> ranks, const Letter& letter, InitClock& clock) {
+  while (true) {
+    const std::vector<Peers::Delivery> deliveries = peers_.deliver(ranks, letter);
+    std::vector<int> silent;
+    for (size_t i = 0; i < ranks.size(); ++i) {
+      // A child may take its release and be gone, if only its reply was late.
+      if (letter.kind == Letter::Kind::arrival && deliveries[i].has_left()) report_departure(0);
+      const Outcome outcome = deliveries[i].outcome;
+      if (outcome == Outcome::silent || outcome == Outcome::unreachable) silent.push_back(ranks[i]);
+    }
+    if (silent.empty()) return;
+    ranks = std::move(silent);
+    check_for_abort(InitClock::slice);
+    check_clock(clock, [&] { return ranks; });
+  }
+}
+
+// Rank 0 looks after those who have not come, and each other rank after its parent.
+Entries PeerRendezvous::await_release(InitClock& clock) {
+  const auto release_within = [this](Duration patience) {
+    return peers_.board().await_release(scope(), fences_passed_, patience);
+  };
+  while (true) {
+    if (auto all = wait_interruptibly(2 * InitClock::slice, release_within)) return std::move(*all);
+    const std::vector<int> watched =
+        peers_.rank() == 0 ? absent_ranks() : std::vector{(peers_.rank() - 1) / fan_out};
+    const auto deliveries = peers_.deliver(watched, fence_letter(Letter::Kind::roll_call));
+    // They may have left with good reason just now.
+    if (auto all = release_within(0s)) return std::move(*all);
+    for (size_t i = 0; i < watched.size(); ++i) {
+      if (deliveries[i].has_left()) report_departure(watched[i]);
+    }
+    check_clock(clock, [&] {
+      const std::vector<int> absent = absent_ranks();
+      return absent.empty() ? watched : absent;
+    });
+  }
+}
+
+std::vector<int> PeerRendezvous::absent_ranks() {
+  Peers::Delivery roll = peers_.deliver({0}, fence_letter(Letter::Kind::roll_call)).front();
+  return roll.outcome == Outcome::answered ? std::move(roll.reply.absent) : std::vector{0};
+}
+
+// Rank 0 should speak first, since in the first fence only it can reach those who have come.
+Duration PeerRendezvous::deference() const { return peers_.rank() == 0 ? 0s : 2 * Peers::patience; }
+
+void PeerRendezvous::check_clock(InitClock& clock,
+                                 const std::function<std::vector<int>()>& awaited) {
+  const auto waiting = [&] {
+    return fmt::format("waiting for {} to call {}", peers_.name(awaited()), call());
+  };
+  if (clock.has_expired()) give_up(AbortCause::deadline, gave_up(welcome_.init_timeout, waiting()));
+  if (clock.should_warn(InitClock::warn_after + deference())) {
+    notify(fmt::format("slow fence {}.{}", scope(), fences_passed_),
+           fmt::format("still {} after {}", waiting(), format_duration(InitClock::warn_after)));
+  }
+}
+
+void PeerRendezvous::report_departure(int rank) {
+  give_up(AbortCause::peer_left,
+          fmt::format("{} left while others wait for it in {}", peers_.name({rank}), call()));
+}
+
+}  // namespace xrun::pmix

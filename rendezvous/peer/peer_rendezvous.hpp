@@ -1,0 +1,64 @@
+#pragma once
+
+#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/peer/peers.hpp"
+
+namespace xrun::pmix {
+
+// A rendezvous that the ranks run among themselves. Rank 0 gathers the fences, and keeps the
+// store.
+class PeerRendezvous final : public Rendezvous {
+ public:
+  // The welcome's generation is the scope. `call` is the function of libxrun that waits in fences.
+  PeerRendezvous(Peers& peers, Welcome welcome, std::string_view call)
+      : peers_(peers), welcome_(std::move(welcome)), call_(call) {}
+  PeerRendezvous(const PeerRendezvous&) = delete;
+  PeerRendezvous& operator=(const PeerRendezvous&) = delete;
+  ~PeerRendezvous() override;
+
+  const Welcome& welcome() const override { return welcome_; }
+  std::string name_of_setting(std::string_view option) const override {
+    return variable_for(option);
+  }
+  void put(const std::string& key, const std::string& value) override { unfenced_[key] = value; }
+  void fence() override;
+  std::optional<std::string> get(const std::string& key) override;
+  void announce_ready() override {}
+  void embed() override;
+  std::string name_of_store() override { return peers_.name({0}) + ", which keeps the store,"; }
+  std::optional<StoreReply> ask_store(const StoreRequest& request) override;
+  bool await_wake_up(Duration patience) override;
+  void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
+  void notify(const std::string& topic, const std::string& text) override;
+  void close() override { is_forked_copy_ = true; }
+
+  // Throws the story that all ranks agree on.
+  [[noreturn]] void give_up(AbortCause cause, const std::string& reason);
+
+ private:
+  int scope() const { return welcome_.scope.generation; }
+  std::string_view call() const {
+    return is_embedded_ ? embedded_call_behind(fences_passed_) : call_;
+  }
+  void await_abort(Duration patience) override;
+  Peers::Delivery deliver_to_store(StoreRequest request);
+  Letter fence_letter(Letter::Kind kind, Entries entries = {}) const;
+  void insist(std::vector<int> ranks, const Letter& letter, InitClock& clock);
+  Entries await_release(InitClock& clock);
+  std::vector<int> absent_ranks();
+  Duration deference() const;
+  void check_clock(InitClock& clock, const std::function<std::vector<int>()>& awaited);
+  [[noreturn]] void report_departure(int rank);
+  bool is_still_here(int rank);
+
+  Peers& peers_;
+  Welcome welcome_;
+  std::string_view call_;
+  bool is_embedded_ = false;
+  int fences_passed_ = 0;
+  Entries unfenced_;
+  Entries entries_;
+  bool is_forked_copy_ = false;
+};
+
+}  // namespace xrun::pmix

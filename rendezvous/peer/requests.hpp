@@ -1,0 +1,42 @@
+// Requests between ranks, each on a TCP connection of its own, so that nothing is held open and no
+// rank depends on another to pass it on. Both ways a message is a secret, a length and a body.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "rendezvous/peer/peer_info.hpp"
+
+namespace xrun::pmix {
+
+Secrets make_secrets();
+
+struct Request {
+  IpAddress address;
+  int port = 0;
+  const Secrets* secrets = nullptr;
+  std::string_view body;  // empty to knock
+
+  std::optional<std::string> reply;
+  bool connected = false;
+  int error = 0;  // if there is no reply; ETIMEDOUT if the time ran out
+
+  // The host is there, but the process that was meant is not.
+  bool was_refused() const;
+};
+
+enum class Await {
+  all,
+  first_reply,
+  // After the first reply the others get a moment to connect, and longer to answer.
+  runners_up,
+};
+
+// Sends them side by side. Each is given up after `patience` without progress.
+void send_requests(std::span<Request> requests, Duration patience, Await goal);
+
+// Answers knocks, and the requests of those who know the password. It never returns.
+[[noreturn]] void serve_requests(int listener, const Secrets& secrets,
+                                 const std::function<std::string(std::string_view)>& answer);
+
+}  // namespace xrun::pmix

@@ -1,0 +1,68 @@
+// What xrun/rendezvous.h adds to a scope: a store that needs no fence. See docs/protocol.md.
+#pragma once
+
+#include "rendezvous/protocol/store_messages.hpp"
+
+namespace xrun {
+
+// The call in which a rank waits at that fence of such a scope.
+inline std::string_view embedded_call_behind(int fence) {
+  return fence == 0 ? "xrun_rendezvous_open" : "xrun_rendezvous_fence or xrun_rendezvous_allgather";
+}
+
+// Up. The scope is that of an xrun_rendezvous, and `departed` will not come to this fence.
+struct Embedded {
+  static constexpr MessageType type = MessageType::embedded;
+  FenceId fence;
+  std::optional<int> departed;
+
+  static auto fields(auto& m) { return std::tie(m.fence, m.departed); }
+};
+
+struct StoreCaller {
+  Scope scope;
+  int rank = 0;
+  int node = 0;
+
+  static auto fields(auto& m) { return std::tie(m.scope, m.rank, m.node); }
+};
+
+struct StoreRequest {
+  static constexpr MessageType type = MessageType::store_request;
+  enum class Operation : uint8_t {
+    put,
+    get,
+    watch,  // a get that, if the key is absent, has the caller woken when it is set
+    add,
+    compare_and_set,
+    leave,
+  };
+  Operation operation{};
+  std::string key;
+  std::string value;
+  std::optional<std::string> expected;
+  int64_t amount = 0;
+  StoreCaller caller;
+  int ranks = 0;
+  uint64_t sequence = 0;  // counts the caller's requests from 1
+
+  static auto fields(auto& m) {
+    return std::tie(m.operation, m.key, m.value, m.expected, m.amount, m.caller, m.ranks,
+                    m.sequence);
+  }
+};
+
+struct StoreReply {
+  static constexpr MessageType type = MessageType::store_reply;
+  enum class Outcome : uint8_t { done, differs, not_a_counter, overflow, no_room };
+  static constexpr uint64_t wake_up = 0;
+
+  StoreCaller caller;
+  uint64_t sequence = wake_up;
+  Outcome outcome = Outcome::done;
+  std::optional<std::string> value;
+
+  static auto fields(auto& m) { return std::tie(m.caller, m.sequence, m.outcome, m.value); }
+};
+
+}  // namespace xrun

@@ -1,0 +1,219 @@
+// Running ranks: along the tree, once it stands. See docs/protocol.md.
+#pragma once
+
+#include <algorithm>
+
+#include "common/os/environment.hpp"
+#include "common/os/process.hpp"
+#include "common/os/random.hpp"
+#include "rendezvous/protocol/cpu_placement.hpp"
+#include "rendezvous/protocol/framework_setup.hpp"
+#include "rendezvous/protocol/link_end.hpp"
+#include "rendezvous/protocol/store_messages.hpp"
+
+namespace xrun {
+
+enum class GpuBinding : uint8_t { shared, isolate, none };
+enum class Stream : uint8_t { out, err };
+
+// Programs take consecutive ranks, in order.
+struct Program {
+  int ranks = 0;
+  std::vector<std::string> argv;
+  Environment own_variables;  // on top of the job's
+  std::string directory;      // empty: the job's
+
+  static auto fields(auto& m) { return std::tie(m.ranks, m.argv, m.own_variables, m.directory); }
+};
+
+inline int program_of(const std::vector<Program>& programs, int rank) {
+  int index = 0;
+  while (rank >= programs[index].ranks) rank -= programs[index++].ranks;
+  return index;
+}
+
+struct Launch {
+  static constexpr MessageType type = MessageType::launch;
+  int attempt = 0;
+  std::vector<Program> programs;
+  std::string directory;
+  uint32_t umask = 022;
+  Environment forwarded;
+  Environment forced;  // by -x
+  std::vector<RankMap::Block> rank_map;
+  std::vector<NodeAddress> nodes;
+  bool under_slurm = false;
+  GpuBinding gpu_binding = GpuBinding::shared;
+  int gpus_per_rank = 1;
+  CpuPlacement cpus;
+  bool verbose = false;
+  bool tf_config = false;
+  int master_port = 0;  // held on rank 0's node, for frameworks that listen there
+  FrameworkSetup frameworks;
+  bool serves_mpi = true;
+  // Names the job to PMIx, whose own port is open to other users who know that name.
+  std::string mpi_secret = random_hex(32);
+  std::optional<int> input_rank;
+  Duration grace{};
+  Duration start_timeout{};
+  Duration init_timeout{};
+  Duration stall_timeout{};
+  int max_restarts = 0;
+  int min_ranks = 0;  // 0: the job needs every host. Otherwise the tree is flat.
+  // Each node's number in the tree, ascending. Empty until a lost host makes the two differ.
+  std::vector<int> agents;
+
+  bool may_restart() const { return max_restarts > 0 || min_ranks > 0; }
+  int agent_of(int node) const { return agents.empty() ? node : agents.at(node); }
+  std::optional<int> node_of_agent(int agent) const {
+    if (agents.empty()) return agent;
+    const auto found = std::ranges::lower_bound(agents, agent);
+    if (found == agents.end() || *found != agent) return std::nullopt;
+    return static_cast<int>(found - agents.begin());
+  }
+
+  static auto fields(auto& m) {
+    return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
+                    m.nodes, m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
+                    m.tf_config, m.master_port, m.frameworks, m.serves_mpi, m.mpi_secret,
+                    m.input_rank, m.grace, m.start_timeout, m.init_timeout, m.stall_timeout,
+                    m.max_restarts, m.min_ranks, m.agents);
+  }
+};
+
+template <MessageType Type>
+struct SignalMessage {
+  static constexpr MessageType type = Type;
+  int signal = 0;
+
+  static auto fields(auto& m) { return std::tie(m.signal); }
+};
+using Signal = SignalMessage<MessageType::signal>;
+// Like Signal, but SIGKILL follows after the grace period.
+using Stop = SignalMessage<MessageType::stop>;
+
+// Sent only in answer to InputWanted. No bytes mean the end of input.
+struct Input {
+  static constexpr MessageType type = MessageType::input;
+  int node = 0;
+  std::string bytes;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.bytes); }
+};
+using InputWanted = EmptyMessage<MessageType::input_wanted>;
+
+// Its bytes come first on the wire, so that they can be moved into and out of a frame.
+struct Output {
+  static constexpr MessageType type = MessageType::output;
+  static constexpr size_t trailer_bytes = sizeof(int) + sizeof(Stream);
+  int rank = 0;
+  Stream stream{};
+  std::string bytes;
+};
+
+inline Frame encode(Output output) {
+  WireWriter trailer(output.bytes);
+  trailer.write(output.rank);
+  trailer.write(output.stream);
+  return {Output::type, 0, std::move(output.bytes)};
+}
+
+inline Output take_output(Frame frame) {
+  const size_t size = frame.body.size() - std::min(frame.body.size(), Output::trailer_bytes);
+  WireReader trailer(std::string_view(frame.body).substr(size));
+  Output output;
+  trailer.read(output.rank);
+  trailer.read(output.stream);
+  frame.body.resize(size);
+  output.bytes = std::move(frame.body);
+  return output;
+}
+
+// How much output a link may have under way, and what a frame counts towards that.
+inline constexpr int64_t output_window = 1 << 20;
+inline int64_t output_cost(const Frame& frame) { return std::ssize(frame.body) + 128; }
+
+struct Credit {
+  static constexpr MessageType type = MessageType::credit;
+  int64_t amount = 0;
+
+  static auto fields(auto& m) { return std::tie(m.amount); }
+};
+
+struct RankEnded {
+  static constexpr MessageType type = MessageType::rank_ended;
+  int rank = 0;
+  ProcessEnd end;
+
+  static auto fields(auto& m) { return std::tie(m.rank, m.end); }
+};
+
+// A frame for one node. It goes up to the root, and down from there.
+struct Routed {
+  static constexpr MessageType type = MessageType::routed;
+  int node = 0;
+  Frame frame;
+
+  static auto fields(auto& m) {
+    return std::tie(m.node, m.frame.type, m.frame.request, m.frame.body);
+  }
+};
+
+// Ends the attempt.
+struct Failure {
+  static constexpr MessageType type = MessageType::failure;
+  int status = 0;
+  std::string text;
+  bool allows_restart = false;
+  std::optional<int> culprit;
+
+  static auto fields(auto& m) { return std::tie(m.status, m.text, m.allows_restart, m.culprit); }
+};
+
+// From the lost agent's parent.
+struct AgentLost {
+  static constexpr MessageType type = MessageType::agent_lost;
+  int node = 0;
+  std::string reason;
+  LinkEnd how{};
+
+  static auto fields(auto& m) { return std::tie(m.node, m.reason, m.how); }
+};
+
+// The agent is to have no part in another attempt. It ends the present one, unless that is done
+// there.
+struct AgentSignalled {
+  static constexpr MessageType type = MessageType::agent_signalled;
+  int agent = 0;
+  int signal = 0;
+  std::optional<int> finished_attempt;  // if its subtree stands by
+
+  static auto fields(auto& m) { return std::tie(m.agent, m.signal, m.finished_attempt); }
+};
+
+// What an agent has had to kill, once all is gone.
+struct Killed {
+  static constexpr MessageType type = MessageType::killed;
+  int node = 0;
+  std::vector<int> ranks;              // which outlasted the grace period
+  std::vector<std::string> leftovers;  // the command name of each process that ranks left behind
+
+  static auto fields(auto& m) { return std::tie(m.node, m.ranks, m.leftovers); }
+};
+
+// With the launcher gone, nobody can read what a long grace period would let the ranks say.
+inline constexpr Duration grace_when_orphaned = 2s;
+
+// Every rank below has ended, and its output has been sent. The parent answers by closing.
+using SubtreeDone = EmptyMessage<MessageType::subtree_done>;
+
+// In its place, if the job may restart. The subtree is then silent until the next Launch.
+struct AttemptDone {
+  static constexpr MessageType type = MessageType::attempt_done;
+  std::string obstacle;          // why a host of the subtree cannot run another; or empty
+  std::vector<int> spare_ports;  // held by the sender, in case rank 0 moves there
+
+  static auto fields(auto& m) { return std::tie(m.obstacle, m.spare_ports); }
+};
+
+}  // namespace xrun

@@ -1,0 +1,109 @@
+// From an agent's start until it has its place in the tree. See docs/protocol.md.
+#pragma once
+
+#include "common/gpu/node_gpus.hpp"
+#include "common/net/interfaces.hpp"
+#include "common/net/socket.hpp"
+#include "common/os/resource_limits.hpp"
+#include "rendezvous/protocol/framework_setup.hpp"
+#include "rendezvous/protocol/tree_shape.hpp"
+#include "rendezvous/protocol/wire.hpp"
+
+namespace xrun {
+
+// Where somebody listens, by their own account.
+struct Contact {
+  int node = root_node;
+  std::string host;
+  int port = 0;
+  std::vector<Interface> interfaces;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.host, m.port, m.interfaces); }
+};
+
+struct Ticket {
+  static constexpr MessageType type = MessageType::ticket;
+  std::string job_id;
+  std::string key;
+  std::optional<int> node;      // none: one ticket serves many agents, known by their Slurm names
+  std::optional<Contact> root;  // none: the launcher is at the other end of stdin
+  TreeShape tree;
+  bool loopback_only = false;  // the whole job is on one machine
+  std::vector<std::string> nics;
+  PortRange ports;
+  Duration dial_timeout{};
+  Duration heartbeat_timeout{};
+  bool find_gpus = true;
+  bool check_gpus = true;         // refuse a failed GPU
+  std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
+
+  static auto fields(auto& m) {
+    return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,
+                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.check_gpus, m.limits);
+  }
+};
+
+// A listener's first words: the key has proved the job, and this proves the peer.
+struct Greeting {
+  static constexpr MessageType type = MessageType::greeting;
+  int node = root_node;
+
+  static auto fields(auto& m) { return std::tie(m.node); }
+};
+
+struct CheckIn {
+  static constexpr MessageType type = MessageType::check_in;
+  std::optional<int> node;
+  std::string slurm_name;
+  int port = 0;
+  std::vector<Interface> interfaces;
+  NodeGpus gpus;
+  std::string remark_on_limits;
+
+  static auto fields(auto& m) {
+    return std::tie(m.node, m.slurm_name, m.port, m.interfaces, m.gpus, m.remark_on_limits);
+  }
+};
+
+struct Assignment {
+  static constexpr MessageType type = MessageType::assignment;
+  int node = 0;
+  std::string host;
+  NodeGpus gpus;
+  std::optional<Contact> parent;  // none: stay with the root
+  std::vector<Contact> probes;
+  int ports_to_hold = 0;  // for the frameworks' servers
+  std::vector<std::string> names_to_check;
+
+  static auto fields(auto& m) {
+    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold, m.names_to_check);
+  }
+};
+
+// The addresses at which a node answered.
+struct Proof {
+  int node = 0;
+  std::vector<IpAddress> addresses;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.addresses); }
+};
+
+struct Survey {
+  static constexpr MessageType type = MessageType::survey;
+  std::vector<Proof> proofs;
+  std::vector<int> held_ports;
+  std::vector<NameTarget> name_targets;
+
+  static auto fields(auto& m) { return std::tie(m.proofs, m.held_ports, m.name_targets); }
+};
+
+struct Attach {
+  static constexpr MessageType type = MessageType::attach;
+  int node = 0;
+
+  static auto fields(auto& m) { return std::tie(m.node); }
+};
+
+using Attached = EmptyMessage<MessageType::attached>;
+
+}  // namespace xrun

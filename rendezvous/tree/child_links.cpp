@@ -1,0 +1,52 @@
+#include "rendezvous/tree/child_links.hpp"
+
+#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/silence_topics.hpp"
+
+namespace xrun {
+
+ChildLinks::ChildLinks(TreeShape tree, int node, Handlers handlers)
+    : tree_(tree), node_(node), handlers_(std::move(handlers)) {}
+
+void ChildLinks::add(int child, std::unique_ptr<Link> link) {
+  link->receive(
+      [this, child](Frame frame) {
+        if (frame.type != SubtreeDone::type) return handlers_.on_frame(child, std::move(frame));
+        children_.erase(child);
+        handlers_.on_fewer();
+      },
+      [this, child](const std::string& reason) {
+        const AgentLost lost{child, reason, children_.at(child).link->how_it_ended()};
+        children_.erase(child);
+        handlers_.on_frame(child, encode(lost));
+        handlers_.on_fewer();
+      });
+  link->on_beat([this, child, told = false](Duration silence) mutable {
+    const bool is_long = silence >= silence_worth_telling;
+    if (std::exchange(told, is_long) || !is_long) return;
+    handlers_.on_frame(child,
+                       encode(Notice{std::string(silent_child_topic), std::to_string(child)}));
+  });
+  children_[child].link = std::move(link);
+}
+
+void ChildLinks::broadcast(const Frame& frame) {
+  if (children_.empty()) return;
+  const SharedFrame shared = share_frame(frame);
+  for (auto& [number, child] : children_) child.link->send(shared);
+}
+
+void ChildLinks::send_toward(int node, const Frame& frame) {
+  const auto child = children_.find(tree_.child_toward(node_, node).value_or(root_node));
+  if (child != children_.end()) child->second.link->send(frame);
+}
+
+void ChildLinks::return_credit(int child, int64_t cost) {
+  const auto found = children_.find(child);
+  if (found == children_.end()) return;
+  int64_t& owed = found->second.credit_owed;
+  owed += cost;
+  if (owed >= output_window / 4) found->second.link->send(encode(Credit{std::exchange(owed, 0)}));
+}
+
+}  // namespace xrun

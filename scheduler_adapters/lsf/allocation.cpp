@@ -1,0 +1,55 @@
+// LSF gives its hosts three ways: as "host count" pairs, and once for each slot both in a file
+// and in a variable.
+#include <utility>
+
+#include "common/text/text.hpp"
+#include "scheduler_adapters/hosts/line_reader.hpp"
+#include "scheduler_adapters/hosts/origin.hpp"
+#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr std::string_view pairs_variable = "LSB_MCPU_HOSTS";
+constexpr std::string_view file_variable = "LSB_DJOB_HOSTFILE";
+constexpr std::string_view names_variable = "LSB_HOSTS";
+
+// LSB_HOSTS comes last, since it cannot hold a large job.
+Variable host_source(const Environment& environment) {
+  return first_variable(environment, {pairs_variable, file_variable, names_variable});
+}
+
+bool has_lsf_allocation(const Environment& environment) { return bool(host_source(environment)); }
+
+void add_pairs(const std::vector<std::string_view>& words, HostTally& tally) {
+  for (size_t i = 0; i < words.size(); i += 2) {
+    if (i + 1 == words.size()) refuse_input("host {} has no slot count", quote(words[i]));
+    tally.add(words[i], parse_slot_count(words[i + 1]));
+  }
+}
+
+std::vector<Host> read_hosts(const Variable& source) {
+  if (source.name == file_variable) return read_host_lines(source.name, source.value, add_one_slot);
+
+  const std::vector<std::string_view> words = split_words(source.value);
+  HostTally tally;
+  with_origin(source.name, [&] {
+    if (source.name == pairs_variable) {
+      add_pairs(words, tally);
+    } else {
+      for (const std::string_view name : words) tally.add(name, 1);
+    }
+  });
+  return std::move(tally).finish(source.name);
+}
+
+Allocation read_lsf_allocation(const Environment& environment) {
+  return {read_hosts(host_source(environment)),
+          describe_job("LSF", first_variable(environment, {"LSB_JOBID"}))};
+}
+
+}  // namespace
+
+const SchedulerReader lsf_reader{Scheduler::lsf, "lsf", has_lsf_allocation, read_lsf_allocation};
+
+}  // namespace xrun

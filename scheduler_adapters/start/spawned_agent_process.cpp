@@ -1,0 +1,93 @@
+#include "scheduler_adapters/start/spawned_agent_process.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "common/error.hpp"
+#include "common/os/process.hpp"
+
+namespace xrun {
+
+ProcessCarrier::ProcessCarrier(const EventLoop& loop, CarrierCommand command,
+                               const std::string& ticket, OnEnd on_end, OnEnd on_agent_failure)
+    : command_(std::move(command)),
+      on_end_(std::move(on_end)),
+      on_agent_failure_(std::move(on_agent_failure)),
+      child_(loop),
+      deferred_(loop) {
+  try {
+    start(loop, ticket);
+  } catch (const Error& error) {
+    deferred_.start(0ms, [report = on_end_, how = std::string(error.what())] { report(how); });
+  }
+}
+
+void ProcessCarrier::start(const EventLoop& loop, const std::string& ticket) {
+  auto [ours, theirs] = make_socket_pair();
+  if (const int error = write_all(ours.get(), ticket)) fail("{}", errno_text(error));
+  Pipe errors = make_pipe();
+  const Fd null = open_dev_null();
+  const pid_t pid = spawn({.argv = command_.argv,
+                           .environment = std::move(command_.environment),
+                           .input = theirs.get(),
+                           .output = null.get(),
+                           .errors = errors.write_end.get(),
+                           .new_session = true,
+                           .parent_death_signal = command_.dies_with_launcher ? SIGKILL : 0});
+  child_.await(pid, [this](int wait_status) { take_end(wait_status); });
+  input_ = std::move(ours);
+  errors_.emplace(loop, std::move(errors.read_end));
+  watch_errors();
+}
+
+void ProcessCarrier::cancel() {
+  input_.reset();
+  if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), command_.cancel_signal);
+}
+
+void ProcessCarrier::abandon() {
+  if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), SIGKILL);
+}
+
+// A socket that is closed with unread bytes resets its peer.
+bool ProcessCarrier::exited_without_ticket(int code) const {
+  char byte = 0;
+  return exit_code_ == code && recv(input_.get(), &byte, 1, MSG_DONTWAIT) < 0 &&
+         errno == ECONNRESET;
+}
+
+// True while the stream is open.
+bool ProcessCarrier::read_errors() {
+  char buffer[65536];
+  const std::optional<size_t> size = read_available(errors_->get(), buffer, sizeof buffer);
+  if (size) transcript_.append({buffer, *size});
+  if (size && command_.on_errors) command_.on_errors({buffer, *size});
+  return size != 0;
+}
+
+void ProcessCarrier::watch_errors() {
+  errors_->when_readable([this] {
+    if (read_errors()) watch_errors();
+    if (on_agent_failure_ && command_.reports_failure && command_.reports_failure(last_words())) {
+      // The agent's own words may come just after the report of its end.
+      deferred_.start(200ms, [this, report = std::exchange(on_agent_failure_, {})] {
+        report(command_.name + " reported a failure");
+      });
+    }
+  });
+}
+
+void ProcessCarrier::take_end(int wait_status) {
+  read_errors();
+  // The end of stderr is not awaited: an ssh control master may hold it for hours.
+  errors_.reset();
+  deferred_.cancel();
+  if (WIFEXITED(wait_status)) exit_code_ = WEXITSTATUS(wait_status);
+  const OnEnd on_end = std::move(on_end_);
+  on_end(command_.name + " " + ProcessEnd::from_wait_status(wait_status).describe());
+}
+
+}  // namespace xrun

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/os/environment.hpp"
+#include "scheduler_adapters/start/agent_process.hpp"
+#include "scheduler_adapters/start/child_watch.hpp"
+
+namespace xrun {
+
+struct CarrierCommand {
+  std::string name;
+  std::vector<std::string> argv;
+  Environment environment;
+  // Sent by cancel(); 0 for programs that must be left to end by themselves.
+  int cancel_signal = 0;
+  bool dies_with_launcher = false;
+  // Tells from its stderr that an agent has failed, though the program lives on for the others.
+  std::function<bool(const std::string& last_words)> reports_failure;
+  // Hears its stderr as it comes.
+  std::function<void(std::string_view bytes)> on_errors;
+};
+
+// Runs a program away from the terminal, so that it can neither prompt nor see Ctrl-C. Its stdin
+// is a socket that carries the ticket and stays open. Its stdout is discarded.
+class ProcessCarrier : public Carrier {
+ public:
+  // `ticket` must fit a socket buffer. A program that cannot be run is reported through `on_end`.
+  ProcessCarrier(const EventLoop& loop, CarrierCommand command, const std::string& ticket,
+                 OnEnd on_end, OnEnd on_agent_failure = {});
+
+  std::string name() const override { return command_.name; }
+  std::string last_words() const override { return transcript_.last_lines(); }
+  void cancel() override;
+  void abandon() override;
+
+  // Our end of the program's stdin, which cancel() then leaves alone.
+  Fd take_input() { return std::move(input_); }
+  // After its end: whether it exited with that code, and nobody had read all of the ticket.
+  bool exited_without_ticket(int code) const;
+
+ private:
+  void start(const EventLoop& loop, const std::string& ticket);
+  bool read_errors();
+  void watch_errors();
+  void take_end(int wait_status);
+
+  CarrierCommand command_;
+  OnEnd on_end_;
+  OnEnd on_agent_failure_;
+  ChildWatch child_;
+  Timer deferred_;
+  Fd input_;
+  std::optional<WatchedFd> errors_;
+  Transcript transcript_;
+  std::optional<int> exit_code_;
+};
+
+}  // namespace xrun

@@ -1,1 +1,0 @@
-xrun_add_unit_tests(allocation xrun_scheduler_adapters scheduler_test.cpp host_list_test.cpp)

@@ -1,0 +1,42 @@
+// The root of a job on two nodes, with a clock that the test moves.
+#pragma once
+
+#include "launcher/job/job_state.hpp"
+#include "unit/launcher/plan_from.hpp"
+
+namespace xrun {
+
+using Words = std::vector<std::string>;
+
+struct Root {
+  Plan plan = plan_from("-H a:2,b:2 --init-timeout 60 program");
+  std::vector<Frame> broadcasts;
+  Words said;
+  Duration now{};
+  std::multimap<Duration, std::function<void()>> timers;
+  JobState state{
+      plan,
+      2,
+      {[this](const Frame& frame) { broadcasts.push_back(frame); },
+       [this](const std::string& text) { said.push_back(text); },
+       [this](Duration delay, const auto& action) { timers.emplace(now + delay, action); }}};
+
+  void hear(const auto& message) { state.from_tree(encode(message)); }
+
+  // Answers the latest census for both nodes.
+  void answer_census(const std::vector<RankStatus>& ranks = {}) {
+    const int id = decode<CensusRequest>(broadcasts.back()).id;
+    hear(CensusReply{id, 0, ranks});
+    hear(CensusReply{id, 1});
+  }
+
+  void advance_to(Duration time) {
+    while (!timers.empty() && timers.begin()->first <= time) {
+      const auto timer = timers.extract(timers.begin());
+      now = timer.key();
+      timer.mapped()();
+    }
+  }
+};
+
+}  // namespace xrun

@@ -1,0 +1,121 @@
+#include "launcher/status/folding.hpp"
+#include "launcher/status/idleness.hpp"
+#include "unit/catch.hpp"
+#include "unit/launcher/plan_from.hpp"
+
+using namespace xrun;
+
+namespace {
+
+using Lines = std::vector<std::string>;
+
+// Each node's ranks wait for its first, and that for the next node's.
+Census all_waiting(const Plan& plan) {
+  Census census;
+  for (int rank = 0; rank < plan.ranks.size(); ++rank) {
+    const int awaited = rank % 8 != 0 ? rank - rank % 8 : (rank + 8) % plan.ranks.size();
+    census.ranks[rank] = {.rank = rank,
+                          .phase = RankPhase::joined,
+                          .pid = 5000 + rank % 8,
+                          .state = 'S',
+                          .gpus = std::to_string(rank % 8),
+                          .histories = {{0, awaited, {{.sequence = 9}}}},
+                          .stack = {"wait", "main"}};
+  }
+  return census;
+}
+
+Lines squeezed(Lines lines) {
+  for (std::string& line : lines) {
+    const auto words = split_words(line);
+    line = join({words.begin(), words.end()}, " ");
+  }
+  return lines;
+}
+
+}  // namespace
+
+TEST_CASE("a thousand ranks fit a screen, with the odd one first") {
+  const Plan plan = plan_from("-H gpu[001-125]:8 train");
+  Census census = all_waiting(plan);
+  RankStatus& odd = census.ranks[613];
+  odd.histories = {{0, {}, {{.sequence = 8}}}};
+  odd.stack = {"save\x1b[2J", "main"};
+  CHECK(squeezed(rank_table(plan, census)) ==
+        Lines{"RANK HOST PID GPU PHASE LAST CALL WAITS FOR",
+              "613 gpu077 5005 5 joined #8 barrier -",
+              "0-612,614-999 (999) gpu[001-125] - 0-7 waiting #9 barrier 0,8,16,24,32,40,48,...",
+              "waiting for rank 613 on gpu077 in call 9, barrier; it last called #8 barrier",
+              "rank 613 on gpu077: pid 5005, sleeping, no output"});
+  CHECK(stack_groups(plan, census) ==
+        Lines{"stack of rank 613 on gpu077:", "  save\\x1b[2J", "  main",
+              "stack of ranks 0-612,614-999 on gpu[001-125]:", "  wait", "  main"});
+}
+
+TEST_CASE("a thousand ranks fit a screen even if no two neighbours are alike") {
+  const Plan plan = plan_from("-H gpu[001-125]:8 train");
+  Census census = all_waiting(plan);
+  for (auto& [number, rank] : census.ranks) {
+    rank.histories[0].calls[0].sequence = 100 + number % 77;
+    rank.stack = {std::to_string(number % 77)};
+    if (number % 3 == 0) rank.end = ProcessEnd{.code = number % 200};
+  }
+  const Lines lines = rank_table(plan, census);
+  CHECK(lines.size() <= 24);
+  for (const std::string& line : lines) CHECK(line.size() <= 132);
+  CHECK_THAT(join(lines, "\n"), Mentions("#100 to #176") && Mentions("which --json lists"));
+  CHECK(stack_groups(plan, census).size() == 2 * 77);
+  CHECK(stack_groups(plan, census, 8).size() == 2 * 8 + 1);
+}
+
+TEST_CASE("a host that is done is not called silent") {
+  AttemptRecord attempt(plan_from("-H a,b,c train"), 0s);
+  attempt.ranks[1].end = ProcessEnd{};
+  const Census census = completed({{{0, {}}}, {1, 2}}, attempt);
+  CHECK(census.silent_nodes == std::vector{2});
+  CHECK(phase_name(census.ranks.at(1)) == "exited 0");
+  CHECK(phase_name(census.ranks.at(2)) == "no answer");
+}
+
+TEST_CASE("a rank starts no later than it joins, whichever is heard first") {
+  AttemptRecord attempt(plan_from("-np 2 train"), 0s);
+  attempt.note({.rank = 0, .pid = 100, .age = 5ms}, 20ms);
+  attempt.note({.rank = 0, .age = 9ms}, 20ms);
+  attempt.note({.rank = 1, .age = 9ms}, 20ms);
+  attempt.note({.rank = 1, .pid = 101, .age = 5ms}, 20ms);
+  CHECK(attempt.ranks[0].started == 15ms);
+  CHECK(attempt.ranks[0].joined == 15ms);
+  CHECK(attempt.ranks[1].started == 11ms);
+  CHECK(attempt.ranks[1].joined == 11ms);
+}
+
+TEST_CASE("host names fold") {
+  CHECK(fold_hosts({"n8", "n9", "n10", "n12", "head", "g1.x2.org", "g2.x2.org", "m5"}) ==
+        "n[8-10,12],head,g[1-2].x2.org,m5");
+  CHECK(fold_hosts({"n08", "n09", "n10", "n011", "n12"}) == "n[08-10,011,12]");
+  CHECK(fold_hosts({"10.0.0.1", "10.0.0.2"}) == "10.0.0.1,10.0.0.2");
+}
+
+TEST_CASE("nothing that a terminal acts on gets through") {
+  CHECK(harmless("größe 損失 🙂") == "größe 損失 🙂");
+  CHECK(harmless("\x1b\r\x7f|\xc2\x9b|\x9b|\xc0\x9b|\xe2\x80") ==
+        R"(\x1b\x0d\x7f|\xc2\x9b|\x9b|\xc0\x9b|\xe2\x80)");
+}
+
+TEST_CASE("idleness takes every rank, for two intervals, outside xrun's own waits") {
+  Census census{{{0, {.phase = RankPhase::running}}, {1, {.phase = RankPhase::joined}}}};
+  const auto idle_after_three = [&](Duration used_by_one) {
+    Idleness idleness;
+    std::vector<bool> answers;
+    for (int look = 0; look < 3; ++look) {
+      census.ranks[1].cpu_time += used_by_one;
+      answers.push_back(idleness.has_lasted(census, 1min));
+    }
+    return answers == std::vector{false, false, true};
+  };
+  CHECK(idle_after_three(1s));
+  CHECK_FALSE(idle_after_three(10s));
+  CHECK_FALSE(idle_after_three(-10s));
+  census.ranks[1].histories = {{.awaited = 0}};
+  CHECK_FALSE(idle_after_three(0s));
+}

@@ -1,0 +1,47 @@
+#include "worker_lib/api/boundary.hpp"
+
+#include <cstdio>
+
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/client/rendezvous.hpp"
+
+namespace xrun::worker {
+namespace {
+
+// Plain characters need no destructor, so they outlast the program's own static objects.
+thread_local char text_of_last_error[1024];
+
+xrun_status status_for(AbortCause cause) {
+  switch (cause) {
+    case AbortCause::requested: return XRUN_ERROR_ABORTED;
+    case AbortCause::peer_left: return XRUN_ERROR_PEER_LEFT;
+    case AbortCause::mismatch: return XRUN_ERROR_MISMATCH;
+    case AbortCause::own_deadline:
+    case AbortCause::deadline: return XRUN_ERROR_TIMEOUT;
+    default: return XRUN_ERROR_SYSTEM;
+  }
+}
+
+}  // namespace
+
+xrun_status take_current_error(const char* function) {
+  const auto failed = [function](xrun_status status, const std::exception& error) {
+    std::snprintf(text_of_last_error, sizeof text_of_last_error, "%s: %s", function, error.what());
+    return status;
+  };
+  try {
+    throw;
+  } catch (const std::invalid_argument& error) {
+    return failed(XRUN_ERROR_ARGUMENT, error);
+  } catch (const Interrupted& error) {
+    return failed(XRUN_ERROR_INTERRUPTED, error);
+  } catch (const Aborted& error) {
+    return failed(status_for(error.cause()), error);
+  } catch (const std::exception& error) {
+    return failed(XRUN_ERROR_SYSTEM, error);
+  }
+}
+
+const char* last_error() { return text_of_last_error; }
+
+}  // namespace xrun::worker

@@ -1,0 +1,212 @@
+#include "worker_lib/api/embedded_rendezvous.hpp"
+
+#include <xrun/rendezvous.h>
+
+#include "common/error.hpp"
+#include "common/text/text.hpp"
+#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/client/interruption.hpp"
+#include "rendezvous/peer/peer_info.hpp"
+#include "worker_lib/core/arguments.hpp"
+
+namespace xrun::worker {
+namespace {
+
+static_assert(EmbeddedStore::default_capacity == XRUN_MAX_STORE_BYTES);
+
+// A get that is to look only briefly must still hear the answer.
+constexpr Duration least_time_for_store_to_answer = 3s;
+constexpr const char* fence_call = "xrun_rendezvous_fence";
+constexpr const char* allgather_call = "xrun_rendezvous_allgather";
+
+// Put before each fence under the name of the call, so that ranks in the other call find out.
+struct Attendance {
+  uint64_t meeting = 0;
+  int rank = 0;
+
+  static auto fields(auto& m) { return std::tie(m.meeting, m.rank); }
+};
+
+std::string blob_key(int rank) { return fmt::format("blob/{}", rank); }
+
+}  // namespace
+
+// Any error is final, and goes to all ranks.
+template <typename Body>
+auto EmbeddedRendezvous::attempt(const Body& body) {
+  try {
+    failure_.throw_if_happened();
+    return body();
+  } catch (const std::exception&) {
+    throw Aborted(failure_.take_current());
+  }
+}
+
+// No rank is known to wait for such a call, so its interruption harms nobody.
+template <typename Body>
+auto EmbeddedRendezvous::attempt_on_key(const Body& body) {
+  try {
+    failure_.throw_if_happened();
+    return body();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception&) {
+    throw Aborted(failure_.take_current());
+  }
+}
+
+EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
+    : world_(find_world(environment, embedded_call_behind(0))),
+      init_timeout_(world_.rendezvous ? world_.rendezvous->welcome().init_timeout
+                                      : pmix::Settings::init_timeout_in(environment)) {
+  if (!world_.rendezvous) {
+    const Interface loopback = loopback_interface();
+    nodes_.push_back({this_host_name(), loopback.address.text(), loopback.name});
+    return;
+  }
+  for (const NodeAddress& node : world_.rendezvous->welcome().nodes) {
+    nodes_.push_back({node.host, node.address.text(), node.interface});
+  }
+  attempt([this] {
+    world_.rendezvous->embed();
+    world_.rendezvous->fence();
+    world_.rendezvous->announce_ready();
+  });
+}
+
+// Nothing if `limit` passes, unless that is 0.
+std::optional<StoreReply> EmbeddedRendezvous::ask(StoreRequest& request, Duration limit) {
+  request.caller = {.rank = world_.rank};
+  request.ranks = world_.size();
+  request.sequence = ++requests_;
+  if (!world_.rendezvous) return own_store_.apply(request).reply;
+  request.caller.scope = world_.rendezvous->welcome().scope;
+  for (pmix::InitClock clock(limit); !clock.has_expired();) {
+    if (std::optional<StoreReply> reply = world_.rendezvous->ask_store(request)) return reply;
+  }
+  return std::nullopt;
+}
+
+StoreReply EmbeddedRendezvous::apply(StoreRequest request) {
+  StoreReply reply = attempt_on_key([&] {
+    if (std::optional<StoreReply> answer = ask(request, init_timeout_)) return std::move(*answer);
+    throw Fault(AbortCause::own_deadline, world_.rank,
+                fmt::format("{} gave up after {} ({}) waiting for {} to answer",
+                            world_.name_of(world_.rank), format_duration(init_timeout_),
+                            world_.rendezvous->name_of_setting("--init-timeout"),
+                            world_.rendezvous->name_of_store()));
+  });
+  switch (reply.outcome) {
+    case StoreReply::Outcome::not_a_counter:
+      refuse("the value of {} is not a 64-bit number in decimal", quote(request.key));
+    case StoreReply::Outcome::overflow:
+      refuse("adding {} to {} would overflow 64 bits", request.amount, quote(request.key));
+    case StoreReply::Outcome::no_room:
+      refuse("there is no room for {}: the store holds at most {} MiB", quote(request.key),
+             XRUN_MAX_STORE_BYTES >> 20);
+    default: return reply;
+  }
+}
+
+void EmbeddedRendezvous::put(std::string key, std::string value) {
+  apply({StoreRequest::Operation::put, std::move(key), std::move(value)});
+}
+
+std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Duration> timeout) {
+  const bool looks_once = timeout == 0s;
+  const Duration limit = timeout.value_or(init_timeout_);
+  const bool is_endless = !timeout && limit == 0s;
+  StoreRequest request{looks_once ? StoreRequest::Operation::get : StoreRequest::Operation::watch,
+                       key};
+  std::optional<StoreReply> reply = attempt_on_key([&] {
+    pmix::InitClock clock(limit);
+    const auto look = [&] {
+      return ask(request, is_endless
+                              ? 0s
+                              : std::max(clock.left_up_to(limit), least_time_for_store_to_answer));
+    };
+    std::optional<StoreReply> last = look();
+    while (last && !last->value && !looks_once && !clock.has_expired()) {
+      if (!timeout && world_.rendezvous && clock.should_warn()) {
+        world_.rendezvous->notify(
+            "absent key",
+            fmt::format("{} is still waiting for the key {} after {}", world_.name_of(world_.rank),
+                        quote(key), format_duration(pmix::InitClock::warn_after)));
+      }
+      if (await_wake_up(clock.left_up_to(1s))) last = look();
+    }
+    return last;
+  });
+  if (reply && reply->value) return std::move(*reply->value);
+  const std::string time = looks_once ? "" : " after " + format_duration(limit);
+  throw Aborted(AbortCause::own_deadline,
+                reply ? fmt::format("the key {} has no value{}", quote(key), time)
+                      : fmt::format("{} has not answered for the key {}{}",
+                                    world_.rendezvous->name_of_store(), quote(key), time));
+}
+
+bool EmbeddedRendezvous::await_wake_up(Duration patience) {
+  if (world_.rendezvous) return world_.rendezvous->await_wake_up(patience);
+  sleep_interruptibly(std::min(patience, interruption_slice));
+  failure_.throw_if_happened();
+  return false;
+}
+
+int64_t EmbeddedRendezvous::add(std::string key, int64_t amount) {
+  const StoreReply reply =
+      apply({.operation = StoreRequest::Operation::add, .key = std::move(key), .amount = amount});
+  return from_bytes<int64_t>(reply.value.value_or(""));
+}
+
+std::pair<bool, std::optional<std::string>> EmbeddedRendezvous::compare_and_set(
+    std::string key, std::optional<std::string> expected, std::string desired) {
+  StoreReply reply = apply(
+      {StoreRequest::Operation::compare_and_set, std::move(key), desired, std::move(expected)});
+  if (reply.outcome == StoreReply::Outcome::done) return {true, std::move(desired)};
+  return {false, std::move(reply.value)};
+}
+
+void EmbeddedRendezvous::meet(const std::string& call, const std::string& other_call) {
+  Rendezvous& line = *world_.rendezvous;
+  line.put(call, to_bytes(Attendance{++meetings_, world_.rank}));
+  line.fence();
+  const std::optional<std::string> bytes = line.get(other_call);
+  const Attendance other = bytes ? from_bytes<Attendance>(*bytes) : Attendance{};
+  if (other.meeting != meetings_) return;
+  throw Fault(
+      AbortCause::mismatch, other.rank,
+      fmt::format("ranks disagree on call {}: {} calls {} but {} calls {}", meetings_,
+                  world_.name_of(world_.rank), call, world_.name_of(other.rank), other_call));
+}
+
+void EmbeddedRendezvous::fence() {
+  attempt([this] {
+    if (world_.rendezvous) meet(fence_call, allgather_call);
+  });
+}
+
+std::vector<std::string> EmbeddedRendezvous::allgather(const std::string& blob) {
+  return attempt([&] {
+    if (!world_.rendezvous) return std::vector{blob};
+    world_.rendezvous->put(blob_key(world_.rank), blob);
+    meet(allgather_call, fence_call);
+    std::vector<std::string> blobs(world_.size());
+    for (int rank = 0; rank < world_.size(); ++rank) {
+      std::optional<std::string> theirs = world_.rendezvous->get(blob_key(rank));
+      if (!theirs) fail("{} is in a call of another kind", world_.name_of(rank));
+      blobs[rank] = std::move(*theirs);
+    }
+    return blobs;
+  });
+}
+
+void EmbeddedRendezvous::abort(const std::string& reason) {
+  failure_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
+}
+
+void EmbeddedRendezvous::disown() {
+  disowned_ = true;
+  if (world_.rendezvous) world_.rendezvous->close();
+}
+
+}  // namespace xrun::worker

@@ -1,0 +1,223 @@
+#include "worker_lib/collectives/many_nodes.hpp"
+
+namespace xrun::worker {
+namespace {
+
+void finish(const Call& call, char* out, const char* totals, size_t bytes) {
+  if (call.divisor == 1) return copy_bytes(out, totals, bytes);
+  const void* source = totals;
+  call.kernel(out, &source, 1, call.elements_in(bytes), call.divisor);
+}
+
+}  // namespace
+
+ManyNodes::ManyNodes(NodeExchange& exchange, Network& network, const Place& place,
+                     const Tuning& tuning)
+    : exchange_(exchange),
+      network_(network),
+      place_(place),
+      tuning_(tuning),
+      scheduler_(place.node, place.nodes()) {
+  tuning_.riding_limit = std::min(tuning.riding_limit, Network::scratch_bytes);
+}
+
+void ManyNodes::run(const Call& call) {
+  const Kind kind = call.signature.kind;
+  const size_t bytes = call.bytes() * (has_blocks(kind) ? place_.size() : 1);
+  if (bytes <= tuning_.riding_limit) {
+    return bytes == 0 || kind == Kind::allreduce ? ride(call) : ride_as_allreduce(call, bytes);
+  }
+  switch (kind) {
+    case Kind::broadcast: return broadcast(call);
+    case Kind::allgather: return allgather(call);
+    case Kind::reduce_scatter: return reduce_scatter(call);
+    default: return exchange_.ranks() == 1 ? allreduce_alone(call) : allreduce(call);
+  }
+}
+
+// An allreduce whose data travels with the signatures.
+void ManyNodes::ride(const Call& call) {
+  const size_t bytes = call.bytes();
+  if (exchange_.ranks() == 1) {
+    network_.run(scheduler_.allreduce_by_doubling(bytes), call, call.in, call.out);
+    return finish(call, call.out, call.out, bytes);
+  }
+  if (!is_leader()) copy_bytes(exchange_.outbox(bytes), call.in, bytes);
+  exchange_.step();
+  if (is_leader()) {
+    char* totals = exchange_.outbox(bytes);
+    exchange_.reduce_inboxes(call, totals, call.in, bytes, 0, bytes, 1);
+    network_.run(scheduler_.allreduce_by_doubling(bytes), call, totals, totals);
+  }
+  exchange_.step();
+  finish(call, call.out, exchange_.inbox(0, bytes), bytes);
+}
+
+// Bytes added to zeros arrive unchanged, so a small call of any kind can be one allreduce.
+void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
+  const Kind kind = call.signature.kind;
+  const size_t own_block = place_.rank * call.bytes();
+  padded_.assign(bytes, 0);
+  Call whole = call;
+  whole.signature.count = call.elements_in(bytes);
+  if (kind == Kind::reduce_scatter) {
+    whole.out = padded_.data();
+    ride(whole);
+    return copy_bytes(call.out, &padded_[own_block], call.bytes());
+  }
+  if (kind == Kind::allgather) {
+    copy_bytes(&padded_[own_block], call.in, call.bytes());
+  } else if (place_.rank == call.signature.root) {
+    copy_bytes(padded_.data(), call.in, bytes);
+  }
+  whole.signature.count = bytes;
+  whole.element_bytes = 1;
+  whole.kernel = portable_kernels().find(XRUN_U8, XRUN_SUM);
+  whole.in = padded_.data();
+  ride(whole);
+}
+
+void ManyNodes::exchange_signatures(const Call& call) {
+  network_.run(scheduler_.allreduce_by_doubling(0), call, nullptr, nullptr);
+}
+
+// Four segments are under way at once, one in each stage, so that the other ranks reduce and copy
+// while the leader is on the network.
+void ManyNodes::run_pipeline(const Call& call, const Pipeline& pipeline) {
+  const size_t segments = divide_up(call.bytes(), pipeline.piece);
+  const auto span = [&](size_t segment) {
+    return nth_piece(call.bytes(), pipeline.piece, segment);
+  };
+  const auto stage = [&](size_t segment) {
+    return exchange_.common() + segment % stages * tuning_.segment;
+  };
+  for (size_t tick = 0; tick < segments + stages; ++tick) {
+    const auto has_reached = [&](size_t lag) { return tick >= lag && tick - lag < segments; };
+    if (tick > 0) exchange_.step();
+    if (tick == 1 && is_leader()) exchange_signatures(call);
+    if (has_reached(0) && pipeline.hand_in) pipeline.hand_in(span(tick));
+    if (has_reached(1)) pipeline.assemble(span(tick - 1), stage(tick - 1));
+    if (has_reached(2) && is_leader()) {
+      network_.run(pipeline.schedule(span(tick - 2)), call, stage(tick - 2), stage(tick - 2));
+    }
+    if (has_reached(3)) pipeline.take_out(span(tick - 3), stage(tick - 3));
+  }
+}
+
+// The same traffic as allreduce(), straight from and to the caller's buffers.
+void ManyNodes::allreduce_alone(const Call& call) {
+  exchange_signatures(call);
+  for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
+    size = std::min(tuning_.segment, call.bytes() - done);
+    network_.run(scheduler_.allreduce(scheduler_.pattern_for(size), size), call, call.in + done,
+                 call.out + done);
+    finish(call, call.out + done, call.out + done, size);
+  }
+}
+
+void ManyNodes::allreduce(const Call& call) {
+  const size_t box = tuning_.segment;
+  Pipeline pipeline{.piece = box};
+  pipeline.hand_in = [&](Span span) {
+    const Span own = share_to_reduce(span.size());
+    const char* in = call.in + span.begin;
+    copy_bytes(exchange_.outbox(box), in, own.begin);
+    copy_bytes(exchange_.outbox(box) + own.end, in + own.end, span.size() - own.end);
+  };
+  pipeline.assemble = [&](Span span, char* stage) {
+    const Span own = share_to_reduce(span.size());
+    exchange_.reduce_inboxes(call, stage + own.begin, call.in + span.begin + own.begin, box,
+                             own.begin, own.size(), 1);
+  };
+  pipeline.schedule = [&](Span span) {
+    return scheduler_.allreduce(scheduler_.pattern_for(span.size()), span.size());
+  };
+  pipeline.take_out = [&](Span span, const char* stage) {
+    finish(call, call.out + span.begin, stage, span.size());
+  };
+  run_pipeline(call, pipeline);
+}
+
+void ManyNodes::broadcast(const Call& call) {
+  const int root = call.signature.root;
+  // A chain sends each byte once from each node, but takes a segment for each node to fill.
+  const bool fills_chain = call.bytes() / tuning_.segment >= static_cast<size_t>(place_.nodes());
+  Pipeline pipeline{.piece = tuning_.segment};
+  pipeline.assemble = [&](Span span, char* stage) {
+    if (place_.rank == root) copy_bytes(stage, call.in + span.begin, span.size());
+  };
+  pipeline.schedule = [&](Span span) {
+    return scheduler_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
+                                place_.map.node_of(root), span.size());
+  };
+  pipeline.take_out = [&](Span span, const char* stage) {
+    copy_bytes(call.out + span.begin, stage, span.size());
+  };
+  run_pipeline(call, pipeline);
+}
+
+// Here and in reduce_scatter() a segment holds a piece of every rank's block, sorted by node.
+void ManyNodes::allgather(const Call& call) {
+  const size_t ranks = place_.size();
+  Pipeline pipeline{.piece = largest_piece(tuning_.segment, ranks)};
+  pipeline.assemble = [&](Span span, char* stage) {
+    copy_bytes(stage + own_position() * span.size(), call.in + span.begin, span.size());
+  };
+  pipeline.schedule = [&](Span span) {
+    return scheduler_.allgather(scheduler_.pattern_for(ranks * span.size()),
+                                node_boundaries(span.size()));
+  };
+  pipeline.take_out = [&](Span span, const char* stage) {
+    for (const int rank : place_.map.ranks_by_node()) {
+      copy_bytes(call.out + rank * call.bytes() + span.begin, stage, span.size());
+      stage += span.size();
+    }
+  };
+  run_pipeline(call, pipeline);
+}
+
+void ManyNodes::reduce_scatter(const Call& call) {
+  const size_t ranks = place_.size();
+  const size_t box = tuning_.segment;
+  Pipeline pipeline{.piece = largest_piece(box, ranks)};
+  pipeline.hand_in = [&](Span span) {
+    char* outbox = exchange_.outbox(box);
+    for (const int rank : place_.map.ranks_by_node()) {
+      copy_bytes(outbox, call.in + rank * call.bytes() + span.begin, span.size());
+      outbox += span.size();
+    }
+  };
+  pipeline.assemble = [&](Span span, char* stage) {
+    const Span own = share_to_reduce(ranks * span.size());
+    exchange_.reduce_inboxes(call, stage + own.begin,
+                             exchange_.inbox(exchange_.me(), box) + own.begin, box, own.begin,
+                             own.size(), 1);
+  };
+  pipeline.schedule = [&](Span span) {
+    return scheduler_.reduce_scatter(scheduler_.pattern_for(ranks * span.size()),
+                                     node_boundaries(span.size()));
+  };
+  pipeline.take_out = [&](Span span, const char* stage) {
+    finish(call, call.out + span.begin, stage + own_position() * span.size(), span.size());
+  };
+  run_pipeline(call, pipeline);
+}
+
+// The leader is busy with the network, so it takes no share unless it is alone.
+Span ManyNodes::share_to_reduce(size_t bytes) const {
+  if (exchange_.ranks() == 1) return {0, bytes};
+  if (is_leader()) return {};
+  return nth_piece(bytes, even_piece(bytes, exchange_.ranks() - 1), exchange_.me() - 1);
+}
+
+Boundaries ManyNodes::node_boundaries(size_t bytes_per_rank) const {
+  return [&map = place_.map, bytes_per_rank](int node) {
+    return map.first_position(node) * bytes_per_rank;
+  };
+}
+
+size_t ManyNodes::own_position() const {
+  return place_.map.first_position(place_.node) + exchange_.me();
+}
+
+}  // namespace xrun::worker

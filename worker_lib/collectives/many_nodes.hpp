@@ -1,0 +1,54 @@
+#pragma once
+
+#include "worker_lib/collectives/tuning.hpp"
+#include "worker_lib/transport/network.hpp"
+#include "worker_lib/transport/node_exchange.hpp"
+
+namespace xrun::worker {
+
+// Collectives across nodes: ranks combine in shared memory, the nodes' leaders exchange over TCP,
+// and all copy the result out. Large buffers go through those stages a segment at a time.
+class ManyNodes : public Collectives {
+ public:
+  // How many segments of the exchange's common memory the pipeline needs.
+  static constexpr size_t stages = 3;
+
+  // Only a leader's network has connections.
+  ManyNodes(NodeExchange& exchange, Network& network, const Place& place, const Tuning& tuning);
+
+  void run(const Call& call) override;
+
+ private:
+  // Each is given the segment's place in the call's buffer, and the shared memory that holds it.
+  struct Pipeline {
+    size_t piece = 0;
+    std::function<void(Span)> hand_in;
+    std::function<void(Span, char* stage)> assemble;
+    std::function<Schedule(Span)> schedule;
+    std::function<void(Span, const char* stage)> take_out;
+  };
+
+  bool is_leader() const { return exchange_.me() == 0; }
+  void ride(const Call& call);
+  void ride_as_allreduce(const Call& call, size_t bytes);
+  void exchange_signatures(const Call& call);
+  void run_pipeline(const Call& call, const Pipeline& pipeline);
+  void allreduce_alone(const Call& call);
+  void allreduce(const Call& call);
+  void broadcast(const Call& call);
+  void allgather(const Call& call);
+  void reduce_scatter(const Call& call);
+
+  Span share_to_reduce(size_t bytes) const;
+  Boundaries node_boundaries(size_t bytes_per_rank) const;
+  size_t own_position() const;
+
+  NodeExchange& exchange_;
+  Network& network_;
+  const Place& place_;
+  Tuning tuning_;
+  Scheduler scheduler_;
+  std::vector<char> padded_;
+};
+
+}  // namespace xrun::worker

@@ -1,0 +1,41 @@
+#include "worker_lib/collectives/tuning.hpp"
+
+#include <algorithm>
+
+#include "worker_lib/core/span.hpp"
+
+namespace xrun::worker {
+namespace {
+
+constexpr size_t KiB = 1024;
+
+// On one node two segments for each rank should stay in cache. Between nodes a segment is cut into
+// a piece for each, and small pieces waste round trips.
+size_t choose_segment(const RankMap& map) {
+  if (map.nodes() == 1) return std::max(256 * KiB, map.size() * KiB);
+  return std::min(map.nodes() * 512 * KiB, 4096 * KiB);
+}
+
+// Riding saves waits, but every rank or leader then handles all the data in each round. Between
+// two that is no more than slices would move, and only the cache sets a limit.
+size_t choose_riding_limit(const RankMap& map) {
+  size_t most_local = 1;
+  for (int node = 0; node < map.nodes(); ++node) {
+    most_local = std::max<size_t>(most_local, map.local_size(node));
+  }
+  if (map.size() == 2) return map.nodes() == 1 ? 64 * KiB : 256 * KiB;
+  if (map.nodes() == 1) return std::max(32 * KiB / most_local, KiB / 4);
+  const size_t on_network = map.nodes() <= 4 ? 128 * KiB : 32 * KiB;
+  return std::min(on_network, std::max(256 * KiB / most_local, KiB / 4));
+}
+
+}  // namespace
+
+Tuning::Tuning(const RankMap& map, size_t segment_override) {
+  const size_t wanted = segment_override != 0 ? segment_override : choose_segment(map);
+  // Room for 64 bytes from each rank, in whole pairs of cache lines.
+  segment = divide_up(std::max(wanted, size_t{64} * map.size()), 128) * 128;
+  riding_limit = std::min(choose_riding_limit(map), segment);
+}
+
+}  // namespace xrun::worker

@@ -1,0 +1,61 @@
+#include "worker_lib/core/first_error.hpp"
+
+#include <fmt/core.h>
+
+#include "common/text/text.hpp"
+#include "rendezvous/client/interruption.hpp"
+
+namespace xrun::worker {
+namespace {
+
+// It may first ask the agents what the other ranks are doing, and take their stacks.
+constexpr Duration time_for_root_to_answer = 15s;
+
+}  // namespace
+
+const Aborted& Failure::take_current() {
+  try {
+    throw;
+  } catch (const Interrupted&) {
+    if (!happened()) abort(world_.name_of(world_.rank) + " was interrupted");
+    throw;
+  } catch (const Fault& fault) {
+    return settle(fault);
+  } catch (const Aborted& elsewhere) {
+    return remember(elsewhere);
+  } catch (const std::exception& error) {
+    const std::string reason = fmt::format("{}: {}", world_.name_of(world_.rank), error.what());
+    return settle({AbortCause::system, world_.rank, reason});
+  }
+}
+
+void Failure::abort(const std::string& reason) {
+  const std::string story = harmless(reason, "\n\t");  // every rank may print it
+  remember({AbortCause::requested, story});
+  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, story);
+}
+
+const Aborted& Failure::remember(const Aborted& failure) {
+  const std::lock_guard lock(mutex_);
+  if (!first_) first_ = failure;
+  happened_.store(true, std::memory_order_release);
+  return *first_;
+}
+
+// If this rank returned and exited at once, its peers would blame it in turn. The root picks the
+// first report, and every rank repeats that.
+const Aborted& Failure::settle(const Fault& fault) {
+  if (happened() || !world_.rendezvous) return remember(fault);
+  world_.rendezvous->report_abort(fault.cause(), fault.culprit, fault.what());
+  try {
+    world_.rendezvous->check_for_abort(time_for_root_to_answer);
+  } catch (const Aborted& first) {
+    return remember(first);
+  } catch (const Interrupted&) {
+    remember(fault);
+    throw;
+  }
+  return remember(fault);
+}
+
+}  // namespace xrun::worker

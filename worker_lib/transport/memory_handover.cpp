@@ -1,0 +1,114 @@
+#include "worker_lib/transport/memory_handover.hpp"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "common/error.hpp"
+#include "common/net/secret.hpp"
+#include "common/net/socket.hpp"
+#include "common/os/process.hpp"
+
+namespace xrun::worker {
+namespace {
+
+// An errno value, with room for one descriptor.
+struct DescriptorMessage {
+  int error = 0;
+  iovec data{&error, sizeof error};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+};
+
+void send_descriptor(int socket, int descriptor) {
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  rights->cmsg_len = CMSG_LEN(sizeof descriptor);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  if (sendmsg(socket, &message.header, MSG_NOSIGNAL) >= 0) return;
+  message.error = errno;
+  send(socket, &message.error, sizeof message.error, MSG_NOSIGNAL);
+}
+
+}  // namespace
+
+NoSharedMemory NoSharedMemory::after(std::string_view action) {
+  return NoSharedMemory(fmt::format("{}: {}", action, errno_text(errno)));
+}
+
+Fd make_shared_memory(size_t bytes) {
+  Fd memory(memfd_create("xrun", MFD_CLOEXEC));
+  if (!memory) throw NoSharedMemory::after("memfd_create failed");
+  if (ftruncate(memory.get(), static_cast<off_t>(bytes)) != 0) {
+    throw NoSharedMemory::after("cannot size the memory");
+  }
+  return memory;
+}
+
+MemoryGiver::MemoryGiver(Fd listener, int memory, std::string token)
+    : listener_(std::move(listener)), memory_(memory), token_(std::move(token)) {
+  const AllSignalsBlocked inherited_by_thread;
+  try {
+    thread_ = std::thread([this] {
+      serve();
+      listener_.reset();  // nobody is left waiting if it gave up
+    });
+  } catch (const std::system_error& error) {
+    throw NoSharedMemory(fmt::format("cannot start a thread to pass it on: {}", error.what()));
+  }
+}
+
+MemoryGiver::~MemoryGiver() {
+  write_all(stop_.write_end.get(), "x");
+  thread_.join();
+}
+
+// In a user namespace that maps nobody all users look alike, hence the token.
+void MemoryGiver::serve() const {
+  while (await(listener_.get())) {
+    const Fd caller = accept_connection(listener_.get());
+    if (!caller && errno != EAGAIN && errno != ECONNABORTED) return;
+    if (!caller || !peer_is_same_user(caller.get()) || !await(caller.get())) continue;
+    std::string said(token_.size(), '\0');
+    said.resize(read_available(caller.get(), said.data(), said.size()).value_or(0));
+    if (is_same_secret(said, token_)) send_descriptor(caller.get(), memory_);
+  }
+}
+
+// False once it is time to stop.
+bool MemoryGiver::await(int descriptor) const {
+  pollfd events[] = {{stop_.read_end.get(), POLLIN, 0}, {descriptor, POLLIN, 0}};
+  return TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 && events[0].revents == 0;
+}
+
+Fd ask_for_memory(const std::string& socket_name, const std::string& token) {
+  Fd socket = connect_local(socket_name);
+  if (!socket) throw NoSharedMemory::after("cannot reach the node's first rank");
+  if (!peer_is_same_user(socket.get())) throw NoSharedMemory("the first rank is another user's");
+  send(socket.get(), token.data(), token.size(), MSG_NOSIGNAL);
+  return socket;
+}
+
+Fd take_memory(int socket) {
+  DescriptorMessage message;
+  const ssize_t size = recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
+  if (size < 0) throw NoSharedMemory::after("cannot receive the descriptor");
+  if (size == 0) throw NoSharedMemory("the node's first rank withholds it");
+  if (message.error != 0) {
+    errno = message.error;
+    throw NoSharedMemory::after("the node's first rank cannot pass the descriptor");
+  }
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  if (rights == nullptr) throw NoSharedMemory("the system dropped the descriptor on its way");
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+  return Fd(descriptor);
+}
+
+}  // namespace xrun::worker

@@ -1,0 +1,121 @@
+#include "worker_lib/transport/node_exchange.hpp"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "common/error.hpp"
+#include "worker_lib/transport/memory_handover.hpp"
+
+namespace xrun::worker {
+namespace {
+
+constexpr int memory_spins = 256;
+
+// Each rank locks its own byte of the file. The kernel lets go when the process ends, however it
+// ends, and a forked child does not inherit the lock.
+struct flock byte_of(int local_rank) {
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = local_rank, .l_len = 1};
+}
+
+}  // namespace
+
+size_t NodeExchange::Layout::total_bytes() const {
+  return ranks * (sizeof(Presence) + 2 * (payload_offset + box_bytes)) + common_bytes;
+}
+
+NodeExchange::NodeExchange(int memory, const Layout& layout, const Place& place,
+                           const Watchdog& watchdog)
+    : memory_(memory),
+      layout_(layout),
+      place_(place),
+      watchdog_(watchdog),
+      me_(place.local_rank),
+      box_stride_(payload_offset + layout.box_bytes),
+      sources_(layout.ranks) {
+  struct flock own = byte_of(me_);
+  if (memory >= 0 && fcntl(memory, F_SETLK, &own) != 0) {
+    throw NoSharedMemory::after("cannot lock the memory");
+  }
+  void* base = mmap(nullptr, layout.total_bytes(), PROT_READ | PROT_WRITE,
+                    memory >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, memory, 0);
+  if (base == MAP_FAILED && memory < 0) fail_with_errno("cannot allocate buffers");
+  if (base == MAP_FAILED) throw NoSharedMemory::after("cannot map the memory");
+  presence_ = static_cast<Presence*>(base);
+  boxes_ = reinterpret_cast<char*>(presence_ + ranks());
+  presence_[me_].attached = 1;
+}
+
+NodeExchange::~NodeExchange() { munmap(presence_, layout_.total_bytes()); }
+
+void NodeExchange::step() {
+  Header& own = header(me_, ++step_);
+  own.signature = watchdog_.call();
+  own.step.store(
+      step_);  // sequentially consistent, so that a sleeper sees it or we see the sleeper
+  if (presence_[me_].sleepers.load() != 0) {
+    syscall(SYS_futex, &own.step, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+  }
+  for (int peer = 0; peer < ranks(); ++peer) {
+    if (peer == me_) continue;
+    const Header& theirs = header(peer, step_);
+    if (theirs.step.load(std::memory_order_acquire) != step_) await(peer);
+    watchdog_.compare(theirs.signature, place_.local_peer(peer));
+  }
+}
+
+void NodeExchange::await(int peer) {
+  std::atomic<uint32_t>& flag = header(peer, step_).step;
+  Wait wait(watchdog_, memory_spins);
+  for (uint32_t seen; (seen = flag.load(std::memory_order_acquire)) != step_;) {
+    if (wait.pause()) continue;
+    const timespec slice{0, std::chrono::nanoseconds(Wait::slice).count()};
+    ++presence_[peer].sleepers;
+    syscall(SYS_futex, &flag, FUTEX_WAIT, seen, &slice, nullptr, 0);
+    --presence_[peer].sleepers;
+    if (flag.load() == step_) return;
+    // It may have taken the step just before it left.
+    if (has_left(peer) && flag.load() != step_) watchdog_.report_departure(place_.local_peer(peer));
+    wait.check(place_.local_peer(peer));
+  }
+}
+
+bool NodeExchange::has_left(int peer) const {
+  struct flock theirs = byte_of(peer);
+  return presence_[peer].attached != 0 && fcntl(memory_, F_GETLK, &theirs) == 0 &&
+         theirs.l_type == F_UNLCK;
+}
+
+std::optional<int> NodeExchange::departed_rank() const {
+  for (int peer = 0; peer < ranks(); ++peer) {
+    if (peer != me_ && has_left(peer)) return place_.local_peer(peer);
+  }
+  return std::nullopt;
+}
+
+void NodeExchange::publish_gpu_progress(uint64_t call) {
+  std::atomic<uint64_t>& progress = presence_[me_].gpu_progress;
+  for (uint64_t seen = progress; seen < call && !progress.compare_exchange_weak(seen, call);) {
+  }
+}
+
+std::optional<int> NodeExchange::rank_whose_gpu_is_before(uint64_t call) const {
+  for (int peer = 0; peer < ranks(); ++peer) {
+    if (peer != me_ && presence_[peer].gpu_progress < call && !has_left(peer))
+      return place_.local_peer(peer);
+  }
+  return std::nullopt;
+}
+
+void NodeExchange::reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
+                                  size_t offset, size_t bytes, double divisor) {
+  for (int rank = 0; rank < ranks(); ++rank) sources_[rank] = inbox(rank, inbox_bytes) + offset;
+  sources_[me_] = own;
+  call.kernel(out, sources_.data(), ranks(), call.elements_in(bytes), divisor);
+}
+
+}  // namespace xrun::worker
