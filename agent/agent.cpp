@@ -25,19 +25,19 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
                               if (parent_) parent_->announce_suspension(suspended);
                             },
                         .on_guardian_death = [this] { leave(); }}),
-      enrolment_(loop_, ticket_, std::move(input), environment_,
-                 {.on_assigned = std::bind_front(&Agent::take_assignment, this),
-                  .on_child =
-                      [this](int child, auto link) {
-                        busy_children_.add(child);
-                        children_->add(child, std::move(link));
-                      },
-                  .on_parent = std::bind_front(&Agent::adopt_parent, this),
-                  .on_dismissed = [this] { leave(); },
-                  .on_parent_suspension =
-                      [this](bool suspended) {
-                        if (attempt_) from_parent(encode(Signal{suspended ? SIGSTOP : SIGCONT}));
-                      }}),
+      registration_(loop_, ticket_, std::move(input), environment_,
+                    {.on_assigned = std::bind_front(&Agent::take_assignment, this),
+                     .on_child =
+                         [this](int child, auto link) {
+                           busy_children_.add(child);
+                           children_->add(child, std::move(link));
+                         },
+                     .on_parent = std::bind_front(&Agent::adopt_parent, this),
+                     .on_dismissed = [this] { leave(); },
+                     .on_parent_suspension =
+                         [this](bool suspended) {
+                           if (attempt_) from_parent(encode(Signal{suspended ? SIGSTOP : SIGCONT}));
+                         }}),
       output_queue_(std::bind_front(&Agent::send_up, this),
                     std::bind_front(&Agent::output_moved_on, this)),
       output_pump_(

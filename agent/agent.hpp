@@ -39,7 +39,7 @@ class Agent {
   Assignment assignment_;
   std::list<SignalWatch> signals_;
   OutsideSignals outside_signals_;
-  Enrolment enrolment_;
+  Registration registration_;
   std::unique_ptr<Link> parent_;
   std::optional<ChildLinks> children_;
   BusyChildren busy_children_;

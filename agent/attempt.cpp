@@ -48,7 +48,7 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
 void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_->signal(decode<Signal>(frame).signal);
   if (frame.type == Stop::type) return ranks_->stop(decode<Stop>(frame).signal);
-  if (frame.type == CensusRequest::type) return inspector_->answer(decode<CensusRequest>(frame));
+  if (frame.type == StatusQuery::type) return inspector_->answer(decode<StatusQuery>(frame));
   if (!server_->store().from_parent(frame)) reject_unexpected(frame);
 }
 

@@ -26,8 +26,8 @@ std::vector<Interface> candidate_interfaces(const Ticket& ticket) {
 
 }  // namespace
 
-Enrolment::Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input,
-                     const Environment& environment, Handlers handlers)
+Registration::Registration(const EventLoop& loop, const Ticket& ticket, Fd input,
+                           const Environment& environment, Handlers handlers)
     : loop_(loop),
       ticket_(ticket),
       handlers_(std::move(handlers)),
@@ -39,9 +39,9 @@ Enrolment::Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input,
   check_in_.interfaces = candidate_interfaces(ticket);
   if (ticket.find_gpus) check_in_.gpus = find_node_gpus(environment);
   if (ticket.tree.nodes > 1) {
-    gate_.emplace(loop, key_, Gate::unknown_node, ticket.loopback_only, ticket.ports,
-                  std::bind_front(&Enrolment::admit_child, this));
-    check_in_.port = gate_->port();
+    listener_.emplace(loop, key_, Listener::unknown_node, ticket.loopback_only, ticket.ports,
+                      std::bind_front(&Registration::admit_child, this));
+    check_in_.port = listener_->port();
   }
   if (!ticket.root) {
     check_in(std::make_unique<Link>(loop, std::move(input)));
@@ -63,7 +63,7 @@ Enrolment::Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input,
 }
 
 // Until there is a link, the end of stdin is the only way to hear that the job is off.
-void Enrolment::watch_lifeline() {
+void Registration::watch_lifeline() {
   lifeline_->when_readable([this] {
     char ignored[256];
     if (read_available(lifeline_->get(), ignored, sizeof ignored) == 0) {
@@ -74,7 +74,7 @@ void Enrolment::watch_lifeline() {
   });
 }
 
-void Enrolment::check_in(std::unique_ptr<Link> root) {
+void Registration::check_in(std::unique_ptr<Link> root) {
   if (lifeline_) lifeline_->when_readable([] {});
   root_ = std::move(root);
   root_->send(encode(check_in_));
@@ -90,13 +90,13 @@ void Enrolment::check_in(std::unique_ptr<Link> root) {
       });
 }
 
-void Enrolment::take_assignment(Assignment assignment) {
+void Registration::take_assignment(Assignment assignment) {
   if (const auto why = ticket_.check_gpus ? reason_to_refuse(assignment.gpus) : ""; !why.empty()) {
     return root_->send(encode(Failure{exit_status::own_failure, assignment.host + ": " + why}));
   }
   assignment_ = std::move(assignment);
   handlers_.on_assigned(*assignment_);
-  if (gate_) gate_->set_node(assignment_->node);
+  if (listener_) listener_->set_node(assignment_->node);
   held_ports_ = HeldPorts(assignment_->ports_to_hold, ticket_.ports);
   survey_.held_ports = held_ports_.ports();
 
@@ -121,7 +121,7 @@ void Enrolment::take_assignment(Assignment assignment) {
   finish_step();
 }
 
-void Enrolment::dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDone& on_success) {
+void Registration::dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDone& on_success) {
   dialers_.emplace_back(loop_, key_, peer, goal, ticket_.dial_timeout,
                         [this, on_success, host = peer.host](Dialer::Result result) {
                           if (!result.proved.empty()) return on_success(std::move(result));
@@ -129,7 +129,7 @@ void Enrolment::dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDon
                         });
 }
 
-void Enrolment::attach(std::unique_ptr<Link> parent) {
+void Registration::attach(std::unique_ptr<Link> parent) {
   parent_ = std::move(parent);
   parent_->send(encode(Attach{assignment_->node}));
   parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
@@ -143,14 +143,14 @@ void Enrolment::attach(std::unique_ptr<Link> parent) {
       });
 }
 
-void Enrolment::finish_step() {
+void Registration::finish_step() {
   if (--steps_left_ > 0) return;
   root_->send(encode(survey_));
   watch_parent(parent_ ? *parent_ : *root_);
   handlers_.on_parent(std::move(parent_ ? parent_ : root_));
 }
 
-void Enrolment::watch_parent(Link& parent) {
+void Registration::watch_parent(Link& parent) {
   parent.on_beat([this, &parent](Duration silence) {
     const bool suspended = under_sge_ && parent.peer_seems_suspended();
     if (std::exchange(parent_is_suspended_, suspended) != suspended) {
@@ -158,19 +158,19 @@ void Enrolment::watch_parent(Link& parent) {
     }
     if (!assignment_->parent) return;  // it is the launcher
     // The launcher has given up on a frozen parent, which will never tell us.
-    if (carrier_has_gone()) parent.stop_excusing_parent();
+    if (starter_has_gone()) parent.stop_excusing_parent();
     tell_of_silence(silence);
   });
 }
 
 // Early, so that the launcher knows by the time that the parent gives up on us.
-void Enrolment::tell_of_silence(Duration silence) {
+void Registration::tell_of_silence(Duration silence) {
   const bool is_silent = silence >= ticket_.heartbeat_timeout / 4;
   if (std::exchange(parent_is_silent_, is_silent) == is_silent) return;
   write_all(STDERR_FILENO, parent_silence_line(assignment_->node, is_silent) + "\n");
 }
 
-void Enrolment::admit_child(std::unique_ptr<Link>& link, const Frame& first) {
+void Registration::admit_child(std::unique_ptr<Link>& link, const Frame& first) {
   const int child = decode<Attach>(first).node;
   if (!assignment_ || ticket_.tree.parent_of(child) != assignment_->node) return;
   link->send(encode(Attached{}));
@@ -178,7 +178,7 @@ void Enrolment::admit_child(std::unique_ptr<Link>& link, const Frame& first) {
   handlers_.on_child(child, std::move(link));
 }
 
-void Enrolment::report(const std::string& text) {
+void Registration::report(const std::string& text) {
   root_->send(encode(Failure{exit_status::own_failure, assignment_->host + " " + text}));
 }
 

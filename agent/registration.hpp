@@ -13,7 +13,7 @@ namespace xrun {
 // Takes an agent from its ticket to its place in the tree: checks in with the root, probes the
 // nodes and holds the ports that it is told to, attaches to its parent and lets its children
 // attach.
-class Enrolment {
+class Registration {
  public:
   struct Handlers {
     std::function<void(const Assignment&)> on_assigned;
@@ -27,8 +27,8 @@ class Enrolment {
 
   // `input` is the stream that the ticket came on. Throws, also from the loop, if the root
   // cannot be reached; later failures are reported to the root.
-  Enrolment(const EventLoop& loop, const Ticket& ticket, Fd input, const Environment& environment,
-            Handlers handlers);
+  Registration(const EventLoop& loop, const Ticket& ticket, Fd input,
+               const Environment& environment, Handlers handlers);
 
  private:
   void watch_lifeline();
@@ -47,7 +47,7 @@ class Enrolment {
   Handlers handlers_;
   JobKey key_;
   CheckIn check_in_;
-  std::optional<Gate> gate_;
+  std::optional<Listener> listener_;
   std::optional<WatchedFd> lifeline_;
   std::list<Dialer> dialers_;
   std::unique_ptr<Link> root_;
@@ -55,7 +55,7 @@ class Enrolment {
   std::optional<Assignment> assignment_;
   HeldPorts held_ports_;
   std::optional<NameCheck> name_check_;
-  Survey survey_;
+  ProbeReport survey_;
   size_t steps_left_ = 0;
   bool under_sge_;
   bool parent_is_suspended_ = false;

@@ -8,10 +8,10 @@
 namespace xrun {
 namespace {
 
-constexpr Duration patience_after_cancel = 3s;
+constexpr Duration timeout_after_cancel = 3s;
 // Short jobs are spared the step, and no job waits long for it to end.
 constexpr Duration signal_step_delay = 2s;
-constexpr Duration patience_with_signal_step = 1s;
+constexpr Duration signal_step_timeout = 1s;
 
 template <typename Key>
 std::optional<int> value_at(const std::map<Key, int>& table, const Key& key) {
@@ -21,16 +21,17 @@ std::optional<int> value_at(const std::map<Key, int>& table, const Key& key) {
 
 }  // namespace
 
-Carriers::Carriers(const EventLoop& loop, const Environment& environment, std::string agent_path)
+AgentProcesses::AgentProcesses(const EventLoop& loop, const Environment& environment,
+                               std::string agent_path)
     : loop_(loop),
       environment_(environment),
       agent_path_(std::move(agent_path)),
       patience_(loop),
       signal_step_timer_(loop) {}
 
-void Carriers::start(const std::vector<Host>& hosts, const std::vector<Route>& routes,
-                     StartMethod method, const ssh::Overrides& ssh_overrides,
-                     Duration start_timeout, Handlers handlers) {
+void AgentProcesses::start(const std::vector<Host>& hosts, const std::vector<Route>& routes,
+                           StartMethod method, const ssh::Overrides& ssh_overrides,
+                           Duration start_timeout, Handlers handlers) {
   start_timeout_ = start_timeout;
   handlers_ = std::move(handlers);
   entry_of_node_.resize(routes.size());
@@ -49,15 +50,16 @@ void Carriers::start(const std::vector<Host>& hosts, const std::vector<Route>& r
   }
 }
 
-void Carriers::start_signal_step() {
-  std::optional<CarrierCommand> command = plan_signal_step(environment_, raise);
+void AgentProcesses::start_signal_step() {
+  std::optional<StartCommand> command = plan_signal_step(environment_, raise);
   if (!command) return;
-  auto carrier = std::make_unique<ProcessCarrier>(loop_, std::move(*command), "", add_entry({}));
-  signal_step_ = carrier.get();
-  entries_.back().carrier = std::move(carrier);
+  auto process =
+      std::make_unique<SpawnedAgentProcess>(loop_, std::move(*command), "", add_entry({}));
+  signal_step_ = process.get();
+  entries_.back().process = std::move(process);
 }
 
-Carrier::OnEnd Carriers::add_entry(std::vector<int> nodes) {
+AgentProcess::OnEnd AgentProcesses::add_entry(std::vector<int> nodes) {
   const size_t index = entries_.size();
   for (const int node : nodes) entry_of_node_[node] = index;
   entries_.push_back({.nodes = std::move(nodes)});
@@ -69,24 +71,24 @@ Carrier::OnEnd Carriers::add_entry(std::vector<int> nodes) {
   };
 }
 
-void Carriers::start_local(int node) {
-  CarrierCommand command{.name = "xrun-agent", .argv = {agent_path_}, .environment = environment_};
-  auto carrier = std::make_unique<ProcessCarrier>(
+void AgentProcesses::start_local(int node) {
+  StartCommand command{.name = "xrun-agent", .argv = {agent_path_}, .environment = environment_};
+  auto process = std::make_unique<SpawnedAgentProcess>(
       loop_, std::move(command), handlers_.write_ticket(node, Route::local), add_entry({node}));
-  if (Fd input = carrier->take_input()) handlers_.on_local_agent(std::move(input));
-  entries_.back().carrier = std::move(carrier);
+  if (Fd input = process->take_input()) handlers_.on_local_agent(std::move(input));
+  entries_.back().process = std::move(process);
 }
 
-void Carriers::start_qrsh(int node, const Host& host) {
-  auto carrier = std::make_unique<ProcessCarrier>(
+void AgentProcesses::start_qrsh(int node, const Host& host) {
+  auto process = std::make_unique<SpawnedAgentProcess>(
       loop_, qrsh_command(host, agent_path_, environment_),
       handlers_.write_ticket(node, Route::qrsh), add_entry({node}));
-  entries_.back().qrsh_input = carrier->take_input();
-  entries_.back().carrier = std::move(carrier);
+  entries_.back().qrsh_input = process->take_input();
+  entries_.back().process = std::move(process);
 }
 
-void Carriers::start_ssh(int node, const Host& host, StartMethod method,
-                         const ssh::Overrides& overrides) {
+void AgentProcesses::start_ssh(int node, const Host& host, StartMethod method,
+                               const ssh::Overrides& overrides) {
   if (!ssh_) {
     ssh_.emplace(loop_,
                  method == StartMethod::ssh       ? SshMethod::program
@@ -95,12 +97,13 @@ void Carriers::start_ssh(int node, const Host& host, StartMethod method,
                  overrides, environment_,
                  std::make_shared<ssh::LateNames>(loop_, start_timeout_, handlers_.say));
   }
-  Carrier::OnEnd on_end = add_entry({node});
-  entries_.back().carrier =
+  AgentProcess::OnEnd on_end = add_entry({node});
+  entries_.back().process =
       ssh_->start(host, agent_path_, handlers_.write_ticket(node, Route::ssh), std::move(on_end));
 }
 
-void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vector<int>& nodes) {
+void AgentProcesses::start_slurm_steps(const std::vector<Host>& hosts,
+                                       const std::vector<int>& nodes) {
   const SlurmFacts slurm = ask_slurm(environment_);
   const std::string ticket = handlers_.write_ticket(std::nullopt, Route::srun);
   for (SlurmStep& step : plan_slurm_steps(hosts, nodes, slurm, agent_path_, environment_)) {
@@ -109,49 +112,51 @@ void Carriers::start_slurm_steps(const std::vector<Host>& hosts, const std::vect
       if (!slurm.gpus) continue;
       gpus_held_[step.nodes[i]] = value_at(*slurm.gpus, step.slurm_names[i]).value_or(0);
     }
-    Carrier::OnEnd on_end = add_entry(step.nodes);
-    entries_.back().carrier =
-        std::make_unique<ProcessCarrier>(loop_, std::move(step.command), ticket, std::move(on_end),
-                                         std::bind_front(handlers_.on_agent_gone, step.nodes));
+    AgentProcess::OnEnd on_end = add_entry(step.nodes);
+    entries_.back().process = std::make_unique<SpawnedAgentProcess>(
+        loop_, std::move(step.command), ticket, std::move(on_end),
+        std::bind_front(handlers_.on_agent_gone, step.nodes));
   }
 }
 
 // qrsh takes a second longer to end if its stdin is still open.
-void Carriers::agent_checked_in(int node) { entries_[entry_of_node_[node]].qrsh_input.reset(); }
+void AgentProcesses::agent_checked_in(int node) {
+  entries_[entry_of_node_[node]].qrsh_input.reset();
+}
 
-std::optional<int> Carriers::node_named_by_slurm(const std::string& name) const {
+std::optional<int> AgentProcesses::node_named_by_slurm(const std::string& name) const {
   return value_at(node_by_slurm_name_, name);
 }
 
-std::optional<int> Carriers::gpus_held(int node) const { return value_at(gpus_held_, node); }
+std::optional<int> AgentProcesses::gpus_held(int node) const { return value_at(gpus_held_, node); }
 
-bool Carriers::is_cut_from_parent(int node) const {
-  return tells_of_silent_parent(carrier_of(node).last_words(), node);
+bool AgentProcesses::is_cut_from_parent(int node) const {
+  return tells_of_silent_parent(process_of(node).last_words(), node);
 }
 
-void Carriers::wind_up(Duration patience, Callback on_done) {
+void AgentProcesses::wind_up(Duration patience, Callback on_done) {
   on_done_ = std::move(on_done);
   signal_step_timer_.cancel();
   if (signal_step_ != nullptr) {
     signal_step_->take_input().reset();
-    signal_step_timer_.start(patience_with_signal_step, [this] { signal_step_->cancel(); });
+    signal_step_timer_.start(signal_step_timeout, [this] { signal_step_->cancel(); });
   }
   if (running_ == 0) return finish();
   patience_.start(patience, [this] {
     for (Entry& entry : entries_) {
       entry.qrsh_input.reset();
-      if (entry.carrier) entry.carrier->cancel();
+      if (entry.process) entry.process->cancel();
     }
-    patience_.start(patience_after_cancel, [this] {
+    patience_.start(timeout_after_cancel, [this] {
       for (Entry& entry : entries_) {
-        if (entry.carrier) entry.carrier->abandon();
+        if (entry.process) entry.process->abandon();
       }
       finish();
     });
   });
 }
 
-void Carriers::finish() {
+void AgentProcesses::finish() {
   patience_.cancel();
   if (on_done_) std::exchange(on_done_, {})();
 }

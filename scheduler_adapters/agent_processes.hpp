@@ -9,7 +9,7 @@
 namespace xrun {
 
 // Starts every agent of a job by its route, and follows the carriers until they have ended.
-class Carriers {
+class AgentProcesses {
  public:
   struct Handlers {
     // With no node, the ticket is for all the agents of one srun.
@@ -21,7 +21,7 @@ class Carriers {
     ssh::LateNames::Say say;
   };
 
-  Carriers(const EventLoop& loop, const Environment& environment, std::string agent_path);
+  AgentProcesses(const EventLoop& loop, const Environment& environment, std::string agent_path);
 
   void start(const std::vector<Host>& hosts, const std::vector<Route>& routes, StartMethod method,
              const ssh::Overrides& ssh_overrides, Duration start_timeout, Handlers handlers);
@@ -31,7 +31,7 @@ class Carriers {
   std::optional<int> node_named_by_slurm(const std::string& name) const;
   // What Slurm says that the job holds there.
   std::optional<int> gpus_held(int node) const;
-  const Carrier& carrier_of(int node) const { return *entries_[entry_of_node_[node]].carrier; }
+  const AgentProcess& process_of(int node) const { return *entries_[entry_of_node_[node]].process; }
 
   // The node's agent has said, through its carrier, that it cannot reach its parent.
   bool is_cut_from_parent(int node) const;
@@ -41,12 +41,12 @@ class Carriers {
 
  private:
   struct Entry {
-    std::unique_ptr<Carrier> carrier;
+    std::unique_ptr<AgentProcess> process;
     std::vector<int> nodes;
     Fd qrsh_input;
   };
 
-  Carrier::OnEnd add_entry(std::vector<int> nodes);
+  AgentProcess::OnEnd add_entry(std::vector<int> nodes);
   void start_local(int node);
   void start_qrsh(int node, const Host& host);
   void start_ssh(int node, const Host& host, StartMethod method, const ssh::Overrides& overrides);
@@ -67,7 +67,7 @@ class Carriers {
   size_t running_ = 0;
   Timer patience_;
   Timer signal_step_timer_;
-  ProcessCarrier* signal_step_ = nullptr;
+  SpawnedAgentProcess* signal_step_ = nullptr;
   Callback on_done_;
 };
 

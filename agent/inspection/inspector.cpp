@@ -11,7 +11,7 @@ namespace xrun {
 namespace {
 
 constexpr size_t tail_bytes = 2048;
-constexpr size_t lines_in_obituary = 10;
+constexpr size_t lines_in_exit_details = 10;
 constexpr size_t longest_line = 300;
 constexpr Duration time_to_collect_milestones = 100ms;
 
@@ -83,16 +83,16 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
   if (end.shell_status() == 0) return;
   const bool was_killed =
       end.shell_status() == exit_status::signal_base + SIGKILL;  // perhaps inside a script
-  (*to_parent_)(
-      encode(Obituary{rank, was_killed ? oom_kills_.evidence() : "",
-                      last_lines(ended.tails[static_cast<int>(Stream::err)], lines_in_obituary)}));
+  (*to_parent_)(encode(
+      ExitDetails{rank, was_killed ? oom_kills_.evidence() : "",
+                  last_lines(ended.tails[static_cast<int>(Stream::err)], lines_in_exit_details)}));
 }
 
-void Inspector::answer(const CensusRequest& request) {
+void Inspector::answer(const StatusQuery& request) {
   const auto is_here = [this](int rank) { return ranks_.contains(rank); };
   const std::vector<int> asked = request.ranks_asked();
   if (!asked.empty() && std::ranges::none_of(asked, is_here)) return;
-  CensusReply reply{request.id, node_};
+  StatusReply reply{request.id, node_};
   for (const auto& [number, rank] : ranks_) {
     RankStatus& status = reply.ranks.emplace_back(rank.status);
     if (status.pid != 0) status.phase = status.end ? RankPhase::ended : phase_of_(number);
@@ -100,7 +100,7 @@ void Inspector::answer(const CensusRequest& request) {
     status.last_line = join(last_lines(rank.tails[static_cast<int>(rank.last_stream)], 1), "");
   }
   BackgroundThread& thread = request.wants_stacks() ? stack_taking_ : quick_looks_;
-  thread.run([request, deadline = Clock::now() + CensusRequest::time_for_stacks,
+  thread.run([request, deadline = Clock::now() + StatusQuery::time_for_stacks,
               reply = std::move(reply), job_id = job_id_, tools = tool_environment_, loop = loop_,
               to_parent = std::weak_ptr(to_parent_)]() mutable {
     look_at_processes(job_id, reply.ranks);

@@ -21,7 +21,7 @@ class Inspector {
   void rank_wrote(int rank, Stream stream, std::string_view bytes);
   // Sends an obituary if it failed.
   void rank_ended(int rank, ProcessEnd end);
-  void answer(const CensusRequest& request);
+  void answer(const StatusQuery& request);
 
  private:
   struct Rank {

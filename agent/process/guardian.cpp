@@ -147,7 +147,7 @@ void remove_if_agent_is_killed(const std::string& pattern) {
   slot[0] = pattern[0];
 }
 
-bool carrier_has_gone() {
+bool starter_has_gone() {
   pollfd errors{STDERR_FILENO, 0, 0};
   return poll(&errors, 1, 0) > 0;
 }

@@ -26,6 +26,6 @@ inline int as_passed_on(int user_signal) { return SIGRTMIN + (user_signal == SIG
 void remove_if_agent_is_killed(const std::string& pattern);
 
 // The ssh, srun, qrsh or xrun that started this process has gone, since stderr has no reader.
-bool carrier_has_gone();
+bool starter_has_gone();
 
 }  // namespace xrun

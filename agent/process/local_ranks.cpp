@@ -11,9 +11,9 @@ namespace {
 
 // Lets what a rank left behind end by itself.
 constexpr Duration linger = 100ms;
-constexpr Duration patience_with_leftover = 1s;
+constexpr Duration timeout_with_leftover = 1s;
 // A process stuck in a driver or on a dead file server outlives SIGKILL.
-constexpr Duration patience_after_kill = 10s;
+constexpr Duration timeout_after_kill = 10s;
 
 }  // namespace
 
@@ -170,7 +170,7 @@ void LocalRanks::sweep() {
   linger_timer_.start(linger, [this] { reap(); });
   if (any_spared) return give_up_timer_.cancel();
   if (give_up_timer_.pending()) return;
-  give_up_timer_.start(patience_after_kill, [this] {
+  give_up_timer_.start(timeout_after_kill, [this] {
     handlers_.on_notice("processes outlive SIGKILL; a driver or file server may be stuck");
     declare_gone();
   });
@@ -183,7 +183,7 @@ bool LocalRanks::may_yet_finish(const ProcessFacts& child) const {
   const bool is_filter = input && input != job_input_pipe_;
   if (stop_signal_ == SIGKILL || !(is_filter || child.is_busy())) return false;
   const Duration patience =
-      is_filter && child.is_busy() ? grace_ : std::min(grace_, patience_with_leftover);
+      is_filter && child.is_busy() ? grace_ : std::min(grace_, timeout_with_leftover);
   return Clock::now() - *sweeping_since_ < patience;
 }
 

@@ -46,9 +46,9 @@ std::string describe_past(const Plan& plan, const RankStatus& rank, int generati
 }
 
 template <typename Predicate>
-std::vector<int> ranks_where(const Census& census, int generation, Predicate holds) {
+std::vector<int> ranks_where(const RankStatuses& statuses, int generation, Predicate holds) {
   std::vector<int> ranks;
-  for (const auto& [number, rank] : census.ranks) {
+  for (const auto& [number, rank] : statuses.ranks) {
     const CallHistory* history = history_of(rank, generation);
     if (history != nullptr && holds(rank, *history)) ranks.push_back(number);
   }
@@ -61,9 +61,10 @@ std::string calls_verb(const std::vector<int>& ranks) {
 
 }  // namespace
 
-std::vector<int> without_victims(std::vector<int> late, const Census& census, int generation) {
+std::vector<int> without_victims(std::vector<int> late, const RankStatuses& statuses,
+                                 int generation) {
   const std::vector<int> victims =
-      ranks_where(census, generation, [](const RankStatus& rank, const CallHistory& history) {
+      ranks_where(statuses, generation, [](const RankStatus& rank, const CallHistory& history) {
         return history.awaited && !rank.is_stopped();
       });
   const auto is_victim = [&](int rank) { return std::ranges::binary_search(victims, rank); };
@@ -71,9 +72,9 @@ std::vector<int> without_victims(std::vector<int> late, const Census& census, in
   return late;
 }
 
-std::optional<int> busiest_generation(const Census& census) {
+std::optional<int> busiest_generation(const RankStatuses& statuses) {
   std::map<int, int> waiting;
-  for (const auto& [number, rank] : census.ranks) {
+  for (const auto& [number, rank] : statuses.ranks) {
     for (const CallHistory& history : rank.histories) {
       if (history.awaited) ++waiting[history.generation];
     }
@@ -82,10 +83,11 @@ std::optional<int> busiest_generation(const Census& census) {
   return std::ranges::max_element(waiting, {}, &std::pair<const int, int>::second)->first;
 }
 
-std::optional<Explanation> explain_stall(const Plan& plan, const Census& census, int generation) {
+std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
+                                         int generation) {
   // Some ranks may have got through the call that is stuck, and wait in the next.
   std::optional<Signature> stuck;
-  for (const auto& [number, rank] : census.ranks) {
+  for (const auto& [number, rank] : statuses.ranks) {
     const CallHistory* history = history_of(rank, generation);
     if (history == nullptr || !history->awaited || rank.is_stopped()) continue;
     if (!stuck || history->latest().sequence < stuck->sequence) stuck = history->latest();
@@ -93,11 +95,11 @@ std::optional<Explanation> explain_stall(const Plan& plan, const Census& census,
   if (!stuck) return std::nullopt;
 
   std::vector<int> culprits =
-      ranks_where(census, generation, [&](const RankStatus& rank, const CallHistory& history) {
+      ranks_where(statuses, generation, [&](const RankStatus& rank, const CallHistory& history) {
         return rank.is_stopped() || history.latest().sequence < stuck->sequence;
       });
-  if (culprits.empty() && !census.silent_nodes.empty()) {
-    const std::span<const int> ranks = plan.ranks.ranks_on(census.silent_nodes.front());
+  if (culprits.empty() && !statuses.silent_nodes.empty()) {
+    const std::span<const int> ranks = plan.ranks.ranks_on(statuses.silent_nodes.front());
     culprits.assign(ranks.begin(), ranks.end());
     return Explanation{culprits,
                        fmt::format("{} in {}; that host does not answer", plan.name_ranks(culprits),
@@ -107,13 +109,13 @@ std::optional<Explanation> explain_stall(const Plan& plan, const Census& census,
   if (culprits.empty()) {
     // All have made the call, so it is one that is awaited but does not wait itself.
     std::vector<bool> is_awaited(plan.ranks.size());
-    for (const auto& [number, rank] : census.ranks) {
+    for (const auto& [number, rank] : statuses.ranks) {
       const CallHistory* history = history_of(rank, generation);
       const int awaited = history != nullptr ? history->awaited.value_or(-1) : -1;
       if (awaited >= 0 && awaited < plan.ranks.size()) is_awaited[awaited] = true;
     }
     culprits =
-        ranks_where(census, generation, [&](const RankStatus& rank, const CallHistory& history) {
+        ranks_where(statuses, generation, [&](const RankStatus& rank, const CallHistory& history) {
           return !history.awaited && is_awaited.at(rank.rank);
         });
   }
@@ -122,16 +124,16 @@ std::optional<Explanation> explain_stall(const Plan& plan, const Census& census,
       culprits,
       fmt::format("{} in {}; {} {}", plan.name_ranks(culprits), activity_of(*stuck),
                   culprits.size() == 1 ? "it" : fmt::format("rank {}", culprits.front()),
-                  describe_past(plan, census.ranks.at(culprits.front()), generation)),
+                  describe_past(plan, statuses.ranks.at(culprits.front()), generation)),
       stuck->sequence == 0};
 }
 
 // No rank gets past a call on which they disagree, so it is the latest that any has made.
-std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const Census& census,
+std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const RankStatuses& statuses,
                                                     int generation) {
   uint64_t sequence = 0;
   std::map<std::string, std::vector<int>> by_call;
-  for (const auto& [number, rank] : census.ranks) {
+  for (const auto& [number, rank] : statuses.ranks) {
     const CallHistory* history = history_of(rank, generation);
     if (history == nullptr || history->latest().sequence < sequence) continue;
     if (std::exchange(sequence, history->latest().sequence) < history->latest().sequence)
@@ -160,7 +162,7 @@ std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const Cens
                                  join(minorities, ", "), tell(sides.back()));
 
   const std::vector<int> behind =
-      ranks_where(census, generation, [&](const RankStatus&, const CallHistory& history) {
+      ranks_where(statuses, generation, [&](const RankStatus&, const CallHistory& history) {
         return history.latest().sequence < sequence;
       });
   explanation.all_have_arrived = behind.empty();
@@ -179,12 +181,12 @@ std::string describe_process(const RankStatus& rank) {
                          : fmt::format("last output {} ago: {}", age, quote(rank.last_line)));
 }
 
-std::vector<std::string> detail_lines(const Plan& plan, const Census& census,
+std::vector<std::string> detail_lines(const Plan& plan, const RankStatuses& statuses,
                                       const std::vector<int>& ranks) {
   std::vector<std::string> lines;
   for (const int number : std::span(ranks).first(std::min(ranks.size(), most_ranks_in_detail))) {
-    const auto found = census.ranks.find(number);
-    if (found == census.ranks.end()) continue;
+    const auto found = statuses.ranks.find(number);
+    if (found == statuses.ranks.end()) continue;
     const RankStatus& rank = found->second;
     lines.push_back(fmt::format("  {}: {}", plan.name_ranks({number}), describe_process(rank)));
     for (const std::string& frame : rank.stack) lines.push_back("    " + frame);

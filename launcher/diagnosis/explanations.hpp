@@ -14,23 +14,25 @@ struct Explanation {
 
 // Who holds up a communicator, as opposed to those who wait because they are held up.
 // "rank 1 on a in call 7, barrier; it is ..." Nothing if the census does not show.
-std::optional<Explanation> explain_stall(const Plan& plan, const Census& census, int generation);
+std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
+                                         int generation);
 // Leaves out those that only wait for another rank, unless that would leave none.
-std::vector<int> without_victims(std::vector<int> late, const Census& census, int generation);
+std::vector<int> without_victims(std::vector<int> late, const RankStatuses& statuses,
+                                 int generation);
 // The communicator in which most ranks wait.
-std::optional<int> busiest_generation(const Census& census);
+std::optional<int> busiest_generation(const RankStatuses& statuses);
 
 struct MismatchExplanation : Explanation {
   bool all_have_arrived = false;
 };
-std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const Census& census,
+std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const RankStatuses& statuses,
                                                     int generation);
 
 // "pid 123, sleeping, last output 8 s ago: 'loading'"
 std::string describe_process(const RankStatus& rank);
 // Indented lines on the first few of `ranks`: each one's process, and its stack if one was asked
 // for.
-std::vector<std::string> detail_lines(const Plan& plan, const Census& census,
+std::vector<std::string> detail_lines(const Plan& plan, const RankStatuses& statuses,
                                       const std::vector<int>& ranks);
 inline constexpr size_t most_ranks_in_detail = 3;
 

@@ -14,9 +14,9 @@ constexpr Duration first_pause = 10ms;
 constexpr Duration last_pause = 640ms;
 
 // A dying process may be slow to close its line to the agent, but its call log is gone at once.
-bool is_still_in(const Scope& scope, int rank, const Census& census) {
-  const auto found = census.ranks.find(rank);
-  if (found == census.ranks.end()) return false;
+bool is_still_in(const Scope& scope, int rank, const RankStatuses& statuses) {
+  const auto found = statuses.ranks.find(rank);
+  if (found == statuses.ranks.end()) return false;
   const RankStatus& status = found->second;
   return status.phase != RankPhase::finalized &&
          std::ranges::count(status.histories, scope.generation, &CallHistory::generation) > 0;
@@ -24,7 +24,7 @@ bool is_still_in(const Scope& scope, int rank, const Census& census) {
 
 }  // namespace
 
-void Inquiry::examine(const Abort& abort, const OnVerdict& on_verdict) {
+void FaultLocator::examine(const Abort& abort, const OnVerdict& on_verdict) {
   switch (abort.cause) {
     case AbortCause::mismatch: return examine_mismatch(abort, first_pause, on_verdict);
     case AbortCause::deadline:
@@ -35,14 +35,14 @@ void Inquiry::examine(const Abort& abort, const OnVerdict& on_verdict) {
 }
 
 // All that a rank on another host has seen is the end of a connection, which a firewall causes too.
-void Inquiry::examine_departure(const Abort& abort, bool is_second_look,
-                                const OnVerdict& on_verdict) {
+void FaultLocator::examine_departure(const Abort& abort, bool is_second_look,
+                                     const OnVerdict& on_verdict) {
   const RankMap& map = plan_.ranks;
   if (!abort.witness || map.node_of(*abort.witness) == map.node_of(abort.culprit)) {
     return on_verdict(abort, {});
   }
-  census_.take({.only_rank = abort.culprit}, [=, this](const Census& census) {
-    if (!is_still_in(abort.scope, abort.culprit, census)) return on_verdict(abort, {});
+  collector_.take({.only_rank = abort.culprit}, [=, this](const RankStatuses& statuses) {
+    if (!is_still_in(abort.scope, abort.culprit, statuses)) return on_verdict(abort, {});
     if (!is_second_look) {
       return effects_.after(time_to_finish_leaving,
                             [=, this] { examine_departure(abort, true, on_verdict); });
@@ -54,12 +54,13 @@ void Inquiry::examine_departure(const Abort& abort, bool is_second_look,
   });
 }
 
-void Inquiry::examine_mismatch(const Abort& abort, Duration next_pause,
-                               const OnVerdict& on_verdict) {
-  census_.take({}, [=, this](const Census& census) {
-    const auto explanation = explain_mismatch(plan_, census, abort.scope.generation);
+void FaultLocator::examine_mismatch(const Abort& abort, Duration next_pause,
+                                    const OnVerdict& on_verdict) {
+  collector_.take({}, [=, this](const RankStatuses& statuses) {
+    const auto explanation = explain_mismatch(plan_, statuses, abort.scope.generation);
     if (!explanation) return on_verdict(abort, {});
-    if (!explanation->all_have_arrived && next_pause <= last_pause && census.silent_nodes.empty()) {
+    if (!explanation->all_have_arrived && next_pause <= last_pause &&
+        statuses.silent_nodes.empty()) {
       return effects_.after(next_pause,
                             [=, this] { examine_mismatch(abort, next_pause * 4, on_verdict); });
     }
@@ -67,11 +68,11 @@ void Inquiry::examine_mismatch(const Abort& abort, Duration next_pause,
   });
 }
 
-void Inquiry::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
-  census_.take({}, [=, this](const Census& census) {
+void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
+  collector_.take({}, [=, this](const RankStatuses& statuses) {
     Abort verdict = abort;
     std::vector<int> culprits = {abort.culprit};
-    if (const auto explanation = explain_stall(plan_, census, abort.scope.generation)) {
+    if (const auto explanation = explain_stall(plan_, statuses, abort.scope.generation)) {
       culprits = explanation->culprits;
       verdict.culprit = culprits.front();
       const bool in_init = explanation->in_init;
@@ -85,25 +86,26 @@ void Inquiry::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
       verdict.reason = fmt::format("gave up {} waiting for {}", limit, explanation->text);
     }
     // The program may recover from its own deadline, and a debugger would disturb it.
-    if (abort.cause == AbortCause::own_deadline || !census.silent_nodes.empty()) {
-      return on_verdict(verdict, detail_lines(plan_, census, culprits));
+    if (abort.cause == AbortCause::own_deadline || !statuses.silent_nodes.empty()) {
+      return on_verdict(verdict, detail_lines(plan_, statuses, culprits));
     }
     culprits.resize(std::min(culprits.size(), most_ranks_in_detail));
-    census_.take({.stacks_of = culprits}, [=, this](const Census& with_stacks) {
+    collector_.take({.stacks_of = culprits}, [=, this](const RankStatuses& with_stacks) {
       on_verdict(verdict, detail_lines(plan_, with_stacks, culprits));
     });
   });
 }
 
-void Inquiry::warn(const Notice& notice) {
-  census_.take({}, [=, this](const Census& census) {
-    const std::optional<int> generation = busiest_generation(census);
-    const auto explanation = generation ? explain_stall(plan_, census, *generation) : std::nullopt;
+void FaultLocator::warn(const Notice& notice) {
+  collector_.take({}, [=, this](const RankStatuses& statuses) {
+    const std::optional<int> generation = busiest_generation(statuses);
+    const auto explanation =
+        generation ? explain_stall(plan_, statuses, *generation) : std::nullopt;
     if (!explanation) return effects_.say(notice.text);
     // Ranks that wait in different calls report the same stall.
     if (!warnings_.insert(explanation->text).second) return;
     effects_.say("still waiting for " + explanation->text);
-    for (const std::string& line : detail_lines(plan_, census, explanation->culprits))
+    for (const std::string& line : detail_lines(plan_, statuses, explanation->culprits))
       effects_.say(line);
   });
 }

@@ -8,13 +8,13 @@ namespace xrun {
 
 // A rank knows only the neighbour that it waits for or differs from. This asks all the agents, to
 // find who is really at fault.
-class Inquiry {
+class FaultLocator {
  public:
   // The abort with its true culprit and story, and lines of detail for the user.
   using OnVerdict = std::function<void(const Abort&, const std::vector<std::string>& details)>;
 
-  Inquiry(const Plan& plan, CensusTaker& census, const RootEffects& effects)
-      : plan_(plan), census_(census), effects_(effects) {}
+  FaultLocator(const Plan& plan, StatusCollector& collector, const RootEffects& effects)
+      : plan_(plan), collector_(collector), effects_(effects) {}
 
   // Calls back once, at once if there is nothing to ask.
   void examine(const Abort& abort, const OnVerdict& on_verdict);
@@ -27,7 +27,7 @@ class Inquiry {
   void examine_stall(const Abort& abort, const OnVerdict& on_verdict);
 
   const Plan& plan_;
-  CensusTaker& census_;
+  StatusCollector& collector_;
   const RootEffects& effects_;
   std::set<std::string> warnings_;
 };

@@ -18,29 +18,29 @@ struct RootEffects {
   std::function<void(OnEnding)> ask_scheduler;
 };
 
-struct Census {
+struct RankStatuses {
   std::map<int, RankStatus> ranks;  // those whose agents answered
   std::vector<int> silent_nodes;
 };
 
 // Asks every agent about its ranks, and does not wait long for one that is silent.
-class CensusTaker {
+class StatusCollector {
  public:
-  using OnTaken = std::function<void(const Census&)>;
+  using OnTaken = std::function<void(const RankStatuses&)>;
 
   // `ended` grows as ranks end. An agent whose ranks all have may be gone, and is not waited for.
-  CensusTaker(const RankMap& map, const std::map<int, ProcessEnd>& ended,
-              const RootEffects& effects)
+  StatusCollector(const RankMap& map, const std::map<int, ProcessEnd>& ended,
+                  const RootEffects& effects)
       : map_(map), ended_(ended), effects_(effects) {}
 
   // The request needs no id.
-  void take(CensusRequest request, OnTaken on_taken);
-  void receive(CensusReply reply);
+  void take(StatusQuery request, OnTaken on_taken);
+  void receive(StatusReply reply);
   void close_those_complete();
 
  private:
   struct Open {
-    Census census;
+    RankStatuses statuses;
     std::vector<bool> answered;
     int first_awaited = 0;
     OnTaken on_taken;

@@ -9,9 +9,9 @@
 namespace xrun {
 
 // Calls that are due later. Destruction cancels them.
-class Agenda {
+class TimerSet {
  public:
-  explicit Agenda(const EventLoop& loop) : loop_(loop) {}
+  explicit TimerSet(const EventLoop& loop) : loop_(loop) {}
 
   void after(Duration delay, Callback callback) {
     const auto timer = timers_.emplace(timers_.end(), loop_);
@@ -32,18 +32,18 @@ struct RootAttempt {
   RootAttempt(const EventLoop& loop, Plan own_plan, int children, RootEffects effects,
               SharedStore::ToNode to_node)
       : plan(std::move(own_plan)),
-        agenda(loop),
-        state(plan, children, with_agenda(std::move(effects))),
+        timers(loop),
+        state(plan, children, with_timers(std::move(effects))),
         shared_store(std::move(to_node)) {}
 
   Plan plan;  // without the hosts that were lost before it
-  Agenda agenda;
+  TimerSet timers;
   JobState state;
   SharedStore shared_store;
 
  private:
-  RootEffects with_agenda(RootEffects effects) {
-    effects.after = std::bind_front(&Agenda::after, &agenda);
+  RootEffects with_timers(RootEffects effects) {
+    effects.after = std::bind_front(&TimerSet::after, &timers);
     return effects;
   }
 };

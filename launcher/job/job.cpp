@@ -8,7 +8,7 @@ namespace xrun {
 namespace {
 
 // srun and qrsh do some book-keeping after their tasks have ended.
-constexpr Duration time_for_carriers_to_end = 10s;
+constexpr Duration time_for_agents_to_end = 10s;
 // After the ranks have been killed, for their last output to be read.
 constexpr Duration time_to_flush = 3s;
 constexpr Duration time_for_last_message = 100ms;
@@ -39,13 +39,13 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
       children_(tree_, root_node,
                 {.on_frame = std::bind_front(&Job::from_child, this),
                  .on_fewer = std::bind_front(&Job::conclude_if_done, this)}),
-      carriers_(loop_, environment, plan.agent_path),
-      startup_(loop_, options, plan, environment, carriers_,
+      agents_(loop_, environment, plan.agent_path),
+      startup_(loop_, options, plan, environment, agents_,
                {.say = std::bind_front(&Console::say, &console_),
                 .on_failure = [this](int status, const std::string& text) { end(status, text); },
                 .on_ready = std::bind_front(&Job::launch, this)}),
-      watch_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
-      agenda_(loop_),
+      monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
+      timers_(loop_),
       scheduler_(loop_, environment),
       giving_up_(loop_) {
   prepare_attempt(plan);
@@ -104,16 +104,16 @@ void Job::start_ranks() {
   }
   busy_children_.begin_attempt();
   input_.rewind();
-  watch_.attempt_began(plan());
+  monitor_.attempt_began(plan());
   children_.broadcast(encode(plan().launch));
   if (options_.start_timeout == 0s) return;
-  attempt_->agenda.after(options_.start_timeout + time_for_agents_own_deadline,
+  attempt_->timers.after(options_.start_timeout + time_for_agents_own_deadline,
                          [this] { check_start(); });
 }
 
 // An agent's own deadline begins only when the launch has reached it.
 void Job::check_start() {
-  std::vector<int> late = watch_.nodes_yet_to_start();
+  std::vector<int> late = monitor_.nodes_yet_to_start();
   // Those that were lost, or were stopped before all ranks had started, are not waited for.
   std::erase_if(late, [this](int node) {
     const int child = tree_.child_toward(root_node, plan().launch.agent_of(node)).value_or(0);
@@ -130,7 +130,7 @@ void Job::check_start() {
 }
 
 void Job::from_child(int child, Frame frame) {
-  if (watch_.hear(frame)) return;
+  if (monitor_.hear(frame)) return;
   if (frame.type == Output::type) {
     state().note_output();
     const int64_t cost = output_cost(frame);
@@ -178,7 +178,7 @@ void Job::take_loss(int child, AgentLost lost) {
   const std::optional<int> node = plan().launch.node_of_agent(agent);
   if (!node) return;  // the job has already gone on without it
   lost.node = *node;
-  if (carriers_.is_cut_from_parent(agent)) {
+  if (agents_.is_cut_from_parent(agent)) {
     lost.reason +=
         fmt::format("; {} and {} both reach the launcher, but not each other",
                     plan().name_nodes({tree_.parent_of(agent)}), plan().name_nodes({*node}));
@@ -246,7 +246,7 @@ void Job::conclude_if_done() {
 void Job::conclude() {
   state().tell_of_kills();
   if (restart_holds_ > 0 && restarts_.would_restart(plan(), state().status())) return;
-  watch_.attempt_ended();
+  monitor_.attempt_ended();
   Restarts::Verdict verdict = restarts_.decide(plan(), state().status(), state().reason());
   if (!verdict.text.empty()) console_.say(verdict.text);
   if (verdict.next) {
@@ -279,7 +279,7 @@ void Job::time_out() {
   }
   // The outcome is settled now, but the ranks are stopped only when they have been looked at.
   state().end(exit_status::deadline, text, SIGTERM, not_in_this_job);
-  watch_.show_ranks([this] {
+  monitor_.show_ranks([this] {
     children_.broadcast(encode(Stop{SIGTERM}));
     hurry(options_.grace + time_to_flush);
   });
@@ -311,7 +311,7 @@ void Job::hurry(Duration patience) {
   giving_up_.start(patience, [this] {
     if (!console_.is_flushed()) console_.say("giving up on output that is not being read");
     children_.close_all();
-    carriers_.wind_up(0s, [this] { after(time_for_last_message, [this] { loop_.stop(); }); });
+    agents_.wind_up(0s, [this] { after(time_for_last_message, [this] { loop_.stop(); }); });
   });
 }
 
@@ -321,8 +321,8 @@ void Job::wind_up() {
   startup_.close();
   state().settle();
   for (const std::string& line : state().closing_summary()) console_.say(line);
-  carriers_.wind_up(orderly ? time_for_carriers_to_end : 0s,
-                    [this] { console_.when_flushed([this] { loop_.stop(); }); });
+  agents_.wind_up(orderly ? time_for_agents_to_end : 0s,
+                  [this] { console_.when_flushed([this] { loop_.stop(); }); });
 }
 
 }  // namespace xrun

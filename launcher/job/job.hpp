@@ -29,7 +29,7 @@ class Job {
   // By a signal or --timeout.
   bool was_hurried() const { return patience_.has_value(); }
   // For after run().
-  Timeline take_timeline() { return watch_.finish(); }
+  Timeline take_timeline() { return monitor_.finish(); }
 
  private:
   enum class Phase { starting, running, winding_up };
@@ -61,7 +61,7 @@ class Job {
   void suspend();
   void hurry(Duration patience);
   void wind_up();
-  void after(Duration delay, Callback callback) { agenda_.after(delay, std::move(callback)); }
+  void after(Duration delay, Callback callback) { timers_.after(delay, std::move(callback)); }
 
   EventLoop loop_;
   const Options& options_;
@@ -73,11 +73,11 @@ class Job {
   Restarts restarts_;
   ChildLinks children_;
   BusyChildren busy_children_;
-  Carriers carriers_;
+  AgentProcesses agents_;
   Startup startup_;
-  Watch watch_;
+  JobMonitor monitor_;
   std::list<SignalWatch> signals_;
-  Agenda agenda_;
+  TimerSet timers_;
   SchedulerQuery scheduler_;
   int restart_holds_ = 0;
   Timer giving_up_;

@@ -37,8 +37,8 @@ std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
 
 }  // namespace
 
-Watch::Watch(const EventLoop& loop, const Plan& plan, const Environment& environment,
-             const Startup& startup, Console& console, std::function<JobState&()> state)
+JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
+                       const Startup& startup, Console& console, std::function<JobState&()> state)
     : loop_(loop),
       plan_(&plan),
       startup_(startup),
@@ -50,7 +50,7 @@ Watch::Watch(const EventLoop& loop, const Plan& plan, const Environment& environ
       idle_timer_(loop) {
   try {
     server_.emplace(loop, timeline_.job_id, timeline_.scheduler_job,
-                    std::bind_front(&Watch::answer, this));
+                    std::bind_front(&JobMonitor::answer, this));
   } catch (const Error& error) {
     console_.say(fmt::format("--status will not find this job: {}", error.what()));
   }
@@ -58,22 +58,23 @@ Watch::Watch(const EventLoop& loop, const Plan& plan, const Environment& environ
   if (idle_time_ > 0s) check_idleness();
 }
 
-void Watch::attempt_began(const Plan& plan) {
+void JobMonitor::attempt_began(const Plan& plan) {
   plan_ = &plan;
   timeline_.attempts.emplace_back(plan, timeline_.now());
   in_attempt_ = true;
   idleness_.reset();
 }
 
-void Watch::attempt_ended() {
+void JobMonitor::attempt_ended() {
   if (!std::exchange(in_attempt_, false)) return;
   AttemptRecord& attempt = timeline_.attempts.back();
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
-  for (const auto& [id, on_census] : std::exchange(looks_, {})) on_census(completed({}, attempt));
+  for (const auto& [id, on_statuses] : std::exchange(looks_, {}))
+    on_statuses(completed({}, attempt));
 }
 
-bool Watch::hear(const Frame& frame) {
+bool JobMonitor::hear(const Frame& frame) {
   if (frame.type == Output::type) {
     heard_output_ = true;
   } else if (frame.type == RankEnded::type && in_attempt_) {
@@ -88,7 +89,7 @@ bool Watch::hear(const Frame& frame) {
   return frame.type == Milestones::type;
 }
 
-std::vector<int> Watch::nodes_yet_to_start() const {
+std::vector<int> JobMonitor::nodes_yet_to_start() const {
   std::set<int> nodes;
   for (const RankRecord& rank : timeline_.attempts.back().ranks) {
     if (!rank.started) nodes.insert(rank.node);
@@ -96,18 +97,18 @@ std::vector<int> Watch::nodes_yet_to_start() const {
   return {nodes.begin(), nodes.end()};
 }
 
-Timeline Watch::finish() {
+Timeline JobMonitor::finish() {
   attempt_ended();
   timeline_.outcome = outcome();
   return std::move(timeline_);
 }
 
-Outcome Watch::outcome() const {
+Outcome JobMonitor::outcome() const {
   const JobState& state = state_();
   return {state.status(), state.reason(), state.culprit()};
 }
 
-JobSummary Watch::summary() const {
+JobSummary JobMonitor::summary() const {
   JobSummary job{.id = timeline_.job_id,
                  .scheduler_job = timeline_.scheduler_job,
                  .pid = getpid(),
@@ -130,39 +131,41 @@ JobSummary Watch::summary() const {
   return job;
 }
 
-void Watch::look(bool stacks, const OnCensus& on_census) {
+void JobMonitor::look(bool stacks, const OnStatuses& on_statuses) {
   if (timeline_.attempts.empty()) {
-    Census census;
-    for (int rank = 0; rank < plan_->ranks.size(); ++rank) census.ranks[rank] = {.rank = rank};
-    return on_census(census);
+    RankStatuses statuses;
+    for (int rank = 0; rank < plan_->ranks.size(); ++rank) statuses.ranks[rank] = {.rank = rank};
+    return on_statuses(statuses);
   }
   if (!in_attempt_ || state_().all_ranks_ended())
-    return on_census(completed({}, timeline_.attempts.back()));
-  looks_[++last_look_] = on_census;
-  state_().census().take({.all_stacks = stacks}, [this, id = last_look_](const Census& census) {
-    const auto waiting = looks_.extract(id);
-    if (!waiting.empty()) waiting.mapped()(completed(census, timeline_.attempts.back()));
-  });
+    return on_statuses(completed({}, timeline_.attempts.back()));
+  looks_[++last_look_] = on_statuses;
+  state_().collector().take({.all_stacks = stacks},
+                            [this, id = last_look_](const RankStatuses& statuses) {
+                              const auto waiting = looks_.extract(id);
+                              if (!waiting.empty())
+                                waiting.mapped()(completed(statuses, timeline_.attempts.back()));
+                            });
 }
 
-void Watch::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
+void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
   if (!request.ranks) return reply(encode(summary()));
-  look(request.stacks, [=, this](const Census& census) {
+  look(request.stacks, [=, this](const RankStatuses& statuses) {
     if (request.json)
-      return reply(encode(StatusText{snapshot_as_json({summary(), census}, plan_)}));
+      return reply(encode(StatusText{snapshot_as_json({summary(), statuses}, plan_)}));
     std::string text;
     for (const auto& part :
-         {job_heading(summary()), rank_table(*plan_, census), stack_groups(*plan_, census)}) {
+         {job_heading(summary()), rank_table(*plan_, statuses), stack_groups(*plan_, statuses)}) {
       if (!part.empty()) text += (text.empty() ? "" : "\n") + join(part, "\n") + "\n";
     }
     reply(encode(StatusText{text}));
   });
 }
 
-void Watch::show_ranks(const Callback& then) {
-  look(true, [this, then](const Census& census) {
+void JobMonitor::show_ranks(const Callback& then) {
+  look(true, [this, then](const RankStatuses& statuses) {
     for (const auto& part :
-         {rank_table(*plan_, census), stack_groups(*plan_, census, most_stacks_unasked)}) {
+         {rank_table(*plan_, statuses), stack_groups(*plan_, statuses, most_stacks_unasked)}) {
       for (const std::string& line : part) console_.say("  " + line);
     }
     then();
@@ -170,7 +173,7 @@ void Watch::show_ranks(const Callback& then) {
 }
 
 // Empty when the job waits for nothing that is part of a start.
-std::string Watch::progress() const {
+std::string JobMonitor::progress() const {
   if (startup_.is_under_way())
     return fmt::format("{} of {} up", startup_.agents_up(),
                        count_of(plan_->ranks.nodes(), "agent"));
@@ -186,7 +189,7 @@ std::string Watch::progress() const {
 }
 
 // In whole lines, which cannot collide with output that reaches the terminal by way of `tee`.
-void Watch::show_progress(Duration pause) {
+void JobMonitor::show_progress(Duration pause) {
   progress_timer_.start(pause, [this, pause] {
     const std::string text = progress();
     // In the background, it would cut into whatever the user is doing.
@@ -199,7 +202,7 @@ void Watch::show_progress(Duration pause) {
 }
 
 // A job that prints is never asked, and a quiet one once in each interval.
-void Watch::check_idleness() {
+void JobMonitor::check_idleness() {
   const Duration interval = idle_time_ / Idleness::intervals_needed;
   idle_timer_.start(interval, [this, interval] {
     const auto is_quiet = [this] {
@@ -211,8 +214,8 @@ void Watch::check_idleness() {
       idleness_.reset();
       return check_idleness();
     }
-    look(false, [this, interval, is_quiet](const Census& census) {
-      if (!is_quiet() || !idleness_.has_lasted(census, interval)) return check_idleness();
+    look(false, [this, interval, is_quiet](const RankStatuses& statuses) {
+      if (!is_quiet() || !idleness_.has_lasted(statuses, interval)) return check_idleness();
       console_.say(fmt::format(
           "every rank has been idle and silent for {}; to see where, run on {}: xrun --status {} "
           "--stacks",

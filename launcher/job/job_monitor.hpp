@@ -10,11 +10,11 @@ namespace xrun {
 
 // Looks on while a job runs, and decides nothing: keeps the timeline, answers --status, shows a
 // slow start, and hints at a job that has gone idle.
-class Watch {
+class JobMonitor {
  public:
   // `state` gives that of the current attempt.
-  Watch(const EventLoop& loop, const Plan& plan, const Environment& environment,
-        const Startup& startup, Console& console, std::function<JobState&()> state);
+  JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
+             const Startup& startup, Console& console, std::function<JobState&()> state);
 
   // The plan must last until the next attempt begins.
   void attempt_began(const Plan& plan);
@@ -32,11 +32,11 @@ class Watch {
   Timeline finish();
 
  private:
-  using OnCensus = std::function<void(const Census&)>;
+  using OnStatuses = std::function<void(const RankStatuses&)>;
 
   JobSummary summary() const;
   Outcome outcome() const;
-  void look(bool stacks, const OnCensus& on_census);
+  void look(bool stacks, const OnStatuses& on_statuses);
   void answer(const StatusRequest& request, const StatusServer::Reply& reply);
   std::string progress() const;
   void show_progress(Duration pause);
@@ -51,7 +51,7 @@ class Watch {
   bool in_attempt_ = false;
   std::optional<StatusServer> server_;
   // Censuses under way. The end of an attempt would take them with it, unanswered.
-  std::map<uint64_t, OnCensus> looks_;
+  std::map<uint64_t, OnStatuses> looks_;
   uint64_t last_look_ = 0;
 
   Timer progress_timer_;

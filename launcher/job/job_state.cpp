@@ -11,7 +11,7 @@ namespace {
 constexpr Duration time_for_culprit_to_end = 2s;
 constexpr Duration time_to_tell_error = 300ms;
 constexpr int deserted_status = 1;
-constexpr size_t most_obituaries = 1024;
+constexpr size_t most_exit_details = 1024;
 
 bool is_deadline(AbortCause cause) {
   return cause == AbortCause::deadline || cause == AbortCause::own_deadline;
@@ -27,9 +27,9 @@ bool is_culprits_own_doing(AbortCause cause) {
 JobState::JobState(const Plan& plan, int children, RootEffects effects)
     : plan_(plan),
       effects_(std::move(effects)),
-      census_(plan.ranks, ended_, effects_),
-      inquiry_(plan, census_, effects_),
-      fences_(plan, children, census_, effects_,
+      collector_(plan.ranks, ended_, effects_),
+      locator_(plan, collector_, effects_),
+      fences_(plan, children, collector_, effects_,
               {.is_ending = [this] { return ending(); },
                .on_deadline =
                    [this](std::optional<int> culprit, const std::string& text) {
@@ -48,7 +48,7 @@ void JobState::from_tree(const Frame& frame) {
     case RankEnded::type: {
       const auto message = decode<RankEnded>(frame);
       rank_ended(message.rank, message.end);
-      return census_.close_those_complete();
+      return collector_.close_those_complete();
     }
     case Failure::type: {
       const auto failure = decode<Failure>(frame);
@@ -67,16 +67,16 @@ void JobState::from_tree(const Frame& frame) {
       return kills_.add(killed);
     }
     case Notice::type: return take_notice(decode<Notice>(frame));
-    case CensusReply::type: {
-      auto reply = decode<CensusReply>(frame);
+    case StatusReply::type: {
+      auto reply = decode<StatusReply>(frame);
       for (const RankStatus& status : reply.ranks) check_rank(status.rank);
-      return census_.receive(std::move(reply));
+      return collector_.receive(std::move(reply));
     }
-    case Obituary::type: {
-      auto obituary = decode<Obituary>(frame);
-      const bool may_be_blamed = !ending() && obituaries_.size() < most_obituaries;
-      if (may_be_blamed || obituary.rank == culprit_)
-        obituaries_[obituary.rank] = std::move(obituary);
+    case ExitDetails::type: {
+      auto exit_details = decode<ExitDetails>(frame);
+      const bool may_be_blamed = !ending() && exit_details_.size() < most_exit_details;
+      if (may_be_blamed || exit_details.rank == culprit_)
+        exit_details_[exit_details.rank] = std::move(exit_details);
       return;
     }
     case FenceOpened::type:
@@ -152,15 +152,15 @@ void JobState::settle() {
 }
 
 std::vector<std::string> JobState::closing_summary() const {
-  const auto obituary = obituaries_.find(culprit_.value_or(-1));
+  const auto exit_details = exit_details_.find(culprit_.value_or(-1));
   if (plan_.ranks.size() == 1 || !culprit_) return {};
   const bool has_last_words =
-      obituary != obituaries_.end() && !obituary->second.last_errors.empty();
+      exit_details != exit_details_.end() && !exit_details->second.last_errors.empty();
   if (!has_last_words && !output_since_news_) return {};
   std::vector<std::string> lines = {"summary: " + reason_};
   if (!has_last_words) return lines;
   lines.push_back(fmt::format("  rank {}'s last lines on stderr:", *culprit_));
-  for (const std::string& line : obituary->second.last_errors) lines.push_back("  | " + line);
+  for (const std::string& line : exit_details->second.last_errors) lines.push_back("  | " + line);
   return lines;
 }
 
@@ -172,14 +172,14 @@ void JobState::take_notice(const Notice& notice) {
                              format_duration(silence_worth_telling)));
   } else if (notice.topic == unreachable_peer_topic) {
     if (ending() || std::exchange(checking_reach_, true)) return;
-    census_.take({}, [this, text = notice.text](const Census& census) {
+    collector_.take({}, [this, text = notice.text](const RankStatuses& statuses) {
       checking_reach_ = false;
       // Otherwise a heartbeat is about to name a lost node, or else the rank will tell us again.
-      if (census.silent_nodes.empty())
+      if (statuses.silent_nodes.empty())
         end(exit_status::own_failure, text + ", though both hosts reach the launcher");
     });
   } else if (notice_topics_.insert(notice.topic).second) {
-    notice.topic.starts_with(slow_topic) ? inquiry_.warn(notice) : effects_.say(notice.text);
+    notice.topic.starts_with(slow_topic) ? locator_.warn(notice) : effects_.say(notice.text);
   }
 }
 
@@ -209,9 +209,10 @@ void JobState::rank_ended(int rank, ProcessEnd end) {
 
 std::string JobState::describe_end(int rank) const {
   std::string text = fmt::format("{} {}", plan_.name_ranks({rank}), ended_.at(rank).describe());
-  const auto obituary = obituaries_.find(rank);
-  if (obituary == obituaries_.end() || obituary->second.memory_evidence.empty()) return text;
-  return text + ", probably for lack of memory: " + obituary->second.memory_evidence;
+  const auto exit_details = exit_details_.find(rank);
+  if (exit_details == exit_details_.end() || exit_details->second.memory_evidence.empty())
+    return text;
+  return text + ", probably for lack of memory: " + exit_details->second.memory_evidence;
 }
 
 void JobState::blame(int rank) {
@@ -264,7 +265,7 @@ void JobState::take_abort(const Abort& abort) {
   if (abort.scope.is_mpi()) return note_unfinalized(abort.culprit);
   if (!fences_.abort(abort.scope)) return;
   latest_abort_ = abort;
-  inquiry_.examine(abort, std::bind_front(&JobState::announce, this));
+  locator_.examine(abort, std::bind_front(&JobState::announce, this));
 }
 
 void JobState::announce(const Abort& abort, const std::vector<std::string>& details) {

@@ -30,7 +30,7 @@ class JobState {
   // The lines to end with, if a rank failed and there is more to say or it may have been missed.
   std::vector<std::string> closing_summary() const;
 
-  CensusTaker& census() { return census_; }
+  StatusCollector& collector() { return collector_; }
   // Why the job is ending, and whose fault that is.
   const std::string& reason() const { return reason_; }
   std::optional<int> culprit() const { return culprit_; }
@@ -56,9 +56,9 @@ class JobState {
   const Plan& plan_;
   RootEffects effects_;
   std::map<int, ProcessEnd> ended_;
-  CensusTaker census_;
-  Inquiry inquiry_;
-  FenceKeeper fences_;
+  StatusCollector collector_;
+  FaultLocator locator_;
+  RootFences fences_;
   std::optional<int> status_;
   int stop_signal_ = SIGTERM;
   bool has_lost_a_host_ = false;
@@ -68,7 +68,7 @@ class JobState {
   std::string reason_;
   std::optional<int> culprit_;
   bool output_since_news_ = false;
-  std::map<int, Obituary> obituaries_;
+  std::map<int, ExitDetails> exit_details_;
   std::set<std::string> notice_topics_;
 
   std::optional<Abort> latest_abort_;

@@ -11,15 +11,15 @@ constexpr Duration tick = 250ms;
 
 }  // namespace
 
-FenceKeeper::FenceKeeper(const Plan& plan, int children, CensusTaker& census,
-                         const RootEffects& effects, Handlers handlers)
+RootFences::RootFences(const Plan& plan, int children, StatusCollector& collector,
+                       const RootEffects& effects, Handlers handlers)
     : plan_(plan),
-      census_(census),
+      collector_(collector),
       effects_(effects),
       handlers_(std::move(handlers)),
       merger_(children) {}
 
-bool FenceKeeper::open(const FenceId& fence) {
+bool RootFences::open(const FenceId& fence) {
   if (!merger_.open(fence) || aborted_.contains(fence.scope)) return false;
   OpenFence& opened = open_[fence];
   // MPI's later fences, such as MPI_Finalize's, may be hours apart.
@@ -36,22 +36,22 @@ bool FenceKeeper::open(const FenceId& fence) {
 }
 
 // One timer serves all fences, since a program may pass thousands of them in a second.
-void FenceKeeper::count_time() {
+void RootFences::count_time() {
   const Duration limit = plan_.launch.init_timeout;
   counting_ = false;
   for (auto& [fence, open] : open_) {
     open.waited += tick;
     if (open.waited >= warn_of_open_fence_after && std::exchange(open.will_warn, false)) {
-      call_roll(fence, warn_of_open_fence_after, false);
+      ask_who_is_absent(fence, warn_of_open_fence_after, false);
     }
     if (open.waited >= limit && std::exchange(open.will_give_up, false))
-      call_roll(fence, limit, true);
+      ask_who_is_absent(fence, limit, true);
     counting_ = counting_ || open.will_warn || open.will_give_up;
   }
   if (counting_) effects_.after(tick, [this] { count_time(); });
 }
 
-bool FenceKeeper::arrive(FenceArrival arrival) {
+bool RootFences::arrive(FenceArrival arrival) {
   std::optional<Entries> all = merger_.arrive(arrival.fence, std::move(arrival.entries));
   if (!all) return false;
   open_.erase(arrival.fence);
@@ -59,28 +59,28 @@ bool FenceKeeper::arrive(FenceArrival arrival) {
   return true;
 }
 
-void FenceKeeper::note_absent(const Absent& absent) {
+void RootFences::note_absent(const Absent& absent) {
   const auto found = open_.find(absent.fence);
   if (found == open_.end()) return;
   found->second.absent.insert(absent.ranks.begin(), absent.ranks.end());
 }
 
-bool FenceKeeper::abort(const Scope& scope) {
+bool RootFences::abort(const Scope& scope) {
   std::erase_if(open_, [&](const auto& each) { return each.first.scope == scope; });
   return aborted_.insert(scope).second;
 }
 
-std::optional<std::string_view> FenceKeeper::waiting_call() const {
+std::optional<std::string_view> RootFences::waiting_call() const {
   if (open_.empty()) return std::nullopt;
   return call_behind(open_.begin()->first);
 }
 
-void FenceKeeper::note_embedded(const Embedded& news) {
+void RootFences::note_embedded(const Embedded& news) {
   Embedded& known = embedded_[news.fence.scope];
   if (news.departed && (!known.departed || news.fence < known.fence)) known = news;
 }
 
-std::optional<Abort> FenceKeeper::desertion() const {
+std::optional<Abort> RootFences::desertion() const {
   for (const auto& [fence, open] : open_) {
     const auto found = embedded_.find(fence.scope);
     if (found == embedded_.end()) continue;
@@ -93,31 +93,32 @@ std::optional<Abort> FenceKeeper::desertion() const {
   return std::nullopt;
 }
 
-std::string_view FenceKeeper::call_behind(const FenceId& fence) const {
+std::string_view RootFences::call_behind(const FenceId& fence) const {
   if (embedded_.contains(fence.scope)) return embedded_call_behind(fence.sequence);
   if (!fence.scope.is_mpi()) return "xrun_init";
   return fence.sequence == 0 ? "MPI_Init" : "MPI_Init or MPI_Finalize";
 }
 
-void FenceKeeper::call_roll(const FenceId& fence, Duration waited, bool give_up) {
+void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool give_up) {
   if (handlers_.is_ending() || !open_.contains(fence)) return;
   open_[fence].absent.clear();
-  effects_.broadcast(encode(RollCall{fence}));
+  effects_.broadcast(encode(AbsenceQuery{fence}));
   // An agent answers in order, so its census comes after its part of the roll call.
-  census_.take({}, [=, this](const Census& census) {
+  collector_.take({}, [=, this](const RankStatuses& statuses) {
     const auto open = open_.find(fence);
     if (handlers_.is_ending() || open == open_.end()) return;
     const std::vector<int> absent = without_victims(
-        {open->second.absent.begin(), open->second.absent.end()}, census, fence.scope.generation);
-    if (absent.empty() && census.silent_nodes.empty()) {  // the last has just come
+        {open->second.absent.begin(), open->second.absent.end()}, statuses, fence.scope.generation);
+    if (absent.empty() && statuses.silent_nodes.empty()) {  // the last has just come
       if (give_up)
-        effects_.after(time_for_last_arrival, [=, this] { call_roll(fence, waited, true); });
+        effects_.after(time_for_last_arrival,
+                       [=, this] { ask_who_is_absent(fence, waited, true); });
       return;
     }
     std::string wait = fmt::format(
         "waiting for {} to call {}",
         absent.empty()
-            ? "the ranks on " + plan_.name_nodes(census.silent_nodes) + ", which does not answer,"
+            ? "the ranks on " + plan_.name_nodes(statuses.silent_nodes) + ", which does not answer,"
             : plan_.name_ranks(absent),
         call_behind(fence));
     if (give_up) {
@@ -127,7 +128,7 @@ void FenceKeeper::call_roll(const FenceId& fence, Duration waited, bool give_up)
     } else {
       effects_.say(fmt::format("still {} after {}", wait, format_duration(waited)));
     }
-    for (const std::string& line : detail_lines(plan_, census, absent)) effects_.say(line);
+    for (const std::string& line : detail_lines(plan_, statuses, absent)) effects_.say(line);
   });
 }
 

@@ -10,7 +10,7 @@ namespace xrun {
 
 // The root's part in fences: releases those that are complete, and names who keeps one open.
 // It owns no socket or clock.
-class FenceKeeper {
+class RootFences {
  public:
   struct Handlers {
     std::function<bool()> is_ending;
@@ -18,8 +18,8 @@ class FenceKeeper {
     std::function<void(std::optional<int> culprit, const std::string& text)> on_deadline;
   };
 
-  FenceKeeper(const Plan& plan, int children, CensusTaker& census, const RootEffects& effects,
-              Handlers handlers);
+  RootFences(const Plan& plan, int children, StatusCollector& collector, const RootEffects& effects,
+             Handlers handlers);
 
   // True the first time that a fence is heard of, unless its scope has been aborted.
   bool open(const FenceId& fence);
@@ -45,10 +45,10 @@ class FenceKeeper {
 
   void count_time();
   std::string_view call_behind(const FenceId& fence) const;
-  void call_roll(const FenceId& fence, Duration waited, bool give_up);
+  void ask_who_is_absent(const FenceId& fence, Duration waited, bool give_up);
 
   const Plan& plan_;
-  CensusTaker& census_;
+  StatusCollector& collector_;
   const RootEffects& effects_;
   Handlers handlers_;
   FenceMerger merger_;

@@ -46,12 +46,12 @@ std::string describe_gpus(const NodeGpus& gpus) {
 }  // namespace
 
 Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan,
-                 const Environment& environment, Carriers& carriers, Handlers handlers)
+                 const Environment& environment, AgentProcesses& agents, Handlers handlers)
     : loop_(loop),
       options_(options),
       plan_(plan),
       environment_(environment),
-      carriers_(carriers),
+      agents_(agents),
       handlers_(std::move(handlers)),
       ticket_(make_ticket(options, plan)),
       key_(ticket_.job_id, ticket_.key),
@@ -72,21 +72,21 @@ void Startup::begin() {
   }
   warning_.start(warn_after, [this] { handlers_.say("still " + describe_wait()); });
   if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
-    open_gate();
+    open_listener();
   }
-  carriers_.start(plan_.nodes, plan_.routes, options_.start_method, options_.ssh,
-                  options_.start_timeout,
-                  {.write_ticket = std::bind_front(&Startup::ticket_for, this),
-                   .on_local_agent = std::bind_front(&Startup::admit_local, this),
-                   .on_agent_gone = std::bind_front(&Startup::agent_gone, this),
-                   .say = [this](const std::string& text) {
-                     if (!closed_) handlers_.say(text);
-                   }});
+  agents_.start(plan_.nodes, plan_.routes, options_.start_method, options_.ssh,
+                options_.start_timeout,
+                {.write_ticket = std::bind_front(&Startup::ticket_for, this),
+                 .on_local_agent = std::bind_front(&Startup::admit_local, this),
+                 .on_agent_gone = std::bind_front(&Startup::agent_gone, this),
+                 .say = [this](const std::string& text) {
+                   if (!closed_) handlers_.say(text);
+                 }});
 }
 
-void Startup::open_gate() {
-  gate_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
-                std::bind_front(&Startup::check_in, this));
+void Startup::open_listener() {
+  listener_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
+                    std::bind_front(&Startup::check_in, this));
   std::vector<Interface> candidates = {loopback_interface()};
   if (!ticket_.loopback_only) {
     // A login node often lacks the network that --nic names for the workers.
@@ -95,8 +95,8 @@ void Startup::open_gate() {
     if (candidates.empty()) candidates = select_interfaces(all, {});
   }
   // Every agent may call at once, at each of our addresses.
-  gate_->expect_callers(plan_.nodes.size() * candidates.size());
-  ticket_.root = {root_node, this_host_name(), gate_->port(), std::move(candidates)};
+  listener_->expect_callers(plan_.nodes.size() * candidates.size());
+  ticket_.root = {root_node, this_host_name(), listener_->port(), std::move(candidates)};
 }
 
 std::string Startup::ticket_for(std::optional<int> node, Route route) const {
@@ -117,11 +117,11 @@ void Startup::admit_local(Fd socket) {
 void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   auto message = decode<CheckIn>(frame);
   const int node =
-      message.node ? *message.node : carriers_.node_named_by_slurm(message.slurm_name).value_or(-1);
+      message.node ? *message.node : agents_.node_named_by_slurm(message.slurm_name).value_or(-1);
   const std::string remark = std::move(message.remark_on_limits);
   wireup_.check_in(node, std::move(message));
   if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
-  carriers_.agent_checked_in(node);
+  agents_.agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
   links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
@@ -135,7 +135,7 @@ void Startup::assign() {
   std::vector<GpuFinding> findings;
   findings.reserve(links_.size());
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
-    findings.push_back({wireup_.gpus_found(node), carriers_.gpus_held(node)});
+    findings.push_back({wireup_.gpus_found(node), agents_.gpus_held(node)});
   }
   GpuPlan gpus;
   try {
@@ -152,7 +152,7 @@ void Startup::assign() {
     if (options_.verbose) {
       handlers_.say(fmt::format(
           "{}: agent started by {}, {}", plan_.nodes[node].name,
-          plan_.routes[node] == Route::local ? "xrun itself" : carriers_.carrier_of(node).name(),
+          plan_.routes[node] == Route::local ? "xrun itself" : agents_.process_of(node).name(),
           describe_gpus(gpus.nodes[node])));
     }
     Assignment assignment = wireup_.assignment(node, std::move(gpus.nodes[node]));
@@ -170,15 +170,15 @@ void Startup::from_agent(int node, const Frame& frame) {
   if (frame.type == AgentLost::type) {
     return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
   }
-  const auto survey = decode<Survey>(frame);
-  wireup_.take_survey(node, survey);
+  const auto survey = decode<ProbeReport>(frame);
+  wireup_.take_probe_report(node, survey);
   frameworks_.take_targets(node, survey.name_targets);
   try {
     frameworks_.take_ports(node, survey.held_ports);
   } catch (const Error& error) {
     return fail_start(error.status(), error.what());
   }
-  if (wireup_.all_surveyed()) finish();
+  if (wireup_.all_have_probed()) finish();
 }
 
 void Startup::finish() {
@@ -225,14 +225,14 @@ std::string Startup::describe_wait() const {
   const int node = awaited.front();
   std::string text =
       with_last_words(fmt::format("waiting for {} to start the agent on {}",
-                                  carriers_.carrier_of(node).name(), plan_.name_nodes(awaited)),
+                                  agents_.process_of(node).name(), plan_.name_nodes(awaited)),
                       node);
   if (plan_.routes[node] == Route::srun) text += "; another step may hold the node (see squeue -s)";
   return text;
 }
 
 std::string Startup::with_last_words(std::string text, int node) const {
-  const std::string last_words = carriers_.carrier_of(node).last_words();
+  const std::string last_words = agents_.process_of(node).last_words();
   if (!last_words.empty()) text += ": " + last_words;
   return text;
 }
@@ -249,7 +249,7 @@ void Startup::close() {
   links_.clear();
   local_callers_.clear();
   // Not now, because the gate may be the one calling.
-  loop_.post([this] { gate_.reset(); });
+  loop_.post([this] { listener_.reset(); });
 }
 
 }  // namespace xrun

@@ -21,7 +21,7 @@ class Startup {
   };
 
   Startup(const EventLoop& loop, const Options& options, const Plan& plan,
-          const Environment& environment, Carriers& carriers, Handlers handlers);
+          const Environment& environment, AgentProcesses& agents, Handlers handlers);
 
   void begin();
   // Stops listening and dismisses the agents that have not been handed on.
@@ -34,7 +34,7 @@ class Startup {
   std::string describe_wait() const;
 
  private:
-  void open_gate();
+  void open_listener();
   std::string ticket_for(std::optional<int> node, Route route) const;
   void admit_local(Fd socket);
   void check_in(std::unique_ptr<Link>& link, const Frame& frame);
@@ -49,13 +49,13 @@ class Startup {
   const Options& options_;
   const Plan& plan_;
   const Environment& environment_;
-  Carriers& carriers_;
+  AgentProcesses& agents_;
   Handlers handlers_;
   Ticket ticket_;
   JobKey key_;
   Wireup wireup_;
   FrameworkPlan frameworks_;
-  std::optional<Gate> gate_;
+  std::optional<Listener> listener_;
   std::list<std::unique_ptr<Link>> local_callers_;
   std::vector<std::unique_ptr<Link>> links_;
   std::map<std::string, std::vector<int>> nodes_by_remark_;

@@ -30,7 +30,7 @@ Assignment Wireup::assignment(int node, NodeGpus gpus) const {
   return assignment;
 }
 
-void Wireup::take_survey(int node, const Survey& survey) {
+void Wireup::take_probe_report(int node, const ProbeReport& survey) {
   if (!all_checked_in() || nodes_[node].surveyed) throw ProtocolError("a survey came out of turn");
   for (const Proof& proof : survey.proofs) {
     if (proof.node < 0 || proof.node >= tree_.nodes) throw ProtocolError("a proof names no node");

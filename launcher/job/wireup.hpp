@@ -15,10 +15,10 @@ class Wireup {
 
   // These throw ProtocolError for a message that is out of turn.
   void check_in(int node, CheckIn message);
-  void take_survey(int node, const Survey& survey);
+  void take_probe_report(int node, const ProbeReport& survey);
 
   bool all_checked_in() const { return checked_in_ == tree_.nodes; }
-  bool all_surveyed() const { return surveyed_ == tree_.nodes; }
+  bool all_have_probed() const { return surveyed_ == tree_.nodes; }
   // The nodes that the current stage waits for.
   std::vector<int> awaited() const;
   bool has_checked_in(int node) const { return nodes_[node].checked_in; }

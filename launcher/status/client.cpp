@@ -68,8 +68,7 @@ bool is_suspended(int pid) {
 
 // Leaves out those that have ended or are somebody else's.
 void ask(std::vector<Launcher>& launchers, const StatusRequest& request) {
-  const Duration patience =
-      time_for_status + (request.stacks ? CensusRequest::time_for_stacks : 0s);
+  const Duration patience = time_for_status + (request.stacks ? StatusQuery::time_for_stacks : 0s);
   const EventLoop loop;
   std::map<const Launcher*, Link> links;
   const auto hang_up = [&](const Launcher& launcher) {

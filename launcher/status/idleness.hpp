@@ -14,12 +14,12 @@ class Idleness {
     idle_intervals_ = 0;
   }
 
-  bool has_lasted(const Census& census, Duration interval) {
+  bool has_lasted(const RankStatuses& statuses, Duration interval) {
     // A library that polls every millisecond takes a few percent of a core.
     const Duration next_to_nothing = interval / 20;
     std::map<int, Sample> now;
-    bool idle = census.silent_nodes.empty();
-    for (const auto& [number, rank] : census.ranks) {
+    bool idle = statuses.silent_nodes.empty();
+    for (const auto& [number, rank] : statuses.ranks) {
       if (rank.end) continue;
       now[number] = {rank.pid, rank.cpu_time};
       const auto earlier = before_.find(number);

@@ -114,11 +114,12 @@ std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
   json whole = job_object(snapshot.job);
   whole["ranks"] = whole["silent_hosts"] = whole["awaited"] = json::array();
   if (plan == nullptr) return finished(std::move(whole));
-  for (const auto& [number, rank] : snapshot.census.ranks)
+  for (const auto& [number, rank] : snapshot.statuses.ranks)
     whole["ranks"].push_back(rank_object(*plan, rank));
-  for (const int node : snapshot.census.silent_nodes)
+  for (const int node : snapshot.statuses.silent_nodes)
     whole["silent_hosts"].push_back(plan->nodes[node].name);
-  if (const auto holdup = who_holds_up(*plan, snapshot.census)) whole["awaited"] = holdup->culprits;
+  if (const auto holdup = who_holds_up(*plan, snapshot.statuses))
+    whole["awaited"] = holdup->culprits;
   return finished(std::move(whole));
 }
 

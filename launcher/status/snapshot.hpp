@@ -10,11 +10,11 @@ namespace xrun {
 struct Snapshot {
   JobSummary job;
   // Has every rank. Those on silent nodes hold only what the launcher has heard earlier.
-  Census census;
+  RankStatuses statuses;
 };
 
 // Adds the ranks that no agent spoke for. A node whose ranks have all ended is not silent.
-Census completed(Census census, const AttemptRecord& attempt);
+RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt);
 
 // "in init", "exited 3" and so on.
 std::string phase_name(const RankStatus& rank);
@@ -22,16 +22,16 @@ std::string phase_name(const RankStatus& rank);
 std::optional<Signature> last_call(const RankStatus& rank);
 std::optional<int> awaited_by(const RankStatus& rank);
 // The ranks that the others wait for, in init or in a collective.
-std::optional<Explanation> who_holds_up(const Plan& plan, const Census& census);
+std::optional<Explanation> who_holds_up(const Plan& plan, const RankStatuses& statuses);
 
 // These return lines that are fit for a terminal.
 std::vector<std::string> job_table(const std::vector<JobSummary>& jobs);
 std::vector<std::string> job_heading(const JobSummary& job);
 // A row for each rank of a small job, and for each kind of rank in a large one; then who holds up
 // whom.
-std::vector<std::string> rank_table(const Plan& plan, const Census& census);
+std::vector<std::string> rank_table(const Plan& plan, const RankStatuses& statuses);
 // Equal stacks once, the rarest first. Beyond `most_stacks`, those in the middle are left out.
-std::vector<std::string> stack_groups(const Plan& plan, const Census& census,
+std::vector<std::string> stack_groups(const Plan& plan, const RankStatuses& statuses,
                                       size_t most_stacks = SIZE_MAX);
 
 }  // namespace xrun

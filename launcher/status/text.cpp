@@ -42,9 +42,9 @@ std::string command_of(const JobSummary& job) {
 
 // The smallest first.
 template <typename KeyOf>
-std::vector<Group> group_by(const Census& census, KeyOf key_of) {
+std::vector<Group> group_by(const RankStatuses& statuses, KeyOf key_of) {
   std::map<std::invoke_result_t<KeyOf, const RankStatus&>, Group> by_key;
-  for (const auto& [number, rank] : census.ranks) by_key[key_of(rank)].push_back(number);
+  for (const auto& [number, rank] : statuses.ranks) by_key[key_of(rank)].push_back(number);
   std::vector<Group> groups;
   groups.reserve(by_key.size());
   for (auto& [key, group] : by_key) groups.push_back(std::move(group));
@@ -70,7 +70,7 @@ std::string call_name(const RankStatus& rank) {
   return call ? fmt::format("#{} {}", call->sequence, describe(*call)) : "";
 }
 
-Lines row_for(const Plan& plan, const Census& census, const Group& group) {
+Lines row_for(const Plan& plan, const RankStatuses& statuses, const Group& group) {
   std::set<int> nodes;
   std::set<int> pids;
   std::set<int> gpus;
@@ -78,7 +78,7 @@ Lines row_for(const Plan& plan, const Census& census, const Group& group) {
   std::set<uint64_t> sequences;
   std::set<std::string> calls;
   for (const int number : group) {
-    const RankStatus& rank = census.ranks.at(number);
+    const RankStatus& rank = statuses.ranks.at(number);
     nodes.insert(plan.ranks.node_of(number));
     if (rank.pid != 0) pids.insert(rank.pid);
     for (const std::string_view gpu : split(rank.gpus, ',')) {
@@ -96,19 +96,19 @@ Lines row_for(const Plan& plan, const Census& census, const Group& group) {
       hosts_of(plan, group),
       nodes.size() == 1 ? folded(pids) : "",
       folded(gpus),
-      phase_name(census.ranks.at(group.front())),
+      phase_name(statuses.ranks.at(group.front())),
       calls.size() == 1 ? *calls.begin()
                         : fmt::format("#{} to #{}", *sequences.begin(), *sequences.rbegin()),
       folded(awaited)};
 }
 
-std::vector<Group> rows_of(const Census& census) {
-  if (census.ranks.size() <= most_ranks_unfolded)
-    return group_by(census, [](const RankStatus& rank) { return rank.rank; });
+std::vector<Group> rows_of(const RankStatuses& statuses) {
+  if (statuses.ranks.size() <= most_ranks_unfolded)
+    return group_by(statuses, [](const RankStatus& rank) { return rank.rank; });
   std::vector<Group> groups =
-      group_by(census, [](const RankStatus& rank) { return phase_name(rank) + call_name(rank); });
+      group_by(statuses, [](const RankStatus& rank) { return phase_name(rank) + call_name(rank); });
   // In a job that makes headway, each node is seen at another call.
-  return groups.size() <= most_groups ? groups : group_by(census, phase_name);
+  return groups.size() <= most_groups ? groups : group_by(statuses, phase_name);
 }
 
 // Returns how many ranks were in those that it dropped.
@@ -130,19 +130,19 @@ const CallHistory* current_history(const RankStatus& rank) {
 
 }  // namespace
 
-Census completed(Census census, const AttemptRecord& attempt) {
+RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt) {
   std::set<int> silent;
   for (int number = 0; number < std::ssize(attempt.ranks); ++number) {
-    if (census.ranks.contains(number)) continue;
+    if (statuses.ranks.contains(number)) continue;
     const RankRecord& record = attempt.ranks[number];
-    census.ranks[number] = {.rank = number,
-                            .phase = record.end ? RankPhase::ended : RankPhase::unknown,
-                            .end = record.end,
-                            .pid = record.pid};
+    statuses.ranks[number] = {.rank = number,
+                              .phase = record.end ? RankPhase::ended : RankPhase::unknown,
+                              .end = record.end,
+                              .pid = record.pid};
     if (!record.end) silent.insert(record.node);
   }
-  census.silent_nodes.assign(silent.begin(), silent.end());
-  return census;
+  statuses.silent_nodes.assign(silent.begin(), silent.end());
+  return statuses;
 }
 
 std::string phase_name(const RankStatus& rank) {
@@ -171,17 +171,17 @@ std::optional<int> awaited_by(const RankStatus& rank) {
   return history == nullptr ? std::nullopt : history->awaited;
 }
 
-std::optional<Explanation> who_holds_up(const Plan& plan, const Census& census) {
+std::optional<Explanation> who_holds_up(const Plan& plan, const RankStatuses& statuses) {
   Group late;
   bool some_wait = false;
-  for (const auto& [number, rank] : census.ranks) {
+  for (const auto& [number, rank] : statuses.ranks) {
     some_wait = some_wait || rank.phase == RankPhase::in_init;
     if (rank.phase == RankPhase::running) late.push_back(number);
   }
   if (some_wait && !late.empty()) return Explanation{late, name_group(plan, late) + " to join"};
-  const std::optional<int> generation = busiest_generation(census);
+  const std::optional<int> generation = busiest_generation(statuses);
   std::optional<Explanation> stall =
-      generation ? explain_stall(plan, census, *generation) : std::nullopt;
+      generation ? explain_stall(plan, statuses, *generation) : std::nullopt;
   if (!stall) return std::nullopt;
   const std::string in_full = plan.name_ranks(stall->culprits);
   if (stall->text.starts_with(in_full))
@@ -212,21 +212,21 @@ Lines job_heading(const JobSummary& job) {
   return {harmless(heading), harmless(job.note)};
 }
 
-Lines rank_table(const Plan& plan, const Census& census) {
-  std::vector<Group> groups = rows_of(census);
+Lines rank_table(const Plan& plan, const RankStatuses& statuses) {
+  std::vector<Group> groups = rows_of(statuses);
   const size_t left_out = keep_rarest_and_commonest(
-      groups, census.ranks.size() <= most_ranks_unfolded ? most_ranks_unfolded : most_groups);
+      groups, statuses.ranks.size() <= most_ranks_unfolded ? most_ranks_unfolded : most_groups);
   std::vector<Lines> rows = {{"RANK", "HOST", "PID", "GPU", "PHASE", "LAST CALL", "WAITS FOR"}};
-  for (const Group& group : groups) rows.push_back(row_for(plan, census, group));
+  for (const Group& group : groups) rows.push_back(row_for(plan, statuses, group));
   Lines lines = aligned(rows);
   if (left_out > 0) lines.push_back(fmt::format("and {} more, which --json lists", left_out));
 
-  if (!census.silent_nodes.empty())
-    lines.push_back(harmless("no answer from " + plan.name_nodes(census.silent_nodes)));
-  if (const std::optional<Explanation> holdup = who_holds_up(plan, census)) {
+  if (!statuses.silent_nodes.empty())
+    lines.push_back(harmless("no answer from " + plan.name_nodes(statuses.silent_nodes)));
+  if (const std::optional<Explanation> holdup = who_holds_up(plan, statuses)) {
     lines.push_back(harmless("waiting for " + holdup->text));
     for (size_t i = 0; i < holdup->culprits.size() && i < most_ranks_in_detail; ++i) {
-      const RankStatus& rank = census.ranks.at(holdup->culprits[i]);
+      const RankStatus& rank = statuses.ranks.at(holdup->culprits[i]);
       if (rank.phase == RankPhase::unknown) continue;
       lines.push_back(
           harmless(fmt::format("  {}: {}", plan.name_ranks({rank.rank}), describe_process(rank))));
@@ -235,12 +235,12 @@ Lines rank_table(const Plan& plan, const Census& census) {
   return lines;
 }
 
-Lines stack_groups(const Plan& plan, const Census& census, size_t most_stacks) {
+Lines stack_groups(const Plan& plan, const RankStatuses& statuses, size_t most_stacks) {
   std::vector<Group> groups = group_by(
-      census, [](const RankStatus& rank) { return std::pair(rank.stack, rank.why_no_stack); });
+      statuses, [](const RankStatus& rank) { return std::pair(rank.stack, rank.why_no_stack); });
   Lines failures;
   std::erase_if(groups, [&](const Group& group) {
-    const RankStatus& rank = census.ranks.at(group.front());
+    const RankStatus& rank = statuses.ranks.at(group.front());
     if (rank.stack.empty() && !rank.why_no_stack.empty()) {
       failures.push_back(
           harmless(fmt::format("no stack of {}: {}", name_group(plan, group), rank.why_no_stack)));
@@ -251,7 +251,7 @@ Lines stack_groups(const Plan& plan, const Census& census, size_t most_stacks) {
   Lines lines;
   for (const Group& group : groups) {
     lines.push_back(harmless(fmt::format("stack of {}:", name_group(plan, group))));
-    for (const std::string& frame : census.ranks.at(group.front()).stack)
+    for (const std::string& frame : statuses.ranks.at(group.front()).stack)
       lines.push_back("  " + harmless(frame));
   }
   if (left_out > 0) lines.push_back("other stacks, not shown: " + count_of(left_out, "rank"));

@@ -5,7 +5,7 @@
 
 #include "common/text/duration.hpp"
 
-namespace xrun::pmix {
+namespace xrun {
 
 // Times one wait in xrun_init. A long gap between looks means that the job was suspended, and
 // counts for little.
@@ -40,4 +40,4 @@ class InitClock {
   bool warned_ = false;
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun

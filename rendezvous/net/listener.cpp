@@ -5,12 +5,12 @@
 namespace xrun {
 namespace {
 
-constexpr Duration caller_patience = 60s;
+constexpr Duration caller_timeout = 60s;
 
 }  // namespace
 
-Gate::Gate(const EventLoop& loop, JobKey& key, int node, bool loopback_only, PortRange ports,
-           OnCaller on_caller)
+Listener::Listener(const EventLoop& loop, JobKey& key, int node, bool loopback_only,
+                   PortRange ports, OnCaller on_caller)
     : loop_(loop),
       key_(key),
       node_(node),
@@ -20,17 +20,17 @@ Gate::Gate(const EventLoop& loop, JobKey& key, int node, bool loopback_only, Por
           listen_tcp(loopback_only ? std::optional(IpAddress::loopback()) : std::nullopt, ports),
           [this](Fd socket) { admit(std::move(socket)); }) {}
 
-void Gate::set_node(int node) {
+void Listener::set_node(int node) {
   if (std::exchange(node_, node) != unknown_node) return;
   for (Caller& caller : callers_) caller.link->send(encode(Greeting{node_}));
 }
 
-void Gate::admit(Fd socket) {
+void Listener::admit(Fd socket) {
   if (callers_.size() >= most_callers_) callers_.pop_front();
   const auto caller = callers_.emplace(callers_.end(), loop_);
   caller->link = std::make_unique<Link>(
       loop_, std::move(socket), std::make_unique<TlsSession>(key_, TlsSession::Role::server));
-  caller->patience.start(caller_patience, [this, caller] { callers_.erase(caller); });
+  caller->patience.start(caller_timeout, [this, caller] { callers_.erase(caller); });
   caller->link->receive(
       [this, caller](const Frame& first) {
         std::unique_ptr<Link> link = std::move(caller->link);

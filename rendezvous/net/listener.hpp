@@ -10,13 +10,13 @@ namespace xrun {
 
 // The job's TCP server on one node. Lets in callers that know the key and then say something;
 // probes, junk and silence are dropped.
-class Gate {
+class Listener {
  public:
   // The link is dropped unless the handler moves it away.
   using OnCaller = std::function<void(std::unique_ptr<Link>& link, const Frame& first)>;
 
-  Gate(const EventLoop& loop, JobKey& key, int node, bool loopback_only, PortRange ports,
-       OnCaller on_caller);
+  Listener(const EventLoop& loop, JobKey& key, int node, bool loopback_only, PortRange ports,
+           OnCaller on_caller);
 
   int port() const { return acceptor_.port(); }
   // For an agent that learns its number only after it has said where it listens. Until then

@@ -2,13 +2,13 @@
 
 #include <string>
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 // Tells a rank who it is and how to reach rank 0, which is all that ranks need of a launcher's PMIx
 // or of xrun-rendezvous. Every wait has a deadline.
-class Introducer {
+class Discovery {
  public:
-  virtual ~Introducer() = default;
+  virtual ~Discovery() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
@@ -19,10 +19,10 @@ class Introducer {
   virtual std::string host_of(int some_rank) const = 0;
 
   // Rank 0's card: on rank 0, and on the others.
-  virtual void publish(std::string card) = 0;
+  virtual void publish(std::string info) = 0;
   virtual std::string fetch() = 0;
   // To append if rank 0 does not answer as that card says.
-  virtual std::string doubt_about_card() const { return ""; }
+  virtual std::string doubt_about_info() const { return ""; }
 
   // This rank has reached rank 0.
   virtual void confirm() {}
@@ -30,4 +30,4 @@ class Introducer {
   virtual void finish() {}
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

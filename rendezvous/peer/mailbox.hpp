@@ -7,10 +7,10 @@
 #include "rendezvous/client/rendezvous.hpp"
 #include "rendezvous/store/embedded_store.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 // An abort or a notice. In a scope, only the first on each topic counts.
-struct Story {
+struct FaultReport {
   static constexpr std::string_view abort_topic = "";
 
   std::string topic;
@@ -20,33 +20,33 @@ struct Story {
   static auto fields(auto& m) { return std::tie(m.topic, m.cause, m.text); }
 };
 
-struct Letter {
+struct PeerMessage {
   enum class Kind : uint8_t {
-    arrival,    // to rank 0: `sender` has entered `fence`, with `entries`
-    release,    // down a tree: all have, with `entries`
-    roll_call,  // to rank 0: who has not? To others: are you still there?
-    proposal,   // to the first rank alive: is `story` the first on its topic?
-    ruling,     // to all: `story` is
-    store,      // to rank 0: `request`
-    wake_up,    // from whoever has set the key that the receiver watches
+    arrival,        // to rank 0: `sender` has entered `fence`, with `entries`
+    release,        // down a tree: all have, with `entries`
+    absence_query,  // to rank 0: who has not? To others: are you still there?
+    proposal,       // to the first rank alive: is `story` the first on its topic?
+    ruling,         // to all: `story` is
+    store,          // to rank 0: `request`
+    wake_up,        // from whoever has set the key that the receiver watches
   };
   Kind kind{};
   int scope = 0;
   int sender = 0;
   int fence = 0;
   Entries entries;
-  Story story;
+  FaultReport fault;
   std::optional<StoreRequest> request;
 
   static auto fields(auto& m) {
-    return std::tie(m.kind, m.scope, m.sender, m.fence, m.entries, m.story, m.request);
+    return std::tie(m.kind, m.scope, m.sender, m.fence, m.entries, m.fault, m.request);
   }
 };
 
 struct Reply {
   bool has_left = false;  // the scope
   std::vector<int> absent;
-  std::optional<Story> earlier;  // than the one proposed
+  std::optional<FaultReport> earlier;  // than the one proposed
   StoreReply from_store;
   std::vector<StoreCaller> to_wake;
 
@@ -58,22 +58,22 @@ struct Reply {
 // What the other ranks have told this one. It owns no socket, and any thread may use it.
 // Scope n is a process's n-th communicator or rendezvous. Scope 0 comes before them, and in its
 // first fence each rank puts its card, with its number as the key.
-class Board {
+class Mailbox {
  public:
-  Board(int rank, int size) : rank_(rank), size_(size) {}
+  Mailbox(int rank, int size) : rank_(rank), size_(size) {}
 
-  Reply take(Letter letter);
+  Reply take(PeerMessage message);
   void leave(int scope);
   void open_store(int scope);
   // Returns the scopes that have one.
   std::vector<int> leave_all_stores();
   // Rank 0 has it once that rank has arrived, and the others after the fence.
-  std::optional<std::string> card_of(int rank);
+  std::optional<std::string> info_of(int rank);
 
   // These wait for up to `patience`. The first two throw Aborted if the scope is aborted instead.
   bool await_wake_up(int scope, Duration patience);
   std::optional<Entries> await_release(int scope, int fence, Duration patience);
-  std::optional<Story> await_ruling(int scope, const std::string& topic, Duration patience);
+  std::optional<FaultReport> await_ruling(int scope, const std::string& topic, Duration patience);
 
  private:
   struct Gathering {
@@ -83,8 +83,8 @@ class Board {
   };
   struct ScopeState {
     std::map<int, Gathering> fences;
-    std::map<std::string, Story, std::less<>> first_proposals;
-    std::map<std::string, Story, std::less<>> rulings;
+    std::map<std::string, FaultReport, std::less<>> first_proposals;
+    std::map<std::string, FaultReport, std::less<>> rulings;
     bool left = false;
     bool has_store = false;
     bool is_woken = false;
@@ -103,4 +103,4 @@ class Board {
   EmbeddedStore store_;
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

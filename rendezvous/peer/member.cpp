@@ -16,18 +16,18 @@
 #include "rendezvous/net/address_choice.hpp"
 #include "rendezvous/peer/peer_rendezvous.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 namespace {
 
 constexpr Duration longest_proof = 20s;
 
-void start_answering(int listener, Board& board, const Secrets& secrets) {
+void start_answering(int listener, Mailbox& mailbox, const Secrets& secrets) {
   // The thread's code must outlast any dlclose.
   dlopen(file_holding(reinterpret_cast<void*>(&make_secrets)).c_str(),
          RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  start_thread([listener, &board, secrets] {
-    serve_requests(listener, secrets, [&board](std::string_view letter) {
-      return to_bytes(board.take(from_bytes<Letter>(letter)));
+  start_thread([listener, &mailbox, secrets] {
+    serve_requests(listener, secrets, [&mailbox](std::string_view message) {
+      return to_bytes(mailbox.take(from_bytes<PeerMessage>(message)));
     });
   }).detach();
 }
@@ -41,13 +41,13 @@ Fd listen_for_peers(bool is_on_one_node, PortRange ports) {
   }
 }
 
-std::vector<Interface> list_candidates(const Card& card) {
-  if (card.is_on_one_node) return {loopback_interface()};
+std::vector<Interface> list_candidates(const PeerInfo& info) {
+  if (info.is_on_one_node) return {loopback_interface()};
   const std::vector<Interface> all = list_interfaces();
-  std::vector<Interface> candidates = select_interfaces(all, card.settings.nics);
+  std::vector<Interface> candidates = select_interfaces(all, info.settings.nics);
   if (!candidates.empty()) return candidates;
-  fail("no interface of {} matches XRUN_OPT_NIC={}; it has {}", card.host,
-       join(card.settings.nics, ","), describe(all));
+  fail("no interface of {} matches XRUN_OPT_NIC={}; it has {}", info.host,
+       join(info.settings.nics, ","), describe(all));
 }
 
 Duration time_to_prove(const Settings& settings) {
@@ -58,24 +58,24 @@ Duration time_to_prove(const Settings& settings) {
 std::string proofs_key(int prober, int target) { return fmt::format("{}>{}", prober, target); }
 
 // Each node's first rank probes as an agent would.
-void probe(Peers& peers, const Roster& roster, Rendezvous& rendezvous) {
-  const RankMap& map = roster.map();
+void probe(Peers& peers, const PeerTable& table, Rendezvous& rendezvous) {
+  const RankMap& map = table.map();
   if (map.local_rank(peers.rank()) != 0) return;
   const int node = map.node_of(peers.rank());
   for (const int target : probe_targets(node, map.nodes())) {
     const std::vector<IpAddress> proved = peers.prove(map.ranks_on(target)[0], Await::runners_up,
-                                                      time_to_prove(roster.first_on(0).settings));
+                                                      time_to_prove(table.first_on(0).settings));
     rendezvous.put(proofs_key(node, target), to_bytes(proved));
   }
 }
 
-std::vector<NodeAddress> choose_proved_addresses(const Roster& roster, Rendezvous& rendezvous) {
-  const int nodes = roster.map().nodes();
+std::vector<NodeAddress> choose_proved_addresses(const PeerTable& table, Rendezvous& rendezvous) {
+  const int nodes = table.map().nodes();
   std::vector<std::string> hosts(nodes);
   std::vector<std::vector<Candidate>> candidates(nodes);
   for (int node = 0; node < nodes; ++node) {
-    hosts[node] = roster.first_on(node).host;
-    for (const Interface& one : roster.first_on(node).candidates) candidates[node].push_back({one});
+    hosts[node] = table.first_on(node).host;
+    for (const Interface& one : table.first_on(node).candidates) candidates[node].push_back({one});
   }
   for (int node = 0; node < nodes; ++node) {
     for (const int target : probe_targets(node, nodes)) {
@@ -88,22 +88,22 @@ std::vector<NodeAddress> choose_proved_addresses(const Roster& roster, Rendezvou
 
 }  // namespace
 
-void Member::join(const Environment& environment, const std::shared_ptr<Introducer>& introducer,
+void Member::join(const Environment& environment, const std::shared_ptr<Discovery>& discovery,
                   std::string_view call) {
-  Card own{.host = introducer->host(),
-           .settings = Settings::read(environment),
-           .is_on_one_node = introducer->is_on_one_node(),
-           .secrets = make_secrets(),
-           .cpus = Devices::allowed_cpus(),
-           .gpus = Devices::visible_gpus(environment)};
-  if (introducer->size() == 1) {
-    gpu_ = Roster({&own}).gpu_of(0);
-    introducer->confirm();
-    return introducer->finish();
+  PeerInfo own{.host = discovery->host(),
+               .settings = Settings::read(environment),
+               .is_on_one_node = discovery->is_on_one_node(),
+               .secrets = make_secrets(),
+               .cpus = Devices::allowed_cpus(),
+               .gpus = Devices::visible_gpus(environment)};
+  if (discovery->size() == 1) {
+    gpu_ = PeerTable({&own}).gpu_of(0);
+    discovery->confirm();
+    return discovery->finish();
   }
-  own = meet_first_rank(introducer, std::move(own));
-  introducer->confirm();
-  exchange_cards(own, *introducer, call);
+  own = meet_first_rank(discovery, std::move(own));
+  discovery->confirm();
+  exchange_peer_info(own, *discovery, call);
   if (peers_->rank() != 0) return;
   on_exit(
       [](int status, void* self) {
@@ -119,37 +119,37 @@ Membership Member::open_next_generation() {
 }
 
 // Returns this rank's card, completed, once it can reach rank 0.
-Card Member::meet_first_rank(const std::shared_ptr<Introducer>& introducer, Card own) {
-  const bool is_first = introducer->rank() == 0;
+PeerInfo Member::meet_first_rank(const std::shared_ptr<Discovery>& discovery, PeerInfo own) {
+  const bool is_first = discovery->rank() == 0;
   if (is_first) {
-    open_for_peers(*introducer, own);
-    introducer->publish(to_bytes(own));
+    open_for_peers(*discovery, own);
+    discovery->publish(to_bytes(own));
   }
-  Card first = is_first ? own : Card::read(introducer->fetch());
+  PeerInfo first = is_first ? own : PeerInfo::read(discovery->fetch());
   if (!is_first) {
     own.settings = first.settings;
     own.is_on_one_node = first.is_on_one_node;
-    open_for_peers(*introducer, own);
+    open_for_peers(*discovery, own);
   }
-  peers_.emplace(introducer->rank(), introducer->size(), std::move(first), *board_,
-                 [introducer](int rank) { return introducer->host_of(rank); });
+  peers_.emplace(discovery->rank(), discovery->size(), std::move(first), *mailbox_,
+                 [discovery](int rank) { return discovery->host_of(rank); });
   try {
     peers_->prove(0, Await::first_reply, time_to_prove(own.settings));
   } catch (const Error& error) {
-    fail("{}{}", error.what(), introducer->doubt_about_card());
+    fail("{}{}", error.what(), discovery->doubt_about_info());
   }
   return own;
 }
 
-void Member::open_for_peers(const Introducer& introducer, Card& card) {
-  card.candidates = list_candidates(card);
-  listener_ = listen_for_peers(card.is_on_one_node, card.settings.ports);
-  card.port = local_port(listener_.get());
-  board_.emplace(introducer.rank(), introducer.size());
-  start_answering(listener_.get(), *board_, card.secrets);
+void Member::open_for_peers(const Discovery& discovery, PeerInfo& info) {
+  info.candidates = list_candidates(info);
+  listener_ = listen_for_peers(info.is_on_one_node, info.settings.ports);
+  info.port = local_port(listener_.get());
+  mailbox_.emplace(discovery.rank(), discovery.size());
+  start_answering(listener_.get(), *mailbox_, info.secrets);
 }
 
-void Member::exchange_cards(const Card& own, Introducer& introducer, std::string_view call) {
+void Member::exchange_peer_info(const PeerInfo& own, Discovery& discovery, std::string_view call) {
   Peers& peers = *peers_;
   welcome_ = {.ports = own.settings.ports,
               .init_timeout = own.settings.init_timeout,
@@ -160,17 +160,17 @@ void Member::exchange_cards(const Card& own, Introducer& introducer, std::string
     rendezvous.fence();
     // Before the next fence, so that no rank is still connected to PMIx when another starts an MPI.
     // The server would take the late disconnection for a loss in that MPI's fence.
-    introducer.finish();
+    discovery.finish();
 
-    std::vector<const Card*> cards(peers.size());
-    for (int peer = 0; peer < peers.size(); ++peer) cards[peer] = peers.card_of(peer);
-    const Roster roster(std::move(cards));
-    probe(peers, roster, rendezvous);
+    std::vector<const PeerInfo*> infos(peers.size());
+    for (int peer = 0; peer < peers.size(); ++peer) infos[peer] = peers.info_of(peer);
+    const PeerTable table(std::move(infos));
+    probe(peers, table, rendezvous);
     rendezvous.fence();
-    welcome_.rank_map = roster.map().blocks();
-    welcome_.nodes = choose_proved_addresses(roster, rendezvous);
-    welcome_.cores_to_spare = roster.has_cores_to_spare(peers.rank());
-    gpu_ = roster.gpu_of(peers.rank());
+    welcome_.rank_map = table.map().blocks();
+    welcome_.nodes = choose_proved_addresses(table, rendezvous);
+    welcome_.cores_to_spare = table.has_cores_to_spare(peers.rank());
+    gpu_ = table.gpu_of(peers.rank());
   } catch (const Error& error) {
     rendezvous.give_up(AbortCause::system, error.what());
   } catch (const Interrupted&) {
@@ -185,15 +185,15 @@ void Member::exchange_cards(const Card& own, Introducer& introducer, std::string
 void Member::keep_store_for_others() {
   if (getpid() != process_) return;
   const Uninterrupted at_exit;
-  const std::vector<int> scopes = board_->leave_all_stores();
+  const std::vector<int> scopes = mailbox_->leave_all_stores();
   if (!scopes.empty()) std::fflush(nullptr);
   InitClock clock(welcome_.init_timeout);
   for (const int scope : scopes) {
     std::vector<int> users(peers_->size() - 1);
     std::iota(users.begin(), users.end(), 1);
     for (Duration pause = 1ms; !clock.has_expired(); pause = std::min(2 * pause, 500ms)) {
-      if (board_->await_ruling(scope, std::string(Story::abort_topic), pause)) break;
-      const auto deliveries = peers_->deliver(users, {Letter::Kind::roll_call, scope});
+      if (mailbox_->await_ruling(scope, std::string(FaultReport::abort_topic), pause)) break;
+      const auto deliveries = peers_->deliver(users, {PeerMessage::Kind::absence_query, scope});
       std::vector<int> still;
       for (size_t i = 0; i < users.size(); ++i) {
         if (!deliveries[i].has_left()) still.push_back(users[i]);
@@ -207,4 +207,4 @@ void Member::keep_store_for_others() {
   }
 }
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

@@ -7,7 +7,7 @@
 #include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/peer/peers.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 struct Membership {
   std::unique_ptr<Rendezvous> rendezvous;  // null in a world of one
@@ -20,24 +20,24 @@ struct Membership {
 class Member {
  public:
   // Waits for all ranks and proves their addresses. `call` is the function of libxrun that waits.
-  void join(const Environment& environment, const std::shared_ptr<Introducer>& introducer,
+  void join(const Environment& environment, const std::shared_ptr<Discovery>& discovery,
             std::string_view call);
   Membership open_next_generation();
   // For a forked child, which must not keep the rank looking alive.
   void close() { listener_.reset(); }
 
  private:
-  Card meet_first_rank(const std::shared_ptr<Introducer>& introducer, Card own);
-  void open_for_peers(const Introducer& introducer, Card& card);
-  void exchange_cards(const Card& own, Introducer& introducer, std::string_view call);
+  PeerInfo meet_first_rank(const std::shared_ptr<Discovery>& discovery, PeerInfo own);
+  void open_for_peers(const Discovery& discovery, PeerInfo& info);
+  void exchange_peer_info(const PeerInfo& own, Discovery& discovery, std::string_view call);
   void keep_store_for_others();
 
   pid_t process_ = getpid();
   Fd listener_;
-  std::optional<Board> board_;
+  std::optional<Mailbox> mailbox_;
   std::optional<Peers> peers_;
   Welcome welcome_;
   int gpu_ = -1;
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

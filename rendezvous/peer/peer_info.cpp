@@ -11,12 +11,12 @@
 #include "common/os/cpu_mask.hpp"
 #include "common/text/text.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 std::string variable_for(std::string_view option) {
   std::string name = "XRUN_OPT";
-  for (const char letter : option.substr(1)) {
-    name += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  for (const char message : option.substr(1)) {
+    name += message == '-' ? '_' : static_cast<char>(message - 'a' + 'A');
   }
   return name;
 }
@@ -72,43 +72,43 @@ Devices Devices::visible_gpus(const Environment& environment) {
   return gpus;
 }
 
-Card Card::read(std::string_view bytes) {
+PeerInfo PeerInfo::read(std::string_view bytes) {
   int protocol = 0;  // the one field that every version has
   WireReader(bytes).read(protocol);
   if (protocol != protocol_version) {
     fail("version mismatch: this libxrun speaks protocol {} but another rank's speaks {}",
          protocol_version, protocol);
   }
-  return from_bytes<Card>(bytes);
+  return from_bytes<PeerInfo>(bytes);
 }
 
-Roster::Roster(std::vector<const Card*> cards) : cards_(std::move(cards)) {
+PeerTable::PeerTable(std::vector<const PeerInfo*> infos) : infos_(std::move(infos)) {
   std::map<std::string, int> node_of_host;
   std::vector<int> node_of_rank;
-  for (const Card* card : cards_) {
+  for (const PeerInfo* info : infos_) {
     const int next = static_cast<int>(node_of_host.size());
-    node_of_rank.push_back(node_of_host.try_emplace(card->host, next).first->second);
+    node_of_rank.push_back(node_of_host.try_emplace(info->host, next).first->second);
   }
   map_ = RankMap(std::move(node_of_rank));
 }
 
-std::vector<int> Roster::sharers(int rank, Devices Card::*devices) const {
+std::vector<int> PeerTable::sharers(int rank, Devices PeerInfo::*devices) const {
   std::vector<int> ranks;
   for (const int peer : map_.ranks_on(map_.node_of(rank))) {
-    if ((cards_[peer]->*devices).list == (cards_[rank]->*devices).list) ranks.push_back(peer);
+    if ((infos_[peer]->*devices).list == (infos_[rank]->*devices).list) ranks.push_back(peer);
   }
   return ranks;
 }
 
-int Roster::gpu_of(int rank) const {
-  const int count = cards_[rank]->gpus.count;
+int PeerTable::gpu_of(int rank) const {
+  const int count = infos_[rank]->gpus.count;
   if (count == 0) return -1;
-  const std::vector<int> ranks = sharers(rank, &Card::gpus);
+  const std::vector<int> ranks = sharers(rank, &PeerInfo::gpus);
   return static_cast<int>(std::find(ranks.begin(), ranks.end(), rank) - ranks.begin()) % count;
 }
 
-bool Roster::has_cores_to_spare(int rank) const {
-  return std::ssize(sharers(rank, &Card::cpus)) <= cards_[rank]->cpus.count;
+bool PeerTable::has_cores_to_spare(int rank) const {
+  return std::ssize(sharers(rank, &PeerInfo::cpus)) <= infos_[rank]->cpus.count;
 }
 
 std::string gave_up(Duration timeout, const std::string& waiting) {
@@ -131,4 +131,4 @@ std::string name_ranks(const std::vector<int>& ranks,
 
 void tell_user(const std::string& text) { write_all(STDERR_FILENO, as_message(text)); }
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

@@ -8,7 +8,7 @@
 #include "common/rank_map.hpp"
 #include "rendezvous/protocol/wire.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 // "XRUN_OPT_PORT_RANGE" for "--port-range".
 std::string variable_for(std::string_view option);
@@ -50,9 +50,9 @@ struct Devices {
   static auto fields(auto& m) { return std::tie(m.list, m.count); }
 };
 
-struct Card {
+struct PeerInfo {
   // Throws if it comes from a libxrun that speaks another protocol.
-  static Card read(std::string_view bytes);
+  static PeerInfo read(std::string_view bytes);
 
   int protocol = protocol_version;
   std::string host;
@@ -72,20 +72,20 @@ struct Card {
 };
 
 // Everybody's cards. Nodes are numbered in the order of their first ranks.
-class Roster {
+class PeerTable {
  public:
-  explicit Roster(std::vector<const Card*> cards);
+  explicit PeerTable(std::vector<const PeerInfo*> infos);
 
   const RankMap& map() const { return map_; }
-  const Card& first_on(int node) const { return *cards_[map_.ranks_on(node)[0]]; }
+  const PeerInfo& first_on(int node) const { return *infos_[map_.ranks_on(node)[0]]; }
   // A CUDA ordinal in the rank's own view, or -1.
   int gpu_of(int rank) const;
   bool has_cores_to_spare(int rank) const;
 
  private:
-  std::vector<int> sharers(int rank, Devices Card::*devices) const;
+  std::vector<int> sharers(int rank, Devices PeerInfo::*devices) const;
 
-  std::vector<const Card*> cards_;
+  std::vector<const PeerInfo*> infos_;
   RankMap map_;
 };
 
@@ -99,4 +99,4 @@ std::string name_ranks(const std::vector<int>& ranks,
 // One line on stderr, as the launcher would print it.
 void tell_user(const std::string& text);
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

@@ -5,7 +5,7 @@
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/protocol/silence_topics.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 namespace {
 
 using Outcome = Peers::Delivery::Outcome;
@@ -19,7 +19,7 @@ constexpr int scope_of_notices = 0;
 
 PeerRendezvous::~PeerRendezvous() {
   if (is_forked_copy_) return;
-  peers_.board().leave(scope());
+  peers_.mailbox().leave(scope());
   if (!is_embedded_) return;
   const Uninterrupted in_destructor;
   try {
@@ -34,12 +34,13 @@ PeerRendezvous::~PeerRendezvous() {
 
 void PeerRendezvous::embed() {
   is_embedded_ = true;
-  peers_.board().open_store(scope());
+  peers_.mailbox().open_store(scope());
 }
 
 Peers::Delivery PeerRendezvous::deliver_to_store(StoreRequest request) {
-  const Letter letter{.kind = Letter::Kind::store, .scope = scope(), .request = std::move(request)};
-  return std::move(peers_.deliver({0}, letter).front());
+  const PeerMessage message{
+      .kind = PeerMessage::Kind::store, .scope = scope(), .request = std::move(request)};
+  return std::move(peers_.deliver({0}, message).front());
 }
 
 // Rank 0's thread only answers, so whoever sets a key wakes those who wait for it.
@@ -56,21 +57,21 @@ std::optional<StoreReply> PeerRendezvous::ask_store(const StoreRequest& request)
   std::vector<int> watchers;
   watchers.reserve(delivery.reply.to_wake.size());
   for (const StoreCaller& watcher : delivery.reply.to_wake) watchers.push_back(watcher.rank);
-  peers_.deliver(watchers, {Letter::Kind::wake_up, scope()});
+  peers_.deliver(watchers, {PeerMessage::Kind::wake_up, scope()});
   return std::move(delivery.reply.from_store);
 }
 
 // Asking again makes up for a waker that died, and shows whether rank 0 has.
 bool PeerRendezvous::await_wake_up(Duration patience) {
   wait_interruptibly(
-      patience, [this](Duration slice) { return peers_.board().await_wake_up(scope(), slice); });
+      patience, [this](Duration slice) { return peers_.mailbox().await_wake_up(scope(), slice); });
   return true;
 }
 
 void PeerRendezvous::fence() {
   InitClock clock(welcome_.init_timeout > 0s ? welcome_.init_timeout + deference() : 0s);
-  insist({0}, fence_letter(Letter::Kind::arrival, std::exchange(unfenced_, {})), clock);
-  Letter release = fence_letter(Letter::Kind::release, await_release(clock));
+  insist({0}, fence_message(PeerMessage::Kind::arrival, std::exchange(unfenced_, {})), clock);
+  PeerMessage release = fence_message(PeerMessage::Kind::release, await_release(clock));
   std::vector<int> children;
   for (int i = 1; i <= fan_out && peers_.rank() * fan_out + i < peers_.size(); ++i) {
     children.push_back(peers_.rank() * fan_out + i);
@@ -86,24 +87,25 @@ std::optional<std::string> PeerRendezvous::get(const std::string& key) {
 }
 
 void PeerRendezvous::report_abort(AbortCause cause, int culprit, const std::string& reason) {
-  Story story{std::string(Story::abort_topic), cause, reason};
+  FaultReport fault{std::string(FaultReport::abort_topic), cause, reason};
   if (cause == AbortCause::peer_left && culprit != peers_.rank() && is_still_here(culprit)) {
-    story.cause = AbortCause::broken_connection;
-    story.text = describe_broken_connection(peers_.name({peers_.rank()}), peers_.name({culprit}));
+    fault.cause = AbortCause::broken_connection;
+    fault.text = describe_broken_connection(peers_.name({peers_.rank()}), peers_.name({culprit}));
   }
-  peers_.announce(scope(), story);
+  peers_.announce(scope(), fault);
 }
 
 // It looks twice, since a rank closes its connections a moment before it leaves.
 bool PeerRendezvous::is_still_here(int rank) {
   const Uninterrupted until_all_know;
   const auto answers = [&] {
-    const auto delivery = peers_.deliver({rank}, fence_letter(Letter::Kind::roll_call)).front();
+    const auto delivery =
+        peers_.deliver({rank}, fence_message(PeerMessage::Kind::absence_query)).front();
     return delivery.outcome == Outcome::answered && !delivery.has_left();
   };
   return answers() &&
-         !peers_.board().await_ruling(scope(), std::string(Story::abort_topic),
-                                      time_to_finish_leaving) &&
+         !peers_.mailbox().await_ruling(scope(), std::string(FaultReport::abort_topic),
+                                        time_to_finish_leaving) &&
          answers();
 }
 
@@ -119,23 +121,24 @@ void PeerRendezvous::give_up(AbortCause cause, const std::string& reason) {
 
 void PeerRendezvous::await_abort(Duration patience) {
   const auto abort = wait_interruptibly(patience, [this](Duration slice) {
-    return peers_.board().await_ruling(scope(), std::string(Story::abort_topic), slice);
+    return peers_.mailbox().await_ruling(scope(), std::string(FaultReport::abort_topic), slice);
   });
   if (abort) throw Aborted(abort->cause, abort->text);
 }
 
-Letter PeerRendezvous::fence_letter(Letter::Kind kind, Entries entries) const {
+PeerMessage PeerRendezvous::fence_message(PeerMessage::Kind kind, Entries entries) const {
   return {kind, scope(), peers_.rank(), fences_passed_, std::move(entries)};
 }
 
 // Delivers until all have answered.
-void PeerRendezvous::insist(std::vector<int> ranks, const Letter& letter, InitClock& clock) {
+void PeerRendezvous::insist(std::vector<int> ranks, const PeerMessage& message, InitClock& clock) {
   while (true) {
-    const std::vector<Peers::Delivery> deliveries = peers_.deliver(ranks, letter);
+    const std::vector<Peers::Delivery> deliveries = peers_.deliver(ranks, message);
     std::vector<int> silent;
     for (size_t i = 0; i < ranks.size(); ++i) {
       // A child may take its release and be gone, if only its reply was late.
-      if (letter.kind == Letter::Kind::arrival && deliveries[i].has_left()) report_departure(0);
+      if (message.kind == PeerMessage::Kind::arrival && deliveries[i].has_left())
+        report_departure(0);
       const Outcome outcome = deliveries[i].outcome;
       if (outcome == Outcome::silent || outcome == Outcome::unreachable) silent.push_back(ranks[i]);
     }
@@ -149,13 +152,14 @@ void PeerRendezvous::insist(std::vector<int> ranks, const Letter& letter, InitCl
 // Rank 0 looks after those who have not come, and each other rank after its parent.
 Entries PeerRendezvous::await_release(InitClock& clock) {
   const auto release_within = [this](Duration patience) {
-    return peers_.board().await_release(scope(), fences_passed_, patience);
+    return peers_.mailbox().await_release(scope(), fences_passed_, patience);
   };
   while (true) {
     if (auto all = wait_interruptibly(2 * InitClock::slice, release_within)) return std::move(*all);
     const std::vector<int> watched =
         peers_.rank() == 0 ? absent_ranks() : std::vector{(peers_.rank() - 1) / fan_out};
-    const auto deliveries = peers_.deliver(watched, fence_letter(Letter::Kind::roll_call));
+    const auto deliveries =
+        peers_.deliver(watched, fence_message(PeerMessage::Kind::absence_query));
     // They may have left with good reason just now.
     if (auto all = release_within(0s)) return std::move(*all);
     for (size_t i = 0; i < watched.size(); ++i) {
@@ -169,7 +173,8 @@ Entries PeerRendezvous::await_release(InitClock& clock) {
 }
 
 std::vector<int> PeerRendezvous::absent_ranks() {
-  Peers::Delivery roll = peers_.deliver({0}, fence_letter(Letter::Kind::roll_call)).front();
+  Peers::Delivery roll =
+      peers_.deliver({0}, fence_message(PeerMessage::Kind::absence_query)).front();
   return roll.outcome == Outcome::answered ? std::move(roll.reply.absent) : std::vector{0};
 }
 
@@ -193,4 +198,4 @@ void PeerRendezvous::report_departure(int rank) {
           fmt::format("{} left while others wait for it in {}", peers_.name({rank}), call()));
 }
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

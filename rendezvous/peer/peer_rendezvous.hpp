@@ -3,7 +3,7 @@
 #include "rendezvous/client/init_clock.hpp"
 #include "rendezvous/peer/peers.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 // A rendezvous that the ranks run among themselves. Rank 0 gathers the fences, and keeps the
 // store.
@@ -42,8 +42,8 @@ class PeerRendezvous final : public Rendezvous {
   }
   void await_abort(Duration patience) override;
   Peers::Delivery deliver_to_store(StoreRequest request);
-  Letter fence_letter(Letter::Kind kind, Entries entries = {}) const;
-  void insist(std::vector<int> ranks, const Letter& letter, InitClock& clock);
+  PeerMessage fence_message(PeerMessage::Kind kind, Entries entries = {}) const;
+  void insist(std::vector<int> ranks, const PeerMessage& message, InitClock& clock);
   Entries await_release(InitClock& clock);
   std::vector<int> absent_ranks();
   Duration deference() const;
@@ -61,4 +61,4 @@ class PeerRendezvous final : public Rendezvous {
   bool is_forked_copy_ = false;
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

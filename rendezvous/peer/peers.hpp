@@ -3,7 +3,7 @@
 #include "rendezvous/peer/mailbox.hpp"
 #include "rendezvous/peer/requests.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 // How a process reaches the other ranks once it has rank 0's card. Any thread may use
 // it.
@@ -13,13 +13,14 @@ class Peers {
   static constexpr Duration patience = 3s;
 
   // `host_of` names the hosts of ranks whose cards have not come.
-  Peers(int rank, int size, Card first, Board& board, std::function<std::string(int)> host_of);
+  Peers(int rank, int size, PeerInfo first, Mailbox& mailbox,
+        std::function<std::string(int)> host_of);
 
   int rank() const { return rank_; }
-  int size() const { return static_cast<int>(cards_.size()); }
-  Board& board() const { return board_; }
+  int size() const { return static_cast<int>(infos_.size()); }
+  Mailbox& mailbox() const { return mailbox_; }
   // Null until it has come.
-  const Card* card_of(int rank);
+  const PeerInfo* info_of(int rank);
   std::string name(const std::vector<int>& ranks);
 
   // The candidates at which a rank answers. Throws if there is none.
@@ -33,22 +34,22 @@ class Peers {
 
     bool has_left() const { return outcome == Outcome::gone || reply.has_left; }
   };
-  std::vector<Delivery> deliver(const std::vector<int>& ranks, const Letter& letter);
+  std::vector<Delivery> deliver(const std::vector<int>& ranks, const PeerMessage& message);
 
   // Makes the first story on a topic known to every rank alive. True if that is this one.
-  bool announce(int scope, const Story& story);
+  bool announce(int scope, const FaultReport& fault);
 
  private:
-  std::vector<Request> knock(const Card& card, Await goal, Duration time);
-  std::optional<IpAddress> known_address(const Card& card);
-  std::pair<int, std::optional<Story>> propose(const Letter& proposal);
+  std::vector<Request> knock(const PeerInfo& info, Await goal, Duration time);
+  std::optional<IpAddress> known_address(const PeerInfo& info);
+  std::pair<int, std::optional<FaultReport>> propose(const PeerMessage& proposal);
 
   int rank_;
-  Board& board_;
+  Mailbox& mailbox_;
   std::function<std::string(int)> host_of_;
   std::mutex mutex_;
-  std::vector<std::optional<Card>> cards_;
+  std::vector<std::optional<PeerInfo>> infos_;
   std::map<std::string, IpAddress> address_of_host_;
 };
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

@@ -10,7 +10,7 @@
 #include "common/os/random.hpp"
 #include "rendezvous/client/interruption.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 namespace {
 
 constexpr size_t secret_bytes = 16;
@@ -205,4 +205,4 @@ void serve_requests(int listener, const Secrets& secrets,
   }
 }
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

@@ -7,7 +7,7 @@
 
 #include "rendezvous/peer/peer_info.hpp"
 
-namespace xrun::pmix {
+namespace xrun::peer {
 
 Secrets make_secrets();
 
@@ -39,4 +39,4 @@ void send_requests(std::span<Request> requests, Duration patience, Await goal);
 [[noreturn]] void serve_requests(int listener, const Secrets& secrets,
                                  const std::function<std::string(std::string_view)>& answer);
 
-}  // namespace xrun::pmix
+}  // namespace xrun::peer

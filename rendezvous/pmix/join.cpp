@@ -17,7 +17,7 @@ struct PmixProcess {
   std::exception_ptr failure;
   bool has_joined = false;
   std::shared_ptr<Session> session;
-  Member member;
+  peer::Member member;
 };
 
 // A forked child starts afresh, as if it were the rank's next program.
@@ -53,15 +53,15 @@ bool is_offered(const Environment& environment) {
   return environment.contains("PMIX_NAMESPACE") && environment.contains("PMIX_RANK");
 }
 
-Membership join_world(const Environment& environment, std::string_view call,
-                      const std::function<void(int size)>& check_size) {
+peer::Membership join_world(const Environment& environment, std::string_view call,
+                            const std::function<void(int size)>& check_size) {
   PmixProcess& process = *this_process();
   const std::lock_guard lock(process.mutex);
   if (process.failure) std::rethrow_exception(process.failure);
   if (std::exchange(process.has_joined, true)) return process.member.open_next_generation();
   try {
     process.session =
-        std::make_shared<Session>(environment, Settings::init_timeout_in(environment), call);
+        std::make_shared<Session>(environment, peer::Settings::init_timeout_in(environment), call);
     std::atexit(close_session_at_exit);
     check_size(process.session->size());
     process.member.join(environment, process.session, call);

@@ -88,10 +88,10 @@ std::string Session::host_of(int some_rank) const {
   return await(ask(some_rank, PMIX_HOSTNAME, true), "PMIx_Get").bytes;
 }
 
-void Session::publish(std::string card) {
-  call("PMIx_Put", [library = library_, key = key_, card = std::move(card)]() mutable {
+void Session::publish(std::string info) {
+  call("PMIx_Put", [library = library_, key = key_, info = std::move(info)]() mutable {
     pmix_value_t value{.type = PMIX_BYTE_OBJECT};
-    value.data.bo = {card.data(), card.size()};
+    value.data.bo = {info.data(), info.size()};
     const pmix_status_t status = library.put(PMIX_GLOBAL, key.c_str(), &value);
     return status == PMIX_SUCCESS ? library.commit() : status;
   });
@@ -105,31 +105,31 @@ std::string Session::fetch() {
   InitClock clock(timeout_);
   for (Duration pause = 2ms;; pause = std::min(2 * pause, InitClock::slice)) {
     std::future<Answer> future = ask(0, key_, false);
-    while (!is_answered_soon(future)) check_wait_for_card(clock);
+    while (!is_answered_soon(future)) check_wait_for_info(clock);
     Answer answer = future.get();
     if (answer.status == PMIX_SUCCESS) return std::move(answer.bytes);
     if (answer.status == PMIX_ERR_UNREACH || answer.status == PMIX_ERR_LOST_CONNECTION) {
       fail("PMIx_Get failed: {}", library_.error_string(answer.status));
     }
-    check_wait_for_card(clock);
+    check_wait_for_info(clock);
     sleep_interruptibly(pause);
   }
 }
 
 // The ranks cannot talk yet, so two of them warn: the last in case rank 1 is late as well.
-void Session::check_wait_for_card(InitClock& clock) const {
+void Session::check_wait_for_info(InitClock& clock) const {
   const auto waiting = [this] {
     return fmt::format("waiting for {} to call {}",
-                       name_ranks({0}, [this](int first) { return host_of(first); }), call_);
+                       peer::name_ranks({0}, [this](int first) { return host_of(first); }), call_);
   };
   const Duration warn_after = (rank() == 1 ? 1 : 3) * InitClock::warn_after;
   if ((rank() == 1 || rank() == size_ - 1) && clock.should_warn(warn_after)) {
-    tell_user(fmt::format("still {} after {}", waiting(), format_duration(warn_after)));
+    peer::tell_user(fmt::format("still {} after {}", waiting(), format_duration(warn_after)));
   }
-  if (clock.has_expired()) throw Aborted(AbortCause::deadline, gave_up(timeout_, waiting()));
+  if (clock.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting()));
 }
 
-std::string Session::doubt_about_card() const {
+std::string Session::doubt_about_info() const {
   if (has_fresh_key_) return "";
   return ". If an earlier program of this step used libxrun, PMIX_SERVER_TMPDIR must be writable";
 }
@@ -185,12 +185,13 @@ std::future<Session::Answer> Session::ask(pmix_rank_t rank, const std::string& k
 Session::Answer Session::await(std::future<Answer> answer, const char* name) const {
   for (InitClock clock(timeout_); !is_answered_soon(answer);) {
     if (clock.should_warn()) {
-      tell_user(fmt::format("the launcher's PMIx server on {} has not answered {} for {}",
-                            this_host_name(), name, format_duration(InitClock::warn_after)));
+      peer::tell_user(fmt::format("the launcher's PMIx server on {} has not answered {} for {}",
+                                  this_host_name(), name, format_duration(InitClock::warn_after)));
     }
     if (!clock.has_expired()) continue;
-    throw Aborted(AbortCause::deadline,
-                  gave_up(timeout_, fmt::format("waiting for the launcher to answer {}", name)));
+    throw Aborted(
+        AbortCause::deadline,
+        peer::gave_up(timeout_, fmt::format("waiting for the launcher to answer {}", name)));
   }
   return answer.get();
 }

@@ -13,7 +13,7 @@ namespace xrun::pmix {
 //
 // PMIx is asked for no more than that, since it serves a step's later programs badly: an
 // overwritten key may keep its old value, and a fence may end without a rank or never.
-class Session final : public Introducer {
+class Session final : public peer::Discovery {
  public:
   // `meeting_call` is the function of libxrun in which the ranks meet.
   Session(const Environment& environment, Duration timeout, std::string_view meeting_call);
@@ -23,9 +23,9 @@ class Session final : public Introducer {
   bool is_on_one_node() const override { return is_on_one_node_; }
   const std::string& host() const override { return host_; }
   std::string host_of(int some_rank) const override;
-  void publish(std::string card) override;
+  void publish(std::string info) override;
   std::string fetch() override;
-  std::string doubt_about_card() const override;
+  std::string doubt_about_info() const override;
   void finish() override;
 
   bool is_open() const { return is_open_; }
@@ -44,7 +44,7 @@ class Session final : public Introducer {
   void call(const char* name, const std::function<pmix_status_t()>& function) const;
   std::future<Answer> ask(pmix_rank_t rank, const std::string& key, bool is_local_knowledge) const;
   Answer await(std::future<Answer> answer, const char* name) const;
-  void check_wait_for_card(InitClock& clock) const;
+  void check_wait_for_info(InitClock& clock) const;
 
   Library library_;
   Duration timeout_;

@@ -21,7 +21,7 @@ enum class MessageType : uint8_t {
   greeting = 11,
   check_in = 12,
   assignment = 13,
-  survey = 14,
+  probe_report = 14,
   attach = 15,
   attached = 16,
 
@@ -38,9 +38,9 @@ enum class MessageType : uint8_t {
   subtree_done = 30,
   agent_lost = 31,
   routed = 32,
-  census_request = 33,
-  census_reply = 34,
-  obituary = 35,
+  status_query = 33,
+  status_reply = 34,
+  exit_details = 35,
   agent_signalled = 36,
   killed = 37,
   attempt_done = 39,
@@ -48,7 +48,7 @@ enum class MessageType : uint8_t {
   fence_opened = 40,
   fence_arrival = 41,
   fence_release = 42,
-  roll_call = 43,
+  absence_query = 43,
   absent = 44,
   abort = 45,
 
@@ -85,7 +85,7 @@ enum class MessageType : uint8_t {
   servers_proof = 92,
   seat = 93,
   step = 94,
-  impatience = 95,
+  wait_timeout = 95,
 };
 
 struct Frame {

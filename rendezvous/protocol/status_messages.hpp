@@ -53,8 +53,8 @@ struct RankStatus {
   }
 };
 
-struct CensusRequest {
-  static constexpr MessageType type = MessageType::census_request;
+struct StatusQuery {
+  static constexpr MessageType type = MessageType::status_query;
   // Taking a stack pauses the rank, and agents give up on it after this long.
   static constexpr Duration time_for_stacks = 8s;
 
@@ -69,8 +69,8 @@ struct CensusRequest {
   static auto fields(auto& m) { return std::tie(m.id, m.all_stacks, m.stacks_of, m.only_rank); }
 };
 
-struct CensusReply {
-  static constexpr MessageType type = MessageType::census_reply;
+struct StatusReply {
+  static constexpr MessageType type = MessageType::status_reply;
   int id = 0;
   int node = 0;
   std::vector<RankStatus> ranks;
@@ -96,8 +96,8 @@ struct Milestones {
 };
 
 // Sent before the RankEnded of a rank that failed.
-struct Obituary {
-  static constexpr MessageType type = MessageType::obituary;
+struct ExitDetails {
+  static constexpr MessageType type = MessageType::exit_details;
   int rank = 0;
   std::string memory_evidence;  // that it was killed for lack of memory
   std::vector<std::string> last_errors;

@@ -148,7 +148,7 @@ struct FenceMessage {
   static auto fields(auto& m) { return std::tie(m.fence); }
 };
 using FenceOpened = FenceMessage<MessageType::fence_opened>;
-using RollCall = FenceMessage<MessageType::roll_call>;
+using AbsenceQuery = FenceMessage<MessageType::absence_query>;
 
 template <MessageType Type>
 struct FenceEntries {

@@ -88,8 +88,8 @@ struct Proof {
   static auto fields(auto& m) { return std::tie(m.node, m.addresses); }
 };
 
-struct Survey {
-  static constexpr MessageType type = MessageType::survey;
+struct ProbeReport {
+  static constexpr MessageType type = MessageType::probe_report;
   std::vector<Proof> proofs;
   std::vector<int> held_ports;
   std::vector<NameTarget> name_targets;

@@ -17,7 +17,7 @@ struct Visit {
 
   std::string address;
   std::shared_ptr<ServerSession> session;
-  pmix::Member member;
+  peer::Member member;
   bool has_failed = false;
 };
 
@@ -61,9 +61,9 @@ void meet(Visit& visit, const Environment& environment, std::string_view call) {
 
 }  // namespace
 
-pmix::Membership join_world(const Environment& environment, std::string_view call) {
+peer::Membership join_world(const Environment& environment, std::string_view call) {
   const Invitation invitation = Invitation::read(environment);
-  const Duration timeout = pmix::Settings::read(environment).init_timeout;
+  const Duration timeout = peer::Settings::read(environment).init_timeout;
   Visits& visits = *visits_of_this_process();
   const std::lock_guard lock(visits.mutex);
   for (Visit& visit : visits.all) {

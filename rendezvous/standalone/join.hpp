@@ -8,6 +8,6 @@ namespace xrun::standalone {
 
 // A process's first call for a server waits for all ranks and proves their addresses, and may be
 // repeated if it fails. Each call opens the next generation.
-pmix::Membership join_world(const Environment& environment, std::string_view call);
+peer::Membership join_world(const Environment& environment, std::string_view call);
 
 }  // namespace xrun::standalone

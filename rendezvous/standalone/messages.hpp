@@ -52,15 +52,15 @@ struct Seat {
 // Once every rank has sent one, each gets rank 0's.
 struct Step {
   static constexpr MessageType type = MessageType::step;
-  std::string card;
+  std::string info;
   bool is_last = false;
 
-  static auto fields(auto& m) { return std::tie(m.card, m.is_last); }
+  static auto fields(auto& m) { return std::tie(m.info, m.is_last); }
 };
 
 // Answered by a Notice if nobody else has warned, or by an Abort to all if the rank gives up.
-struct Impatience {
-  static constexpr MessageType type = MessageType::impatience;
+struct WaitTimeout {
+  static constexpr MessageType type = MessageType::wait_timeout;
   Duration waited{};
   bool gives_up = false;
 

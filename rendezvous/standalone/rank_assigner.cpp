@@ -55,7 +55,7 @@ void assign_free_ranks(std::vector<Claim*> claims) {
 
 }  // namespace
 
-std::optional<std::string> Seating::objection_to(const Claim& claim) const {
+std::optional<std::string> RankAssigner::objection_to(const Claim& claim) const {
   if (claim.rank < any_rank || claim.rank >= size_) {
     return fmt::format("there is no rank {}; ranks are 0 to {}", claim.rank, size_ - 1);
   }
@@ -68,7 +68,7 @@ std::optional<std::string> Seating::objection_to(const Claim& claim) const {
   return fmt::format("its world has {}, and none is free", count_of(size_, "rank"));
 }
 
-bool Seating::claim(Id id, Claim claim) {
+bool RankAssigner::claim(Id id, Claim claim) {
   if (const std::optional<std::string> objection = objection_to(claim)) {
     outbox_.log(fmt::format("refused process {} on {}: {}", claim.process, claim.host, *objection));
     outbox_.to_rank(id, encode(Refusal{*objection}));
@@ -80,7 +80,7 @@ bool Seating::claim(Id id, Claim claim) {
   return true;
 }
 
-void Seating::seat_all() {
+void RankAssigner::seat_all() {
   std::vector<Claim*> claims;
   claims.reserve(gathering_.size());
   for (const auto& [id, guest] : gathering_) claims.push_back(&guest->claim);
@@ -95,7 +95,7 @@ void Seating::seat_all() {
   warned_ = false;
 }
 
-void Seating::receive(Id id, const Frame& frame) {
+void RankAssigner::receive(Id id, const Frame& frame) {
   const auto found = gathering_.find(id);
   if (found == gathering_.end()) return;  // it crossed the news that the gathering is over
   Guest& guest = *found->second;
@@ -104,9 +104,9 @@ void Seating::receive(Id id, const Frame& frame) {
     const auto abort = decode<Abort>(frame);
     return fail_world(abort.cause, name_claimant(guest.claim) + abort.reason);
   }
-  const auto [waited, gives_up] = decode<Impatience>(frame);
+  const auto [waited, gives_up] = decode<WaitTimeout>(frame);
   if (gives_up) {
-    fail_world(AbortCause::deadline, pmix::gave_up(waited, awaited(guest.claim.call)));
+    fail_world(AbortCause::deadline, peer::gave_up(waited, awaited(guest.claim.call)));
   } else if (!std::exchange(warned_, true)) {
     const std::string text =
         fmt::format("still {} after {}", awaited(guest.claim.call), format_duration(waited));
@@ -115,7 +115,7 @@ void Seating::receive(Id id, const Frame& frame) {
   }
 }
 
-void Seating::step(Guest& guest, Step step) {
+void RankAssigner::step(Guest& guest, Step step) {
   if (steps_awaited_ == 0 || std::exchange(guest.has_stepped, true)) {
     throw ProtocolError("a step is out of turn");
   }
@@ -130,7 +130,7 @@ void Seating::step(Guest& guest, Step step) {
   if (step_of_first_.is_last) end_gathering(true);
 }
 
-std::string Seating::awaited(const std::string& call) const {
+std::string RankAssigner::awaited(const std::string& call) const {
   const bool all_have_come = steps_awaited_ > 0;
   std::vector<bool> is_missing(size_, true);
   std::set<std::string> hosts;
@@ -152,13 +152,13 @@ std::string Seating::awaited(const std::string& call) const {
   for (int rank = 0; rank < size_; ++rank) {
     if (is_missing[rank]) missing.push_back(rank);
   }
-  const std::string names = pmix::name_ranks(missing, [&](int rank) {
+  const std::string names = peer::name_ranks(missing, [&](int rank) {
     return all_have_come ? guests_.at(holder_of_rank_.at(rank)).claim.host : "";
   });
   return fmt::format("waiting for {} {} {}", names, all_have_come ? "in" : "to call", call);
 }
 
-void Seating::closed(Id id) {
+void RankAssigner::closed(Id id) {
   const auto guest = guests_.find(id);
   if (guest == guests_.end()) return;
   const Claim claim = guest->second.claim;
@@ -170,7 +170,7 @@ void Seating::closed(Id id) {
              fmt::format("{} left during {}", name_claimant(claim), claim.call));
 }
 
-void Seating::fail_world(AbortCause cause, const std::string& reason) {
+void RankAssigner::fail_world(AbortCause cause, const std::string& reason) {
   outbox_.log(reason);
   for (const auto& [id, guest] : gathering_) {
     outbox_.to_rank(id, encode(Abort{.cause = cause, .reason = reason}));
@@ -180,7 +180,7 @@ void Seating::fail_world(AbortCause cause, const std::string& reason) {
   end_gathering(false);
 }
 
-void Seating::end_gathering(bool met) {
+void RankAssigner::end_gathering(bool met) {
   gathering_.clear();
   steps_awaited_ = 0;
   warned_ = false;

@@ -8,7 +8,7 @@ namespace xrun::standalone {
 
 // What xrun-rendezvous decides: who gets which rank, and who is missing. Once one world has met or
 // failed to, the next may gather. It owns no socket or clock.
-class Seating {
+class RankAssigner {
  public:
   using Id = uint64_t;
 
@@ -17,7 +17,7 @@ class Seating {
     std::function<void(const std::string&)> log;
   };
 
-  Seating(int size, Outbox outbox) : size_(size), outbox_(std::move(outbox)) {}
+  RankAssigner(int size, Outbox outbox) : size_(size), outbox_(std::move(outbox)) {}
 
   // For a caller that has proved the key. False if it is refused.
   bool claim(Id id, Claim claim);

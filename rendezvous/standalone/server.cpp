@@ -70,9 +70,10 @@ std::string address_of_caller(int socket) {
 
 Server::Server(ServerOptions options)
     : options_(std::move(options)),
-      seating_(options_.ranks,
-               {[this](Seating::Id id, const Frame& frame) { callers_.at(id).channel.send(frame); },
-                options_.log}) {
+      assigner_(options_.ranks, {[this](RankAssigner::Id id, const Frame& frame) {
+                                   callers_.at(id).channel.send(frame);
+                                 },
+                                 options_.log}) {
   check_ranks(options_.ranks);
   prove_key("any", "", "", "");  // so that a missing OpenSSL shows now
   listener_ = listen_at(options_.address);
@@ -83,7 +84,7 @@ Server::Server(ServerOptions options)
 bool Server::serve(int stop) {
   constexpr int pause_when_full = 50;
   constexpr int pause_with_strangers = 1000;
-  for (bool can_accept = true; !options_.ends_with_first_world || !seating_.outcome();) {
+  for (bool can_accept = true; !options_.ends_with_first_world || !assigner_.outcome();) {
     std::vector<pollfd> sockets;
     sockets.reserve(callers_.size() + 2);
     for (const auto& [id, caller] : callers_) sockets.push_back(caller.channel.interest());
@@ -98,7 +99,7 @@ bool Server::serve(int stop) {
   // A forked child may have copies.
   shutdown(listener_.get(), SHUT_RDWR);
   for (auto& [id, caller] : callers_) caller.channel.hang_up();
-  return seating_.outcome().value_or(false);
+  return assigner_.outcome().value_or(false);
 }
 
 // In the order of their coming, so that a program's end is seen before its successor's claim.
@@ -115,19 +116,19 @@ void Server::attend_ready_callers(const std::vector<pollfd>& sockets) {
       continue;
     }
     if (!caller.is_seated) --strangers_;
-    seating_.closed(id);
+    assigner_.closed(id);
     caller.channel.hang_up();
     each = callers_.erase(each);
   }
 }
 
 // False if it is to be dropped.
-bool Server::attend(Seating::Id id, Caller& caller) {
+bool Server::attend(RankAssigner::Id id, Caller& caller) {
   if (!caller.channel.advance()) return false;
   try {
     while (const std::optional<Frame> frame = caller.channel.next()) {
       if (caller.is_seated) {
-        seating_.receive(id, *frame);
+        assigner_.receive(id, *frame);
       } else if (!admit(id, caller, decode<Claim>(*frame))) {
         return false;
       }
@@ -138,7 +139,7 @@ bool Server::attend(Seating::Id id, Caller& caller) {
   return caller.is_seated || caller.channel.bytes_received() <= most_bytes_from_stranger;
 }
 
-bool Server::admit(Seating::Id id, Caller& caller, Claim claim) {
+bool Server::admit(RankAssigner::Id id, Caller& caller, Claim claim) {
   if (claim.nonce.size() != nonce_bytes ||
       !is_same_secret(claim.proof, prove_key(key_, "rank", caller.nonce, claim.nonce))) {
     options_.log(fmt::format("refused a caller at {}: it has another key",
@@ -147,7 +148,7 @@ bool Server::admit(Seating::Id id, Caller& caller, Claim claim) {
     return false;
   }
   caller.channel.send(encode(ServersProof{prove_key(key_, "server", caller.nonce, claim.nonce)}));
-  caller.is_seated = seating_.claim(id, std::move(claim));
+  caller.is_seated = assigner_.claim(id, std::move(claim));
   if (caller.is_seated) --strangers_;
   return caller.is_seated;
 }

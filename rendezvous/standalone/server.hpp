@@ -19,7 +19,7 @@ struct ServerOptions {
   std::function<void(const std::string&)> log = [](const std::string&) {};
 };
 
-// xrun-rendezvous: lets in callers that prove the key, and passes them to Seating.
+// xrun-rendezvous: lets in callers that prove the key, and passes them to RankAssigner.
 class Server {
  public:
   // Listens. Throws std::invalid_argument for what the user must correct.
@@ -38,18 +38,18 @@ class Server {
   };
 
   void attend_ready_callers(const std::vector<pollfd>& sockets);
-  bool attend(Seating::Id id, Caller& caller);
-  bool admit(Seating::Id id, Caller& caller, Claim claim);
+  bool attend(RankAssigner::Id id, Caller& caller);
+  bool admit(RankAssigner::Id id, Caller& caller, Claim claim);
   bool accept_callers();
 
   ServerOptions options_;
   Fd listener_;
   int port_ = 0;
   std::string key_;
-  std::map<Seating::Id, Caller> callers_;
+  std::map<RankAssigner::Id, Caller> callers_;
   size_t strangers_ = 0;
-  Seating::Id last_id_ = 0;
-  Seating seating_;
+  RankAssigner::Id last_id_ = 0;
+  RankAssigner assigner_;
 };
 
 // Serves one world after another until it is destroyed.

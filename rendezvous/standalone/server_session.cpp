@@ -19,8 +19,6 @@
 namespace xrun::standalone {
 namespace {
 
-using pmix::InitClock;
-
 constexpr Duration time_for_server_to_answer = 5s;
 
 // Processes are on one node only if they share a kernel and a network namespace.
@@ -94,9 +92,9 @@ void ServerSession::take_seat() {
 
 void ServerSession::keep_waiting(InitClock& clock, const std::string& problem) const {
   const std::string waiting = fmt::format("waiting for {} ({})", server_, problem);
-  if (clock.has_expired()) throw Aborted(AbortCause::deadline, pmix::gave_up(timeout_, waiting));
+  if (clock.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting));
   if (!clock.should_warn()) return;
-  pmix::tell_user(
+  peer::tell_user(
       fmt::format("still {} after {}", waiting, format_duration(InitClock::warn_after)));
 }
 
@@ -157,7 +155,7 @@ std::optional<std::string> ServerSession::claim_at(const IpAddress& address, con
 std::string ServerSession::step(const Step& own) {
   channel_->send(encode(own));
   InitClock clock(timeout_);
-  return decode<Step>(await_others(clock)).card;
+  return decode<Step>(await_others(clock)).info;
 }
 
 // Only the server knows who is missing, so it words the warning and the failure.
@@ -169,15 +167,15 @@ Frame ServerSession::await_others(InitClock& clock) {
       if (!is_connected_) fail("{} ended before all ranks had met", server_);
       if (has_given_up) {
         throw Aborted(AbortCause::deadline,
-                      pmix::gave_up(timeout_, fmt::format("waiting for {} to answer", server_)));
+                      peer::gave_up(timeout_, fmt::format("waiting for {} to answer", server_)));
       }
       has_given_up = clock.has_expired();
       if (has_given_up || clock.should_warn()) {
         channel_->send(
-            encode(Impatience{has_given_up ? timeout_ : InitClock::warn_after, has_given_up}));
+            encode(WaitTimeout{has_given_up ? timeout_ : InitClock::warn_after, has_given_up}));
       }
     } else if (frame->type == Notice::type) {
-      pmix::tell_user(decode<Notice>(*frame).text);
+      peer::tell_user(decode<Notice>(*frame).text);
     } else if (frame->type == Refusal::type) {
       fail("{} refused this process: {}", server_, decode<Refusal>(*frame).reason);
     } else if (frame->type == Abort::type) {

@@ -20,7 +20,7 @@ struct Invitation {
 };
 
 // A rank's connection to xrun-rendezvous. The rank is held for as long as it stays open.
-class ServerSession final : public pmix::Introducer {
+class ServerSession final : public peer::Discovery {
  public:
   // `call` is the function of libxrun in which the ranks meet.
   ServerSession(Invitation invitation, Duration timeout, std::string_view call);
@@ -37,17 +37,17 @@ class ServerSession final : public pmix::Introducer {
   bool is_on_one_node() const override { return seat_.is_on_one_node; }
   const std::string& host() const override { return seat_.host; }
   std::string host_of(int some_rank) const override { return some_rank == rank() ? host() : ""; }
-  void publish(std::string card) override { step({std::move(card)}); }
+  void publish(std::string info) override { step({std::move(info)}); }
   std::string fetch() override { return step({}); }
   void confirm() override { step({.is_last = true}); }
 
  private:
-  std::optional<std::string> try_to_claim(const std::string& key, pmix::InitClock& clock);
+  std::optional<std::string> try_to_claim(const std::string& key, InitClock& clock);
   std::optional<std::string> claim_at(const IpAddress& address, const std::string& key,
                                       Duration patience);
-  void keep_waiting(pmix::InitClock& clock, const std::string& problem) const;
+  void keep_waiting(InitClock& clock, const std::string& problem) const;
   std::string step(const Step& own);
-  Frame await_others(pmix::InitClock& clock);
+  Frame await_others(InitClock& clock);
   std::optional<Frame> receive(Duration patience);
 
   Invitation invitation_;

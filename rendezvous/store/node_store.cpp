@@ -195,7 +195,7 @@ bool NodeStore::from_child(const Frame& frame) {
 bool NodeStore::from_parent(const Frame& frame) {
   switch (frame.type) {
     case FenceRelease::type: release(decode<FenceRelease>(frame)); return true;
-    case RollCall::type: answer_roll_call(decode<RollCall>(frame).fence); return true;
+    case AbsenceQuery::type: answer_absence_query(decode<AbsenceQuery>(frame).fence); return true;
     case Abort::type: abort(decode<Abort>(frame)); return true;
     default: return false;
   }
@@ -210,7 +210,7 @@ void NodeStore::release(FenceRelease release) {
   }
 }
 
-void NodeStore::answer_roll_call(const FenceId& fence) {
+void NodeStore::answer_absence_query(const FenceId& fence) {
   std::set<int> present;
   if (in_mpi_fence_.contains(fence)) present = in_mpi_fence_[fence];
   for (const auto& [id, client] : clients_) {

@@ -65,7 +65,7 @@ class NodeStore {
   void pass_up(const Abort& abort);
   void pass_up(const Notice& notice);
   void release(FenceRelease release);
-  void answer_roll_call(const FenceId& fence);
+  void answer_absence_query(const FenceId& fence);
   void abort(const Abort& abort);
 
   Welcome welcome_;

@@ -18,8 +18,8 @@ std::string find_qrsh(const Environment& environment) {
 }  // namespace
 
 // There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
-CarrierCommand qrsh_command(const Host& host, const std::string& agent_path,
-                            const Environment& environment) {
+StartCommand qrsh_command(const Host& host, const std::string& agent_path,
+                          const Environment& environment) {
   return {.name = "qrsh",
           .argv = {find_qrsh(environment), "-inherit", "-noshell", host.name, agent_path},
           .environment = environment};

@@ -6,7 +6,7 @@
 namespace xrun {
 
 // Starts an agent as a task of the current SGE job.
-CarrierCommand qrsh_command(const Host& host, const std::string& agent_path,
-                            const Environment& environment);
+StartCommand qrsh_command(const Host& host, const std::string& agent_path,
+                          const Environment& environment);
 
 }  // namespace xrun

@@ -176,8 +176,8 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
   return steps;
 }
 
-std::optional<CarrierCommand> plan_signal_step(const Environment& environment,
-                                               std::function<void(int signal)> on_signal) {
+std::optional<StartCommand> plan_signal_step(const Environment& environment,
+                                             std::function<void(int signal)> on_signal) {
   const std::optional<std::string> node = lookup(environment, "SLURMD_NODENAME");
   if (!node || !environment.contains("SLURM_JOB_ID") || inside_slurm_step(environment)) return {};
   static constexpr std::string_view heard = "heard signal ";
@@ -194,11 +194,11 @@ std::optional<CarrierCommand> plan_signal_step(const Environment& environment,
       if (const auto signal = parse_int(line.substr(heard.size()), 1, NSIG)) on_signal(*signal);
     }
   };
-  return CarrierCommand{.name = "srun",
-                        .argv = std::move(argv),
-                        .environment = environment_for_srun(environment),
-                        .cancel_signal = SIGTERM,
-                        .on_errors = on_errors};
+  return StartCommand{.name = "srun",
+                      .argv = std::move(argv),
+                      .environment = environment_for_srun(environment),
+                      .cancel_signal = SIGTERM,
+                      .on_errors = on_errors};
 }
 
 }  // namespace xrun

@@ -27,7 +27,7 @@ struct SlurmFacts {
 SlurmFacts ask_slurm(const Environment& environment);
 
 struct SlurmStep {
-  CarrierCommand command;
+  StartCommand command;
   std::vector<int> nodes;
   std::vector<std::string> slurm_names;  // of those nodes
 };
@@ -43,7 +43,7 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
 // `sbatch --signal` and `scancel --signal` reach only steps, and a batch job whose one agent xrun
 // starts itself has none. This step only listens, and ends with its stdin. Nothing outside such
 // a job.
-std::optional<CarrierCommand> plan_signal_step(const Environment& environment,
-                                               std::function<void(int signal)> on_signal);
+std::optional<StartCommand> plan_signal_step(const Environment& environment,
+                                             std::function<void(int signal)> on_signal);
 
 }  // namespace xrun

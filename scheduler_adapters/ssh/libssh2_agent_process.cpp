@@ -26,10 +26,10 @@ std::string_view describe(Session::Step step) {
 
 }  // namespace
 
-Libssh2Carrier::Libssh2Carrier(const EventLoop& loop, Workers workers,
-                               std::shared_ptr<UserSetup> setup,
-                               std::shared_ptr<LateNames> late_names, RemoteCommand remote,
-                               OnEnd on_end, OnGiveUp on_give_up)
+Libssh2AgentProcess::Libssh2AgentProcess(const EventLoop& loop, Workers workers,
+                                         std::shared_ptr<UserSetup> setup,
+                                         std::shared_ptr<LateNames> late_names,
+                                         RemoteCommand remote, OnEnd on_end, OnGiveUp on_give_up)
     : loop_(loop),
       workers_(std::move(workers)),
       late_names_(std::move(late_names)),
@@ -41,21 +41,21 @@ Libssh2Carrier::Libssh2Carrier(const EventLoop& loop, Workers workers,
   in_background(
       workers_.look_ups,
       [setup = std::move(setup), host = remote_.host] { return setup->plan_for(host); },
-      &Libssh2Carrier::take_plan);
+      &Libssh2AgentProcess::take_plan);
 }
 
-std::string Libssh2Carrier::last_words() const {
-  return waiting_in_.empty() ? transcript_.last_lines() : waiting_in_;
+std::string Libssh2AgentProcess::last_words() const {
+  return waiting_in_.empty() ? stderr_.last_lines() : waiting_in_;
 }
 
-void Libssh2Carrier::cancel() {
+void Libssh2AgentProcess::cancel() {
   if (!on_end_) return;
   disconnect();
   timer_.start(0ms, [this] { std::exchange(on_end_, {})("the ssh session was closed"); });
 }
 
 template <typename Work, typename Then>
-void Libssh2Carrier::in_background(const WorkerPool& pool, Work work, Then then) {
+void Libssh2AgentProcess::in_background(const WorkerPool& pool, Work work, Then then) {
   auto task = [this, loop = loop_, wanted = std::weak_ptr(wanted_), work = std::move(work), then] {
     if (wanted.expired()) return;
     Callback report;
@@ -81,22 +81,22 @@ void Libssh2Carrier::in_background(const WorkerPool& pool, Work work, Then then)
   }
 }
 
-void Libssh2Carrier::take_plan(LoginPlan plan) {
+void Libssh2AgentProcess::take_plan(LoginPlan plan) {
   plan_ = std::move(plan);
   waiting_in_ = "looking up " + plan_.settings.host_name;
   look_up();
 }
 
-void Libssh2Carrier::look_up() {
+void Libssh2AgentProcess::look_up() {
   in_background(
       workers_.look_ups,
       [name = plan_.settings.host_name, family = plan_.settings.address_family] {
         return look_up_host(name, family);
       },
-      &Libssh2Carrier::take_resolution);
+      &Libssh2AgentProcess::take_resolution);
 }
 
-void Libssh2Carrier::take_resolution(const Resolution& resolution) {
+void Libssh2AgentProcess::take_resolution(const Resolution& resolution) {
   const auto& [addresses, problem] = resolution;
   looked_up_name_ = true;
   if (!addresses.empty()) return connect({addresses.begin(), addresses.end()});
@@ -107,7 +107,7 @@ void Libssh2Carrier::take_resolution(const Resolution& resolution) {
   timer_.start(LateNames::interval, [this] { look_up(); });
 }
 
-void Libssh2Carrier::connect(std::deque<IpAddress> addresses) {
+void Libssh2AgentProcess::connect(std::deque<IpAddress> addresses) {
   addresses_ = std::move(addresses);
   if (const Duration limit = plan_.settings.connect_timeout; limit > 0ms) {
     timer_.start(limit, [this] { time_out(); });
@@ -115,7 +115,7 @@ void Libssh2Carrier::connect(std::deque<IpAddress> addresses) {
   connect_to_next_address();
 }
 
-void Libssh2Carrier::connect_to_next_address() {
+void Libssh2AgentProcess::connect_to_next_address() {
   const auto on_failure = [this](int error) {
     if (addresses_.size() == 1) {
       end(fmt::format("cannot connect to {}: {}", address_and_port(), errno_text(error)));
@@ -134,13 +134,13 @@ void Libssh2Carrier::connect_to_next_address() {
   });
 }
 
-void Libssh2Carrier::time_out() {
+void Libssh2AgentProcess::time_out() {
   // A worker may be about to start the command, after which it is too late to give up.
   if (worker_has_session_) return timer_.start(10ms, [this] { time_out(); });
   end("ConnectTimeout passed while " + waiting_in_);
 }
 
-void Libssh2Carrier::begin_session() {
+void Libssh2AgentProcess::begin_session() {
   // The session has a descriptor of its own, since a worker may still use it when we are gone.
   Fd copy(fcntl(socket_->get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) return end("cannot copy a socket: " + errno_text(errno));
@@ -149,17 +149,17 @@ void Libssh2Carrier::begin_session() {
   advance();
 }
 
-void Libssh2Carrier::advance() {
+void Libssh2AgentProcess::advance() {
   if (std::exchange(worker_has_session_, true)) return;
   in_background(
       workers_.sessions, [session = session_] { return session->advance(); },
-      &Libssh2Carrier::take_progress);
+      &Libssh2AgentProcess::take_progress);
 }
 
-void Libssh2Carrier::take_progress(const Session::Progress& progress) {
+void Libssh2AgentProcess::take_progress(const Session::Progress& progress) {
   worker_has_session_ = false;
   command_may_have_started_ = progress.step >= Session::Step::starting_command;
-  transcript_.append(progress.remote_errors);
+  stderr_.append(progress.remote_errors);
   if (progress.turned_away && retries_ < most_retries) return connect_again_later();
   if (progress.next == Session::Next::ended) return end(progress.how_it_ended);
 
@@ -180,7 +180,7 @@ void Libssh2Carrier::take_progress(const Session::Progress& progress) {
 
 // sshd drops connections at random while more than MaxStartups are logging in, which happens when
 // many host names are one machine.
-void Libssh2Carrier::connect_again_later() {
+void Libssh2AgentProcess::connect_again_later() {
   socket_.reset();
   session_.reset();
   const Duration shortest = 50ms * (1 << retries_++);
@@ -188,11 +188,11 @@ void Libssh2Carrier::connect_again_later() {
   timer_.start(shortest + spread, [this] { connect(addresses_); });
 }
 
-std::string Libssh2Carrier::address_and_port() const {
+std::string Libssh2AgentProcess::address_and_port() const {
   return fmt::format("{} port {}", addresses_.front().text(), plan_.settings.port);
 }
 
-void Libssh2Carrier::disconnect() {
+void Libssh2AgentProcess::disconnect() {
   wanted_.reset();
   timer_.cancel();
   // Takes effect at once, even while a worker still holds the session.
@@ -201,7 +201,7 @@ void Libssh2Carrier::disconnect() {
   session_.reset();
 }
 
-void Libssh2Carrier::end(const std::string& how) {
+void Libssh2AgentProcess::end(const std::string& how) {
   disconnect();
   waiting_in_.clear();
   const OnEnd on_end = std::exchange(on_end_, {});

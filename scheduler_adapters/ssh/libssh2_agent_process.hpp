@@ -27,16 +27,16 @@ struct RemoteCommand {
 
 // The loop does all the waiting, and a worker advances the session whenever its socket is ready,
 // so neither a silent host nor an idle session holds a thread.
-class Libssh2Carrier : public Carrier {
+class Libssh2AgentProcess : public AgentProcess {
  public:
   // Takes the place of `on_end` when the command has surely not started. It may destroy the
   // carrier.
   using OnGiveUp = std::function<void(const std::string& reason, bool looked_up_name)>;
 
-  Libssh2Carrier(const EventLoop& loop, Workers workers, std::shared_ptr<UserSetup> setup,
-                 std::shared_ptr<LateNames> late_names, RemoteCommand remote, OnEnd on_end,
-                 OnGiveUp on_give_up);
-  ~Libssh2Carrier() override { disconnect(); }
+  Libssh2AgentProcess(const EventLoop& loop, Workers workers, std::shared_ptr<UserSetup> setup,
+                      std::shared_ptr<LateNames> late_names, RemoteCommand remote, OnEnd on_end,
+                      OnGiveUp on_give_up);
+  ~Libssh2AgentProcess() override { disconnect(); }
 
   std::string name() const override { return "libssh2"; }
   std::string last_words() const override;
@@ -79,7 +79,7 @@ class Libssh2Carrier : public Carrier {
   bool worker_has_session_ = false;
   bool command_may_have_started_ = false;
   std::string waiting_in_;
-  Transcript transcript_;
+  StderrTail stderr_;
   Timer timer_;  // for retries and ConnectTimeout, then keepalives, and last for reporting the end
 };
 

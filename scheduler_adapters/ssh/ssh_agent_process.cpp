@@ -6,9 +6,9 @@
 
 namespace xrun::ssh {
 
-ProgramCarrier::ProgramCarrier(const EventLoop& loop, WorkerPool look_ups,
-                               std::shared_ptr<LateNames> late_names, CarrierCommand command,
-                               std::string input, OnEnd on_end)
+SshAgentProcess::SshAgentProcess(const EventLoop& loop, WorkerPool look_ups,
+                                 std::shared_ptr<LateNames> late_names, StartCommand command,
+                                 std::string input, OnEnd on_end)
     : loop_(loop),
       look_ups_(std::move(look_ups)),
       late_names_(std::move(late_names)),
@@ -19,18 +19,18 @@ ProgramCarrier::ProgramCarrier(const EventLoop& loop, WorkerPool look_ups,
   run_ssh();
 }
 
-void ProgramCarrier::cancel() {
+void SshAgentProcess::cancel() {
   late_names_.reset();
   process_->cancel();
   if (std::exchange(waiting_, {})) timer_.start(0ms, [this] { give_up(); });
 }
 
-void ProgramCarrier::run_ssh() {
-  process_ = std::make_unique<ProcessCarrier>(loop_, command_, input_,
-                                              std::bind_front(&ProgramCarrier::take_end, this));
+void SshAgentProcess::run_ssh() {
+  process_ = std::make_unique<SpawnedAgentProcess>(
+      loop_, command_, input_, std::bind_front(&SshAgentProcess::take_end, this));
 }
 
-void ProgramCarrier::take_end(const std::string& how) {
+void SshAgentProcess::take_end(const std::string& how) {
   constexpr int own_failure_of_ssh = 255;
   how_it_ended_ = how;
   // ssh reads its stdin only once it has logged in.
@@ -39,7 +39,7 @@ void ProgramCarrier::take_end(const std::string& how) {
   look_up();
 }
 
-void ProgramCarrier::look_up() {
+void SshAgentProcess::look_up() {
   auto task = [this, loop = loop_, waiting = std::weak_ptr(waiting_), command = command_,
                destination = destination_]() mutable {
     if (waiting.expired()) return;
@@ -57,8 +57,8 @@ void ProgramCarrier::look_up() {
   }
 }
 
-void ProgramCarrier::take_resolution(std::optional<Destination> destination,
-                                     const Resolution& resolution) {
+void SshAgentProcess::take_resolution(std::optional<Destination> destination,
+                                      const Resolution& resolution) {
   destination_ = std::move(destination);
   if (!destination_) return give_up();
   if (!resolution.addresses.empty()) {
@@ -71,7 +71,7 @@ void ProgramCarrier::take_resolution(std::optional<Destination> destination,
   timer_.start(LateNames::interval, [this] { look_up(); });
 }
 
-void ProgramCarrier::give_up() {
+void SshAgentProcess::give_up() {
   waiting_.reset();
   std::exchange(on_end_, {})(how_it_ended_);
 }

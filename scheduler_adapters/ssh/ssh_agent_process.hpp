@@ -12,11 +12,11 @@ namespace xrun::ssh {
 
 // The ssh program, with a second try. Its exit status does not tell why it failed to log in, so
 // the second try waits until the name that ssh connects to can be resolved.
-class ProgramCarrier : public Carrier {
+class SshAgentProcess : public AgentProcess {
  public:
   // Without `late_names` there is no second try.
-  ProgramCarrier(const EventLoop& loop, WorkerPool look_ups, std::shared_ptr<LateNames> late_names,
-                 CarrierCommand command, std::string input, OnEnd on_end);
+  SshAgentProcess(const EventLoop& loop, WorkerPool look_ups, std::shared_ptr<LateNames> late_names,
+                  StartCommand command, std::string input, OnEnd on_end);
 
   std::string name() const override { return command_.name; }
   std::string last_words() const override { return process_->last_words(); }
@@ -33,11 +33,11 @@ class ProgramCarrier : public Carrier {
   EventLoop loop_;
   WorkerPool look_ups_;
   std::shared_ptr<LateNames> late_names_;
-  CarrierCommand command_;
+  StartCommand command_;
   std::string input_;
   OnEnd on_end_;
 
-  std::unique_ptr<ProcessCarrier> process_;
+  std::unique_ptr<SpawnedAgentProcess> process_;
   std::string how_it_ended_;
   std::optional<Destination> destination_;
   // Exists between the two tries. Workers hold it weakly, and their results go with it.

@@ -9,8 +9,8 @@
 
 namespace xrun::ssh {
 
-CarrierCommand program_command(const Host& host, const std::string& remote_command,
-                               Environment environment, const Overrides& overrides) {
+StartCommand program_command(const Host& host, const std::string& remote_command,
+                             Environment environment, const Overrides& overrides) {
   constexpr const char* options[] = {
       "BatchMode=yes",
       "ClearAllForwardings=yes",
@@ -40,7 +40,7 @@ CarrierCommand program_command(const Host& host, const std::string& remote_comma
           .dies_with_launcher = true};
 }
 
-std::optional<Destination> direct_destination(CarrierCommand command) {
+std::optional<Destination> direct_destination(StartCommand command) {
   command.argv.insert(command.argv.begin() + 1, "-G");
   std::string settings;
   try {

@@ -14,8 +14,8 @@ namespace xrun::ssh {
 
 // Runs `remote_command` through the ssh program, which will not prompt and will relay its stdin,
 // whatever the user's config says. Host-key checking and authentication stay as configured.
-CarrierCommand program_command(const Host& host, const std::string& remote_command,
-                               Environment environment, const Overrides& overrides = {});
+StartCommand program_command(const Host& host, const std::string& remote_command,
+                             Environment environment, const Overrides& overrides = {});
 
 struct Destination {
   std::string name;
@@ -24,6 +24,6 @@ struct Destination {
 
 // Blocks, and asks ssh what such a command would connect to. Nothing if ssh does not say, or goes
 // through a proxy, which may know names that this host does not.
-std::optional<Destination> direct_destination(CarrierCommand command);
+std::optional<Destination> direct_destination(StartCommand command);
 
 }  // namespace xrun::ssh

@@ -10,21 +10,21 @@ namespace xrun {
 namespace {
 
 // Lets one carrier take over from another.
-struct ReplaceableCarrier : Carrier {
+struct ReplaceableAgentProcess : AgentProcess {
   std::string name() const override { return current->name(); }
   std::string last_words() const override { return current->last_words(); }
   void cancel() override { current->cancel(); }
   void abandon() override { current->abandon(); }
 
-  std::unique_ptr<Carrier> current;
+  std::unique_ptr<AgentProcess> current;
 };
 
 }  // namespace
 
 struct SshStarter::State {
-  std::unique_ptr<Carrier> run_program(const ssh::RemoteCommand& remote, bool wait_for_name,
-                                       Carrier::OnEnd on_end) const {
-    return std::make_unique<ssh::ProgramCarrier>(
+  std::unique_ptr<AgentProcess> run_program(const ssh::RemoteCommand& remote, bool wait_for_name,
+                                            AgentProcess::OnEnd on_end) const {
+    return std::make_unique<ssh::SshAgentProcess>(
         loop, workers.look_ups, wait_for_name ? late_names : nullptr,
         ssh::program_command(remote.host, remote.command, environment, overrides), remote.input,
         std::move(on_end));
@@ -53,15 +53,16 @@ SshStarter::SshStarter(const EventLoop& loop, SshMethod method, const ssh::Overr
 
 SshStarter::~SshStarter() = default;
 
-std::unique_ptr<Carrier> SshStarter::start(const Host& host, const std::string& agent_path,
-                                           const std::string& ticket, Carrier::OnEnd on_end) {
+std::unique_ptr<AgentProcess> SshStarter::start(const Host& host, const std::string& agent_path,
+                                                const std::string& ticket,
+                                                AgentProcess::OnEnd on_end) {
   const ssh::RemoteCommand remote{host, "exec " + shell_word(agent_path), ticket};
   if (state_->method == SshMethod::program) {
     return state_->run_program(remote, true, std::move(on_end));
   }
 
-  auto carrier = std::make_unique<ReplaceableCarrier>();
-  auto on_give_up = [state = state_, &current = carrier->current, remote, on_end](
+  auto process = std::make_unique<ReplaceableAgentProcess>();
+  auto on_give_up = [state = state_, &current = process->current, remote, on_end](
                         const std::string& reason, bool looked_up_name) {
     if (state->method == SshMethod::libssh2) {
       on_end(fmt::format("libssh2: {}; try --launcher ssh", reason));
@@ -71,10 +72,10 @@ std::unique_ptr<Carrier> SshStarter::start(const Host& host, const std::string& 
       current = state->run_program(remote, !looked_up_name, on_end);
     }
   };
-  carrier->current = std::make_unique<ssh::Libssh2Carrier>(
+  process->current = std::make_unique<ssh::Libssh2AgentProcess>(
       state_->loop, state_->workers, state_->setup(), state_->late_names, remote, std::move(on_end),
       std::move(on_give_up));
-  return carrier;
+  return process;
 }
 
 }  // namespace xrun

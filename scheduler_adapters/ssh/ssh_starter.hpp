@@ -27,8 +27,8 @@ class SshStarter {
 
   // Runs `agent_path` on the host with `ticket` on its stdin, which then stays open until the
   // carrier is cancelled or destroyed. Never blocks.
-  std::unique_ptr<Carrier> start(const Host& host, const std::string& agent_path,
-                                 const std::string& ticket, Carrier::OnEnd on_end);
+  std::unique_ptr<AgentProcess> start(const Host& host, const std::string& agent_path,
+                                      const std::string& ticket, AgentProcess::OnEnd on_end);
 
  private:
   struct State;

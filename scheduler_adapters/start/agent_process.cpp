@@ -7,13 +7,13 @@
 
 namespace xrun {
 
-void Transcript::append(std::string_view bytes) {
+void StderrTail::append(std::string_view bytes) {
   constexpr size_t kept_bytes = 4096;
   tail_ += bytes;
   if (tail_.size() > kept_bytes) tail_.erase(0, tail_.size() - kept_bytes);
 }
 
-std::string Transcript::last_lines() const {
+std::string StderrTail::last_lines() const {
   constexpr ptrdiff_t kept_lines = 5;
   std::vector<std::string> lines;
   for (const std::string_view raw : split(tail_, '\n')) {

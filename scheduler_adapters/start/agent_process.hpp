@@ -8,13 +8,13 @@
 
 namespace xrun {
 
-class Carrier {
+class AgentProcess {
  public:
   // Called once, from the loop, never from inside a constructor or cancel(), and not after the
   // carrier is destroyed. `how` reads like "ssh exited with status 255".
   using OnEnd = std::function<void(const std::string& how)>;
 
-  virtual ~Carrier() = default;
+  virtual ~AgentProcess() = default;
 
   // "ssh", "libssh2", "srun" ...: what is in use now.
   virtual std::string name() const = 0;
@@ -28,7 +28,7 @@ class Carrier {
 };
 
 // Remembers the end of a stream.
-class Transcript {
+class StderrTail {
  public:
   void append(std::string_view bytes);
   // The last few lines that are not blank, joined by "; ".

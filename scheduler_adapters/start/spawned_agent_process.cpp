@@ -11,8 +11,9 @@
 
 namespace xrun {
 
-ProcessCarrier::ProcessCarrier(const EventLoop& loop, CarrierCommand command,
-                               const std::string& ticket, OnEnd on_end, OnEnd on_agent_failure)
+SpawnedAgentProcess::SpawnedAgentProcess(const EventLoop& loop, StartCommand command,
+                                         const std::string& ticket, OnEnd on_end,
+                                         OnEnd on_agent_failure)
     : command_(std::move(command)),
       on_end_(std::move(on_end)),
       on_agent_failure_(std::move(on_agent_failure)),
@@ -25,7 +26,7 @@ ProcessCarrier::ProcessCarrier(const EventLoop& loop, CarrierCommand command,
   }
 }
 
-void ProcessCarrier::start(const EventLoop& loop, const std::string& ticket) {
+void SpawnedAgentProcess::start(const EventLoop& loop, const std::string& ticket) {
   auto [ours, theirs] = make_socket_pair();
   if (const int error = write_all(ours.get(), ticket)) fail("{}", errno_text(error));
   Pipe errors = make_pipe();
@@ -43,32 +44,32 @@ void ProcessCarrier::start(const EventLoop& loop, const std::string& ticket) {
   watch_errors();
 }
 
-void ProcessCarrier::cancel() {
+void SpawnedAgentProcess::cancel() {
   input_.reset();
   if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), command_.cancel_signal);
 }
 
-void ProcessCarrier::abandon() {
+void SpawnedAgentProcess::abandon() {
   if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), SIGKILL);
 }
 
 // A socket that is closed with unread bytes resets its peer.
-bool ProcessCarrier::exited_without_ticket(int code) const {
+bool SpawnedAgentProcess::exited_without_ticket(int code) const {
   char byte = 0;
   return exit_code_ == code && recv(input_.get(), &byte, 1, MSG_DONTWAIT) < 0 &&
          errno == ECONNRESET;
 }
 
 // True while the stream is open.
-bool ProcessCarrier::read_errors() {
+bool SpawnedAgentProcess::read_errors() {
   char buffer[65536];
   const std::optional<size_t> size = read_available(errors_->get(), buffer, sizeof buffer);
-  if (size) transcript_.append({buffer, *size});
+  if (size) stderr_.append({buffer, *size});
   if (size && command_.on_errors) command_.on_errors({buffer, *size});
   return size != 0;
 }
 
-void ProcessCarrier::watch_errors() {
+void SpawnedAgentProcess::watch_errors() {
   errors_->when_readable([this] {
     if (read_errors()) watch_errors();
     if (on_agent_failure_ && command_.reports_failure && command_.reports_failure(last_words())) {
@@ -80,7 +81,7 @@ void ProcessCarrier::watch_errors() {
   });
 }
 
-void ProcessCarrier::take_end(int wait_status) {
+void SpawnedAgentProcess::take_end(int wait_status) {
   read_errors();
   // The end of stderr is not awaited: an ssh control master may hold it for hours.
   errors_.reset();

@@ -9,7 +9,7 @@
 
 namespace xrun {
 
-struct CarrierCommand {
+struct StartCommand {
   std::string name;
   std::vector<std::string> argv;
   Environment environment;
@@ -24,14 +24,14 @@ struct CarrierCommand {
 
 // Runs a program away from the terminal, so that it can neither prompt nor see Ctrl-C. Its stdin
 // is a socket that carries the ticket and stays open. Its stdout is discarded.
-class ProcessCarrier : public Carrier {
+class SpawnedAgentProcess : public AgentProcess {
  public:
   // `ticket` must fit a socket buffer. A program that cannot be run is reported through `on_end`.
-  ProcessCarrier(const EventLoop& loop, CarrierCommand command, const std::string& ticket,
-                 OnEnd on_end, OnEnd on_agent_failure = {});
+  SpawnedAgentProcess(const EventLoop& loop, StartCommand command, const std::string& ticket,
+                      OnEnd on_end, OnEnd on_agent_failure = {});
 
   std::string name() const override { return command_.name; }
-  std::string last_words() const override { return transcript_.last_lines(); }
+  std::string last_words() const override { return stderr_.last_lines(); }
   void cancel() override;
   void abandon() override;
 
@@ -46,14 +46,14 @@ class ProcessCarrier : public Carrier {
   void watch_errors();
   void take_end(int wait_status);
 
-  CarrierCommand command_;
+  StartCommand command_;
   OnEnd on_end_;
   OnEnd on_agent_failure_;
   ChildWatch child_;
   Timer deferred_;
   Fd input_;
   std::optional<WatchedFd> errors_;
-  Transcript transcript_;
+  StderrTail stderr_;
   std::optional<int> exit_code_;
 };
 

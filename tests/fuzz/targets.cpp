@@ -51,9 +51,9 @@ void fuzz_frames(std::string_view bytes) {
         while (const std::optional<Frame> frame = decoder.next()) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
-          decode_as_one_of<Ticket, CheckIn, Assignment, Survey, Launch, RankEnded, Routed, Failure,
-                           AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
-                           FenceArrival, Absent, CensusRequest, CensusReply, Obituary, Milestones>(
+          decode_as_one_of<Ticket, CheckIn, Assignment, ProbeReport, Launch, RankEnded, Routed,
+                           Failure, AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
+                           FenceArrival, Absent, StatusQuery, StatusReply, ExitDetails, Milestones>(
               *frame);
         }
       }

@@ -11,9 +11,9 @@ Communicator::Communicator(const Environment& environment, std::optional<Duratio
   try {
     if (world_.size() > 1) host_.emplace(world_, stall_timeout_, environment);
   } catch (const std::exception&) {
-    throw Aborted(failure_.take_current());
+    throw Aborted(first_error_.take_current());
   }
-  gpu_.emplace(Team{world_, failure_, host_ ? &*host_ : nullptr, stall_timeout_});
+  gpu_.emplace(Team{world_, first_error_, host_ ? &*host_ : nullptr, stall_timeout_});
   if (world_.rendezvous) world_.rendezvous->announce_ready();
 }
 
@@ -21,13 +21,13 @@ Communicator::Communicator(const Environment& environment, std::optional<Duratio
 template <typename Body>
 void Communicator::attempt(const Body& body) {
   try {
-    failure_.throw_if_happened();
+    first_error_.throw_if_happened();
     body();
   } catch (const std::invalid_argument&) {
     throw;
   } catch (const std::exception&) {
     failure_told_ = true;
-    throw Aborted(failure_.take_current());
+    throw Aborted(first_error_.take_current());
   }
 }
 
@@ -51,7 +51,7 @@ void Communicator::run(Call& call, cuda::Stream stream) {
 void Communicator::wait(cuda::Stream stream) {
   attempt([&] {
     gpu_->wait(stream);
-    failure_.throw_if_happened();
+    first_error_.throw_if_happened();
   });
 }
 
@@ -74,7 +74,7 @@ void Communicator::finish() {
 }
 
 void Communicator::abort(const std::string& reason) {
-  failure_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
+  first_error_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
 }
 
 void Communicator::disown() {

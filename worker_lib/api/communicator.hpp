@@ -32,7 +32,7 @@ class Communicator {
   void attempt(const Body& body);
 
   World world_;
-  Failure failure_{world_};
+  FirstError first_error_{world_};
   Duration stall_timeout_;
   std::optional<HostRoute> host_;  // none in a world of one
   std::optional<GpuFront> gpu_;

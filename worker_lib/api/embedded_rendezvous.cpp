@@ -35,10 +35,10 @@ std::string blob_key(int rank) { return fmt::format("blob/{}", rank); }
 template <typename Body>
 auto EmbeddedRendezvous::attempt(const Body& body) {
   try {
-    failure_.throw_if_happened();
+    first_error_.throw_if_happened();
     return body();
   } catch (const std::exception&) {
-    throw Aborted(failure_.take_current());
+    throw Aborted(first_error_.take_current());
   }
 }
 
@@ -46,19 +46,19 @@ auto EmbeddedRendezvous::attempt(const Body& body) {
 template <typename Body>
 auto EmbeddedRendezvous::attempt_on_key(const Body& body) {
   try {
-    failure_.throw_if_happened();
+    first_error_.throw_if_happened();
     return body();
   } catch (const Interrupted&) {
     throw;
   } catch (const std::exception&) {
-    throw Aborted(failure_.take_current());
+    throw Aborted(first_error_.take_current());
   }
 }
 
 EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
     : world_(find_world(environment, embedded_call_behind(0))),
       init_timeout_(world_.rendezvous ? world_.rendezvous->welcome().init_timeout
-                                      : pmix::Settings::init_timeout_in(environment)) {
+                                      : peer::Settings::init_timeout_in(environment)) {
   if (!world_.rendezvous) {
     const Interface loopback = loopback_interface();
     nodes_.push_back({this_host_name(), loopback.address.text(), loopback.name});
@@ -81,7 +81,7 @@ std::optional<StoreReply> EmbeddedRendezvous::ask(StoreRequest& request, Duratio
   request.sequence = ++requests_;
   if (!world_.rendezvous) return own_store_.apply(request).reply;
   request.caller.scope = world_.rendezvous->welcome().scope;
-  for (pmix::InitClock clock(limit); !clock.has_expired();) {
+  for (InitClock clock(limit); !clock.has_expired();) {
     if (std::optional<StoreReply> reply = world_.rendezvous->ask_store(request)) return reply;
   }
   return std::nullopt;
@@ -119,7 +119,7 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
   StoreRequest request{looks_once ? StoreRequest::Operation::get : StoreRequest::Operation::watch,
                        key};
   std::optional<StoreReply> reply = attempt_on_key([&] {
-    pmix::InitClock clock(limit);
+    InitClock clock(limit);
     const auto look = [&] {
       return ask(request, is_endless
                               ? 0s
@@ -131,7 +131,7 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
         world_.rendezvous->notify(
             "absent key",
             fmt::format("{} is still waiting for the key {} after {}", world_.name_of(world_.rank),
-                        quote(key), format_duration(pmix::InitClock::warn_after)));
+                        quote(key), format_duration(InitClock::warn_after)));
       }
       if (await_wake_up(clock.left_up_to(1s))) last = look();
     }
@@ -148,7 +148,7 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
 bool EmbeddedRendezvous::await_wake_up(Duration patience) {
   if (world_.rendezvous) return world_.rendezvous->await_wake_up(patience);
   sleep_interruptibly(std::min(patience, interruption_slice));
-  failure_.throw_if_happened();
+  first_error_.throw_if_happened();
   return false;
 }
 
@@ -201,7 +201,7 @@ std::vector<std::string> EmbeddedRendezvous::allgather(const std::string& blob) 
 }
 
 void EmbeddedRendezvous::abort(const std::string& reason) {
-  failure_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
+  first_error_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
 }
 
 void EmbeddedRendezvous::disown() {

@@ -47,7 +47,7 @@ class EmbeddedRendezvous {
   void meet(const std::string& call, const std::string& other_call);
 
   World world_;
-  Failure failure_{world_};
+  FirstError first_error_{world_};
   Duration init_timeout_;
   std::vector<Node> nodes_;
   EmbeddedStore own_store_;  // for a world of one without xrun

@@ -17,7 +17,7 @@ ManyNodes::ManyNodes(NodeExchange& exchange, Network& network, const Place& plac
       network_(network),
       place_(place),
       tuning_(tuning),
-      scheduler_(place.node, place.nodes()) {
+      schedules_(place.node, place.nodes()) {
   tuning_.riding_limit = std::min(tuning.riding_limit, Network::scratch_bytes);
 }
 
@@ -39,7 +39,7 @@ void ManyNodes::run(const Call& call) {
 void ManyNodes::ride(const Call& call) {
   const size_t bytes = call.bytes();
   if (exchange_.ranks() == 1) {
-    network_.run(scheduler_.allreduce_by_doubling(bytes), call, call.in, call.out);
+    network_.run(schedules_.allreduce_by_doubling(bytes), call, call.in, call.out);
     return finish(call, call.out, call.out, bytes);
   }
   if (!is_leader()) copy_bytes(exchange_.outbox(bytes), call.in, bytes);
@@ -47,7 +47,7 @@ void ManyNodes::ride(const Call& call) {
   if (is_leader()) {
     char* totals = exchange_.outbox(bytes);
     exchange_.reduce_inboxes(call, totals, call.in, bytes, 0, bytes, 1);
-    network_.run(scheduler_.allreduce_by_doubling(bytes), call, totals, totals);
+    network_.run(schedules_.allreduce_by_doubling(bytes), call, totals, totals);
   }
   exchange_.step();
   finish(call, call.out, exchange_.inbox(0, bytes), bytes);
@@ -78,7 +78,7 @@ void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
 }
 
 void ManyNodes::exchange_signatures(const Call& call) {
-  network_.run(scheduler_.allreduce_by_doubling(0), call, nullptr, nullptr);
+  network_.run(schedules_.allreduce_by_doubling(0), call, nullptr, nullptr);
 }
 
 // Four segments are under way at once, one in each stage, so that the other ranks reduce and copy
@@ -109,7 +109,7 @@ void ManyNodes::allreduce_alone(const Call& call) {
   exchange_signatures(call);
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
     size = std::min(tuning_.segment, call.bytes() - done);
-    network_.run(scheduler_.allreduce(scheduler_.pattern_for(size), size), call, call.in + done,
+    network_.run(schedules_.allreduce(schedules_.pattern_for(size), size), call, call.in + done,
                  call.out + done);
     finish(call, call.out + done, call.out + done, size);
   }
@@ -130,7 +130,7 @@ void ManyNodes::allreduce(const Call& call) {
                              own.begin, own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
-    return scheduler_.allreduce(scheduler_.pattern_for(span.size()), span.size());
+    return schedules_.allreduce(schedules_.pattern_for(span.size()), span.size());
   };
   pipeline.take_out = [&](Span span, const char* stage) {
     finish(call, call.out + span.begin, stage, span.size());
@@ -147,7 +147,7 @@ void ManyNodes::broadcast(const Call& call) {
     if (place_.rank == root) copy_bytes(stage, call.in + span.begin, span.size());
   };
   pipeline.schedule = [&](Span span) {
-    return scheduler_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
+    return schedules_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
                                 place_.map.node_of(root), span.size());
   };
   pipeline.take_out = [&](Span span, const char* stage) {
@@ -164,7 +164,7 @@ void ManyNodes::allgather(const Call& call) {
     copy_bytes(stage + own_position() * span.size(), call.in + span.begin, span.size());
   };
   pipeline.schedule = [&](Span span) {
-    return scheduler_.allgather(scheduler_.pattern_for(ranks * span.size()),
+    return schedules_.allgather(schedules_.pattern_for(ranks * span.size()),
                                 node_boundaries(span.size()));
   };
   pipeline.take_out = [&](Span span, const char* stage) {
@@ -194,7 +194,7 @@ void ManyNodes::reduce_scatter(const Call& call) {
                              own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
-    return scheduler_.reduce_scatter(scheduler_.pattern_for(ranks * span.size()),
+    return schedules_.reduce_scatter(schedules_.pattern_for(ranks * span.size()),
                                      node_boundaries(span.size()));
   };
   pipeline.take_out = [&](Span span, const char* stage) {

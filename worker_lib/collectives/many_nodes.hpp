@@ -47,7 +47,7 @@ class ManyNodes : public Collectives {
   Network& network_;
   const Place& place_;
   Tuning tuning_;
-  Scheduler scheduler_;
+  ScheduleBuilder schedules_;
   std::vector<char> padded_;
 };
 

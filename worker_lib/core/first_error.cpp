@@ -13,7 +13,7 @@ constexpr Duration time_for_root_to_answer = 15s;
 
 }  // namespace
 
-const Aborted& Failure::take_current() {
+const Aborted& FirstError::take_current() {
   try {
     throw;
   } catch (const Interrupted&) {
@@ -29,13 +29,13 @@ const Aborted& Failure::take_current() {
   }
 }
 
-void Failure::abort(const std::string& reason) {
-  const std::string story = harmless(reason, "\n\t");  // every rank may print it
-  remember({AbortCause::requested, story});
-  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, story);
+void FirstError::abort(const std::string& reason) {
+  const std::string fault = harmless(reason, "\n\t");  // every rank may print it
+  remember({AbortCause::requested, fault});
+  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, fault);
 }
 
-const Aborted& Failure::remember(const Aborted& failure) {
+const Aborted& FirstError::remember(const Aborted& failure) {
   const std::lock_guard lock(mutex_);
   if (!first_) first_ = failure;
   happened_.store(true, std::memory_order_release);
@@ -44,7 +44,7 @@ const Aborted& Failure::remember(const Aborted& failure) {
 
 // If this rank returned and exited at once, its peers would blame it in turn. The root picks the
 // first report, and every rank repeats that.
-const Aborted& Failure::settle(const Fault& fault) {
+const Aborted& FirstError::settle(const Fault& fault) {
   if (happened() || !world_.rendezvous) return remember(fault);
   world_.rendezvous->report_abort(fault.cause(), fault.culprit, fault.what());
   try {

@@ -9,9 +9,9 @@ namespace xrun::worker {
 
 // The first error of a communicator or rendezvous, which every later call repeats. Any thread may
 // use it.
-class Failure {
+class FirstError {
  public:
-  explicit Failure(const World& world) : world_(world) {}
+  explicit FirstError(const World& world) : world_(world) {}
 
   bool happened() const { return happened_.load(std::memory_order_acquire); }
   void throw_if_happened() const {

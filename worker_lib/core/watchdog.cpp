@@ -17,18 +17,18 @@ constexpr int yields_without_spare_cores = 16;
 
 }  // namespace
 
-Patience::Limit Patience::Limit::for_init(const World& world) {
+Deadline::Limit Deadline::Limit::for_init(const World& world) {
   return {world.rendezvous->welcome().init_timeout, 10s, "--init-timeout"};
 }
 
-Patience::Limit Patience::Limit::for_calls(const World& world, Duration stall_timeout) {
+Deadline::Limit Deadline::Limit::for_calls(const World& world, Duration stall_timeout) {
   if (world.rendezvous && stall_timeout == world.rendezvous->welcome().stall_timeout) {
     return {stall_timeout, 60s, "--stall-timeout"};
   }
   return {stall_timeout, 60s, "stall_timeout_seconds", AbortCause::own_deadline};
 }
 
-void Patience::check(const World& world, const Limit& limit,
+void Deadline::check(const World& world, const Limit& limit,
                      const std::function<Awaited()>& awaited) {
   check_for_interruption();
   if (world.rendezvous) world.rendezvous->check_for_abort();
@@ -78,7 +78,7 @@ void Watchdog::report_mismatch(const Signature& theirs, int peer) const {
 void Watchdog::report_departure(int peer) const { throw left_while_awaited(world_, peer, call_); }
 
 bool Wait::yield() {
-  if (patience_.is_running()) return false;
+  if (deadline_.is_running()) return false;
   const Clock::time_point now = Clock::now();
   if (yields_++ == 0) first_yield_ = now;
   if (watchdog_.cores_to_spare_ ? now - first_yield_ > yield_time_with_spare_cores
@@ -93,11 +93,11 @@ void Wait::check(int peer) {
   const World& world = watchdog_.world_;
   watchdog_.journal_.await(peer);
   const Signature& call = watchdog_.call_;
-  patience_.check(world,
-                  call.sequence == 0 ? Patience::Limit::for_init(world)
-                                     : Patience::Limit::for_calls(world, watchdog_.stall_timeout_),
+  deadline_.check(world,
+                  call.sequence == 0 ? Deadline::Limit::for_init(world)
+                                     : Deadline::Limit::for_calls(world, watchdog_.stall_timeout_),
                   [&] {
-                    return Patience::Awaited{peer, world.name_of(peer), activity_of(call)};
+                    return Deadline::Awaited{peer, world.name_of(peer), activity_of(call)};
                   });
 }
 

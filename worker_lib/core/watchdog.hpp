@@ -18,7 +18,7 @@ struct Fault : Aborted {
 };
 
 // How long one thing has been awaited, leaving out time for which the process was suspended.
-class Patience {
+class Deadline {
  public:
   static constexpr Duration slice = 20ms;
 
@@ -82,7 +82,7 @@ class Watchdog {
 // One wait for one peer. It spins if there are cores to spare, then yields, then sleeps in slices.
 class Wait {
  public:
-  static constexpr Duration slice = Patience::slice;
+  static constexpr Duration slice = Deadline::slice;
 
   // `spins` is how many tries are worth making before the first yield.
   Wait(const Watchdog& watchdog, int spins)
@@ -91,7 +91,7 @@ class Wait {
   Wait& operator=(const Wait&) = delete;
   // A wait that has failed stays on record, for the launcher's inquiry.
   ~Wait() {
-    if (patience_.is_running() && std::uncaught_exceptions() == 0)
+    if (deadline_.is_running() && std::uncaught_exceptions() == 0)
       watchdog_.journal_.await(CallLog::nobody);
   }
 
@@ -119,7 +119,7 @@ class Wait {
   int spins_left_;
   int yields_ = 0;
   Clock::time_point first_yield_{};
-  Patience patience_;
+  Deadline deadline_;
 };
 
 }  // namespace xrun::worker

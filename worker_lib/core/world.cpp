@@ -65,7 +65,7 @@ World join_agent(const Environment& environment, const std::string& socket_name)
   return world;
 }
 
-World world_of(pmix::Membership membership) {
+World world_of(peer::Membership membership) {
   World world = world_of(std::move(membership.rendezvous), membership.rank);
   world.gpu = membership.gpu;
   return world;

@@ -155,7 +155,7 @@ void GpuCollectives::finish() {
     team_.poll_until(
         [this] { return staged_->is_idle(); }, team_.call_limit(),
         [this] {
-          return Patience::Awaited{team_.world.rank, "its copies to the GPU", "xrun_finalize"};
+          return Deadline::Awaited{team_.world.rank, "its copies to the GPU", "xrun_finalize"};
         });
   }
   if (!nccl_) return team_.failure.throw_if_happened();

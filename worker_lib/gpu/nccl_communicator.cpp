@@ -51,9 +51,9 @@ void NcclCommunicator::begin() {
 }
 
 void NcclCommunicator::await_start(const Signature& first_call) {
-  team_.poll_until([this] { return has_settled(); }, Patience::Limit::for_init(team_.world),
+  team_.poll_until([this] { return has_settled(); }, Deadline::Limit::for_init(team_.world),
                    [&] {
-                     return Patience::Awaited{team_.world.rank, "NCCL to start",
+                     return Deadline::Awaited{team_.world.rank, "NCCL to start",
                                               activity_of(first_call) + nccl::debug_hint};
                    });
   await_settled();

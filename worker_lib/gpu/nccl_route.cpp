@@ -123,7 +123,7 @@ void NcclRoute::await_all_work() {
       [&] { return !(behind = team_.host->neighbour_whose_gpu_is_before(last_queued_)); },
       team_.call_limit(),
       [&] {
-        return Patience::Awaited{*behind, "the GPU work of " + team_.world.name_of(*behind),
+        return Deadline::Awaited{*behind, "the GPU work of " + team_.world.name_of(*behind),
                                  "xrun_finalize"};
       });
 }

@@ -10,7 +10,7 @@ namespace {
 // A rank can finish a call, and leave, a little before the others do.
 constexpr Duration time_to_finish_after_a_peer = 3s;
 
-Patience::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
+Deadline::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
   using enum NcclWatchdog::Stage;
   switch (stage) {
     case connecting: return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint};
@@ -93,7 +93,7 @@ std::optional<NcclWatchdog::Item> NcclWatchdog::oldest() {
 void NcclWatchdog::repeat(const std::function<void()>& look) {
   const auto should_stop = [this] {
     std::unique_lock lock(mutex_);
-    return stop_wanted_.wait_for(lock, Patience::slice, [this] { return stopping_; });
+    return stop_wanted_.wait_for(lock, Deadline::slice, [this] { return stopping_; });
   };
   while (!should_stop()) {
     team_.failure.throw_if_happened();
@@ -103,7 +103,7 @@ void NcclWatchdog::repeat(const std::function<void()>& look) {
 
 void NcclWatchdog::keep_deadlines() {
   uint64_t watched = 0;
-  Patience patience;
+  Deadline patience;
   try {
     repeat([&] {
       team_.world.rendezvous->check_for_abort();
@@ -125,11 +125,11 @@ void NcclWatchdog::keep_deadlines() {
 
 // Connecting has the short deadline of a start, because every rank is known to have made the call.
 // A captured call is not compared, so there a rank may merely be late.
-void NcclWatchdog::check_deadline(const Item& item, Patience& patience) const {
+void NcclWatchdog::check_deadline(const Item& item, Deadline& patience) const {
   const World& world = team_.world;
   patience.check(
       world,
-      item.stage == Stage::connecting ? Patience::Limit::for_init(world) : team_.call_limit(),
+      item.stage == Stage::connecting ? Deadline::Limit::for_init(world) : team_.call_limit(),
       [&] { return describe_wait(world.rank, item.stage, item.call); });
 }
 
@@ -146,7 +146,7 @@ void NcclWatchdog::follow_progress() {
       const std::optional<int> peer = item ? awaited_deserter(*item) : std::nullopt;
       if (!peer) return;
       if (std::exchange(watched, item->number) != item->number) looks_since_departure = 0;
-      if (++looks_since_departure * Patience::slice > time_to_finish_after_a_peer)
+      if (++looks_since_departure * Deadline::slice > time_to_finish_after_a_peer)
         throw left_while_awaited(team_.world, *peer, item->call);
     });
   } catch (const std::exception&) {

@@ -79,7 +79,7 @@ void StagedRoute::fill(Slot& slot, const Call& call, Span piece, cuda::Stream st
 void StagedRoute::exchange(Slot& slot, const Call& call, Span piece) {
   team_.poll_until([&] { return slot.filled.has_passed(); }, team_.call_limit(),
                    [&] {
-                     return Patience::Awaited{team_.world.rank, "earlier work on its stream",
+                     return Deadline::Awaited{team_.world.rank, "earlier work on its stream",
                                               activity_of(call.signature)};
                    });
   Call part = call;

@@ -8,14 +8,14 @@
 
 namespace xrun::worker {
 
-void Team::poll_until(const std::function<bool()>& done, const Patience::Limit& limit,
-                      const std::function<Patience::Awaited()>& awaited) const {
+void Team::poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
+                      const std::function<Deadline::Awaited()>& awaited) const {
   const Clock::time_point start = Clock::now();
   Clock::time_point checked = start;
-  for (Patience patience; !done();) {
+  for (Deadline patience; !done();) {
     failure.throw_if_happened();
     const Clock::time_point now = Clock::now();
-    if (now - checked >= Patience::slice) {
+    if (now - checked >= Deadline::slice) {
       patience.check(world, limit, awaited);
       checked = now;
     }

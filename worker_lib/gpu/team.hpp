@@ -5,26 +5,26 @@
 
 namespace xrun::worker {
 
-inline Patience::Awaited stream_awaited_by(int rank) {
+inline Deadline::Awaited stream_awaited_by(int rank) {
   return {rank, "the work on its stream", "xrun_wait"};
 }
 
 // What the GPU code shares with its communicator.
 struct Team {
   const World& world;
-  Failure& failure;
+  FirstError& failure;
   HostRoute* host;  // null in a world of one
   Duration stall_timeout;
 
-  Patience::Limit call_limit() const { return Patience::Limit::for_calls(world, stall_timeout); }
+  Deadline::Limit call_limit() const { return Deadline::Limit::for_calls(world, stall_timeout); }
 
   // For CUDA and NCCL, whose own waits cannot be interrupted. Throws once the communicator fails.
-  void poll_until(const std::function<bool()>& done, const Patience::Limit& limit,
-                  const std::function<Patience::Awaited()>& awaited) const;
+  void poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
+                  const std::function<Deadline::Awaited()>& awaited) const;
 
   // The same, where another thread keeps the deadline.
   void poll_until(const std::function<bool()>& done) const {
-    poll_until(done, Patience::Limit::none(), [&] { return stream_awaited_by(world.rank); });
+    poll_until(done, Deadline::Limit::none(), [&] { return stream_awaited_by(world.rank); });
   }
 
   // Every rank's text, in rank order. It is part of the call that `signature` names.

@@ -140,7 +140,7 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
 Connections Bootstrap::connect_leaders() {
   Connections connections;
   if (!tcp_listener_) return connections;
-  const std::vector<int> neighbours = Scheduler(place_.node, place_.nodes()).neighbours();
+  const std::vector<int> neighbours = ScheduleBuilder(place_.node, place_.nodes()).neighbours();
   for (const int group : neighbours) {
     if (group < place_.node) connections[group] = dial(group);
   }

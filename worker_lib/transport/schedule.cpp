@@ -22,24 +22,24 @@ Transfer reducing_swap(const Schedule& so_far, int peer, Span sent, Span receive
 
 }  // namespace
 
-Scheduler::Scheduler(int node, int nodes)
+ScheduleBuilder::ScheduleBuilder(int node, int nodes)
     : node_(node),
       nodes_(nodes),
       corners_(static_cast<int>(std::bit_floor(static_cast<unsigned>(nodes)))),
       extras_(nodes - corners_) {}
 
-std::vector<int> Scheduler::neighbours() const {
+std::vector<int> ScheduleBuilder::neighbours() const {
   std::set<int> all = {around(1), around(-1)};
   for (int bit = 1; bit < corners_ && !is_extra(node_); bit *= 2) all.insert(across(bit));
   return {all.begin(), all.end()};
 }
 
-Pattern Scheduler::pattern_for(size_t bytes) const {
+Pattern ScheduleBuilder::pattern_for(size_t bytes) const {
   constexpr size_t smallest_ring_piece = 32 << 10;
   return extras_ > 0 && bytes / nodes_ >= smallest_ring_piece ? Pattern::ring : Pattern::hypercube;
 }
 
-Schedule Scheduler::allreduce_by_doubling(size_t bytes) const {
+Schedule ScheduleBuilder::allreduce_by_doubling(size_t bytes) const {
   const Span all{0, bytes};
   Schedule schedule;
   add_hand_in(schedule, all, true);
@@ -50,7 +50,7 @@ Schedule Scheduler::allreduce_by_doubling(size_t bytes) const {
   return schedule;
 }
 
-Schedule Scheduler::allreduce(Pattern pattern, size_t bytes) const {
+Schedule ScheduleBuilder::allreduce(Pattern pattern, size_t bytes) const {
   Schedule schedule;
   if (pattern == Pattern::ring) {
     const Boundaries boundary = even_boundaries(bytes, nodes_);
@@ -66,7 +66,7 @@ Schedule Scheduler::allreduce(Pattern pattern, size_t bytes) const {
   return schedule;
 }
 
-Schedule Scheduler::reduce_scatter(Pattern pattern, const Boundaries& boundary) const {
+Schedule ScheduleBuilder::reduce_scatter(Pattern pattern, const Boundaries& boundary) const {
   Schedule schedule;
   if (pattern == Pattern::ring) {
     add_ring_reduction(schedule, boundary);
@@ -78,7 +78,7 @@ Schedule Scheduler::reduce_scatter(Pattern pattern, const Boundaries& boundary) 
   return schedule;
 }
 
-Schedule Scheduler::allgather(Pattern pattern, const Boundaries& boundary) const {
+Schedule ScheduleBuilder::allgather(Pattern pattern, const Boundaries& boundary) const {
   Schedule schedule;
   if (pattern == Pattern::ring) {
     add_ring_gather(schedule, boundary);
@@ -90,7 +90,7 @@ Schedule Scheduler::allgather(Pattern pattern, const Boundaries& boundary) const
   return schedule;
 }
 
-Schedule Scheduler::broadcast(Pattern pattern, int root, size_t bytes) const {
+Schedule ScheduleBuilder::broadcast(Pattern pattern, int root, size_t bytes) const {
   const Span all{0, bytes};
   Schedule schedule;
   const auto send = [&](int peer) { schedule.push_back({.to = peer, .sent = all}); };
@@ -114,7 +114,7 @@ Schedule Scheduler::broadcast(Pattern pattern, int root, size_t bytes) const {
   return schedule;
 }
 
-void Scheduler::add_hand_in(Schedule& schedule, Span span, bool reduces) const {
+void ScheduleBuilder::add_hand_in(Schedule& schedule, Span span, bool reduces) const {
   if (is_extra(node_)) {
     schedule.push_back({.to = node_ - 1, .sent = span, .sends_input = reduces});
   } else if (is_paired(node_)) {
@@ -123,7 +123,7 @@ void Scheduler::add_hand_in(Schedule& schedule, Span span, bool reduces) const {
   }
 }
 
-void Scheduler::add_hand_back(Schedule& schedule, Span span) const {
+void ScheduleBuilder::add_hand_back(Schedule& schedule, Span span) const {
   if (is_extra(node_)) {
     schedule.push_back({.from = node_ - 1, .received = span});
   } else if (is_paired(node_)) {
@@ -131,7 +131,7 @@ void Scheduler::add_hand_back(Schedule& schedule, Span span) const {
   }
 }
 
-void Scheduler::add_halving(Schedule& schedule, const Boundaries& of_corner) const {
+void ScheduleBuilder::add_halving(Schedule& schedule, const Boundaries& of_corner) const {
   for (int bit = corners_ / 2; bit > 0 && !is_extra(node_); bit /= 2) {
     const int first = corner_of(node_) / bit * bit;
     schedule.push_back(reducing_swap(schedule, across(bit), parts(of_corner, first ^ bit, bit),
@@ -139,7 +139,7 @@ void Scheduler::add_halving(Schedule& schedule, const Boundaries& of_corner) con
   }
 }
 
-void Scheduler::add_doubling(Schedule& schedule, const Boundaries& of_corner) const {
+void ScheduleBuilder::add_doubling(Schedule& schedule, const Boundaries& of_corner) const {
   for (int bit = 1; bit < corners_ && !is_extra(node_); bit *= 2) {
     const int first = corner_of(node_) / bit * bit;
     schedule.push_back({across(bit), parts(of_corner, first, bit), across(bit),
@@ -147,14 +147,14 @@ void Scheduler::add_doubling(Schedule& schedule, const Boundaries& of_corner) co
   }
 }
 
-void Scheduler::add_ring_reduction(Schedule& schedule, const Boundaries& boundary) const {
+void ScheduleBuilder::add_ring_reduction(Schedule& schedule, const Boundaries& boundary) const {
   for (int round = 1; round < nodes_; ++round) {
     schedule.push_back({around(1), parts(boundary, around(-round)), around(-1),
                         parts(boundary, around(-round - 1)), true, round == 1, true});
   }
 }
 
-void Scheduler::add_ring_gather(Schedule& schedule, const Boundaries& boundary) const {
+void ScheduleBuilder::add_ring_gather(Schedule& schedule, const Boundaries& boundary) const {
   for (int round = 1; round < nodes_; ++round) {
     schedule.push_back({around(1), parts(boundary, around(1 - round)), around(-1),
                         parts(boundary, around(-round))});

@@ -33,9 +33,9 @@ using Boundaries = std::function<size_t(int node)>;
 enum class Pattern { ring, hypercube };
 
 // For two nodes or more.
-class Scheduler {
+class ScheduleBuilder {
  public:
-  Scheduler(int node, int nodes);
+  ScheduleBuilder(int node, int nodes);
 
   // Every node that a schedule can name: about log2(nodes) of them.
   std::vector<int> neighbours() const;

@@ -10,7 +10,7 @@ namespace xrun {
 namespace {
 
 // Giving up costs only the user's spelling of the address, since the proved one always works.
-constexpr Duration patience_with_name_server = 3s;
+constexpr Duration name_server_timeout = 3s;
 
 NameTarget find_target(const std::string& name) try {
   const std::vector<IpAddress> addresses = look_up_host(name).addresses;
@@ -37,7 +37,7 @@ NameCheck::NameCheck(const EventLoop& loop, const std::vector<std::string>& name
     const std::shared_ptr<OnDone> waiting = waiter.lock();
     if (waiting && *waiting) std::exchange(*waiting, nullptr)(targets);
   };
-  deadline_.start(patience_with_name_server, [answer, count = names.size()] {
+  deadline_.start(name_server_timeout, [answer, count = names.size()] {
     answer(std::vector(count, NameTarget::nowhere));
   });
   resolver_.run([loop, names, answer] {

@@ -79,7 +79,7 @@ void Node::from_parent(const FramePointer& frame) {
   switch (frame->type) {
     case Launch::type: return launch(*frame);
     case FenceRelease::type: return release(*frame);
-    case CensusRequest::type: return answer_census(decode<CensusRequest>(*frame));
+    case StatusQuery::type: return answer_status_query(decode<StatusQuery>(*frame));
     case Stop::type:
       for (Rank& rank : ranks_) end_rank(rank, {.signal = decode<Stop>(*frame).signal});
       return;
@@ -201,8 +201,8 @@ void Node::lose_child(int child) {
   send_up(encode(AgentLost{child, "the connection closed"}));
 }
 
-void Node::answer_census(const CensusRequest& request) {
-  CensusReply reply{request.id, number_};
+void Node::answer_status_query(const StatusQuery& request) {
+  StatusReply reply{request.id, number_};
   const std::vector<int> asked = request.ranks_asked();
   bool is_asked = asked.empty();
   for (const Rank& rank : ranks_) {
@@ -230,7 +230,7 @@ void Node::answer_census(const CensusRequest& request) {
 void Node::end_rank(Rank& rank, ProcessEnd end) {
   if (std::exchange(rank.ended, true)) return;
   const std::vector last_errors(lines_on_stderr, std::string(line_length, 'e'));
-  send_up(encode(Obituary{rank.number, "", last_errors}));
+  send_up(encode(ExitDetails{rank.number, "", last_errors}));
   send_up(encode(RankEnded{rank.number, end}));
 }
 

@@ -47,7 +47,7 @@ class Node : public Party {
   void enter_first_fence(Rank& rank);
   void release(const Frame& frame);
   void to_rank(NodeStore::ClientId rank, const Frame& frame);
-  void answer_census(const CensusRequest& request);
+  void answer_status_query(const StatusQuery& request);
   void end_rank(Rank& rank, ProcessEnd end);
   void send_up(const Frame& frame) { network_.send(number_, tree_.parent_of(number_), frame); }
 
@@ -56,7 +56,7 @@ class Node : public Party {
   int number_;
   bool whole_;
   std::vector<int> children_;
-  Survey survey_;
+  ProbeReport survey_;
   Launch launch_;
   RankMap map_;
   std::vector<Rank> ranks_;

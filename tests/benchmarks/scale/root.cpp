@@ -38,10 +38,10 @@ void Root::receive(int sender, const FramePointer& frame) {
     if (wireup_->all_checked_in()) assign();
     return;
   }
-  const auto survey = decode<Survey>(*frame);
-  wireup_->take_survey(sender, survey);
+  const auto survey = decode<ProbeReport>(*frame);
+  wireup_->take_probe_report(sender, survey);
   frameworks_->take_ports(sender, survey.held_ports);
-  if (wireup_->all_surveyed()) finish_wireup();
+  if (wireup_->all_have_probed()) finish_wireup();
 }
 
 void Root::assign() {

@@ -24,10 +24,10 @@ struct Root {
   void hear(const auto& message) { state.from_tree(encode(message)); }
 
   // Answers the latest census for both nodes.
-  void answer_census(const std::vector<RankStatus>& ranks = {}) {
-    const int id = decode<CensusRequest>(broadcasts.back()).id;
-    hear(CensusReply{id, 0, ranks});
-    hear(CensusReply{id, 1});
+  void answer_status_query(const std::vector<RankStatus>& ranks = {}) {
+    const int id = decode<StatusQuery>(broadcasts.back()).id;
+    hear(StatusReply{id, 0, ranks});
+    hear(StatusReply{id, 1});
   }
 
   void advance_to(Duration time) {

@@ -16,10 +16,10 @@ RankStatus in_call(int rank, uint64_t sequence, std::optional<int> awaited, uint
           .histories = {{0, awaited, {call}}}};
 }
 
-Census census_of(const std::vector<RankStatus>& ranks) {
-  Census census;
-  for (const RankStatus& rank : ranks) census.ranks[rank.rank] = rank;
-  return census;
+RankStatuses statuses_of(const std::vector<RankStatus>& ranks) {
+  RankStatuses statuses;
+  for (const RankStatus& rank : ranks) statuses.ranks[rank.rank] = rank;
+  return statuses;
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ TEST_CASE_METHOD(Root, "the warning names the rank that is behind, once, whoever
                                          in_call(3, 7, {})};
   for (const char* topic : {"slow call 8", "slow call 9"}) {
     hear(Notice{topic, "rank 1 has waited for rank 0"});
-    answer_census(ranks);
+    answer_status_query(ranks);
   }
   CHECK(said == Words{"still waiting for rank 3 on b in call 8, barrier; it last called #7 barrier",
                       "  rank 3 on b: pid 103, sleeping, no output"});
@@ -45,25 +45,25 @@ TEST_CASE_METHOD(Root, "a stall ends the job even if no rank exits and no agent 
 }
 
 TEST_CASE_METHOD(Root, "a rank stuck inside the call is told from one that has got through it") {
-  const Census census =
-      census_of({in_call(0, 8, 2), in_call(1, 8, {}), in_call(2, 8, {}), in_call(3, 9, 2)});
-  CHECK(explain_stall(plan, census, 0).value().culprits == std::vector{2});
+  const RankStatuses statuses =
+      statuses_of({in_call(0, 8, 2), in_call(1, 8, {}), in_call(2, 8, {}), in_call(3, 9, 2)});
+  CHECK(explain_stall(plan, statuses, 0).value().culprits == std::vector{2});
 }
 
 TEST_CASE_METHOD(Root, "a silent host is blamed only if no rank is behind") {
-  Census census = census_of({in_call(0, 8, 2), in_call(1, 8, 0)});
-  census.silent_nodes = {1};
-  CHECK_THAT(explain_stall(plan, census, 0).value().text,
+  RankStatuses statuses = statuses_of({in_call(0, 8, 2), in_call(1, 8, 0)});
+  statuses.silent_nodes = {1};
+  CHECK_THAT(explain_stall(plan, statuses, 0).value().text,
              Mentions("ranks 2-3 on b") && Mentions("does not answer"));
-  census.ranks[1] = in_call(1, 7, {});
-  CHECK(explain_stall(plan, census, 0).value().culprits == std::vector{1});
+  statuses.ranks[1] = in_call(1, 7, {});
+  CHECK(explain_stall(plan, statuses, 0).value().culprits == std::vector{1});
 }
 
 TEST_CASE_METHOD(Root,
                  "a mismatch waits a moment, but not long, for ranks that have yet to arrive") {
   hear(Abort{{}, AbortCause::mismatch, 1, "0 and 1 differ"});
   for (Duration time = 1s; broadcasts.back().type != Abort::type && time < 10s; time += 1s) {
-    answer_census(
+    answer_status_query(
         {in_call(0, 5, {}, 9), in_call(1, 5, {}, 4), in_call(2, 5, 3, 4), in_call(3, 4, {})});
     if (broadcasts.back().type != Abort::type) advance_to(now + 700ms);
   }
@@ -75,7 +75,7 @@ TEST_CASE_METHOD(Root,
 }
 
 TEST_CASE_METHOD(Root, "evidence of an out-of-memory kill is told") {
-  hear(Obituary{2, "the kernel says so"});
+  hear(ExitDetails{2, "the kernel says so"});
   hear(RankEnded{2, {.signal = SIGKILL}});
   CHECK(
       said ==
@@ -96,10 +96,10 @@ TEST_CASE_METHOD(Root, "a rank that left and was then killed by us does not set 
 }
 
 TEST_CASE_METHOD(Root, "a node whose ranks have all ended is neither awaited nor called silent") {
-  std::optional<Census> taken;
+  std::optional<RankStatuses> taken;
   hear(RankEnded{2, {}});
-  state.census().take({}, [&](const Census& census) { taken = census; });
-  hear(CensusReply{decode<CensusRequest>(broadcasts.back()).id, 0});
+  state.collector().take({}, [&](const RankStatuses& statuses) { taken = statuses; });
+  hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 0});
   CHECK_FALSE(taken);
   hear(RankEnded{3, {}});
   CHECK(taken.value().silent_nodes.empty());
@@ -108,7 +108,7 @@ TEST_CASE_METHOD(Root, "a node whose ranks have all ended is neither awaited nor
 
 TEST_CASE_METHOD(Root, "a rank that called MPI_Abort is the culprit, and its last words are kept") {
   hear(Failure{7, "rank 2 on b called MPI_Abort", true, 2});
-  hear(Obituary{2, "", {"no convergence"}});
+  hear(ExitDetails{2, "", {"no convergence"}});
   CHECK(state.culprit() == 2);
   CHECK(state.closing_summary().back() == "  | no convergence");
 }
@@ -117,14 +117,15 @@ TEST_CASE_METHOD(Root, "a rank held up inside xrun_init is not named as late") {
   hear(FenceOpened{{{}, 1}});
   advance_to(10s);
   hear(Absent{{{}, 1}, {2, 3}});
-  answer_census({in_call(2, 0, {}), in_call(3, 0, 2)});
+  answer_status_query({in_call(2, 0, {}), in_call(3, 0, 2)});
   CHECK_THAT(said.at(0), Mentions("waiting for rank 2 on b "));
 }
 
 TEST_CASE_METHOD(Root, "a census of some ranks' stacks waits only for their nodes") {
-  std::optional<Census> taken;
-  state.census().take({.stacks_of = {3}}, [&](const Census& census) { taken = census; });
-  hear(CensusReply{decode<CensusRequest>(broadcasts.back()).id, 1, {{.rank = 3}}});
+  std::optional<RankStatuses> taken;
+  state.collector().take({.stacks_of = {3}},
+                         [&](const RankStatuses& statuses) { taken = statuses; });
+  hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 1, {{.rank = 3}}});
   REQUIRE(taken);
   CHECK(taken->ranks.contains(3));
   CHECK(taken->silent_nodes.empty());
@@ -133,7 +134,7 @@ TEST_CASE_METHOD(Root, "a census of some ranks' stacks waits only for their node
 TEST_CASE_METHOD(Root, "a rank on another host is said to have left only if it has") {
   hear(Abort{{}, AbortCause::peer_left, 2, "rank 2 left", 0});
   const auto answer = [this](const RankStatus& status) {
-    hear(CensusReply{decode<CensusRequest>(broadcasts.back()).id, 1, {status}});
+    hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 1, {status}});
   };
   answer(in_call(2, 8, 0));
   advance_to(1s);

@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Root, "a rank that aborted is blamed even when it is slow to ex
 
 TEST_CASE_METHOD(Root, "an error that all ranks got over does not colour a later failure") {
   hear(Abort{{}, AbortCause::own_deadline, 2, "too slow"});
-  answer_census();
+  answer_status_query();
   for (int child = 0; child < 2; ++child) hear(FenceArrival{{{.generation = 1}}});
   hear(RankEnded{1, {.code = 7}});
   CHECK(state.status() == 7);
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Root, "late ranks are named in a warning, and again at the dead
   advance_to(60s);
   CHECK(said == Words{"still waiting for ranks 2-3 on b to call xrun_init after 10 s"});
   hear(Absent{{}, {3}});
-  answer_census();
+  answer_status_query();
   CHECK(state.status() == 124);
   CHECK_THAT(said.back(), Mentions("(--init-timeout) waiting for rank 3 on b"));
 }
@@ -103,7 +103,7 @@ TEST_CASE_METHOD(Root, "only MPI's first fence has a deadline") {
   hear(FenceOpened{init});
   advance_to(10s);
   hear(Absent{init, {3}});
-  answer_census();
+  answer_status_query();
   CHECK(said == Words{"still waiting for rank 3 on b to call MPI_Init after 10 s"});
   for (int child = 0; child < 2; ++child) hear(FenceArrival{init});
 

@@ -10,19 +10,19 @@ namespace {
 using Lines = std::vector<std::string>;
 
 // Each node's ranks wait for its first, and that for the next node's.
-Census all_waiting(const Plan& plan) {
-  Census census;
+RankStatuses all_waiting(const Plan& plan) {
+  RankStatuses statuses;
   for (int rank = 0; rank < plan.ranks.size(); ++rank) {
     const int awaited = rank % 8 != 0 ? rank - rank % 8 : (rank + 8) % plan.ranks.size();
-    census.ranks[rank] = {.rank = rank,
-                          .phase = RankPhase::joined,
-                          .pid = 5000 + rank % 8,
-                          .state = 'S',
-                          .gpus = std::to_string(rank % 8),
-                          .histories = {{0, awaited, {{.sequence = 9}}}},
-                          .stack = {"wait", "main"}};
+    statuses.ranks[rank] = {.rank = rank,
+                            .phase = RankPhase::joined,
+                            .pid = 5000 + rank % 8,
+                            .state = 'S',
+                            .gpus = std::to_string(rank % 8),
+                            .histories = {{0, awaited, {{.sequence = 9}}}},
+                            .stack = {"wait", "main"}};
   }
-  return census;
+  return statuses;
 }
 
 Lines squeezed(Lines lines) {
@@ -37,44 +37,44 @@ Lines squeezed(Lines lines) {
 
 TEST_CASE("a thousand ranks fit a screen, with the odd one first") {
   const Plan plan = plan_from("-H gpu[001-125]:8 train");
-  Census census = all_waiting(plan);
-  RankStatus& odd = census.ranks[613];
+  RankStatuses statuses = all_waiting(plan);
+  RankStatus& odd = statuses.ranks[613];
   odd.histories = {{0, {}, {{.sequence = 8}}}};
   odd.stack = {"save\x1b[2J", "main"};
-  CHECK(squeezed(rank_table(plan, census)) ==
+  CHECK(squeezed(rank_table(plan, statuses)) ==
         Lines{"RANK HOST PID GPU PHASE LAST CALL WAITS FOR",
               "613 gpu077 5005 5 joined #8 barrier -",
               "0-612,614-999 (999) gpu[001-125] - 0-7 waiting #9 barrier 0,8,16,24,32,40,48,...",
               "waiting for rank 613 on gpu077 in call 9, barrier; it last called #8 barrier",
               "rank 613 on gpu077: pid 5005, sleeping, no output"});
-  CHECK(stack_groups(plan, census) ==
+  CHECK(stack_groups(plan, statuses) ==
         Lines{"stack of rank 613 on gpu077:", "  save\\x1b[2J", "  main",
               "stack of ranks 0-612,614-999 on gpu[001-125]:", "  wait", "  main"});
 }
 
 TEST_CASE("a thousand ranks fit a screen even if no two neighbours are alike") {
   const Plan plan = plan_from("-H gpu[001-125]:8 train");
-  Census census = all_waiting(plan);
-  for (auto& [number, rank] : census.ranks) {
+  RankStatuses statuses = all_waiting(plan);
+  for (auto& [number, rank] : statuses.ranks) {
     rank.histories[0].calls[0].sequence = 100 + number % 77;
     rank.stack = {std::to_string(number % 77)};
     if (number % 3 == 0) rank.end = ProcessEnd{.code = number % 200};
   }
-  const Lines lines = rank_table(plan, census);
+  const Lines lines = rank_table(plan, statuses);
   CHECK(lines.size() <= 24);
   for (const std::string& line : lines) CHECK(line.size() <= 132);
   CHECK_THAT(join(lines, "\n"), Mentions("#100 to #176") && Mentions("which --json lists"));
-  CHECK(stack_groups(plan, census).size() == 2 * 77);
-  CHECK(stack_groups(plan, census, 8).size() == 2 * 8 + 1);
+  CHECK(stack_groups(plan, statuses).size() == 2 * 77);
+  CHECK(stack_groups(plan, statuses, 8).size() == 2 * 8 + 1);
 }
 
 TEST_CASE("a host that is done is not called silent") {
   AttemptRecord attempt(plan_from("-H a,b,c train"), 0s);
   attempt.ranks[1].end = ProcessEnd{};
-  const Census census = completed({{{0, {}}}, {1, 2}}, attempt);
-  CHECK(census.silent_nodes == std::vector{2});
-  CHECK(phase_name(census.ranks.at(1)) == "exited 0");
-  CHECK(phase_name(census.ranks.at(2)) == "no answer");
+  const RankStatuses statuses = completed({{{0, {}}}, {1, 2}}, attempt);
+  CHECK(statuses.silent_nodes == std::vector{2});
+  CHECK(phase_name(statuses.ranks.at(1)) == "exited 0");
+  CHECK(phase_name(statuses.ranks.at(2)) == "no answer");
 }
 
 TEST_CASE("a rank starts no later than it joins, whichever is heard first") {
@@ -103,19 +103,19 @@ TEST_CASE("nothing that a terminal acts on gets through") {
 }
 
 TEST_CASE("idleness takes every rank, for two intervals, outside xrun's own waits") {
-  Census census{{{0, {.phase = RankPhase::running}}, {1, {.phase = RankPhase::joined}}}};
+  RankStatuses statuses{{{0, {.phase = RankPhase::running}}, {1, {.phase = RankPhase::joined}}}};
   const auto idle_after_three = [&](Duration used_by_one) {
     Idleness idleness;
     std::vector<bool> answers;
     for (int look = 0; look < 3; ++look) {
-      census.ranks[1].cpu_time += used_by_one;
-      answers.push_back(idleness.has_lasted(census, 1min));
+      statuses.ranks[1].cpu_time += used_by_one;
+      answers.push_back(idleness.has_lasted(statuses, 1min));
     }
     return answers == std::vector{false, false, true};
   };
   CHECK(idle_after_three(1s));
   CHECK_FALSE(idle_after_three(10s));
   CHECK_FALSE(idle_after_three(-10s));
-  census.ranks[1].histories = {{.awaited = 0}};
+  statuses.ranks[1].histories = {{.awaited = 0}};
   CHECK_FALSE(idle_after_three(0s));
 }

@@ -22,13 +22,13 @@ Words names_of(const std::vector<Interface>& interfaces) {
 }
 
 // Dials a gate on loopback that belongs to node 3 of job "job".
-Dialer::Result dial_gate(const std::string& job, char key_byte, int node) {
+Dialer::Result dial_listener(const std::string& job, char key_byte, int node) {
   const EventLoop loop;
-  JobKey gate_key("job", std::string(JobKey::bytes, 'k'));
+  JobKey listener_key("job", std::string(JobKey::bytes, 'k'));
   JobKey own_key(job, std::string(JobKey::bytes, key_byte));
-  const Gate gate(loop, gate_key, 3, true, {}, [](auto&, const Frame&) {});
+  const Listener listener(loop, listener_key, 3, true, {}, [](auto&, const Frame&) {});
   Dialer::Result result;
-  const Dialer dialer(loop, own_key, {node, "n", gate.port(), {loopback_interface()}},
+  const Dialer dialer(loop, own_key, {node, "n", listener.port(), {loopback_interface()}},
                       Dialer::Goal::every_address, 30s, [&](Dialer::Result done) {
                         result = std::move(done);
                         loop.stop();
@@ -40,10 +40,10 @@ Dialer::Result dial_gate(const std::string& job, char key_byte, int node) {
 }  // namespace
 
 TEST_CASE("an address is proved only by the right job, key and node") {
-  CHECK(dial_gate("job", 'k', 3).proved == std::vector{IpAddress::loopback()});
-  CHECK(dial_gate("job", 'x', 3).proved.empty());
-  CHECK(dial_gate("other", 'k', 3).proved.empty());
-  CHECK_THAT(dial_gate("job", 'k', 4).failure, Mentions("127.0.0.1: another node answered"));
+  CHECK(dial_listener("job", 'k', 3).proved == std::vector{IpAddress::loopback()});
+  CHECK(dial_listener("job", 'x', 3).proved.empty());
+  CHECK(dial_listener("other", 'k', 3).proved.empty());
+  CHECK_THAT(dial_listener("job", 'k', 4).failure, Mentions("127.0.0.1: another node answered"));
 }
 
 TEST_CASE("TLS offers only the cheap key exchanges, whatever the system prefers") {

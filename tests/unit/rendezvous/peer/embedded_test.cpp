@@ -17,11 +17,12 @@ StoreRequest request_of(int rank, StoreRequest::Operation operation, uint64_t se
 
 std::vector<int> ranks_given_to(const std::vector<standalone::Claim>& claims) {
   std::vector<int> ranks(claims.size(), -1);
-  const auto take_seat = [&](standalone::Seating::Id id, const Frame& frame) {
+  const auto take_seat = [&](standalone::RankAssigner::Id id, const Frame& frame) {
     ranks[id] = decode<standalone::Seat>(frame).rank;
   };
-  standalone::Seating seating(static_cast<int>(claims.size()), {take_seat, [](const auto&) {}});
-  for (size_t id = 0; id < claims.size(); ++id) seating.claim(id, claims[id]);
+  standalone::RankAssigner assigner(static_cast<int>(claims.size()),
+                                    {take_seat, [](const auto&) {}});
+  for (size_t id = 0; id < claims.size(); ++id) assigner.claim(id, claims[id]);
   return ranks;
 }
 
@@ -29,9 +30,10 @@ std::vector<int> ranks_given_to(const std::vector<standalone::Claim>& claims) {
 
 TEST_CASE("an add whose letter comes twice, or late, counts once") {
   using enum StoreRequest::Operation;
-  pmix::Board board(0, 3);
+  peer::Mailbox mailbox(0, 3);
   const auto ask = [&](const StoreRequest& request) {
-    return board.take({.kind = pmix::Letter::Kind::store, .request = request}).from_store.value;
+    return mailbox.take({.kind = peer::PeerMessage::Kind::store, .request = request})
+        .from_store.value;
   };
   CHECK(ask(request_of(1, add)) == to_bytes(int64_t{5}));
   CHECK(ask(request_of(2, add)) == to_bytes(int64_t{10}));

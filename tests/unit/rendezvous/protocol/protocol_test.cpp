@@ -94,7 +94,7 @@ TEST_CASE("oversized, short, long and lying messages are protocol errors") {
     REQUIRE_THROWS_AS(from_bytes<Launch>(body.substr(0, size)), ProtocolError);
   }
   CHECK_THROWS_AS(from_bytes<Launch>(body + "x"), ProtocolError);
-  CHECK_THROWS_AS(from_bytes<Survey>("\xff\xff\xff\xff"), ProtocolError);
+  CHECK_THROWS_AS(from_bytes<ProbeReport>("\xff\xff\xff\xff"), ProtocolError);
   CHECK_THROWS_AS(decode<Get>(encode(Fence{})), ProtocolError);
 }
 

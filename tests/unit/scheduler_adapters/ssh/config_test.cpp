@@ -145,7 +145,7 @@ TEST_CASE_METHOD(Configured, "host names that ssh would rewrite or refuse are le
 }
 
 TEST_CASE("the ssh program takes no host for an option, and cannot open a window") {
-  const CarrierCommand command =
+  const StartCommand command =
       program_command({.name = "-a", .user = "bob"}, "exec x", {{"DISPLAY", ":0"}, {"A", "1"}});
   CHECK(Strings(command.argv.end() - 5, command.argv.end()) ==
         Strings{"-l", "bob", "--", "-a", "exec x"});

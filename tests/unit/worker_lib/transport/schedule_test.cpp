@@ -17,14 +17,14 @@ constexpr int most_nodes = 21;
 
 // Runs all nodes' schedules over queues. `filled` says which part of a node's output is set first.
 std::vector<Cells> simulate(int nodes, size_t cells,
-                            const std::function<Schedule(const Scheduler&)>& plan,
+                            const std::function<Schedule(const ScheduleBuilder&)>& plan,
                             const std::function<Span(int)>& filled = {}) {
   std::vector<Cells> outputs(nodes, Cells(cells));
   std::vector<std::deque<Transfer>> pending(nodes);
   for (int node = 0; node < nodes; ++node) {
-    const Scheduler scheduler(node, nodes);
-    const std::vector<int> neighbours = scheduler.neighbours();
-    for (const Transfer& transfer : plan(scheduler)) {
+    const ScheduleBuilder builder(node, nodes);
+    const std::vector<int> neighbours = builder.neighbours();
+    for (const Transfer& transfer : plan(builder)) {
       for (const int peer : {transfer.to, transfer.from}) {
         if (peer != nobody && std::count(neighbours.begin(), neighbours.end(), peer) == 0) {
           FAIL("node " << node << " has no connection to " << peer);
@@ -135,10 +135,10 @@ TEST_CASE("a broadcast reaches everybody from any root") {
 TEST_CASE("connections are mutual, and few even among many nodes") {
   for (const int nodes : {2, 3, 12, 1000}) {
     for (int node = 0; node < nodes; ++node) {
-      const std::vector<int> neighbours = Scheduler(node, nodes).neighbours();
+      const std::vector<int> neighbours = ScheduleBuilder(node, nodes).neighbours();
       REQUIRE(neighbours.size() <= 11);
       REQUIRE(std::all_of(neighbours.begin(), neighbours.end(), [&](int peer) {
-        const std::vector<int> theirs = Scheduler(peer, nodes).neighbours();
+        const std::vector<int> theirs = ScheduleBuilder(peer, nodes).neighbours();
         return std::count(theirs.begin(), theirs.end(), node) == 1;
       }));
     }
