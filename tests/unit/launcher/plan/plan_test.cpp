@@ -1,4 +1,3 @@
-#include "launcher/io/output_formatter.hpp"
 #include "launcher/plan/gpu_plan.hpp"
 #include "unit/catch.hpp"
 #include "unit/launcher/plan_from.hpp"
@@ -29,41 +28,8 @@ GpuFinding grant(Words tokens) {
 
 }  // namespace
 
-TEST_CASE("the program's arguments are never read as options") {
-  const Options options = options_from("-n2 -x A=[1,2] -hostfile=f cut -v -d : -f 1 -- --help");
-  CHECK(options.programs.at(0).ranks == 2);
-  CHECK(options.programs.at(0).argv == Words{"cut", "-v", "-d", ":", "-f", "1", "--", "--help"});
-  CHECK(options.exports == Words{"A=[1,2]"});
-  CHECK(options.hostfile == "f");
-  CHECK_FALSE(options.verbose);
-}
-
-TEST_CASE("a colon and a rank count begin another program") {
-  const auto programs = options_from("-np 1 a x : -np 3 b : -n 2 c").programs;
-  REQUIRE(programs.size() == 3);
-  CHECK(programs[0].argv == Words{"a", "x"});
-  CHECK(programs[1].ranks == 3);
-  CHECK(programs[2].argv == Words{"c"});
-}
-
-TEST_CASE("bad usage is refused with its cause") {
+TEST_CASE("what cannot be planned is refused with its cause") {
   const std::pair<const char*, const char*> cases[] = {
-      {"-np 2", "no program"},
-      {"-np", "-np needs a value"},
-      {"-np 0 a", "not '0'"},
-      {"-np 2x a", "not '2x'"},
-      {"-np 1000001 a", "1000000"},
-      {"-npernod 2 a", "unknown option '-npernod'; did you mean -npernode?"},
-      {"--frobnicate a", "unknown option '--frobnicate'; see"},
-      {"--verbose=1 a", "takes no value"},
-      {"--map-by numa a", "slot, node"},
-      {"--grace soon a", "not 'soon'"},
-      {"--port-range 9-3 a", "'9-3'"},
-      {"-H a --hostfile f a", "not both"},
-      {"a : -np 2 b", "each needs its own -np"},
-      {"-np 1 a : -np 1 -v b", "-v must come before the first program"},
-      {"-np 1 a : -N 1 -np 1 b", "-N must come before the first program"},
-      {"-np 1 a : -np 1", "no program"},
       {"-np 2 --stdin 2 a", "only 2 ranks"},
       {"-x =1 a", "NAME=VALUE"},
       {"-np 9 -H a:4,b:4 a", "9 ranks asked for, but -H has only 8 slots"},
@@ -94,61 +60,6 @@ TEST_CASE("mpirun's and Hydra's flags place ranks as they do there") {
   CHECK(placed("-hosts a,b -ppn 2 -n 6") == "aabbaa");
   CHECK(placed("--num-proc 2 --hosts a:2,b:2 --mpi-args=--bynode") == "ab");
   CHECK(placed("-H a:2,b:2 -mca rmaps_base_mapping_policy node") == "abab");
-}
-
-TEST_CASE("their binding flags reach the agents") {
-  const auto cpus = [](const std::string& line) {
-    const CpuPlacement found = plan_from(line + " program").launch.cpus;
-    return std::tuple(found.binding, found.cores_per_rank, found.round_sockets);
-  };
-  CHECK(cpus("-map-by socket:PE=4") == std::tuple(CpuBinding::near_gpu, 4, true));
-  CHECK(cpus("-bind-to none --map-by core") == std::tuple(CpuBinding::none, 0, false));
-  CHECK(cpus("--map-by core") == std::tuple(CpuBinding::core, 0, false));
-  CHECK(cpus("-bind-to core:2") == std::tuple(CpuBinding::core, 2, false));
-  CHECK(cpus("--bind-to package:overload-allowed") == std::tuple(CpuBinding::socket, 0, false));
-}
-
-TEST_CASE("a colon before another tool's flags is an argument") {
-  for (const char* line :
-       {"cut -d : -c 1 file", "sort -t : -k 2 -n 3 file", "awk -F : -v n=1 -f p"}) {
-    CHECK(options_from(line).programs.size() == 1);
-  }
-  CHECK(options_from("-c 1 a : -c 2 b : -x K -n 3 c").programs.size() == 3);
-}
-
-TEST_CASE("what cannot be translated is refused by name") {
-  const std::pair<const char*, const char*> cases[] = {
-      {"--rankfile f a", "--rankfile is not supported; order the hosts"},
-      {"-xterm 0 a", "-xterm is not supported"},
-      {"--max-np=8 a", "--max-np is not supported; elastic"},
-      {"--map-by ppr:2:socket a", "--map-by socket"},
-      {"--map-by slot:span a", "not 'span'"},
-      {"--map-by slot:PE=0 a", "not '0'"},
-      {"--map-by slot:PE=2 --bind-to numa a", "cannot go with"},
-      {"-ppn x a", "-ppn: -N takes a number"},
-      {"--hosts a,b -np 3 a", "--oversubscribe"},
-      {"--mca pml", "--mca needs a value"},
-      {"--mca pml=ob1 a b", "not 'pml=ob1'"},
-      {"--mca plm_rsh_agent rsh a", "--launcher"},
-      {"--mca plm_rsh_args -oFoo a", "~/.ssh/config"},
-      {"--gloo --mpi a", "not both"},
-      {"--gloo=1 a", "takes no value"},
-      {"--mpi-args=b a", "only flags, not 'b'"},
-      {"--mpi-args=' a", "not closed"},
-      {"--mpi-args=--mpi-args=--mpi-args=--mpi-args=-v a", "too deeply"},
-      {"-p 70000 a", "not '70000'"},
-      {"-i /absent a", "cannot read the key '/absent'"},
-      {"--cycle-time-ms -1 a", "not '-1'"},
-      {"--cycle-time-ms nan a", "not 'nan'"},
-      {"--cache-capacity 1.5 a", "whole number"},
-      {"--autotune-gaussian-process-noise 2 a", "from 0 to 1"},
-      {"-np 1 a : -host h b", "list all hosts there"},
-      {"-np 1 a : -np 1 -H h b", "list all hosts there"},
-      {"-n 1 a : -env K V b", "each needs its own -np"},
-      {"-n 1 a : -n 1 -genv K V b", "-genv must come before"},
-      {"-n 1 a : -n 1 -mca plm_rsh_args -p22 b", "must come before"},
-      {"-n 1 a : -n 1 -x CUDA_VISIBLE_DEVICES=1 b", "--gpu-bind none"}};
-  for (const auto& [line, cause] : cases) CHECK_THROWS_WITH(plan_from(line), Mentions(cause));
 }
 
 TEST_CASE("under a scheduler, GPUs that nobody granted are refused") {
@@ -213,21 +124,6 @@ TEST_CASE("another vendor's list does not displace the GPUs that NVML found") {
     CHECK(gpus_for(line, job, {nvidia}).nodes[0].tokens == Words{"0", "1"});
     CHECK(gpus_for(line, job, {GpuFinding{}}).nodes[0].tokens == Words{"5"});
   }
-}
-
-TEST_CASE("a writer who cuts into an unfinished line gets a line of its own") {
-  OutputFormatter file;
-  CHECK(file.format(0, "", "name? ") == "name? ");
-  CHECK(file.format(0, "", "still me") == "still me");
-  CHECK(file.format(1, "", "whole\n") == "\nwhole\n");
-  CHECK(file.format(0, "", "\r10%") == "\r10%");
-  CHECK(file.format(1, "", "\r20%") == "\r20%");
-}
-
-TEST_CASE("a prefix begins each line and each redraw, once") {
-  OutputFormatter file;
-  CHECK(file.format(0, "[0] ", "a\r\n\nb") == "[0] a\r\n[0] \n[0] b");
-  CHECK(file.format(0, "[0] ", "c\rd\n") == "c\r[0] d\n");
 }
 
 TEST_CASE("the name of many scattered ranks stays short") {
