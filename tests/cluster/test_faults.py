@@ -1,5 +1,6 @@
 """Kills, lost nodes, signals, bad callers and floods, in jobs started over ssh."""
 
+import functools
 import json
 import re
 import signal
@@ -9,6 +10,7 @@ import time
 import pytest
 
 from support.commands import finish, only_message, output_of, wait_until
+from support.job_status import phases_of_ranks
 from support.lab import running_lab
 from support.mpis import mpi_program, sums
 from support.standing_job import (
@@ -142,7 +144,8 @@ def test_deadlines_wait_while_the_job_is_suspended(lab):
     deadlines = ["--heartbeat-timeout", 2, "--init-timeout", 4, "--timeout", 6]
     job = StandingJob(lab, *CHAIN, *deadlines, *RESIDENT, files=["late.2", "stop"])
     wait_until(lambda: len(list(job.folder.glob("signals.*"))) == 3)
-    time.sleep(0.3)  # for the first rank to reach xrun_init
+    xrun = functools.partial(lab.run, "head", "xrun")
+    wait_until(lambda: phases_of_ranks(xrun, job.pid("launcher"))[:2] == 2 * ["in init"])
     kill(lab, "head", "TSTP", job.pid("launcher"))
     time.sleep(6)
     (job.folder / "late.2").unlink()

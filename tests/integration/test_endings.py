@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import finish, only_message, output_of, start, wait_until
+from support.job_status import phases_of_ranks
 
 
 def state_of(pid):
@@ -132,7 +133,8 @@ def test_one_ctrl_c_does_not_cut_short_the_grace_after_a_failure(xrun, tmp_path)
     (tmp_path / "fail").touch()
     assert "rank 0" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
-    time.sleep(0.3)
+    # The question follows the signal through the launcher and the agent, so both have acted on it.
+    assert phases_of_ranks(xrun, process.pid) == ["ended", "running"]
     (tmp_path / "go").touch()
     result = finish(process)
     assert (result.returncode, result.stdout) == (3, "saved\n")
