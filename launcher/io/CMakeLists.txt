@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES console.cpp input_reader.cpp output_files.cpp output_formatter.cpp
+  SOURCES console.cpp input_reader.cpp input_replay.cpp output_files.cpp output_formatter.cpp
   USES launcher/plan)

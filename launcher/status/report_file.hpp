@@ -1,15 +1,10 @@
 #pragma once
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <filesystem>
 
-#include "common/error.hpp"
 #include "common/os/fd.hpp"
-#include "common/os/random.hpp"
-#include "common/text/text.hpp"
 
 namespace xrun {
 
@@ -18,63 +13,20 @@ class ReportFile {
  public:
   // Refuses a path that cannot be written. Removes an old report, which would pass for this job's
   // if xrun were killed.
-  explicit ReportFile(const std::string& name) : name_(name), path_(name) {
-    struct stat found {};
-    const bool exists = stat(name.c_str(), &found) == 0;
-    if (!exists && (errno != ENOENT || name.empty())) refuse();
-    if (exists && open_stream(found)) return;
-    std::error_code error;
-    while (std::filesystem::is_symlink(path_, error))
-      path_ = path_.parent_path() / std::filesystem::read_symlink(path_);
-    draft_ = path_.parent_path() / (".xrun-report-" + random_hex(12));
-    if (exists && access(path_.c_str(), W_OK) != 0) refuse();
-    if (!open_draft() || unlink(draft_.c_str()) != 0) refuse();
-    if (exists && unlink(path_.c_str()) != 0) refuse();
-  }
+  explicit ReportFile(const std::string& name);
 
   bool is_stream() const { return static_cast<bool>(stream_); }
 
-  void write(std::string_view text) const {
-    const int error = stream_ ? write_all(stream_.get(), text) : replace_with(text);
-    if (error != 0) fail("cannot write the report to {}: {}", quote(name_), errno_text(error));
-  }
+  void write(std::string_view text) const;
 
  private:
-  [[noreturn]] void refuse() const {
-    const int error = errno;
-    refuse_input("--report: cannot write {}: {}", quote(name_), errno_text(error));
-  }
+  [[noreturn]] void refuse() const;
 
-  bool open_stream(const struct stat& target) {
-    // /dev/stdout may well lead to the job's log, which must not be replaced.
-    for (const int own : {STDOUT_FILENO, STDERR_FILENO}) {
-      struct stat file {};
-      if (fstat(own, &file) != 0 || file.st_dev != target.st_dev || file.st_ino != target.st_ino)
-        continue;
-      stream_.reset(fcntl(own, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-      if (!stream_) refuse();
-      return true;
-    }
-    const bool is_descriptor = name_.starts_with("/dev/fd/") || name_.starts_with("/proc/");
-    if (S_ISREG(target.st_mode) && !is_descriptor) return false;
-    stream_.reset(open(name_.c_str(), O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC));
-    if (!stream_) refuse();
-    return true;
-  }
+  bool open_stream(const struct stat& target);
 
-  Fd open_draft() const {
-    return Fd(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  }
+  Fd open_draft() const;
 
-  int replace_with(std::string_view text) const {
-    const Fd draft = open_draft();
-    if (!draft) return errno;
-    int error = write_all(draft.get(), text);
-    if (error == 0 && (fsync(draft.get()) != 0 || rename(draft_.c_str(), path_.c_str()) != 0))
-      error = errno;
-    if (error != 0) unlink(draft_.c_str());
-    return error;
-  }
+  int replace_with(std::string_view text) const;
 
   std::string name_;
   std::filesystem::path path_;

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "common/text/text.hpp"
-#include "launcher/status/folding.hpp"
 #include "launcher/status/snapshot.hpp"
+#include "scheduler_adapters/hosts/folded_hosts.hpp"
 
 namespace xrun {
 namespace {
@@ -16,6 +16,16 @@ constexpr size_t most_groups = 16;
 constexpr size_t widest_command = 60;
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+
+// Cuts a long list at a comma.
+std::string shortened(const std::string& list) {
+  constexpr size_t widest = 20;
+  const size_t comma = std::min(list.rfind(',', widest), list.find(',', widest));
+  if (list.size() <= widest + 4 || comma == std::string::npos) return list;
+  const std::string kept = list.substr(0, comma);
+  const bool in_brackets = std::ranges::count(kept, '[') > std::ranges::count(kept, ']');
+  return kept + (in_brackets ? ",...]" : ",...");
+}
 
 Lines aligned(const std::vector<Lines>& rows) {
   Lines lines(rows.size());

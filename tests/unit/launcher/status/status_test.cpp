@@ -1,5 +1,5 @@
-#include "launcher/status/folding.hpp"
 #include "launcher/status/idleness.hpp"
+#include "scheduler_adapters/hosts/folded_hosts.hpp"
 #include "unit/catch.hpp"
 #include "unit/launcher/plan_from.hpp"
 
