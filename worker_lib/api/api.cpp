@@ -56,7 +56,7 @@ xrun_status xrun_init(const xrun_options* options, xrun_comm** comm) {
   return guarded(__func__, [&] {
     if (comm == nullptr) throw std::invalid_argument("there is nowhere to put the communicator");
     *comm = nullptr;
-    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+    const std::vector<Fd> placeholders = occupy_standard_descriptors();
     *comm = new xrun_comm(stall_timeout_in(options));
   });
 }

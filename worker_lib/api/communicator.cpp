@@ -13,7 +13,7 @@ Communicator::Communicator(const Environment& environment, std::optional<Duratio
   } catch (const std::exception&) {
     throw Aborted(first_error_.take_current());
   }
-  gpu_.emplace(Team{world_, first_error_, host_ ? &*host_ : nullptr, stall_timeout_});
+  gpu_.emplace(CommContext{world_, first_error_, host_ ? &*host_ : nullptr, stall_timeout_});
   if (world_.rendezvous) world_.rendezvous->announce_ready();
 }
 
@@ -26,7 +26,7 @@ void Communicator::attempt(const Body& body) {
   } catch (const std::invalid_argument&) {
     throw;
   } catch (const std::exception&) {
-    failure_told_ = true;
+    failure_thrown_ = true;
     throw Aborted(first_error_.take_current());
   }
 }
@@ -69,7 +69,7 @@ GpuCollectives& Communicator::gpu() {
 }
 
 void Communicator::finish() {
-  if (disowned_ || failure_told_ || gpu_->collectives() == nullptr) return;
+  if (disowned_ || failure_thrown_ || gpu_->collectives() == nullptr) return;
   attempt([&] { gpu_->finish(); });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker_lib/gpu/gpu_front.hpp"
+#include "worker_lib/gpu/gpu_dispatcher.hpp"
 
 namespace xrun::worker {
 
@@ -35,8 +35,8 @@ class Communicator {
   FirstError first_error_{world_};
   Duration stall_timeout_;
   std::optional<HostRoute> host_;  // none in a world of one
-  std::optional<GpuFront> gpu_;
-  bool failure_told_ = false;
+  std::optional<GpuDispatcher> gpu_;
+  bool failure_thrown_ = false;
   uint64_t calls_ = 0;
   bool disowned_ = false;
 };

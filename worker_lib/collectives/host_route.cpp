@@ -37,7 +37,7 @@ bool HostRoute::try_to_connect(const World& world, size_t segment_override) {
   Bootstrap bootstrap(world, place_, watchdog_, segment_override);
   const Tuning tuning(place_.map, bootstrap.segment_override());
   const bool one_node = place_.nodes() == 1;
-  const NodeExchange::Layout layout{place_.local_size(), tuning.segment,
+  const SharedMemory::Layout layout{place_.local_size(), tuning.segment,
                                     one_node ? 0 : ManyNodes::stages * tuning.segment};
   std::optional<std::string> problem;
   try {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "worker_lib/transport/network.hpp"
-#include "worker_lib/transport/node_exchange.hpp"
+#include "worker_lib/transport/shared_memory.hpp"
+#include "worker_lib/transport/tcp_network.hpp"
 
 namespace xrun::worker {
 
@@ -40,8 +40,8 @@ class HostRoute {
   Watchdog watchdog_;
   Kernels kernels_;
   Fd memory_;
-  std::optional<NodeExchange> exchange_;
-  std::optional<Network> network_;
+  std::optional<SharedMemory> exchange_;
+  std::optional<TcpNetwork> network_;
   std::unique_ptr<Collectives> collectives_;
 };
 

@@ -11,21 +11,22 @@ void finish(const Call& call, char* out, const char* totals, size_t bytes) {
 
 }  // namespace
 
-ManyNodes::ManyNodes(NodeExchange& exchange, Network& network, const Place& place,
+ManyNodes::ManyNodes(SharedMemory& exchange, TcpNetwork& network, const Place& place,
                      const Tuning& tuning)
     : exchange_(exchange),
       network_(network),
       place_(place),
       tuning_(tuning),
       schedules_(place.node, place.nodes()) {
-  tuning_.riding_limit = std::min(tuning.riding_limit, Network::scratch_bytes);
+  tuning_.eager_limit = std::min(tuning.eager_limit, TcpNetwork::scratch_bytes);
 }
 
 void ManyNodes::run(const Call& call) {
   const Kind kind = call.signature.kind;
   const size_t bytes = call.bytes() * (has_blocks(kind) ? place_.size() : 1);
-  if (bytes <= tuning_.riding_limit) {
-    return bytes == 0 || kind == Kind::allreduce ? ride(call) : ride_as_allreduce(call, bytes);
+  if (bytes <= tuning_.eager_limit) {
+    return bytes == 0 || kind == Kind::allreduce ? eager_allreduce(call)
+                                                 : run_as_eager_allreduce(call, bytes);
   }
   switch (kind) {
     case Kind::broadcast: return broadcast(call);
@@ -36,7 +37,7 @@ void ManyNodes::run(const Call& call) {
 }
 
 // An allreduce whose data travels with the signatures.
-void ManyNodes::ride(const Call& call) {
+void ManyNodes::eager_allreduce(const Call& call) {
   const size_t bytes = call.bytes();
   if (exchange_.ranks() == 1) {
     network_.run(schedules_.allreduce_by_doubling(bytes), call, call.in, call.out);
@@ -54,7 +55,7 @@ void ManyNodes::ride(const Call& call) {
 }
 
 // Bytes added to zeros arrive unchanged, so a small call of any kind can be one allreduce.
-void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
+void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
   const Kind kind = call.signature.kind;
   const size_t own_block = place_.rank * call.bytes();
   padded_.assign(bytes, 0);
@@ -62,7 +63,7 @@ void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
   whole.signature.count = call.elements_in(bytes);
   if (kind == Kind::reduce_scatter) {
     whole.out = padded_.data();
-    ride(whole);
+    eager_allreduce(whole);
     return copy_bytes(call.out, &padded_[own_block], call.bytes());
   }
   if (kind == Kind::allgather) {
@@ -74,7 +75,7 @@ void ManyNodes::ride_as_allreduce(const Call& call, size_t bytes) {
   whole.element_bytes = 1;
   whole.kernel = portable_kernels().find(XRUN_U8, XRUN_SUM);
   whole.in = padded_.data();
-  ride(whole);
+  eager_allreduce(whole);
 }
 
 void ManyNodes::exchange_signatures(const Call& call) {
@@ -95,12 +96,12 @@ void ManyNodes::run_pipeline(const Call& call, const Pipeline& pipeline) {
     const auto has_reached = [&](size_t lag) { return tick >= lag && tick - lag < segments; };
     if (tick > 0) exchange_.step();
     if (tick == 1 && is_leader()) exchange_signatures(call);
-    if (has_reached(0) && pipeline.hand_in) pipeline.hand_in(span(tick));
+    if (has_reached(0) && pipeline.copy_in) pipeline.copy_in(span(tick));
     if (has_reached(1)) pipeline.assemble(span(tick - 1), stage(tick - 1));
     if (has_reached(2) && is_leader()) {
       network_.run(pipeline.schedule(span(tick - 2)), call, stage(tick - 2), stage(tick - 2));
     }
-    if (has_reached(3)) pipeline.take_out(span(tick - 3), stage(tick - 3));
+    if (has_reached(3)) pipeline.copy_out(span(tick - 3), stage(tick - 3));
   }
 }
 
@@ -118,7 +119,7 @@ void ManyNodes::allreduce_alone(const Call& call) {
 void ManyNodes::allreduce(const Call& call) {
   const size_t box = tuning_.segment;
   Pipeline pipeline{.piece = box};
-  pipeline.hand_in = [&](Span span) {
+  pipeline.copy_in = [&](Span span) {
     const Span own = share_to_reduce(span.size());
     const char* in = call.in + span.begin;
     copy_bytes(exchange_.outbox(box), in, own.begin);
@@ -132,7 +133,7 @@ void ManyNodes::allreduce(const Call& call) {
   pipeline.schedule = [&](Span span) {
     return schedules_.allreduce(schedules_.pattern_for(span.size()), span.size());
   };
-  pipeline.take_out = [&](Span span, const char* stage) {
+  pipeline.copy_out = [&](Span span, const char* stage) {
     finish(call, call.out + span.begin, stage, span.size());
   };
   run_pipeline(call, pipeline);
@@ -150,7 +151,7 @@ void ManyNodes::broadcast(const Call& call) {
     return schedules_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
                                 place_.map.node_of(root), span.size());
   };
-  pipeline.take_out = [&](Span span, const char* stage) {
+  pipeline.copy_out = [&](Span span, const char* stage) {
     copy_bytes(call.out + span.begin, stage, span.size());
   };
   run_pipeline(call, pipeline);
@@ -167,7 +168,7 @@ void ManyNodes::allgather(const Call& call) {
     return schedules_.allgather(schedules_.pattern_for(ranks * span.size()),
                                 node_boundaries(span.size()));
   };
-  pipeline.take_out = [&](Span span, const char* stage) {
+  pipeline.copy_out = [&](Span span, const char* stage) {
     for (const int rank : place_.map.ranks_by_node()) {
       copy_bytes(call.out + rank * call.bytes() + span.begin, stage, span.size());
       stage += span.size();
@@ -180,7 +181,7 @@ void ManyNodes::reduce_scatter(const Call& call) {
   const size_t ranks = place_.size();
   const size_t box = tuning_.segment;
   Pipeline pipeline{.piece = largest_piece(box, ranks)};
-  pipeline.hand_in = [&](Span span) {
+  pipeline.copy_in = [&](Span span) {
     char* outbox = exchange_.outbox(box);
     for (const int rank : place_.map.ranks_by_node()) {
       copy_bytes(outbox, call.in + rank * call.bytes() + span.begin, span.size());
@@ -197,7 +198,7 @@ void ManyNodes::reduce_scatter(const Call& call) {
     return schedules_.reduce_scatter(schedules_.pattern_for(ranks * span.size()),
                                      node_boundaries(span.size()));
   };
-  pipeline.take_out = [&](Span span, const char* stage) {
+  pipeline.copy_out = [&](Span span, const char* stage) {
     finish(call, call.out + span.begin, stage + own_position() * span.size(), span.size());
   };
   run_pipeline(call, pipeline);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "worker_lib/collectives/tuning.hpp"
-#include "worker_lib/transport/network.hpp"
-#include "worker_lib/transport/node_exchange.hpp"
+#include "worker_lib/transport/shared_memory.hpp"
+#include "worker_lib/transport/tcp_network.hpp"
 
 namespace xrun::worker {
 
@@ -14,7 +14,7 @@ class ManyNodes : public Collectives {
   static constexpr size_t stages = 3;
 
   // Only a leader's network has connections.
-  ManyNodes(NodeExchange& exchange, Network& network, const Place& place, const Tuning& tuning);
+  ManyNodes(SharedMemory& exchange, TcpNetwork& network, const Place& place, const Tuning& tuning);
 
   void run(const Call& call) override;
 
@@ -22,15 +22,15 @@ class ManyNodes : public Collectives {
   // Each is given the segment's place in the call's buffer, and the shared memory that holds it.
   struct Pipeline {
     size_t piece = 0;
-    std::function<void(Span)> hand_in;
+    std::function<void(Span)> copy_in;
     std::function<void(Span, char* stage)> assemble;
     std::function<Schedule(Span)> schedule;
-    std::function<void(Span, const char* stage)> take_out;
+    std::function<void(Span, const char* stage)> copy_out;
   };
 
   bool is_leader() const { return exchange_.me() == 0; }
-  void ride(const Call& call);
-  void ride_as_allreduce(const Call& call, size_t bytes);
+  void eager_allreduce(const Call& call);
+  void run_as_eager_allreduce(const Call& call, size_t bytes);
   void exchange_signatures(const Call& call);
   void run_pipeline(const Call& call, const Pipeline& pipeline);
   void allreduce_alone(const Call& call);
@@ -43,8 +43,8 @@ class ManyNodes : public Collectives {
   Boundaries node_boundaries(size_t bytes_per_rank) const;
   size_t own_position() const;
 
-  NodeExchange& exchange_;
-  Network& network_;
+  SharedMemory& exchange_;
+  TcpNetwork& network_;
   const Place& place_;
   Tuning tuning_;
   ScheduleBuilder schedules_;

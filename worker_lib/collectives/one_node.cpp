@@ -11,8 +11,8 @@ void OneNode::run(const Call& call) {
     case Kind::allgather: return allgather(call);
     case Kind::reduce_scatter: return reduce_scatter(call);
     default:
-      return call.bytes() <= tuning_.riding_limit ? allreduce_in_one_step(call)
-                                                  : allreduce_in_slices(call);
+      return call.bytes() <= tuning_.eager_limit ? allreduce_in_one_step(call)
+                                                 : allreduce_in_slices(call);
   }
 }
 

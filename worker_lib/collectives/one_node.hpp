@@ -1,14 +1,14 @@
 #pragma once
 
 #include "worker_lib/collectives/tuning.hpp"
-#include "worker_lib/transport/node_exchange.hpp"
+#include "worker_lib/transport/shared_memory.hpp"
 
 namespace xrun::worker {
 
 // Collectives when all ranks share a node. The first step of each is its exchange of signatures.
 class OneNode : public Collectives {
  public:
-  OneNode(NodeExchange& exchange, const Tuning& tuning) : exchange_(exchange), tuning_(tuning) {}
+  OneNode(SharedMemory& exchange, const Tuning& tuning) : exchange_(exchange), tuning_(tuning) {}
 
   void run(const Call& call) override;
 
@@ -19,7 +19,7 @@ class OneNode : public Collectives {
   void allgather(const Call& call);
   void reduce_scatter(const Call& call);
 
-  NodeExchange& exchange_;
+  SharedMemory& exchange_;
   Tuning tuning_;
 };
 

@@ -16,9 +16,9 @@ size_t choose_segment(const RankMap& map) {
   return std::min(map.nodes() * 512 * KiB, 4096 * KiB);
 }
 
-// Riding saves waits, but every rank or leader then handles all the data in each round. Between
-// two that is no more than slices would move, and only the cache sets a limit.
-size_t choose_riding_limit(const RankMap& map) {
+// Sending eagerly saves waits, but every rank or leader then handles all the data in each round.
+// Between two that is no more than slices would move, and only the cache sets a limit.
+size_t choose_eager_limit(const RankMap& map) {
   size_t most_local = 1;
   for (int node = 0; node < map.nodes(); ++node) {
     most_local = std::max<size_t>(most_local, map.local_size(node));
@@ -35,7 +35,7 @@ Tuning::Tuning(const RankMap& map, size_t segment_override) {
   const size_t wanted = segment_override != 0 ? segment_override : choose_segment(map);
   // Room for 64 bytes from each rank, in whole pairs of cache lines.
   segment = divide_up(std::max(wanted, size_t{64} * map.size()), 128) * 128;
-  riding_limit = std::min(choose_riding_limit(map), segment);
+  eager_limit = std::min(choose_eager_limit(map), segment);
 }
 
 }  // namespace xrun::worker

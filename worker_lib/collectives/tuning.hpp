@@ -12,8 +12,8 @@ struct Tuning {
 
   // What moves through the pipeline at once.
   size_t segment;
-  // The most that rides on the opening exchange of signatures.
-  size_t riding_limit;
+  // The most that is sent eagerly, with the opening exchange of signatures.
+  size_t eager_limit;
 };
 
 }  // namespace xrun::worker

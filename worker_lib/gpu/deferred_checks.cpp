@@ -4,8 +4,8 @@
 
 namespace xrun::worker {
 
-DeferredChecks::DeferredChecks(const Team& team)
-    : team_(team), thread_(start_quiet_thread([this] { compare_as_they_come(); })) {}
+DeferredChecks::DeferredChecks(const CommContext& context)
+    : context_(context), thread_(start_quiet_thread([this] { compare_as_they_come(); })) {}
 
 DeferredChecks::~DeferredChecks() {
   {
@@ -45,9 +45,9 @@ void DeferredChecks::compare_as_they_come() {
     const Signature signature = waiting_.front();
     lock.unlock();
     try {
-      if (!team_.failure.happened()) team_.host->run(signature, {});
+      if (!context_.first_error.happened()) context_.host->run(signature, {});
     } catch (const std::exception&) {
-      team_.failure.take_current();
+      context_.first_error.take_current();
     }
     lock.lock();
     waiting_.pop_front();

@@ -4,7 +4,7 @@
 #include <deque>
 #include <thread>
 
-#include "worker_lib/gpu/team.hpp"
+#include "worker_lib/gpu/comm_context.hpp"
 
 namespace xrun::worker {
 
@@ -12,7 +12,7 @@ namespace xrun::worker {
 // the host route whenever it is not idle.
 class DeferredChecks {
  public:
-  explicit DeferredChecks(const Team& team);
+  explicit DeferredChecks(const CommContext& context);
   ~DeferredChecks();
 
   void add(const Signature& signature);
@@ -23,7 +23,7 @@ class DeferredChecks {
  private:
   void compare_as_they_come();
 
-  const Team& team_;
+  const CommContext& context_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Signature> waiting_;  // the first is being compared

@@ -3,7 +3,7 @@
 #include "common/error.hpp"
 #include "common/gpu/nccl_settings.hpp"
 #include "common/text/text.hpp"
-#include "worker_lib/gpu/report.hpp"
+#include "worker_lib/gpu/routing/report.hpp"
 
 namespace xrun::worker {
 namespace {
@@ -20,15 +20,15 @@ RankFacts::Binder binder_in(const Environment& environment) {
 
 }  // namespace
 
-void await_stream(const Team& team, const cuda::Driver& driver, cuda::Stream stream) {
+void await_stream(const CommContext& context, const cuda::Driver& driver, cuda::Stream stream) {
   Event end(driver);
   end.record(stream);
-  team.poll_until([&] { return end.has_passed(); }, team.call_limit(),
-                  [&] { return stream_awaited_by(team.world.rank); });
+  context.poll_until([&] { return end.has_passed(); }, context.call_limit(),
+                     [&] { return stream_awaited_by(context.world.rank); });
 }
 
-GpuCollectives::GpuCollectives(const Team& team, std::shared_ptr<const Device> device)
-    : team_(team),
+GpuCollectives::GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device)
+    : context_(context),
       device_(std::move(device)),
       environment_(current_environment()),
       settings_(settings_to_share(environment_, read_nccl_settings(environment_))) {}
@@ -44,7 +44,7 @@ GpuCollectives::~GpuCollectives() {
 }
 
 void GpuCollectives::start(const Signature& first_call) {
-  for (const std::string& bytes : team_.gather(first_call, to_bytes(own_facts()))) {
+  for (const std::string& bytes : context_.gather(first_call, to_bytes(own_facts()))) {
     // Another release may know other facts. Its own name comes first, and is enough to refuse it.
     RankFacts& facts = facts_.emplace_back();
     WireReader(bytes).read(facts.release);
@@ -52,17 +52,17 @@ void GpuCollectives::start(const Signature& first_call) {
   }
   choice_ = choose_route(facts_);
   gather_peer_access(first_call);
-  if (team_.world.rank == 0) announce_choice();
+  if (context_.world.rank == 0) announce_choice();
 
-  if (choice_.route == XRUN_ROUTE_STAGED) staged_.emplace(team_, *device_);
+  if (choice_.route == XRUN_ROUTE_STAGED) staged_.emplace(context_, *device_);
   if (choice_.route == XRUN_ROUTE_NCCL) {
-    nccl_.emplace(team_, device_, nccl_library_, choice_);
+    nccl_.emplace(context_, device_, nccl_library_, choice_);
     nccl_->start(first_call);
   }
 }
 
 RankFacts GpuCollectives::own_facts() {
-  const World& world = team_.world;
+  const World& world = context_.world;
   RankFacts facts{
       .node = world.node,
       .host = world.rendezvous ? world.rendezvous->welcome().nodes[world.node].host : "",
@@ -83,10 +83,10 @@ RankFacts GpuCollectives::own_facts() {
 
 void GpuCollectives::gather_peer_access(const Signature& first_call) {
   std::string own;
-  for (const int peer : team_.world.map.ranks_on(team_.world.node)) {
+  for (const int peer : context_.world.map.ranks_on(context_.world.node)) {
     own += static_cast<char>(device_->access_to(facts_[peer].uuid));
   }
-  const std::vector<std::string> all = team_.gather(first_call, own);
+  const std::vector<std::string> all = context_.gather(first_call, own);
   for (size_t rank = 0; rank < all.size(); ++rank) {
     for (const char access : all[rank])
       facts_[rank].peer_access.push_back(static_cast<xrun_peer_access>(access));
@@ -97,16 +97,16 @@ void GpuCollectives::announce_choice() const {
   if (const std::string verbose = lookup(environment_, "XRUN_OPT_VERBOSE").value_or("");
       !verbose.empty() && verbose != "0") {
     for (const std::string& line : report_lines(facts_, choice_, nccl_library_.path))
-      team_.announce(line);
+      context_.announce(line);
   }
-  for (const std::string& warning : choice_.warnings) team_.announce(warning);
+  for (const std::string& warning : choice_.warnings) context_.announce(warning);
   if (choice_.route != XRUN_ROUTE_NCCL) return;
   if (const std::optional<std::string> warning = warn_of_hidden_peers(facts_))
-    team_.announce(*warning);
+    context_.announce(*warning);
 }
 
 xrun_gpu_info GpuCollectives::describe(int rank) const {
-  const World& world = team_.world;
+  const World& world = context_.world;
   const RankFacts& its = facts_.at(rank);
   xrun_gpu_info info = XRUN_GPU_INFO_INIT;
   info.route = choice_.route;
@@ -135,30 +135,30 @@ void GpuCollectives::await_checks() {
 }
 
 void GpuCollectives::check_nccl() {
-  team_.failure.throw_if_happened();
+  context_.first_error.throw_if_happened();
   nccl_->check();
-  team_.world.rendezvous->check_for_abort();
+  context_.world.rendezvous->check_for_abort();
 }
 
 void GpuCollectives::wait(cuda::Stream stream) {
-  if (!nccl_) return await_stream(team_, device_->driver(), stream);
+  if (!nccl_) return await_stream(context_, device_->driver(), stream);
   nccl_->watch_wait([&] {
     Event end(device_->driver());
     end.record(stream);
-    team_.poll_until([&] { return end.has_passed(); });
+    context_.poll_until([&] { return end.has_passed(); });
   });
   check_nccl();
 }
 
 void GpuCollectives::finish() {
   if (staged_) {
-    team_.poll_until(
-        [this] { return staged_->is_idle(); }, team_.call_limit(),
+    context_.poll_until(
+        [this] { return staged_->is_idle(); }, context_.call_limit(),
         [this] {
-          return Deadline::Awaited{team_.world.rank, "its copies to the GPU", "xrun_finalize"};
+          return Deadline::Awaited{context_.world.rank, "its copies to the GPU", "xrun_finalize"};
         });
   }
-  if (!nccl_) return team_.failure.throw_if_happened();
+  if (!nccl_) return context_.first_error.throw_if_happened();
   nccl_->await_all_work();
   check_nccl();
   nccl_->close();

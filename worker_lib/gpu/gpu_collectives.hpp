@@ -1,20 +1,20 @@
 #pragma once
 
 #include "worker_lib/gpu/nccl_route.hpp"
-#include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/routing/route_choice.hpp"
 #include "worker_lib/gpu/staged_route.hpp"
 
 namespace xrun::worker {
 
 // With a deadline that this thread keeps. It needs a Scope of the stream's context.
-void await_stream(const Team& team, const cuda::Driver& driver, cuda::Stream stream);
+void await_stream(const CommContext& context, const cuda::Driver& driver, cuda::Stream stream);
 
 // A communicator's GPU side, from its first call on GPU memory. Only the destructor enters the
 // device's context by itself.
 class GpuCollectives {
  public:
   // Touches no other rank yet. Throws std::invalid_argument for a bad setting.
-  GpuCollectives(const Team& team, std::shared_ptr<const Device> device);
+  GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device);
   ~GpuCollectives();
 
   const std::shared_ptr<const Device>& device() const { return device_; }
@@ -38,7 +38,7 @@ class GpuCollectives {
   void announce_choice() const;
   void check_nccl();
 
-  Team team_;
+  CommContext context_;
   std::shared_ptr<const Device> device_;
   Environment environment_;
   Environment settings_;

@@ -24,15 +24,15 @@ void keep_nccl_on_proved_interface(const World& world) {
 
 }  // namespace
 
-NcclCommunicator::NcclCommunicator(const Team& team, std::shared_ptr<const Device> device,
+NcclCommunicator::NcclCommunicator(const CommContext& context, std::shared_ptr<const Device> device,
                                    nccl::Library library)
-    : team_(team),
+    : context_(context),
       device_(std::move(device)),
       library_(std::move(library)),
-      shutdown_(team, device_, library_, in_a_graph_) {}
+      shutdown_(context, device_, library_, in_a_graph_) {}
 
 void NcclCommunicator::begin() {
-  const World& world = team_.world;
+  const World& world = context_.world;
   keep_nccl_on_proved_interface(world);
   nccl::UniqueId id{};
   if (world.rank == 0) {
@@ -51,16 +51,16 @@ void NcclCommunicator::begin() {
 }
 
 void NcclCommunicator::await_start(const Signature& first_call) {
-  team_.poll_until([this] { return has_settled(); }, Deadline::Limit::for_init(team_.world),
-                   [&] {
-                     return Deadline::Awaited{team_.world.rank, "NCCL to start",
-                                              activity_of(first_call) + nccl::debug_hint};
-                   });
+  context_.poll_until([this] { return has_settled(); }, Deadline::Limit::for_init(context_.world),
+                      [&] {
+                        return Deadline::Awaited{context_.world.rank, "NCCL to start",
+                                                 activity_of(first_call) + nccl::debug_hint};
+                      });
   await_settled();
 }
 
 void NcclCommunicator::await_settled() {
-  team_.poll_until([this] { return has_settled(); });
+  context_.poll_until([this] { return has_settled(); });
   // Some versions tidy this thread's state only at the communicator's next call. Until then a call
   // on another communicator, such as PyTorch's, fails or crashes.
   use([this, ranks = 0](nccl::Comm comm) mutable { return library_.count_ranks(comm, &ranks); });
@@ -70,7 +70,7 @@ void NcclCommunicator::enqueue(const Call& call, cuda::Stream stream) {
   // NCCL works in place only on the rank's own block, whereas we also allow the first.
   const Kind kind = call.signature.kind;
   const bool on_first_block = has_blocks(kind) && call.in == call.out;
-  char* own_block = on_first_block ? call.out + team_.world.rank * call.bytes() : nullptr;
+  char* own_block = on_first_block ? call.out + context_.world.rank * call.bytes() : nullptr;
   Call placed = call;
   if (on_first_block && kind == Kind::allgather) {
     device_->copy(own_block, call.in, call.bytes(), stream);
@@ -92,8 +92,8 @@ nccl::Result NcclCommunicator::submit(const Call& call, cuda::Stream stream,
   const int op = nccl::ops[signature.op];
   switch (signature.kind) {
     case Kind::broadcast:
-      return library_.broadcast(signature.root == team_.world.rank ? call.in : call.out, call.out,
-                                count, type, signature.root, comm, stream);
+      return library_.broadcast(signature.root == context_.world.rank ? call.in : call.out,
+                                call.out, count, type, signature.root, comm, stream);
     case Kind::allgather: return library_.allgather(call.in, call.out, count, type, comm, stream);
     case Kind::reduce_scatter:
       return library_.reduce_scatter(call.in, call.out, count, type, op, comm, stream);
@@ -104,7 +104,7 @@ nccl::Result NcclCommunicator::submit(const Call& call, cuda::Stream stream,
 nccl::Result NcclCommunicator::use(const std::function<nccl::Result(nccl::Comm)>& action) {
   std::unique_lock lock(in_nccl_);
   const nccl::Comm comm = comm_;
-  team_.failure.throw_if_happened();  // only then can it have been aborted
+  context_.first_error.throw_if_happened();  // only then can it have been aborted
   const nccl::Result result = action(comm);
   lock.unlock();
   check(result);
@@ -131,9 +131,9 @@ void NcclCommunicator::check(nccl::Result result) const {
   const std::string detail(trim(last_error != nullptr ? last_error : ""));
   const std::string reason = fmt::format("NCCL failed: {}{}{}", library_.get_error_string(result),
                                          detail.empty() ? "" : ": ", detail);
-  // If it is only the echo of a peer's death, that is the better story.
-  const World& world = team_.world;
-  const std::optional<int> peer = team_.host->departed_neighbour();
+  // If it is only the echo of a peer's death, that explains more.
+  const World& world = context_.world;
+  const std::optional<int> peer = context_.host->departed_neighbour();
   if (!peer) world.rendezvous->check_for_abort(time_to_hear_of_a_death);
   if (!peer) fail("{}", reason);
   throw Fault(AbortCause::peer_left, *peer,

@@ -8,7 +8,8 @@ namespace xrun::worker {
 // may check on it and abort it.
 class NcclCommunicator {
  public:
-  NcclCommunicator(const Team& team, std::shared_ptr<const Device> device, nccl::Library library);
+  NcclCommunicator(const CommContext& context, std::shared_ptr<const Device> device,
+                   nccl::Library library);
 
   // Every rank passes the id through the rendezvous, and begins NCCL's start-up.
   void begin();
@@ -32,7 +33,7 @@ class NcclCommunicator {
   void await_settled();
   void check(nccl::Result result) const;
 
-  const Team& team_;
+  const CommContext& context_;
   std::shared_ptr<const Device> device_;
   nccl::Library library_;
   std::atomic<bool> in_a_graph_ = false;

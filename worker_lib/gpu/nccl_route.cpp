@@ -9,17 +9,17 @@ constexpr size_t most_shapes = 4096;
 
 }  // namespace
 
-NcclRoute::NcclRoute(const Team& team, const std::shared_ptr<const Device>& device,
+NcclRoute::NcclRoute(const CommContext& context, const std::shared_ptr<const Device>& device,
                      const nccl::Library& library, const RouteChoice& choice)
-    : team_(team),
+    : context_(context),
       device_(*device),
       connects_lazily_(library.version >= nccl::first_to_connect_lazily),
       piece_floats_(choice.piece_floats),
-      nccl_(team, device, library),
-      checks_(choice.defers_checks ? std::make_unique<DeferredChecks>(team) : nullptr),
+      nccl_(context, device, library),
+      checks_(choice.defers_checks ? std::make_unique<DeferredChecks>(context) : nullptr),
       side_stream_(make_stream(device->driver())),
       handover_(device->driver()),
-      watchdog_(team, *device, nccl_, checks_.get()) {}
+      watchdog_(context, *device, nccl_, checks_.get()) {}
 
 NcclRoute::~NcclRoute() {
   watchdog_.stop();
@@ -39,7 +39,7 @@ void NcclRoute::start(const Signature& first_call) {
 
 // Now, because loading a module can wait for the GPU's work, and later that may wait for a peer.
 void NcclRoute::load_average(const Signature& first_call) {
-  const World& world = team_.world;
+  const World& world = context_.world;
   std::string own_problem;
   try {
     average_ =
@@ -47,7 +47,7 @@ void NcclRoute::load_average(const Signature& first_call) {
   } catch (const Error& error) {
     own_problem = fmt::format("for {} {}", world.name_of(world.rank), error.what());
   }
-  for (const std::string& problem : team_.gather(first_call, own_problem)) {
+  for (const std::string& problem : context_.gather(first_call, own_problem)) {
     if (problem.empty()) continue;
     why_no_average_ = problem;
     return average_.reset();
@@ -60,7 +60,7 @@ void NcclRoute::run(const Call& call, cuda::Stream stream, bool capturing) {
   } else if (checks_ && last_queued_ != 0) {
     checks_->add(call.signature);
   } else {
-    team_.host->run(call.signature, {});
+    context_.host->run(call.signature, {});
   }
   const NcclWatchdog::Step step(watchdog_, first_stage_of(call.signature, capturing),
                                 call.signature);
@@ -94,9 +94,9 @@ void NcclRoute::enqueue_directly(const Call& call, cuda::Stream stream) {
   if (GpuAverage::is_for(call.signature)) {
     if (average_)
       return average_->run(call, stream, [&](const Call& sum) { nccl_.enqueue(sum, stream); });
-    if (team_.world.rank == 0 && !why_no_average_.empty()) {
-      team_.announce("averages are left to NCCL, which rounds them more coarsely, because " +
-                     std::exchange(why_no_average_, ""));
+    if (context_.world.rank == 0 && !why_no_average_.empty()) {
+      context_.announce("averages are left to NCCL, which rounds them more coarsely, because " +
+                        std::exchange(why_no_average_, ""));
     }
   }
   nccl_.enqueue(call, stream);
@@ -104,7 +104,7 @@ void NcclRoute::enqueue_directly(const Call& call, cuda::Stream stream) {
 
 void NcclRoute::await_checks() {
   if (checks_) checks_->await_idle();
-  team_.failure.throw_if_happened();
+  context_.first_error.throw_if_happened();
 }
 
 void NcclRoute::watch_wait(const std::function<void()>& wait) {
@@ -116,21 +116,21 @@ void NcclRoute::watch_wait(const std::function<void()>& wait) {
 void NcclRoute::await_all_work() {
   await_checks();
   // The watchdog keeps a deadline for each call, which is fairer to a long queue.
-  team_.poll_until([this] { return !watchdog_.has_unfinished_work(); });
+  context_.poll_until([this] { return !watchdog_.has_unfinished_work(); });
   // A neighbour's part in those calls may still use this rank's GPU memory and NCCL's threads here.
   std::optional<int> behind;
-  team_.poll_until(
-      [&] { return !(behind = team_.host->neighbour_whose_gpu_is_before(last_queued_)); },
-      team_.call_limit(),
+  context_.poll_until(
+      [&] { return !(behind = context_.host->neighbour_whose_gpu_is_before(last_queued_)); },
+      context_.call_limit(),
       [&] {
-        return Deadline::Awaited{*behind, "the GPU work of " + team_.world.name_of(*behind),
+        return Deadline::Awaited{*behind, "the GPU work of " + context_.world.name_of(*behind),
                                  "xrun_finalize"};
       });
 }
 
 void NcclRoute::close() {
   watchdog_.stop();
-  team_.failure.throw_if_happened();
+  context_.first_error.throw_if_happened();
   nccl_.close([average = std::move(average_)] {
     if (average) average->unload();
   });

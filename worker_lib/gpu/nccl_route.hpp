@@ -3,7 +3,7 @@
 #include <set>
 
 #include "worker_lib/gpu/nccl_watchdog.hpp"
-#include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/routing/route_choice.hpp"
 #include "worker_lib/gpu/runtime/gpu_average.hpp"
 
 namespace xrun::worker {
@@ -11,7 +11,7 @@ namespace xrun::worker {
 // GPU collectives through NCCL. It is made and used within a Device::Scope.
 class NcclRoute {
  public:
-  NcclRoute(const Team& team, const std::shared_ptr<const Device>& device,
+  NcclRoute(const CommContext& context, const std::shared_ptr<const Device>& device,
             const nccl::Library& library, const RouteChoice& choice);
   ~NcclRoute();
 
@@ -33,7 +33,7 @@ class NcclRoute {
   void enqueue(const Call& call, cuda::Stream stream);
   void enqueue_directly(const Call& call, cuda::Stream stream);
 
-  const Team& team_;
+  const CommContext& context_;
   const Device& device_;
   bool connects_lazily_;
   size_t piece_floats_;

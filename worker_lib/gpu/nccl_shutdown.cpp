@@ -26,9 +26,9 @@ bool finalize(const nccl::Library& library, nccl::Comm comm, Clock::time_point d
 
 }  // namespace
 
-NcclShutdown::NcclShutdown(const Team& team, std::shared_ptr<const Device> device,
+NcclShutdown::NcclShutdown(const CommContext& context, std::shared_ptr<const Device> device,
                            const nccl::Library& library, const std::atomic<bool>& in_a_graph)
-    : team_(team), library_(library), in_a_graph_(in_a_graph) {
+    : context_(context), library_(library), in_a_graph_(in_a_graph) {
   std::packaged_task<void()> task([gpu = std::move(device), work = work_.get_future()]() mutable {
     const Device::Scope scope(*gpu);
     const HarmlessToCaptures harmless(gpu->driver());
@@ -52,7 +52,7 @@ void NcclShutdown::abort(nccl::Comm comm) {
 void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
   // Recent versions meet the node's other ranks as they finalize, which one that has left never
   // does.
-  const bool one_has_left = team_.host->departed_neighbour().has_value();
+  const bool one_has_left = context_.host->departed_neighbour().has_value();
   const Clock::time_point now = Clock::now();
   const Clock::time_point deadline =
       one_has_left ? now + (in_a_graph_ ? time_to_shut_down : time_for_neighbours)
@@ -67,17 +67,17 @@ void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
 // Unless a neighbour is known to be busy elsewhere, NCCL is given time: a process that exits while
 // NCCL frees its memory may crash.
 void NcclShutdown::perform(std::function<void()> work, Clock::time_point start) {
-  HostRoute& host = *team_.host;
+  HostRoute& host = *context_.host;
   host.publish_gpu_progress(shutting_down);
   work_.set_value(std::move(work));
-  const bool sees_neighbours = host.ranks_sharing_memory() == team_.world.local_size();
+  const bool sees_neighbours = host.ranks_sharing_memory() == context_.world.local_size();
   while (done_.wait_for(Deadline::slice) != std::future_status::ready) {
     const bool one_is_late = host.neighbour_whose_gpu_is_before(shutting_down).has_value();
     const Duration limit = one_is_late && !in_a_graph_ ? time_for_neighbours : time_to_shut_down;
     if (Clock::now() - start < limit) continue;
     thread_.detach();
     if (one_is_late || !sees_neighbours) return;  // NCCL may not be to blame
-    return team_.announce(
+    return context_.announce(
         std::string("NCCL is slow to shut down and is left to it") +
         (in_a_graph_ ? "; destroy CUDA graphs that hold its calls before xrun_finalize" : ""));
   }

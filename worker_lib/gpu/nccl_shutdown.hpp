@@ -2,9 +2,9 @@
 
 #include <future>
 
+#include "worker_lib/gpu/comm_context.hpp"
 #include "worker_lib/gpu/runtime/device.hpp"
 #include "worker_lib/gpu/runtime/nccl_library.hpp"
-#include "worker_lib/gpu/team.hpp"
 
 namespace xrun::worker {
 
@@ -13,8 +13,8 @@ namespace xrun::worker {
 // The thread enters the GPU's context in advance, so an abort gets to NCCL with no CUDA call.
 class NcclShutdown {
  public:
-  NcclShutdown(const Team& team, std::shared_ptr<const Device> device, const nccl::Library& library,
-               const std::atomic<bool>& in_a_graph);
+  NcclShutdown(const CommContext& context, std::shared_ptr<const Device> device,
+               const nccl::Library& library, const std::atomic<bool>& in_a_graph);
   ~NcclShutdown();
 
   // At most one of these is called, once.
@@ -26,7 +26,7 @@ class NcclShutdown {
   // The time that the work is given counts from `start`.
   void perform(std::function<void()> work, Clock::time_point start = Clock::now());
 
-  const Team& team_;
+  const CommContext& context_;
   const nccl::Library& library_;
   const std::atomic<bool>& in_a_graph_;
   std::promise<std::function<void()>> work_;

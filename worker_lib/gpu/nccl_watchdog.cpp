@@ -37,9 +37,9 @@ NcclWatchdog::Step::~Step() {
   watchdog_.step_.reset();
 }
 
-NcclWatchdog::NcclWatchdog(const Team& team, const Device& device, NcclCommunicator& nccl,
+NcclWatchdog::NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl,
                            DeferredChecks* checks_or_null)
-    : team_(team), device_(device), nccl_(nccl), checks_(checks_or_null) {}
+    : context_(context), device_(device), nccl_(nccl), checks_(checks_or_null) {}
 
 NcclWatchdog::~NcclWatchdog() {
   stop();
@@ -96,40 +96,40 @@ void NcclWatchdog::repeat(const std::function<void()>& look) {
     return stop_wanted_.wait_for(lock, Deadline::slice, [this] { return stopping_; });
   };
   while (!should_stop()) {
-    team_.failure.throw_if_happened();
+    context_.first_error.throw_if_happened();
     look();
   }
 }
 
 void NcclWatchdog::keep_deadlines() {
   uint64_t watched = 0;
-  Deadline patience;
+  Deadline deadline;
   try {
     repeat([&] {
-      team_.world.rendezvous->check_for_abort();
+      context_.world.rendezvous->check_for_abort();
       nccl_.check();
       const std::optional<Item> item = oldest();
       if (!item) return;
-      if (std::exchange(watched, item->number) != item->number) patience = {};
-      check_deadline(*item, patience);
+      if (std::exchange(watched, item->number) != item->number) deadline = {};
+      check_deadline(*item, deadline);
     });
   } catch (const std::exception&) {
     // Remembered first, so that whoever sees the stream move on also finds the error.
-    const Aborted& failure = team_.failure.take_current();
+    const Aborted& failure = context_.first_error.take_current();
     // A program that only synchronises its stream would never know.
     if (nccl_.is_in_a_graph() || has_unfinished_work())
-      team_.announce(fmt::format("queued GPU work was abandoned: {}", failure.what()));
+      context_.announce(fmt::format("queued GPU work was abandoned: {}", failure.what()));
     nccl_.abort();
   }
 }
 
 // Connecting has the short deadline of a start, because every rank is known to have made the call.
 // A captured call is not compared, so there a rank may merely be late.
-void NcclWatchdog::check_deadline(const Item& item, Deadline& patience) const {
-  const World& world = team_.world;
-  patience.check(
+void NcclWatchdog::check_deadline(const Item& item, Deadline& deadline) const {
+  const World& world = context_.world;
+  deadline.check(
       world,
-      item.stage == Stage::connecting ? Deadline::Limit::for_init(world) : team_.call_limit(),
+      item.stage == Stage::connecting ? Deadline::Limit::for_init(world) : context_.call_limit(),
       [&] { return describe_wait(world.rank, item.stage, item.call); });
 }
 
@@ -143,14 +143,14 @@ void NcclWatchdog::follow_progress() {
     repeat([&] {
       retire_finished_work();
       const std::optional<Item> item = oldest();
-      const std::optional<int> peer = item ? awaited_deserter(*item) : std::nullopt;
+      const std::optional<int> peer = item ? departed_peer(*item) : std::nullopt;
       if (!peer) return;
       if (std::exchange(watched, item->number) != item->number) looks_since_departure = 0;
       if (++looks_since_departure * Deadline::slice > time_to_finish_after_a_peer)
-        throw left_while_awaited(team_.world, *peer, item->call);
+        throw left_while_awaited(context_.world, *peer, item->call);
     });
   } catch (const std::exception&) {
-    team_.failure.take_current();
+    context_.first_error.take_current();
   }
 }
 
@@ -160,17 +160,17 @@ void NcclWatchdog::retire_finished_work() {
     lock.unlock();
     if (!end.has_passed()) return;
     lock.lock();
-    team_.host->publish_gpu_progress(queue_.front().item.call.sequence);
+    context_.host->publish_gpu_progress(queue_.front().item.call.sequence);
     spare_events_.push_back(std::move(end));
     queue_.pop_front();
   }
 }
 
 // Of our calls, only a broadcast can be over for one rank long before it is for another.
-std::optional<int> NcclWatchdog::awaited_deserter(const Item& item) const {
+std::optional<int> NcclWatchdog::departed_peer(const Item& item) const {
   if (item.stage == Stage::awaiting_stream || item.call.kind == Kind::broadcast)
     return std::nullopt;
-  return team_.host->departed_neighbour();
+  return context_.host->departed_neighbour();
 }
 
 }  // namespace xrun::worker

@@ -30,7 +30,7 @@ class NcclWatchdog {
     NcclWatchdog& watchdog_;
   };
 
-  NcclWatchdog(const Team& team, const Device& device, NcclCommunicator& nccl,
+  NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl,
                DeferredChecks* checks_or_null);
   // Waits for a query that is under way, so NCCL must be aborted or idle by then.
   ~NcclWatchdog();
@@ -59,13 +59,13 @@ class NcclWatchdog {
   Event spare_event();
 
   void keep_deadlines();
-  void check_deadline(const Item& item, Deadline& patience) const;
+  void check_deadline(const Item& item, Deadline& deadline) const;
 
   void follow_progress();
   void retire_finished_work();
-  std::optional<int> awaited_deserter(const Item& item) const;
+  std::optional<int> departed_peer(const Item& item) const;
 
-  const Team& team_;
+  const CommContext& context_;
   const Device& device_;
   NcclCommunicator& nccl_;
   DeferredChecks* checks_;

@@ -13,10 +13,10 @@ constexpr size_t pieces_wanted = 8;
 
 }  // namespace
 
-StagedRoute::StagedRoute(const Team& team, const Device& device)
-    : team_(team),
+StagedRoute::StagedRoute(const CommContext& context, const Device& device)
+    : context_(context),
       device_(device),
-      slot_bytes_(std::max(largest_slot, size_t{64} * team.world.size())),
+      slot_bytes_(std::max(largest_slot, size_t{64} * context.world.size())),
       pinned_(nullptr, device.driver().free_pinned),
       upward_(make_stream(device.driver())) {
   const cuda::Driver& driver = device.driver();
@@ -46,7 +46,7 @@ bool StagedRoute::is_idle() const {
 }
 
 void StagedRoute::run(const Call& call, cuda::Stream stream) {
-  const size_t blocks = has_blocks(call.signature.kind) ? team_.world.size() : 1;
+  const size_t blocks = has_blocks(call.signature.kind) ? context_.world.size() : 1;
   const size_t size = std::min(largest_piece(slot_bytes_, blocks),
                                std::max(smallest_piece, even_piece(call.bytes(), pieces_wanted)));
   const size_t pieces = divide_up(call.bytes(), size);
@@ -66,8 +66,8 @@ void StagedRoute::run(const Call& call, cuda::Stream stream) {
 // copy.
 void StagedRoute::fill(Slot& slot, const Call& call, Span piece, cuda::Stream stream) {
   const Signature& signature = call.signature;
-  size_t blocks = signature.kind == Kind::reduce_scatter ? team_.world.size() : 1;
-  if (signature.kind == Kind::broadcast && signature.root != team_.world.rank) blocks = 0;
+  size_t blocks = signature.kind == Kind::reduce_scatter ? context_.world.size() : 1;
+  if (signature.kind == Kind::broadcast && signature.root != context_.world.rank) blocks = 0;
   slot.emptied.hold_back(stream);
   for (size_t block = 0; block < blocks; ++block) {
     device_.copy(slot.memory + block * piece.size(), call.in + block * call.bytes() + piece.begin,
@@ -77,19 +77,19 @@ void StagedRoute::fill(Slot& slot, const Call& call, Span piece, cuda::Stream st
 }
 
 void StagedRoute::exchange(Slot& slot, const Call& call, Span piece) {
-  team_.poll_until([&] { return slot.filled.has_passed(); }, team_.call_limit(),
-                   [&] {
-                     return Deadline::Awaited{team_.world.rank, "earlier work on its stream",
-                                              activity_of(call.signature)};
-                   });
+  context_.poll_until([&] { return slot.filled.has_passed(); }, context_.call_limit(),
+                      [&] {
+                        return Deadline::Awaited{context_.world.rank, "earlier work on its stream",
+                                                 activity_of(call.signature)};
+                      });
   Call part = call;
   part.signature.count = call.elements_in(piece.size());
   part.in = part.out = slot.memory;
-  team_.host->run(call.signature, part);
+  context_.host->run(call.signature, part);
 }
 
 void StagedRoute::empty(Slot& slot, const Call& call, Span piece) {
-  const size_t blocks = call.signature.kind == Kind::allgather ? team_.world.size() : 1;
+  const size_t blocks = call.signature.kind == Kind::allgather ? context_.world.size() : 1;
   for (size_t block = 0; block < blocks; ++block) {
     device_.copy(call.out + block * call.bytes() + piece.begin, slot.memory + block * piece.size(),
                  piece.size(), upward_.get());

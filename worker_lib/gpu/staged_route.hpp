@@ -1,8 +1,8 @@
 #pragma once
 
 #include "worker_lib/core/span.hpp"
+#include "worker_lib/gpu/comm_context.hpp"
 #include "worker_lib/gpu/runtime/device.hpp"
-#include "worker_lib/gpu/team.hpp"
 
 namespace xrun::worker {
 
@@ -10,7 +10,7 @@ namespace xrun::worker {
 // up again, with all three under way at once. It is made and used within a Device::Scope.
 class StagedRoute {
  public:
-  StagedRoute(const Team& team, const Device& device);
+  StagedRoute(const CommContext& context, const Device& device);
   StagedRoute(const StagedRoute&) = delete;
   StagedRoute& operator=(const StagedRoute&) = delete;
   ~StagedRoute();
@@ -31,7 +31,7 @@ class StagedRoute {
   void exchange(Slot& slot, const Call& call, Span piece);
   void empty(Slot& slot, const Call& call, Span piece);
 
-  const Team& team_;
+  const CommContext& context_;
   const Device& device_;
   size_t slot_bytes_;
   std::unique_ptr<void, cuda::Result (*)(void*)> pinned_;

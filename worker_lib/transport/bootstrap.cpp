@@ -94,7 +94,7 @@ void Bootstrap::share_memory(size_t bytes, Fd& memory) {
     Fd listener = std::move(local_listener_);  // if it closes, the others stop waiting
     if (!listener) throw NoSharedMemory(local_listener_problem_);
     memory = make_shared_memory(bytes);
-    giver_.emplace(std::move(listener), memory.get(), token_);
+    memory_server_.emplace(std::move(listener), memory.get(), token_);
     return;
   }
   const std::optional<std::string> name = rendezvous_.get(key("memory", place_.node));
@@ -112,7 +112,7 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
                     fmt::format("{}: {}", world_.name_of(world_.rank), *problem));
   }
   rendezvous_.fence();
-  giver_.reset();
+  memory_server_.reset();
   if (!rendezvous_.get(key("unshared"))) return std::nullopt;
 
   std::set<int> groups;
@@ -144,7 +144,7 @@ Connections Bootstrap::connect_leaders() {
   for (const int group : neighbours) {
     if (group < place_.node) connections[group] = dial(group);
   }
-  admit_callers(neighbours, connections);
+  accept_neighbours(neighbours, connections);
   return connections;
 }
 
@@ -162,14 +162,14 @@ Fd Bootstrap::dial(int group) {
     error = errno;
   }
   if (error == 0) return socket;
-  // If the peer has died, its agent's report is the better story.
+  // If the peer has died, its agent's report explains more.
   rendezvous_.check_for_abort(500ms);
   fail("cannot connect to {} at {} port {}: {}", world_.name_of(place_.leader_of(group)),
        address.text(), port, errno_text(error));
 }
 
 // Callers are heard all at once, so that a silent stranger delays nobody.
-void Bootstrap::admit_callers(const std::vector<int>& neighbours, Connections& connections) {
+void Bootstrap::accept_neighbours(const std::vector<int>& neighbours, Connections& connections) {
   struct Caller {
     Fd socket;
     std::string said;

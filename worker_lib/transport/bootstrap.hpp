@@ -1,7 +1,7 @@
 #pragma once
 
 #include "worker_lib/transport/memory_handover.hpp"
-#include "worker_lib/transport/network.hpp"
+#include "worker_lib/transport/tcp_network.hpp"
 
 namespace xrun::worker {
 
@@ -31,7 +31,7 @@ class Bootstrap {
   void await(int descriptor, short event, int peer);
   const IpAddress& address_of(int group) const;
   Fd dial(int group);
-  void admit_callers(const std::vector<int>& neighbours, Connections& connections);
+  void accept_neighbours(const std::vector<int>& neighbours, Connections& connections);
 
   const World& world_;
   const Place& place_;
@@ -39,7 +39,7 @@ class Bootstrap {
   Rendezvous& rendezvous_;
   Fd local_listener_;
   std::string local_listener_problem_;
-  std::optional<MemoryGiver> giver_;
+  std::optional<MemoryServer> memory_server_;
   Fd tcp_listener_;
   std::string token_;
   size_t segment_override_ = 0;

@@ -51,7 +51,7 @@ Fd make_shared_memory(size_t bytes) {
   return memory;
 }
 
-MemoryGiver::MemoryGiver(Fd listener, int memory, std::string token)
+MemoryServer::MemoryServer(Fd listener, int memory, std::string token)
     : listener_(std::move(listener)), memory_(memory), token_(std::move(token)) {
   const AllSignalsBlocked inherited_by_thread;
   try {
@@ -64,13 +64,13 @@ MemoryGiver::MemoryGiver(Fd listener, int memory, std::string token)
   }
 }
 
-MemoryGiver::~MemoryGiver() {
+MemoryServer::~MemoryServer() {
   write_all(stop_.write_end.get(), "x");
   thread_.join();
 }
 
 // In a user namespace that maps nobody all users look alike, hence the token.
-void MemoryGiver::serve() const {
+void MemoryServer::serve() const {
   while (await(listener_.get())) {
     const Fd caller = accept_connection(listener_.get());
     if (!caller && errno != EAGAIN && errno != ECONNABORTED) return;
@@ -82,7 +82,7 @@ void MemoryGiver::serve() const {
 }
 
 // False once it is time to stop.
-bool MemoryGiver::await(int descriptor) const {
+bool MemoryServer::await(int descriptor) const {
   pollfd events[] = {{stop_.read_end.get(), POLLIN, 0}, {descriptor, POLLIN, 0}};
   return TEMP_FAILURE_RETRY(poll(events, 2, -1)) > 0 && events[0].revents == 0;
 }

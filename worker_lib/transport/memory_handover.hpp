@@ -19,13 +19,13 @@ Fd make_shared_memory(size_t bytes);
 
 // While it lives, it gives the memory to this user's callers who send the token. That takes a
 // thread, because only the fence that follows can tell whether more will call.
-class MemoryGiver {
+class MemoryServer {
  public:
   // `memory` must stay open. A copy would not do, since closing it drops the rank's lock.
-  MemoryGiver(Fd listener, int memory, std::string token);
-  MemoryGiver(const MemoryGiver&) = delete;
-  MemoryGiver& operator=(const MemoryGiver&) = delete;
-  ~MemoryGiver();
+  MemoryServer(Fd listener, int memory, std::string token);
+  MemoryServer(const MemoryServer&) = delete;
+  MemoryServer& operator=(const MemoryServer&) = delete;
+  ~MemoryServer();
 
  private:
   void serve() const;

@@ -42,11 +42,11 @@ Pattern ScheduleBuilder::pattern_for(size_t bytes) const {
 Schedule ScheduleBuilder::allreduce_by_doubling(size_t bytes) const {
   const Span all{0, bytes};
   Schedule schedule;
-  add_hand_in(schedule, all, true);
+  add_fold(schedule, all, true);
   for (int bit = 1; bit < corners_ && !is_extra(node_); bit *= 2) {
     schedule.push_back(reducing_swap(schedule, across(bit), all, all));
   }
-  add_hand_back(schedule, all);
+  add_unfold(schedule, all);
   return schedule;
 }
 
@@ -58,10 +58,10 @@ Schedule ScheduleBuilder::allreduce(Pattern pattern, size_t bytes) const {
     add_ring_gather(schedule, boundary);
   } else {
     const Boundaries of_corner = even_boundaries(bytes, corners_);
-    add_hand_in(schedule, {0, bytes}, true);
+    add_fold(schedule, {0, bytes}, true);
     add_halving(schedule, of_corner);
     add_doubling(schedule, of_corner);
-    add_hand_back(schedule, {0, bytes});
+    add_unfold(schedule, {0, bytes});
   }
   return schedule;
 }
@@ -71,9 +71,9 @@ Schedule ScheduleBuilder::reduce_scatter(Pattern pattern, const Boundaries& boun
   if (pattern == Pattern::ring) {
     add_ring_reduction(schedule, boundary);
   } else {
-    add_hand_in(schedule, parts(boundary, 0, nodes_), true);
+    add_fold(schedule, parts(boundary, 0, nodes_), true);
     add_halving(schedule, [&](int corner) { return boundary(node_at(corner)); });
-    if (is_paired(node_)) add_hand_back(schedule, parts(boundary, node_ | 1));
+    if (is_paired(node_)) add_unfold(schedule, parts(boundary, node_ | 1));
   }
   return schedule;
 }
@@ -83,9 +83,9 @@ Schedule ScheduleBuilder::allgather(Pattern pattern, const Boundaries& boundary)
   if (pattern == Pattern::ring) {
     add_ring_gather(schedule, boundary);
   } else {
-    if (is_paired(node_)) add_hand_in(schedule, parts(boundary, node_ | 1), false);
+    if (is_paired(node_)) add_fold(schedule, parts(boundary, node_ | 1), false);
     add_doubling(schedule, [&](int corner) { return boundary(node_at(corner)); });
-    add_hand_back(schedule, parts(boundary, 0, nodes_));
+    add_unfold(schedule, parts(boundary, 0, nodes_));
   }
   return schedule;
 }
@@ -102,7 +102,7 @@ Schedule ScheduleBuilder::broadcast(Pattern pattern, int root, size_t bytes) con
   }
   const int distance = corner_of(node_) ^ corner_of(root);
   const bool pair_holds_it = distance == 0 && is_extra(root);
-  if (pair_holds_it) add_hand_in(schedule, all, false);
+  if (pair_holds_it) add_fold(schedule, all, false);
   for (int bit = 1; bit < corners_ && !is_extra(node_); bit *= 2) {
     if (distance < bit) {
       send(across(bit));
@@ -110,11 +110,11 @@ Schedule ScheduleBuilder::broadcast(Pattern pattern, int root, size_t bytes) con
       receive(across(bit));
     }
   }
-  if (!pair_holds_it) add_hand_back(schedule, all);
+  if (!pair_holds_it) add_unfold(schedule, all);
   return schedule;
 }
 
-void ScheduleBuilder::add_hand_in(Schedule& schedule, Span span, bool reduces) const {
+void ScheduleBuilder::add_fold(Schedule& schedule, Span span, bool reduces) const {
   if (is_extra(node_)) {
     schedule.push_back({.to = node_ - 1, .sent = span, .sends_input = reduces});
   } else if (is_paired(node_)) {
@@ -123,7 +123,7 @@ void ScheduleBuilder::add_hand_in(Schedule& schedule, Span span, bool reduces) c
   }
 }
 
-void ScheduleBuilder::add_hand_back(Schedule& schedule, Span span) const {
+void ScheduleBuilder::add_unfold(Schedule& schedule, Span span) const {
   if (is_extra(node_)) {
     schedule.push_back({.from = node_ - 1, .received = span});
   } else if (is_paired(node_)) {

@@ -57,8 +57,8 @@ class ScheduleBuilder {
   int across(int bit) const { return node_at(corner_of(node_) ^ bit); }
   int around(int distance) const { return (node_ + nodes_ + distance) % nodes_; }
 
-  void add_hand_in(Schedule& schedule, Span span, bool reduces) const;
-  void add_hand_back(Schedule& schedule, Span span) const;
+  void add_fold(Schedule& schedule, Span span, bool reduces) const;
+  void add_unfold(Schedule& schedule, Span span) const;
   void add_halving(Schedule& schedule, const Boundaries& of_corner) const;
   void add_doubling(Schedule& schedule, const Boundaries& of_corner) const;
   void add_ring_reduction(Schedule& schedule, const Boundaries& boundary) const;

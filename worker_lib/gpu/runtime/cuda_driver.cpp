@@ -27,7 +27,7 @@ bool Driver::is_gone() const {
   return count_devices(&count) == deinitialized;
 }
 
-const Driver* DriverLookout::if_loaded() {
+const Driver* LazyDriver::if_loaded() {
   if (driver_) return &*driver_;
   const uint64_t libraries = libraries_loaded_so_far();
   if (std::exchange(libraries_seen_, libraries) == libraries) return nullptr;
@@ -41,7 +41,7 @@ const Driver* DriverLookout::if_loaded() {
   return &driver_.emplace(driver);
 }
 
-const Driver& DriverLookout::load() {
+const Driver& LazyDriver::load() {
   try {
     SharedLibrary::open(library_name);
   } catch (const Error& error) {

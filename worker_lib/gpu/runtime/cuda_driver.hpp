@@ -124,7 +124,7 @@ struct Driver {
 };
 
 // The driver, once the program has loaded it. Until then no memory can be a GPU's.
-class DriverLookout {
+class LazyDriver {
  public:
   const Driver* if_loaded();
   // Loads and initialises it, or throws.

@@ -14,13 +14,13 @@ using Connections = std::map<int, Fd>;  // by node
 void avoid_pacing(int socket);
 
 // Carries out schedules over a leader's TCP connections, from the calling thread.
-class Network {
+class TcpNetwork {
  public:
   // A transfer that sends and reduces the same bytes must not be longer.
   static constexpr size_t scratch_bytes = 256 << 10;
 
-  Network(Connections connections, const World& world, const Place& place,
-          const Watchdog& watchdog);
+  TcpNetwork(Connections connections, const World& world, const Place& place,
+             const Watchdog& watchdog);
 
   // `call` supplies only the kernel and the element size. `in` may be `out`.
   void run(const Schedule& schedule, const Call& call, const char* in, char* out);

@@ -7,13 +7,13 @@ namespace xrun::worker {
 
 // Takes a communicator's calls on GPU memory: refuses what cannot work before anything is done,
 // and starts the GPU side when it is first needed.
-class GpuFront {
+class GpuDispatcher {
  public:
-  explicit GpuFront(const Team& team) : team_(team) {}
+  explicit GpuDispatcher(const CommContext& context) : context_(context) {}
 
   Memory locate(const Call& call) {
-    const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lookout_.if_loaded();
-    return driver == nullptr ? Memory{} : locate_buffers(*driver, call, team_.world.rank);
+    const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lazy_driver_.if_loaded();
+    return driver == nullptr ? Memory{} : locate_buffers(*driver, call, context_.world.rank);
   }
   // Null until the route is started.
   GpuCollectives* collectives() const { return collectives_.get(); }
@@ -30,8 +30,8 @@ class GpuFront {
   std::shared_ptr<const Device> device_for(const cuda::Driver& driver, const Memory& memory) const;
   void start_on(std::shared_ptr<const Device> device, const Signature& first_call);
 
-  Team team_;
-  cuda::DriverLookout lookout_;
+  CommContext context_;
+  cuda::LazyDriver lazy_driver_;
   std::unique_ptr<GpuCollectives> collectives_;
 };
 

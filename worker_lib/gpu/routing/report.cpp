@@ -1,4 +1,4 @@
-#include "worker_lib/gpu/report.hpp"
+#include "worker_lib/gpu/routing/report.hpp"
 
 #include <fmt/core.h>
 

@@ -12,7 +12,7 @@ inline constexpr size_t cache_line = 64;
 // Shared memory among the ranks of a node. Work goes in steps: each rank fills its outbox, all
 // call step(), and then each may read every inbox until its own next step(). Two boxes are used in
 // turn, so one wait for each step is enough.
-class NodeExchange {
+class SharedMemory {
  public:
   struct Layout {
     int ranks = 1;
@@ -24,10 +24,10 @@ class NodeExchange {
 
   // `memory` is a file of total_bytes(), all zeros at first, that stays open; or -1 for a rank that
   // is alone. Throws NoSharedMemory.
-  NodeExchange(int memory, const Layout& layout, const Place& place, const Watchdog& watchdog);
-  NodeExchange(const NodeExchange&) = delete;
-  NodeExchange& operator=(const NodeExchange&) = delete;
-  ~NodeExchange();
+  SharedMemory(int memory, const Layout& layout, const Place& place, const Watchdog& watchdog);
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
 
   int ranks() const { return layout_.ranks; }
   int me() const { return me_; }

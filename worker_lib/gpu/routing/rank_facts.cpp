@@ -1,4 +1,4 @@
-#include "worker_lib/gpu/rank_facts.hpp"
+#include "worker_lib/gpu/routing/rank_facts.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "worker_lib/transport/network.hpp"
+#include "worker_lib/transport/tcp_network.hpp"
 
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -27,7 +27,7 @@ void avoid_pacing(int socket) {
 }
 
 // One direction of a transfer: a signature, then data.
-struct Network::Flow {
+struct TcpNetwork::Flow {
   int peer = 0;
   int socket = -1;
   Signature signature;
@@ -44,8 +44,8 @@ struct Network::Flow {
   }
 };
 
-Network::Network(Connections connections, const World& world, const Place& place,
-                 const Watchdog& watchdog)
+TcpNetwork::TcpNetwork(Connections connections, const World& world, const Place& place,
+                       const Watchdog& watchdog)
     : connections_(std::move(connections)),
       world_(world),
       place_(place),
@@ -57,11 +57,11 @@ Network::Network(Connections connections, const World& world, const Place& place
   }
 }
 
-void Network::run(const Schedule& schedule, const Call& call, const char* in, char* out) {
+void TcpNetwork::run(const Schedule& schedule, const Call& call, const char* in, char* out) {
   for (const Transfer& next : schedule) transfer(next, call, in, out);
 }
 
-std::optional<int> Network::departed_leader() const {
+std::optional<int> TcpNetwork::departed_leader() const {
   for (const auto& [node, socket] : connections_) {
     pollfd closed{socket.get(), POLLRDHUP, 0};
     if (poll(&closed, 1, 0) > 0) return place_.leader_of(node);
@@ -70,7 +70,7 @@ std::optional<int> Network::departed_leader() const {
 }
 
 // Sending runs ahead, while what arrives is reduced a cacheful at a time.
-void Network::transfer(const Transfer& transfer, const Call& call, const char* in, char* out) {
+void TcpNetwork::transfer(const Transfer& transfer, const Call& call, const char* in, char* out) {
   const auto flow_with = [&](int node, const char* data, size_t bytes) {
     if (node == nobody) return Flow{};
     return Flow{place_.leader_of(node), connections_.at(node).get(), watchdog_.call(),
@@ -119,7 +119,7 @@ void Network::transfer(const Transfer& transfer, const Call& call, const char* i
   if (transfer.reduces) reduce_piece();
 }
 
-bool Network::send_some(Flow& flow) {
+bool TcpNetwork::send_some(Flow& flow) {
   if (flow.done()) return false;
   iovec parts[2];
   const msghdr message = flow.remainder(parts);
@@ -130,7 +130,7 @@ bool Network::send_some(Flow& flow) {
   return is_denied(result) ? send_some(flow) : advance(flow, result);
 }
 
-bool Network::receive_some(Flow& flow) {
+bool TcpNetwork::receive_some(Flow& flow) {
   if (flow.done()) return false;
   iovec parts[2];
   msghdr message = flow.remainder(parts);
@@ -143,12 +143,12 @@ bool Network::receive_some(Flow& flow) {
 }
 
 // True once, after which plainer calls are used.
-bool Network::is_denied(ssize_t result) {
+bool TcpNetwork::is_denied(ssize_t result) {
   return result < 0 && (errno == EPERM || errno == EACCES || errno == ENOSYS) &&
          std::exchange(may_use_vectors_, false);
 }
 
-bool Network::advance(Flow& flow, ssize_t result) const {
+bool TcpNetwork::advance(Flow& flow, ssize_t result) const {
   if (result < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   // Whether the peer has really left is checked by whoever hears the report.
   if (result == 0 ||

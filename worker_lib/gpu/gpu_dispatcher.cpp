@@ -1,4 +1,4 @@
-#include "worker_lib/gpu/gpu_front.hpp"
+#include "worker_lib/gpu/gpu_dispatcher.hpp"
 
 #include "worker_lib/core/arguments.hpp"
 
@@ -15,15 +15,15 @@ std::optional<int> current_gpu(const cuda::Driver& driver) {
 }  // namespace
 
 // Empty if the program may use any: xrun gave it none, or a wrapper has renumbered them since.
-std::vector<int> GpuFront::own_gpus(const cuda::Driver& driver) const {
-  const std::vector<int>& given = team_.world.gpus;
+std::vector<int> GpuDispatcher::own_gpus(const cuda::Driver& driver) const {
+  const std::vector<int>& given = context_.world.gpus;
   if (given.empty() || *std::max_element(given.begin(), given.end()) >= driver.device_count())
     return {};
   return given;
 }
 
-std::shared_ptr<const Device> GpuFront::device_for(const cuda::Driver& driver,
-                                                   const Memory& memory) const {
+std::shared_ptr<const Device> GpuDispatcher::device_for(const cuda::Driver& driver,
+                                                        const Memory& memory) const {
   const bool is_fixed = memory.kind == Memory::Kind::device;
   if (collectives_) {
     const int ordinal = collectives_->device()->ordinal();
@@ -43,34 +43,34 @@ std::shared_ptr<const Device> GpuFront::device_for(const cuda::Driver& driver,
   return std::make_shared<Device>(driver, is_own ? std::max(memory.gpu, 0) : own.front());
 }
 
-void GpuFront::start_on(std::shared_ptr<const Device> device, const Signature& first_call) {
-  collectives_ = std::make_unique<GpuCollectives>(team_, std::move(device));
+void GpuDispatcher::start_on(std::shared_ptr<const Device> device, const Signature& first_call) {
+  collectives_ = std::make_unique<GpuCollectives>(context_, std::move(device));
   collectives_->start(first_call);
 }
 
-void GpuFront::start(const Signature& signature) {
+void GpuDispatcher::start(const Signature& signature) {
   if (collectives_) {
     collectives_->await_checks();
-    if (team_.host != nullptr) team_.host->run(signature, {});
+    if (context_.host != nullptr) context_.host->run(signature, {});
     return;
   }
-  const cuda::Driver& driver = lookout_.load();
-  const int given = team_.world.gpu < driver.device_count() ? team_.world.gpu : 0;
+  const cuda::Driver& driver = lazy_driver_.load();
+  const int given = context_.world.gpu < driver.device_count() ? context_.world.gpu : 0;
   const auto device =
       device_for(driver, {Memory::Kind::managed, current_gpu(driver).value_or(given)});
   const Device::Scope scope(*device);
   start_on(device, signature);
 }
 
-void GpuFront::run(const Call& call, const Memory& memory, cuda::Stream stream) {
-  const auto device = device_for(*lookout_.if_loaded(), memory);
+void GpuDispatcher::run(const Call& call, const Memory& memory, cuda::Stream stream) {
+  const auto device = device_for(*lazy_driver_.if_loaded(), memory);
   const Device::Scope scope(*device);
   const bool capturing = is_capturing(device->driver(), stream);
   // CUDA refuses several questions about a stream during its capture, and that spoils the capture.
   if (!capturing && !device->owns(stream)) {
     refuse("the stream does not belong to the primary context of GPU {}", device->ordinal());
   }
-  if (capturing && team_.world.size() > 1 && !collectives_) {
+  if (capturing && context_.world.size() > 1 && !collectives_) {
     refuse("the GPU route cannot start while a graph is captured; call xrun_gpu_start before");
   }
   if (capturing && collectives_ && collectives_->route() == XRUN_ROUTE_STAGED) {
@@ -80,8 +80,8 @@ void GpuFront::run(const Call& call, const Memory& memory, cuda::Stream stream) 
   collectives_->run(call, stream, capturing);
 }
 
-void GpuFront::wait(cuda::Stream stream) {
-  const cuda::Driver* driver = lookout_.if_loaded();
+void GpuDispatcher::wait(cuda::Stream stream) {
+  const cuda::Driver* driver = lazy_driver_.if_loaded();
   if (driver == nullptr || driver->missing != nullptr) return;
   // Whose default stream is meant: the communicator's GPU's, or else the current context's.
   std::optional<Device::Scope> for_null_stream;
@@ -92,15 +92,15 @@ void GpuFront::wait(cuda::Stream stream) {
       capture != cuda::capture_status_none) {
     refuse("a stream cannot be waited for while it is captured");
   }
-  cuda::Context context = nullptr;
-  const cuda::Result found = driver->get_stream_context(stream, &context);
+  cuda::Context stream_context = nullptr;
+  const cuda::Result found = driver->get_stream_context(stream, &stream_context);
   if (found != cuda::success && !collectives_) return;  // CUDA is not in use
   driver->check(found, "use the stream");
-  const Device::Scope scope(*driver, context);
-  collectives_ ? collectives_->wait(stream) : await_stream(team_, *driver, stream);
+  const Device::Scope scope(*driver, stream_context);
+  collectives_ ? collectives_->wait(stream) : await_stream(context_, *driver, stream);
 }
 
-void GpuFront::finish() {
+void GpuDispatcher::finish() {
   if (!collectives_) return;
   const Device& device = *collectives_->device();
   if (device.driver().is_gone()) return;

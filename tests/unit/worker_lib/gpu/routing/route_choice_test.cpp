@@ -1,7 +1,7 @@
-#include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/routing/route_choice.hpp"
 
 #include "unit/catch.hpp"
-#include "worker_lib/gpu/report.hpp"
+#include "worker_lib/gpu/routing/report.hpp"
 #include "worker_lib/gpu/runtime/nccl_library.hpp"
 
 using namespace xrun;

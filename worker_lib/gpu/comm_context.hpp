@@ -10,9 +10,9 @@ inline Deadline::Awaited stream_awaited_by(int rank) {
 }
 
 // What the GPU code shares with its communicator.
-struct Team {
+struct CommContext {
   const World& world;
-  FirstError& failure;
+  FirstError& first_error;
   HostRoute* host;  // null in a world of one
   Duration stall_timeout;
 

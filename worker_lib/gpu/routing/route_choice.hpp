@@ -1,7 +1,7 @@
 // Which way GPU data travels, as a pure function of what the ranks know.
 #pragma once
 
-#include "worker_lib/gpu/rank_facts.hpp"
+#include "worker_lib/gpu/routing/rank_facts.hpp"
 
 namespace xrun::worker {
 

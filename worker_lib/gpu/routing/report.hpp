@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/routing/route_choice.hpp"
 
 namespace xrun::worker {
 

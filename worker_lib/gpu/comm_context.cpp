@@ -1,4 +1,4 @@
-#include "worker_lib/gpu/team.hpp"
+#include "worker_lib/gpu/comm_context.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -8,15 +8,15 @@
 
 namespace xrun::worker {
 
-void Team::poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
-                      const std::function<Deadline::Awaited()>& awaited) const {
+void CommContext::poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
+                             const std::function<Deadline::Awaited()>& awaited) const {
   const Clock::time_point start = Clock::now();
   Clock::time_point checked = start;
-  for (Deadline patience; !done();) {
-    failure.throw_if_happened();
+  for (Deadline deadline; !done();) {
+    first_error.throw_if_happened();
     const Clock::time_point now = Clock::now();
     if (now - checked >= Deadline::slice) {
-      patience.check(world, limit, awaited);
+      deadline.check(world, limit, awaited);
       checked = now;
     }
     // Sleeps are kept to a small part of the wait so far, so that oversleeping costs little.
@@ -28,7 +28,8 @@ void Team::poll_until(const std::function<bool()>& done, const Deadline::Limit& 
   }
 }
 
-std::vector<std::string> Team::gather(const Signature& signature, const std::string& own) const {
+std::vector<std::string> CommContext::gather(const Signature& signature,
+                                             const std::string& own) const {
   if (host == nullptr) return {own};
   const auto allgather = [&](const void* in, void* out, size_t bytes) {
     host->run(signature, make_call({Kind::allgather, in, out, bytes}, world.rank, world.size()));
@@ -49,7 +50,7 @@ std::vector<std::string> Team::gather(const Signature& signature, const std::str
   return texts;
 }
 
-void Team::announce(const std::string& text) const {
+void CommContext::announce(const std::string& text) const {
   if (world.rendezvous) return world.rendezvous->notify(text, text);
   std::fprintf(stderr, "xrun: %s\n", text.c_str());
 }

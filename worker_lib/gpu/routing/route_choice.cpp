@@ -1,4 +1,4 @@
-#include "worker_lib/gpu/route_choice.hpp"
+#include "worker_lib/gpu/routing/route_choice.hpp"
 
 #include <algorithm>
 #include <climits>

@@ -1,4 +1,4 @@
-#include "worker_lib/transport/node_exchange.hpp"
+#include "worker_lib/transport/shared_memory.hpp"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -24,11 +24,11 @@ struct flock byte_of(int local_rank) {
 
 }  // namespace
 
-size_t NodeExchange::Layout::total_bytes() const {
+size_t SharedMemory::Layout::total_bytes() const {
   return ranks * (sizeof(Presence) + 2 * (payload_offset + box_bytes)) + common_bytes;
 }
 
-NodeExchange::NodeExchange(int memory, const Layout& layout, const Place& place,
+SharedMemory::SharedMemory(int memory, const Layout& layout, const Place& place,
                            const Watchdog& watchdog)
     : memory_(memory),
       layout_(layout),
@@ -50,9 +50,9 @@ NodeExchange::NodeExchange(int memory, const Layout& layout, const Place& place,
   presence_[me_].attached = 1;
 }
 
-NodeExchange::~NodeExchange() { munmap(presence_, layout_.total_bytes()); }
+SharedMemory::~SharedMemory() { munmap(presence_, layout_.total_bytes()); }
 
-void NodeExchange::step() {
+void SharedMemory::step() {
   Header& own = header(me_, ++step_);
   own.signature = watchdog_.call();
   own.step.store(
@@ -68,7 +68,7 @@ void NodeExchange::step() {
   }
 }
 
-void NodeExchange::await(int peer) {
+void SharedMemory::await(int peer) {
   std::atomic<uint32_t>& flag = header(peer, step_).step;
   Wait wait(watchdog_, memory_spins);
   for (uint32_t seen; (seen = flag.load(std::memory_order_acquire)) != step_;) {
@@ -84,26 +84,26 @@ void NodeExchange::await(int peer) {
   }
 }
 
-bool NodeExchange::has_left(int peer) const {
+bool SharedMemory::has_left(int peer) const {
   struct flock theirs = byte_of(peer);
   return presence_[peer].attached != 0 && fcntl(memory_, F_GETLK, &theirs) == 0 &&
          theirs.l_type == F_UNLCK;
 }
 
-std::optional<int> NodeExchange::departed_rank() const {
+std::optional<int> SharedMemory::departed_rank() const {
   for (int peer = 0; peer < ranks(); ++peer) {
     if (peer != me_ && has_left(peer)) return place_.local_peer(peer);
   }
   return std::nullopt;
 }
 
-void NodeExchange::publish_gpu_progress(uint64_t call) {
+void SharedMemory::publish_gpu_progress(uint64_t call) {
   std::atomic<uint64_t>& progress = presence_[me_].gpu_progress;
   for (uint64_t seen = progress; seen < call && !progress.compare_exchange_weak(seen, call);) {
   }
 }
 
-std::optional<int> NodeExchange::rank_whose_gpu_is_before(uint64_t call) const {
+std::optional<int> SharedMemory::rank_whose_gpu_is_before(uint64_t call) const {
   for (int peer = 0; peer < ranks(); ++peer) {
     if (peer != me_ && presence_[peer].gpu_progress < call && !has_left(peer))
       return place_.local_peer(peer);
@@ -111,7 +111,7 @@ std::optional<int> NodeExchange::rank_whose_gpu_is_before(uint64_t call) const {
   return std::nullopt;
 }
 
-void NodeExchange::reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
+void SharedMemory::reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
                                   size_t offset, size_t bytes, double divisor) {
   for (int rank = 0; rank < ranks(); ++rank) sources_[rank] = inbox(rank, inbox_bytes) + offset;
   sources_[me_] = own;
