@@ -1,5 +1,6 @@
 #include "worker_lib/api/boundary.hpp"
 
+#include <cmath>
 #include <cstdio>
 
 #include "rendezvous/client/interruption.hpp"
@@ -43,5 +44,13 @@ xrun_status take_current_error(const char* function) {
 }
 
 const char* last_error() { return text_of_last_error; }
+
+Duration duration_of(double seconds) {
+  return Duration(static_cast<Duration::rep>(std::ceil(std::min(seconds, 1e9) * 1000)));
+}
+
+void require_rank(int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) refuse("there is no rank {}; ranks are 0 to {}", rank, ranks - 1);
+}
 
 }  // namespace xrun::worker

@@ -4,7 +4,6 @@
 #include <xrun/xrun.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "common/text/duration.hpp"
@@ -26,13 +25,8 @@ xrun_status guarded(const char* function, const Body& body) {
   }
 }
 
-inline Duration duration_of(double seconds) {
-  return Duration(static_cast<Duration::rep>(std::ceil(std::min(seconds, 1e9) * 1000)));
-}
-
-inline void require_rank(int rank, int ranks) {
-  if (rank < 0 || rank >= ranks) refuse("there is no rank {}; ranks are 0 to {}", rank, ranks - 1);
-}
+Duration duration_of(double seconds);
+void require_rank(int rank, int ranks);
 
 // For structs that begin with their size: the caller may have been built with a shorter or longer
 // one.

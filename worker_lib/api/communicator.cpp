@@ -1,5 +1,6 @@
 #include "worker_lib/api/communicator.hpp"
 
+#include "worker_lib/collectives/tuning.hpp"
 #include "worker_lib/core/arguments.hpp"
 
 namespace xrun::worker {
@@ -9,11 +10,16 @@ Communicator::Communicator(const Environment& environment, std::optional<Duratio
       stall_timeout_(stall_timeout.value_or(
           world_.rendezvous ? world_.rendezvous->welcome().stall_timeout : 0s)) {
   try {
-    if (world_.size() > 1) host_.emplace(world_, stall_timeout_, environment);
+    if (world_.size() > 1) {
+      transport_ =
+          connect_ranks(world_, stall_timeout_, segment_override_in(environment), HostRoute::needs);
+      host_.emplace(*transport_);
+    }
   } catch (const std::exception&) {
     throw Aborted(first_error_.take_current());
   }
-  gpu_.emplace(CommContext{world_, first_error_, host_ ? &*host_ : nullptr, stall_timeout_});
+  gpu_.emplace(CommContext{world_, first_error_, transport_.get(), host_ ? &*host_ : nullptr,
+                           stall_timeout_});
   if (world_.rendezvous) world_.rendezvous->announce_ready();
 }
 
@@ -80,7 +86,7 @@ void Communicator::abort(const std::string& reason) {
 void Communicator::disown() {
   disowned_ = true;
   if (world_.rendezvous) world_.rendezvous->close();
-  if (host_) host_->close();
+  if (transport_) transport_->close();
   gpu_->abandon();
 }
 

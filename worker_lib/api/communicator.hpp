@@ -34,7 +34,9 @@ class Communicator {
   World world_;
   FirstError first_error_{world_};
   Duration stall_timeout_;
-  std::optional<HostRoute> host_;  // none in a world of one
+  // A world of one has neither.
+  std::unique_ptr<ConnectedTransport> transport_;
+  std::optional<HostRoute> host_;
   std::optional<GpuDispatcher> gpu_;
   bool failure_thrown_ = false;
   uint64_t calls_ = 0;

@@ -11,19 +11,21 @@ void finish(const Call& call, char* out, const char* totals, size_t bytes) {
 
 }  // namespace
 
-ManyNodes::ManyNodes(SharedMemory& exchange, TcpNetwork& network, const Place& place,
-                     const Tuning& tuning)
-    : exchange_(exchange),
-      network_(network),
-      place_(place),
+ManyNodes::ManyNodes(Transport& transport, const Tuning& tuning)
+    : map_(transport.map()),
+      rank_(transport.rank()),
+      node_(map_.node_of(rank_)),
+      slots_(transport.slots()),
+      inboxes_(slots_),
+      runner_(transport.network(), node_),
       tuning_(tuning),
-      schedules_(place.node, place.nodes()) {
-  tuning_.eager_limit = std::min(tuning.eager_limit, TcpNetwork::scratch_bytes);
+      schedules_(node_, map_.nodes()) {
+  tuning_.eager_limit = std::min(tuning.eager_limit, Consumer::piece_bytes);
 }
 
 void ManyNodes::run(const Call& call) {
   const Kind kind = call.signature.kind;
-  const size_t bytes = call.bytes() * (has_blocks(kind) ? place_.size() : 1);
+  const size_t bytes = call.bytes() * (has_blocks(kind) ? map_.size() : 1);
   if (bytes <= tuning_.eager_limit) {
     return bytes == 0 || kind == Kind::allreduce ? eager_allreduce(call)
                                                  : run_as_eager_allreduce(call, bytes);
@@ -32,32 +34,32 @@ void ManyNodes::run(const Call& call) {
     case Kind::broadcast: return broadcast(call);
     case Kind::allgather: return allgather(call);
     case Kind::reduce_scatter: return reduce_scatter(call);
-    default: return exchange_.ranks() == 1 ? allreduce_alone(call) : allreduce(call);
+    default: return slots_.ranks() == 1 ? allreduce_alone(call) : allreduce(call);
   }
 }
 
 // An allreduce whose data travels with the signatures.
 void ManyNodes::eager_allreduce(const Call& call) {
   const size_t bytes = call.bytes();
-  if (exchange_.ranks() == 1) {
-    network_.run(schedules_.allreduce_by_doubling(bytes), call, call.in, call.out);
+  if (slots_.ranks() == 1) {
+    runner_.run(schedules_.allreduce_by_doubling(bytes), call, call.in, call.out);
     return finish(call, call.out, call.out, bytes);
   }
-  if (!is_leader()) copy_bytes(exchange_.outbox(bytes), call.in, bytes);
-  exchange_.step();
+  if (!is_leader()) copy_bytes(slots_.outbox(bytes), call.in, bytes);
+  slots_.step();
   if (is_leader()) {
-    char* totals = exchange_.outbox(bytes);
-    exchange_.reduce_inboxes(call, totals, call.in, bytes, 0, bytes, 1);
-    network_.run(schedules_.allreduce_by_doubling(bytes), call, totals, totals);
+    char* totals = slots_.outbox(bytes);
+    inboxes_.reduce(call, totals, call.in, bytes, 0, bytes, 1);
+    runner_.run(schedules_.allreduce_by_doubling(bytes), call, totals, totals);
   }
-  exchange_.step();
-  finish(call, call.out, exchange_.inbox(0, bytes), bytes);
+  slots_.step();
+  finish(call, call.out, slots_.inbox(0, bytes), bytes);
 }
 
 // Bytes added to zeros arrive unchanged, so a small call of any kind can be one allreduce.
 void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
   const Kind kind = call.signature.kind;
-  const size_t own_block = place_.rank * call.bytes();
+  const size_t own_block = rank_ * call.bytes();
   padded_.assign(bytes, 0);
   Call whole = call;
   whole.signature.count = call.elements_in(bytes);
@@ -68,7 +70,7 @@ void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
   }
   if (kind == Kind::allgather) {
     copy_bytes(&padded_[own_block], call.in, call.bytes());
-  } else if (place_.rank == call.signature.root) {
+  } else if (rank_ == call.signature.root) {
     copy_bytes(padded_.data(), call.in, bytes);
   }
   whole.signature.count = bytes;
@@ -79,7 +81,7 @@ void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
 }
 
 void ManyNodes::exchange_signatures(const Call& call) {
-  network_.run(schedules_.allreduce_by_doubling(0), call, nullptr, nullptr);
+  runner_.run(schedules_.allreduce_by_doubling(0), call, nullptr, nullptr);
 }
 
 // Four segments are under way at once, one in each stage, so that the other ranks reduce and copy
@@ -90,16 +92,16 @@ void ManyNodes::run_pipeline(const Call& call, const Pipeline& pipeline) {
     return nth_piece(call.bytes(), pipeline.piece, segment);
   };
   const auto stage = [&](size_t segment) {
-    return exchange_.common() + segment % stages * tuning_.segment;
+    return slots_.common() + segment % stages * tuning_.segment;
   };
   for (size_t tick = 0; tick < segments + stages; ++tick) {
     const auto has_reached = [&](size_t lag) { return tick >= lag && tick - lag < segments; };
-    if (tick > 0) exchange_.step();
+    if (tick > 0) slots_.step();
     if (tick == 1 && is_leader()) exchange_signatures(call);
     if (has_reached(0) && pipeline.copy_in) pipeline.copy_in(span(tick));
     if (has_reached(1)) pipeline.assemble(span(tick - 1), stage(tick - 1));
     if (has_reached(2) && is_leader()) {
-      network_.run(pipeline.schedule(span(tick - 2)), call, stage(tick - 2), stage(tick - 2));
+      runner_.run(pipeline.schedule(span(tick - 2)), call, stage(tick - 2), stage(tick - 2));
     }
     if (has_reached(3)) pipeline.copy_out(span(tick - 3), stage(tick - 3));
   }
@@ -110,25 +112,25 @@ void ManyNodes::allreduce_alone(const Call& call) {
   exchange_signatures(call);
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
     size = std::min(tuning_.segment, call.bytes() - done);
-    network_.run(schedules_.allreduce(schedules_.pattern_for(size), size), call, call.in + done,
-                 call.out + done);
+    runner_.run(schedules_.allreduce(schedules_.pattern_for(size), size), call, call.in + done,
+                call.out + done);
     finish(call, call.out + done, call.out + done, size);
   }
 }
 
 void ManyNodes::allreduce(const Call& call) {
-  const size_t box = tuning_.segment;
-  Pipeline pipeline{.piece = box};
+  const size_t slot = tuning_.segment;
+  Pipeline pipeline{.piece = slot};
   pipeline.copy_in = [&](Span span) {
     const Span own = share_to_reduce(span.size());
     const char* in = call.in + span.begin;
-    copy_bytes(exchange_.outbox(box), in, own.begin);
-    copy_bytes(exchange_.outbox(box) + own.end, in + own.end, span.size() - own.end);
+    copy_bytes(slots_.outbox(slot), in, own.begin);
+    copy_bytes(slots_.outbox(slot) + own.end, in + own.end, span.size() - own.end);
   };
   pipeline.assemble = [&](Span span, char* stage) {
     const Span own = share_to_reduce(span.size());
-    exchange_.reduce_inboxes(call, stage + own.begin, call.in + span.begin + own.begin, box,
-                             own.begin, own.size(), 1);
+    inboxes_.reduce(call, stage + own.begin, call.in + span.begin + own.begin, slot, own.begin,
+                    own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
     return schedules_.allreduce(schedules_.pattern_for(span.size()), span.size());
@@ -142,14 +144,14 @@ void ManyNodes::allreduce(const Call& call) {
 void ManyNodes::broadcast(const Call& call) {
   const int root = call.signature.root;
   // A chain sends each byte once from each node, but takes a segment for each node to fill.
-  const bool fills_chain = call.bytes() / tuning_.segment >= static_cast<size_t>(place_.nodes());
+  const bool fills_chain = call.bytes() / tuning_.segment >= static_cast<size_t>(map_.nodes());
   Pipeline pipeline{.piece = tuning_.segment};
   pipeline.assemble = [&](Span span, char* stage) {
-    if (place_.rank == root) copy_bytes(stage, call.in + span.begin, span.size());
+    if (rank_ == root) copy_bytes(stage, call.in + span.begin, span.size());
   };
   pipeline.schedule = [&](Span span) {
     return schedules_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
-                                place_.map.node_of(root), span.size());
+                                map_.node_of(root), span.size());
   };
   pipeline.copy_out = [&](Span span, const char* stage) {
     copy_bytes(call.out + span.begin, stage, span.size());
@@ -159,7 +161,7 @@ void ManyNodes::broadcast(const Call& call) {
 
 // Here and in reduce_scatter() a segment holds a piece of every rank's block, sorted by node.
 void ManyNodes::allgather(const Call& call) {
-  const size_t ranks = place_.size();
+  const size_t ranks = map_.size();
   Pipeline pipeline{.piece = largest_piece(tuning_.segment, ranks)};
   pipeline.assemble = [&](Span span, char* stage) {
     copy_bytes(stage + own_position() * span.size(), call.in + span.begin, span.size());
@@ -169,7 +171,7 @@ void ManyNodes::allgather(const Call& call) {
                                 node_boundaries(span.size()));
   };
   pipeline.copy_out = [&](Span span, const char* stage) {
-    for (const int rank : place_.map.ranks_by_node()) {
+    for (const int rank : map_.ranks_by_node()) {
       copy_bytes(call.out + rank * call.bytes() + span.begin, stage, span.size());
       stage += span.size();
     }
@@ -178,21 +180,20 @@ void ManyNodes::allgather(const Call& call) {
 }
 
 void ManyNodes::reduce_scatter(const Call& call) {
-  const size_t ranks = place_.size();
-  const size_t box = tuning_.segment;
-  Pipeline pipeline{.piece = largest_piece(box, ranks)};
+  const size_t ranks = map_.size();
+  const size_t slot = tuning_.segment;
+  Pipeline pipeline{.piece = largest_piece(slot, ranks)};
   pipeline.copy_in = [&](Span span) {
-    char* outbox = exchange_.outbox(box);
-    for (const int rank : place_.map.ranks_by_node()) {
+    char* outbox = slots_.outbox(slot);
+    for (const int rank : map_.ranks_by_node()) {
       copy_bytes(outbox, call.in + rank * call.bytes() + span.begin, span.size());
       outbox += span.size();
     }
   };
   pipeline.assemble = [&](Span span, char* stage) {
     const Span own = share_to_reduce(ranks * span.size());
-    exchange_.reduce_inboxes(call, stage + own.begin,
-                             exchange_.inbox(exchange_.me(), box) + own.begin, box, own.begin,
-                             own.size(), 1);
+    inboxes_.reduce(call, stage + own.begin, slots_.inbox(slots_.me(), slot) + own.begin, slot,
+                    own.begin, own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
     return schedules_.reduce_scatter(schedules_.pattern_for(ranks * span.size()),
@@ -206,19 +207,16 @@ void ManyNodes::reduce_scatter(const Call& call) {
 
 // The leader is busy with the network, so it takes no share unless it is alone.
 Span ManyNodes::share_to_reduce(size_t bytes) const {
-  if (exchange_.ranks() == 1) return {0, bytes};
+  if (slots_.ranks() == 1) return {0, bytes};
   if (is_leader()) return {};
-  return nth_piece(bytes, even_piece(bytes, exchange_.ranks() - 1), exchange_.me() - 1);
+  return nth_piece(bytes, even_piece(bytes, slots_.ranks() - 1), slots_.me() - 1);
 }
 
 Boundaries ManyNodes::node_boundaries(size_t bytes_per_rank) const {
-  return [&map = place_.map, bytes_per_rank](int node) {
-    return map.first_position(node) * bytes_per_rank;
-  };
+  return
+      [&map = map_, bytes_per_rank](int node) { return map.first_position(node) * bytes_per_rank; };
 }
 
-size_t ManyNodes::own_position() const {
-  return place_.map.first_position(place_.node) + exchange_.me();
-}
+size_t ManyNodes::own_position() const { return map_.first_position(node_) + slots_.me(); }
 
 }  // namespace xrun::worker

@@ -1,20 +1,20 @@
 #pragma once
 
+#include "worker_lib/collectives/inbox_reducer.hpp"
+#include "worker_lib/collectives/schedule_runner.hpp"
 #include "worker_lib/collectives/tuning.hpp"
-#include "worker_lib/transport/shared_memory.hpp"
-#include "worker_lib/transport/tcp_network.hpp"
+#include "worker_lib/transport/transport.hpp"
 
 namespace xrun::worker {
 
-// Collectives across nodes: ranks combine in shared memory, the nodes' leaders exchange over TCP,
+// Collectives across nodes: ranks combine in shared memory, the nodes' leaders exchange messages,
 // and all copy the result out. Large buffers go through those stages a segment at a time.
 class ManyNodes : public Collectives {
  public:
-  // How many segments of the exchange's common memory the pipeline needs.
+  // How many segments of the slots' common memory the pipeline needs.
   static constexpr size_t stages = 3;
 
-  // Only a leader's network has connections.
-  ManyNodes(SharedMemory& exchange, TcpNetwork& network, const Place& place, const Tuning& tuning);
+  ManyNodes(Transport& transport, const Tuning& tuning);
 
   void run(const Call& call) override;
 
@@ -28,7 +28,7 @@ class ManyNodes : public Collectives {
     std::function<void(Span, const char* stage)> copy_out;
   };
 
-  bool is_leader() const { return exchange_.me() == 0; }
+  bool is_leader() const { return slots_.me() == 0; }
   void eager_allreduce(const Call& call);
   void run_as_eager_allreduce(const Call& call, size_t bytes);
   void exchange_signatures(const Call& call);
@@ -43,9 +43,12 @@ class ManyNodes : public Collectives {
   Boundaries node_boundaries(size_t bytes_per_rank) const;
   size_t own_position() const;
 
-  SharedMemory& exchange_;
-  TcpNetwork& network_;
-  const Place& place_;
+  const RankMap& map_;
+  int rank_;
+  int node_;
+  SharedSlots& slots_;
+  InboxReducer inboxes_;
+  ScheduleRunner runner_;
   Tuning tuning_;
   ScheduleBuilder schedules_;
   std::vector<char> padded_;

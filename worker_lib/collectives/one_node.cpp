@@ -5,33 +5,33 @@
 namespace xrun::worker {
 
 void OneNode::run(const Call& call) {
-  if (call.bytes() == 0) return exchange_.step();
+  if (call.bytes() == 0) return slots_.step();
   switch (call.signature.kind) {
     case Kind::broadcast: return broadcast(call);
     case Kind::allgather: return allgather(call);
     case Kind::reduce_scatter: return reduce_scatter(call);
     default:
-      return call.bytes() <= tuning_.eager_limit ? allreduce_in_one_step(call)
+      return call.bytes() <= tuning_.eager_limit ? eager_allreduce(call)
                                                  : allreduce_in_slices(call);
   }
 }
 
 // Every rank reduces everything, in the same order.
-void OneNode::allreduce_in_one_step(const Call& call) {
+void OneNode::eager_allreduce(const Call& call) {
   const size_t bytes = call.bytes();
-  std::memcpy(exchange_.outbox(bytes), call.in, bytes);
-  exchange_.step();
-  exchange_.reduce_inboxes(call, call.out, call.in, bytes, 0, bytes, call.divisor);
+  std::memcpy(slots_.outbox(bytes), call.in, bytes);
+  slots_.step();
+  inboxes_.reduce(call, call.out, call.in, bytes, 0, bytes, call.divisor);
 }
 
 // Each rank reduces one slice of each segment. An outbox has a place for every rank: the others'
 // carry our input for their slices, and our own carries our result from the step before. So the
 // scatter of one segment and the gather of the last share a wait.
 void OneNode::allreduce_in_slices(const Call& call) {
-  const size_t ranks = exchange_.ranks();
-  const size_t me = exchange_.me();
-  const size_t box = tuning_.segment;
-  const size_t piece = std::min(largest_piece(box, ranks), even_piece(call.bytes(), ranks));
+  const size_t ranks = slots_.ranks();
+  const size_t me = slots_.me();
+  const size_t slot = tuning_.segment;
+  const size_t piece = std::min(largest_piece(slot, ranks), even_piece(call.bytes(), ranks));
   const size_t segments = divide_up(call.bytes(), piece * ranks);
   const auto slice = [&](size_t segment, size_t rank) {
     return nth_piece(call.bytes(), piece, segment * ranks + rank);
@@ -41,57 +41,56 @@ void OneNode::allreduce_in_slices(const Call& call) {
     for (size_t rank = 0; rank < ranks; ++rank) {
       const Span theirs = slice(segment, rank);
       if (rank == me) continue;
-      copy_bytes(exchange_.outbox(box) + rank * piece, call.in + theirs.begin, theirs.size());
+      copy_bytes(slots_.outbox(slot) + rank * piece, call.in + theirs.begin, theirs.size());
     }
-    exchange_.step();
+    slots_.step();
 
     const Span own = slice(segment, me);
-    exchange_.reduce_inboxes(call, call.out + own.begin, call.in + own.begin, box, me * piece,
-                             own.size(), call.divisor);
-    copy_bytes(exchange_.outbox(box) + me * piece, call.out + own.begin, own.size());
+    inboxes_.reduce(call, call.out + own.begin, call.in + own.begin, slot, me * piece, own.size(),
+                    call.divisor);
+    copy_bytes(slots_.outbox(slot) + me * piece, call.out + own.begin, own.size());
     for (size_t rank = 0; rank < ranks && segment > 0; ++rank) {
       const Span theirs = slice(segment - 1, rank);
       if (rank == me) continue;
-      copy_bytes(call.out + theirs.begin, exchange_.inbox(rank, box) + rank * piece, theirs.size());
+      copy_bytes(call.out + theirs.begin, slots_.inbox(rank, slot) + rank * piece, theirs.size());
     }
   }
 }
 
 void OneNode::broadcast(const Call& call) {
   const int root = call.signature.root;
-  const bool is_root = exchange_.me() == root;
+  const bool is_root = slots_.me() == root;
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
     size = std::min(tuning_.segment, call.bytes() - done);
-    if (is_root) copy_bytes(exchange_.outbox(size), call.in + done, size);
-    exchange_.step();
-    copy_bytes(call.out + done, is_root ? call.in + done : exchange_.inbox(root, size), size);
+    if (is_root) copy_bytes(slots_.outbox(size), call.in + done, size);
+    slots_.step();
+    copy_bytes(call.out + done, is_root ? call.in + done : slots_.inbox(root, size), size);
   }
 }
 
 void OneNode::allgather(const Call& call) {
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
     size = std::min(tuning_.segment, call.bytes() - done);
-    copy_bytes(exchange_.outbox(size), call.in + done, size);
-    exchange_.step();
-    for (int rank = 0; rank < exchange_.ranks(); ++rank) {
-      copy_bytes(call.out + rank * call.bytes() + done, exchange_.inbox(rank, size), size);
+    copy_bytes(slots_.outbox(size), call.in + done, size);
+    slots_.step();
+    for (int rank = 0; rank < slots_.ranks(); ++rank) {
+      copy_bytes(call.out + rank * call.bytes() + done, slots_.inbox(rank, size), size);
     }
   }
 }
 
 void OneNode::reduce_scatter(const Call& call) {
-  const size_t ranks = exchange_.ranks();
-  const size_t me = exchange_.me();
-  const size_t box = tuning_.segment;
+  const size_t ranks = slots_.ranks();
+  const size_t me = slots_.me();
+  const size_t slot = tuning_.segment;
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
-    size = std::min(largest_piece(box, ranks), call.bytes() - done);
+    size = std::min(largest_piece(slot, ranks), call.bytes() - done);
     const auto input_for = [&](size_t rank) { return call.in + rank * call.bytes() + done; };
     for (size_t rank = 0; rank < ranks; ++rank) {
-      if (rank != me) copy_bytes(exchange_.outbox(box) + rank * size, input_for(rank), size);
+      if (rank != me) copy_bytes(slots_.outbox(slot) + rank * size, input_for(rank), size);
     }
-    exchange_.step();
-    exchange_.reduce_inboxes(call, call.out + done, input_for(me), box, me * size, size,
-                             call.divisor);
+    slots_.step();
+    inboxes_.reduce(call, call.out + done, input_for(me), slot, me * size, size, call.divisor);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/error.hpp"
+#include "common/text/text.hpp"
 #include "worker_lib/core/span.hpp"
 
 namespace xrun::worker {
@@ -36,6 +38,14 @@ Tuning::Tuning(const RankMap& map, size_t segment_override) {
   // Room for 64 bytes from each rank, in whole pairs of cache lines.
   segment = divide_up(std::max(wanted, size_t{64} * map.size()), 128) * 128;
   eager_limit = std::min(choose_eager_limit(map), segment);
+}
+
+size_t segment_override_in(const Environment& environment) {
+  constexpr int largest = 64 << 20;
+  const std::optional<std::string> text = lookup(environment, "XRUN_OPT_SEGMENT_BYTES");
+  const std::optional<int> bytes = text ? parse_int(*text, 1, largest) : 0;
+  if (!bytes) fail("XRUN_OPT_SEGMENT_BYTES takes 1 to {}, not {}", largest, quote(*text));
+  return *bytes;
 }
 
 }  // namespace xrun::worker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/os/environment.hpp"
 #include "common/rank_map.hpp"
 
 namespace xrun::worker {
@@ -15,5 +16,8 @@ struct Tuning {
   // The most that is sent eagerly, with the opening exchange of signatures.
   size_t eager_limit;
 };
+
+// From XRUN_OPT_SEGMENT_BYTES. Throws an Error for a bad value.
+size_t segment_override_in(const Environment& environment);
 
 }  // namespace xrun::worker

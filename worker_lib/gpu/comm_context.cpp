@@ -8,6 +8,10 @@
 
 namespace xrun::worker {
 
+Deadline::Awaited stream_awaited_by(int rank) {
+  return {rank, "the work on its stream", "xrun_wait"};
+}
+
 void CommContext::poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
                              const std::function<Deadline::Awaited()>& awaited) const {
   const Clock::time_point start = Clock::now();
@@ -26,6 +30,10 @@ void CommContext::poll_until(const std::function<bool()>& done, const Deadline::
       std::this_thread::sleep_for(std::min<Clock::duration>((now - start) / 64, 2ms));
     }
   }
+}
+
+void CommContext::poll_until(const std::function<bool()>& done) const {
+  poll_until(done, Deadline::Limit::none(), [&] { return stream_awaited_by(world.rank); });
 }
 
 std::vector<std::string> CommContext::gather(const Signature& signature,

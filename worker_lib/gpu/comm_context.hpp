@@ -2,18 +2,19 @@
 
 #include "worker_lib/collectives/host_route.hpp"
 #include "worker_lib/core/first_error.hpp"
+#include "worker_lib/transport/connect.hpp"
 
 namespace xrun::worker {
 
-inline Deadline::Awaited stream_awaited_by(int rank) {
-  return {rank, "the work on its stream", "xrun_wait"};
-}
+Deadline::Awaited stream_awaited_by(int rank);
 
 // What the GPU code shares with its communicator.
 struct CommContext {
   const World& world;
   FirstError& first_error;
-  HostRoute* host;  // null in a world of one
+  // Both are null in a world of one.
+  ConnectedTransport* transport;
+  HostRoute* host;
   Duration stall_timeout;
 
   Deadline::Limit call_limit() const { return Deadline::Limit::for_calls(world, stall_timeout); }
@@ -23,9 +24,7 @@ struct CommContext {
                   const std::function<Deadline::Awaited()>& awaited) const;
 
   // The same, where another thread keeps the deadline.
-  void poll_until(const std::function<bool()>& done) const {
-    poll_until(done, Deadline::Limit::none(), [&] { return stream_awaited_by(world.rank); });
-  }
+  void poll_until(const std::function<bool()>& done) const;
 
   // Every rank's text, in rank order. It is part of the call that `signature` names.
   std::vector<std::string> gather(const Signature& signature, const std::string& own) const;

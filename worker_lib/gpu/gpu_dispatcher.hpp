@@ -11,10 +11,7 @@ class GpuDispatcher {
  public:
   explicit GpuDispatcher(const CommContext& context) : context_(context) {}
 
-  Memory locate(const Call& call) {
-    const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lazy_driver_.if_loaded();
-    return driver == nullptr ? Memory{} : locate_buffers(*driver, call, context_.world.rank);
-  }
+  Memory locate(const Call& call);
   // Null until the route is started.
   GpuCollectives* collectives() const { return collectives_.get(); }
 

@@ -133,7 +133,7 @@ void NcclCommunicator::check(nccl::Result result) const {
                                          detail.empty() ? "" : ": ", detail);
   // If it is only the echo of a peer's death, that explains more.
   const World& world = context_.world;
-  const std::optional<int> peer = context_.host->departed_neighbour();
+  const std::optional<int> peer = context_.transport->departed_neighbour();
   if (!peer) world.rendezvous->check_for_abort(time_to_hear_of_a_death);
   if (!peer) fail("{}", reason);
   throw Fault(AbortCause::peer_left, *peer,

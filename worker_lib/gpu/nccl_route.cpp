@@ -120,7 +120,7 @@ void NcclRoute::await_all_work() {
   // A neighbour's part in those calls may still use this rank's GPU memory and NCCL's threads here.
   std::optional<int> behind;
   context_.poll_until(
-      [&] { return !(behind = context_.host->neighbour_whose_gpu_is_before(last_queued_)); },
+      [&] { return !(behind = context_.transport->neighbour_whose_gpu_is_before(last_queued_)); },
       context_.call_limit(),
       [&] {
         return Deadline::Awaited{*behind, "the GPU work of " + context_.world.name_of(*behind),

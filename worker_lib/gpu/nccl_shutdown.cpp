@@ -52,7 +52,7 @@ void NcclShutdown::abort(nccl::Comm comm) {
 void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
   // Recent versions meet the node's other ranks as they finalize, which one that has left never
   // does.
-  const bool one_has_left = context_.host->departed_neighbour().has_value();
+  const bool one_has_left = context_.transport->departed_neighbour().has_value();
   const Clock::time_point now = Clock::now();
   const Clock::time_point deadline =
       one_has_left ? now + (in_a_graph_ ? time_to_shut_down : time_for_neighbours)
@@ -67,12 +67,12 @@ void NcclShutdown::close(nccl::Comm comm, std::function<void()> afterwards) {
 // Unless a neighbour is known to be busy elsewhere, NCCL is given time: a process that exits while
 // NCCL frees its memory may crash.
 void NcclShutdown::perform(std::function<void()> work, Clock::time_point start) {
-  HostRoute& host = *context_.host;
-  host.publish_gpu_progress(shutting_down);
+  ConnectedTransport& transport = *context_.transport;
+  transport.publish_gpu_progress(shutting_down);
   work_.set_value(std::move(work));
-  const bool sees_neighbours = host.ranks_sharing_memory() == context_.world.local_size();
+  const bool sees_neighbours = transport.slots().ranks() == context_.world.local_size();
   while (done_.wait_for(Deadline::slice) != std::future_status::ready) {
-    const bool one_is_late = host.neighbour_whose_gpu_is_before(shutting_down).has_value();
+    const bool one_is_late = transport.neighbour_whose_gpu_is_before(shutting_down).has_value();
     const Duration limit = one_is_late && !in_a_graph_ ? time_for_neighbours : time_to_shut_down;
     if (Clock::now() - start < limit) continue;
     thread_.detach();

@@ -160,7 +160,7 @@ void NcclWatchdog::retire_finished_work() {
     lock.unlock();
     if (!end.has_passed()) return;
     lock.lock();
-    context_.host->publish_gpu_progress(queue_.front().item.call.sequence);
+    context_.transport->publish_gpu_progress(queue_.front().item.call.sequence);
     spare_events_.push_back(std::move(end));
     queue_.pop_front();
   }
@@ -170,7 +170,7 @@ void NcclWatchdog::retire_finished_work() {
 std::optional<int> NcclWatchdog::departed_peer(const Item& item) const {
   if (item.stage == Stage::awaiting_stream || item.call.kind == Kind::broadcast)
     return std::nullopt;
-  return context_.host->departed_neighbour();
+  return context_.transport->departed_neighbour();
 }
 
 }  // namespace xrun::worker

@@ -1,3 +1,4 @@
 xrun_add_room(
-  SOURCES bootstrap.cpp memory_handover.cpp schedule.cpp shared_memory.cpp tcp_network.cpp
+  SOURCES bootstrap.cpp connect.cpp memory_handover.cpp reachability.cpp shared_memory.cpp
+    tcp_network.cpp
   USES worker_lib/core)

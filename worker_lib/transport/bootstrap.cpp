@@ -120,12 +120,12 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
   std::string reason;
   for (int group = 0; group < place_.nodes(); ++group) {
     // The others' problems may merely follow from the leader's.
-    std::optional<std::string> told = rendezvous_.get(key("leaders-problem", group));
-    if (!told) told = rendezvous_.get(key("problem", group));
-    if (!told) continue;
+    std::optional<std::string> reported = rendezvous_.get(key("leaders-problem", group));
+    if (!reported) reported = rendezvous_.get(key("problem", group));
+    if (!reported) continue;
     groups.insert(group);
     hosts.push_back(rendezvous_.welcome().nodes[world_.map.node_of(place_.leader_of(group))].host);
-    if (reason.empty()) reason = *told;
+    if (reason.empty()) reason = *reported;
   }
   if (place_.rank == 0) {
     rendezvous_.notify("shared memory",
@@ -137,10 +137,9 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
 }
 
 // The higher group dials, which succeeds before the lower one accepts, so nobody waits in a cycle.
-Connections Bootstrap::connect_leaders() {
+Connections Bootstrap::connect_leaders(const std::vector<int>& neighbours) {
   Connections connections;
   if (!tcp_listener_) return connections;
-  const std::vector<int> neighbours = ScheduleBuilder(place_.node, place_.nodes()).neighbours();
   for (const int group : neighbours) {
     if (group < place_.node) connections[group] = dial(group);
   }
@@ -168,21 +167,21 @@ Fd Bootstrap::dial(int group) {
        address.text(), port, errno_text(error));
 }
 
-// Callers are heard all at once, so that a silent stranger delays nobody.
+// All callers are read at once, so that a silent stranger delays nobody.
 void Bootstrap::accept_neighbours(const std::vector<int>& neighbours, Connections& connections) {
   struct Caller {
     Fd socket;
-    std::string said;
+    std::string received;
   };
   constexpr size_t password_bytes = token_bytes + sizeof(int);
-  const auto listen_to = [&](Caller& caller) {
+  const auto read_password = [&](Caller& caller) {
     char buffer[password_bytes];
     const auto size =
-        read_available(caller.socket.get(), buffer, password_bytes - caller.said.size());
-    caller.said.append(buffer, size.value_or(0));
-    if (size != 0 && caller.said.size() < password_bytes) return;
-    if (size != 0 && is_same_secret(caller.said.substr(0, token_bytes), token_)) {
-      connections[from_bytes<int>(caller.said.substr(token_bytes))] = std::move(caller.socket);
+        read_available(caller.socket.get(), buffer, password_bytes - caller.received.size());
+    caller.received.append(buffer, size.value_or(0));
+    if (size != 0 && caller.received.size() < password_bytes) return;
+    if (size != 0 && is_same_secret(caller.received.substr(0, token_bytes), token_)) {
+      connections[from_bytes<int>(caller.received.substr(token_bytes))] = std::move(caller.socket);
     }
     caller.socket.reset();
   };
@@ -195,7 +194,7 @@ void Bootstrap::accept_neighbours(const std::vector<int>& neighbours, Connection
       if (!wait.sleep_on(sockets, place_.leader_of(group))) continue;
       if (Fd socket = accept_or_nothing(tcp_listener_.get()))
         callers.push_back({std::move(socket)});
-      std::for_each(callers.begin(), callers.end(), listen_to);
+      std::for_each(callers.begin(), callers.end(), read_password);
       std::erase_if(callers, [](const Caller& caller) { return !caller.socket; });
       if (callers.size() > most_unknown_callers) callers.pop_front();
     }

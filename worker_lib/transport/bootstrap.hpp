@@ -22,8 +22,8 @@ class Bootstrap {
   // and the result is the groups with which all must try again.
   std::optional<RankMap> agree_on_memory(const std::optional<std::string>& problem);
 
-  // Nothing but for a leader.
-  Connections connect_leaders();
+  // To the leaders of those groups. Nothing but for a leader.
+  Connections connect_leaders(const std::vector<int>& neighbours);
 
  private:
   std::string key(std::string_view name, std::optional<int> group = std::nullopt) const;

@@ -75,9 +75,9 @@ void MemoryServer::serve() const {
     const Fd caller = accept_connection(listener_.get());
     if (!caller && errno != EAGAIN && errno != ECONNABORTED) return;
     if (!caller || !peer_is_same_user(caller.get()) || !await(caller.get())) continue;
-    std::string said(token_.size(), '\0');
-    said.resize(read_available(caller.get(), said.data(), said.size()).value_or(0));
-    if (is_same_secret(said, token_)) send_descriptor(caller.get(), memory_);
+    std::string received(token_.size(), '\0');
+    received.resize(read_available(caller.get(), received.data(), received.size()).value_or(0));
+    if (is_same_secret(received, token_)) send_descriptor(caller.get(), memory_);
   }
 }
 

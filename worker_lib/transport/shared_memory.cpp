@@ -24,44 +24,49 @@ struct flock byte_of(int local_rank) {
 
 }  // namespace
 
-size_t SharedMemory::Layout::total_bytes() const {
-  return ranks * (sizeof(Presence) + 2 * (payload_offset + box_bytes)) + common_bytes;
+// Two lines apart, because processors fetch lines in pairs.
+struct alignas(2 * cache_line) SharedMemory::Presence {
+  std::atomic<uint32_t> attached;
+  std::atomic<uint32_t> sleepers;  // ranks asleep until this one's next step
+  std::atomic<uint64_t> gpu_progress;
+};
+
+size_t SharedMemory::file_bytes(const Layout& layout) {
+  return layout.ranks * sizeof(Presence) + layout.total_bytes();
 }
 
-SharedMemory::SharedMemory(int memory, const Layout& layout, const Place& place,
+SharedMemory::SharedMemory(int file, const Layout& layout, const Place& place,
                            const Watchdog& watchdog)
-    : memory_(memory),
-      layout_(layout),
+    : SharedSlots(layout, place.local_rank),
+      file_(file),
+      mapped_bytes_(file_bytes(layout)),
       place_(place),
-      watchdog_(watchdog),
-      me_(place.local_rank),
-      box_stride_(payload_offset + layout.box_bytes),
-      sources_(layout.ranks) {
-  struct flock own = byte_of(me_);
-  if (memory >= 0 && fcntl(memory, F_SETLK, &own) != 0) {
+      watchdog_(watchdog) {
+  struct flock own = byte_of(me());
+  if (file >= 0 && fcntl(file, F_SETLK, &own) != 0) {
     throw NoSharedMemory::after("cannot lock the memory");
   }
-  void* base = mmap(nullptr, layout.total_bytes(), PROT_READ | PROT_WRITE,
-                    memory >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, memory, 0);
-  if (base == MAP_FAILED && memory < 0) fail_with_errno("cannot allocate buffers");
+  void* base = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
+                    file >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
+  if (base == MAP_FAILED && file < 0) fail_with_errno("cannot allocate buffers");
   if (base == MAP_FAILED) throw NoSharedMemory::after("cannot map the memory");
   presence_ = static_cast<Presence*>(base);
-  boxes_ = reinterpret_cast<char*>(presence_ + ranks());
-  presence_[me_].attached = 1;
+  memory_ = reinterpret_cast<char*>(presence_ + ranks());
+  presence_[me()].attached = 1;
 }
 
-SharedMemory::~SharedMemory() { munmap(presence_, layout_.total_bytes()); }
+SharedMemory::~SharedMemory() { munmap(presence_, mapped_bytes_); }
 
 void SharedMemory::step() {
-  Header& own = header(me_, ++step_);
+  Header& own = header(me(), ++step_);
   own.signature = watchdog_.call();
-  own.step.store(
-      step_);  // sequentially consistent, so that a sleeper sees it or we see the sleeper
-  if (presence_[me_].sleepers.load() != 0) {
+  // Sequentially consistent, so that a sleeper sees it or we see the sleeper.
+  own.step.store(step_);
+  if (presence_[me()].sleepers.load() != 0) {
     syscall(SYS_futex, &own.step, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
   }
   for (int peer = 0; peer < ranks(); ++peer) {
-    if (peer == me_) continue;
+    if (peer == me()) continue;
     const Header& theirs = header(peer, step_);
     if (theirs.step.load(std::memory_order_acquire) != step_) await(peer);
     watchdog_.compare(theirs.signature, place_.local_peer(peer));
@@ -86,36 +91,29 @@ void SharedMemory::await(int peer) {
 
 bool SharedMemory::has_left(int peer) const {
   struct flock theirs = byte_of(peer);
-  return presence_[peer].attached != 0 && fcntl(memory_, F_GETLK, &theirs) == 0 &&
+  return presence_[peer].attached != 0 && fcntl(file_, F_GETLK, &theirs) == 0 &&
          theirs.l_type == F_UNLCK;
 }
 
 std::optional<int> SharedMemory::departed_rank() const {
   for (int peer = 0; peer < ranks(); ++peer) {
-    if (peer != me_ && has_left(peer)) return place_.local_peer(peer);
+    if (peer != me() && has_left(peer)) return place_.local_peer(peer);
   }
   return std::nullopt;
 }
 
 void SharedMemory::publish_gpu_progress(uint64_t call) {
-  std::atomic<uint64_t>& progress = presence_[me_].gpu_progress;
+  std::atomic<uint64_t>& progress = presence_[me()].gpu_progress;
   for (uint64_t seen = progress; seen < call && !progress.compare_exchange_weak(seen, call);) {
   }
 }
 
 std::optional<int> SharedMemory::rank_whose_gpu_is_before(uint64_t call) const {
   for (int peer = 0; peer < ranks(); ++peer) {
-    if (peer != me_ && presence_[peer].gpu_progress < call && !has_left(peer))
+    if (peer != me() && presence_[peer].gpu_progress < call && !has_left(peer))
       return place_.local_peer(peer);
   }
   return std::nullopt;
-}
-
-void SharedMemory::reduce_inboxes(const Call& call, char* out, const char* own, size_t inbox_bytes,
-                                  size_t offset, size_t bytes, double divisor) {
-  for (int rank = 0; rank < ranks(); ++rank) sources_[rank] = inbox(rank, inbox_bytes) + offset;
-  sources_[me_] = own;
-  call.kernel(out, sources_.data(), ranks(), call.elements_in(bytes), divisor);
 }
 
 }  // namespace xrun::worker

@@ -26,7 +26,7 @@ void avoid_pacing(int socket) {
   }
 }
 
-// One direction of a transfer: a signature, then data.
+// One message on its way: a signature, then data.
 struct TcpNetwork::Flow {
   int peer = 0;
   int socket = -1;
@@ -50,15 +50,11 @@ TcpNetwork::TcpNetwork(Connections connections, const World& world, const Place&
       world_(world),
       place_(place),
       watchdog_(watchdog),
-      scratch_(new char[scratch_bytes]) {
+      piece_(new char[Consumer::piece_bytes]) {
   for (const auto& [node, socket] : connections_) {
     Reachability::prepare(socket.get());
     avoid_pacing(socket.get());
   }
-}
-
-void TcpNetwork::run(const Schedule& schedule, const Call& call, const char* in, char* out) {
-  for (const Transfer& next : schedule) transfer(next, call, in, out);
 }
 
 std::optional<int> TcpNetwork::departed_leader() const {
@@ -69,35 +65,31 @@ std::optional<int> TcpNetwork::departed_leader() const {
   return std::nullopt;
 }
 
-// Sending runs ahead, while what arrives is reduced a cacheful at a time.
-void TcpNetwork::transfer(const Transfer& transfer, const Call& call, const char* in, char* out) {
+// Sending runs ahead, while what arrives is consumed a piece at a time.
+void TcpNetwork::send_receive(const Send& send, const Receive& receive) {
   const auto flow_with = [&](int node, const char* data, size_t bytes) {
     if (node == nobody) return Flow{};
     return Flow{place_.leader_of(node), connections_.at(node).get(), watchdog_.call(),
                 sizeof(Signature),      const_cast<char*>(data),     bytes};
   };
-  size_t position = transfer.received.begin;
-  const auto next_piece = [&] { return std::min(scratch_bytes, transfer.received.end - position); };
-  const auto reduce_piece = [&] {
-    const void* sources[] = {(transfer.reduces_with_input ? in : out) + position, scratch_.get()};
-    // Two nodes that reduce the same bytes must do so in the same order.
-    if (transfer.from < place_.node) std::swap(sources[0], sources[1]);
-    call.kernel(out + position, sources, 2, call.elements_in(next_piece()), 1);
-    position += next_piece();
+  size_t consumed = 0;
+  const auto next_piece = [&] { return std::min(Consumer::piece_bytes, receive.bytes - consumed); };
+  const auto consume_piece = [&] {
+    receive.consumer->consume(consumed, piece_.get(), next_piece());
+    consumed += next_piece();
   };
-  Flow outgoing = flow_with(transfer.to, (transfer.sends_input ? in : out) + transfer.sent.begin,
-                            transfer.sent.size());
-  Flow incoming = transfer.reduces
-                      ? flow_with(transfer.from, scratch_.get(), next_piece())
-                      : flow_with(transfer.from, out + position, transfer.received.size());
+  Flow outgoing = flow_with(send.to, send.data, send.bytes);
+  Flow incoming = receive.consumer != nullptr
+                      ? flow_with(receive.from, piece_.get(), next_piece())
+                      : flow_with(receive.from, receive.data, receive.bytes);
 
   std::map<int, Reachability> paths;  // by node
   for (std::optional<Wait> wait; !outgoing.done() || !incoming.done();) {
     const bool sent = send_some(outgoing);
     const bool received = receive_some(incoming);
-    if (transfer.reduces && incoming.done() && position + next_piece() < transfer.received.end) {
-      reduce_piece();
-      incoming.data = scratch_.get();
+    if (receive.consumer != nullptr && incoming.done() && consumed + next_piece() < receive.bytes) {
+      consume_piece();
+      incoming.data = piece_.get();
       incoming.data_left = next_piece();
     }
     if (sent || received) {
@@ -115,8 +107,8 @@ void TcpNetwork::transfer(const Transfer& transfer, const Call& call, const char
       paths[node].check(world_, socket.get(), place_.leader_of(node));
     }
   }
-  // Only now, since these may be the bytes that were being sent.
-  if (transfer.reduces) reduce_piece();
+  // Only now, since the consumer may overwrite the bytes that were being sent.
+  if (receive.consumer != nullptr) consume_piece();
 }
 
 bool TcpNetwork::send_some(Flow& flow) {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "worker_lib/core/watchdog.hpp"
-#include "worker_lib/transport/schedule.hpp"
+#include "worker_lib/transport/point_to_point.hpp"
 
 namespace xrun::worker {
 
@@ -13,17 +13,13 @@ using Connections = std::map<int, Fd>;  // by node
 // control is the site's choice for its network, and stays.
 void avoid_pacing(int socket);
 
-// Carries out schedules over a leader's TCP connections, from the calling thread.
-class TcpNetwork {
+// Moves messages over a leader's TCP connections, from the calling thread.
+class TcpNetwork final : public PointToPoint {
  public:
-  // A transfer that sends and reduces the same bytes must not be longer.
-  static constexpr size_t scratch_bytes = 256 << 10;
-
   TcpNetwork(Connections connections, const World& world, const Place& place,
              const Watchdog& watchdog);
 
-  // `call` supplies only the kernel and the element size. `in` may be `out`.
-  void run(const Schedule& schedule, const Call& call, const char* in, char* out);
+  void send_receive(const Send& send, const Receive& receive) override;
   // Any thread.
   std::optional<int> departed_leader() const;
   void close() { connections_.clear(); }
@@ -31,7 +27,6 @@ class TcpNetwork {
  private:
   struct Flow;
 
-  void transfer(const Transfer& transfer, const Call& call, const char* in, char* out);
   bool send_some(Flow& flow);
   bool receive_some(Flow& flow);
   bool is_denied(ssize_t result);
@@ -41,7 +36,7 @@ class TcpNetwork {
   const World& world_;
   const Place& place_;
   const Watchdog& watchdog_;
-  std::unique_ptr<char[]> scratch_;
+  std::unique_ptr<char[]> piece_;  // for a consumer
   // A sandbox that forbids passing descriptors may do so by denying sendmsg and recvmsg.
   bool may_use_vectors_ = true;
 };

@@ -10,7 +10,8 @@ constexpr const char* library_name = "libcuda.so.1";
 
 }  // namespace
 
-void Driver::fail_with(Result result, const char* action) const {
+void Driver::check(Result result, const char* action) const {
+  if (result == success) return;
   const char* reason = nullptr;
   if (get_error_string(result, &reason) != success) reason = "unknown error";
   fail("CUDA cannot {}: {} (error {})", action, reason, result);

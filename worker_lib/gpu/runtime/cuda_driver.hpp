@@ -113,11 +113,7 @@ struct Driver {
   const char* missing = nullptr;
 
   // Throws an Error that says what could not be done, and CUDA's reason.
-  void check(Result result, const char* action) const {
-    if (result != success) [[unlikely]]
-      fail_with(result, action);
-  }
-  [[noreturn]] void fail_with(Result result, const char* action) const;
+  void check(Result result, const char* action) const;
   int device_count() const;
   // As in a program's last destructors.
   bool is_gone() const;

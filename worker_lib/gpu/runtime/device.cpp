@@ -103,4 +103,10 @@ void Event::hold_back(cuda::Stream stream) const {
   driver_->check(driver_->wait_for_event(stream, event_.get(), 0), "order two streams");
 }
 
+HarmlessToCaptures::HarmlessToCaptures(const cuda::Driver& driver) : driver_(driver) {
+  driver_.exchange_capture_mode(&mode_);
+}
+
+HarmlessToCaptures::~HarmlessToCaptures() { driver_.exchange_capture_mode(&mode_); }
+
 }  // namespace xrun::worker

@@ -74,12 +74,10 @@ class Event {
 // While it lives, this thread's queries do not spoil a graph that is being captured.
 class HarmlessToCaptures {
  public:
-  explicit HarmlessToCaptures(const cuda::Driver& driver) : driver_(driver) {
-    driver_.exchange_capture_mode(&mode_);
-  }
+  explicit HarmlessToCaptures(const cuda::Driver& driver);
   HarmlessToCaptures(const HarmlessToCaptures&) = delete;
   HarmlessToCaptures& operator=(const HarmlessToCaptures&) = delete;
-  ~HarmlessToCaptures() { driver_.exchange_capture_mode(&mode_); }
+  ~HarmlessToCaptures();
 
  private:
   const cuda::Driver& driver_;

@@ -19,7 +19,7 @@ Memory locate(const cuda::Driver& driver, const void* pointer) {
         result == cuda::invalid_value || result == cuda::invalid_context;
     if (knows_no_such_memory || driver.count_devices(&devices) != cuda::success) return {};
     // As after a kernel's crash. Guessing at host memory could crash the process too.
-    driver.fail_with(result, "tell what memory a buffer is in");
+    driver.check(result, "tell what memory a buffer is in");
   }
   if (is_managed != 0) return {Memory::Kind::managed, ordinal};
   if (type == 0) return {};

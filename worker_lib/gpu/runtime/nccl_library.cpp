@@ -70,6 +70,12 @@ Library open_library(const Environment& environment, int driver_version) {
   return *found;
 }
 
+Result Library::state_of(Comm comm) const {
+  Result state = success;
+  const Result asked = get_state(comm, &state);
+  return asked == success ? state : asked;
+}
+
 std::string version_text(int version) {
   const int major = version < 10000 ? 1000 : 10000;  // 2.9 made room for a second digit
   return fmt::format("{}.{}.{}", version / major, version % major / 100, version % 100);

@@ -75,11 +75,7 @@ struct Library {
     visit("ncclReduceScatter", m.reduce_scatter);
   }
 
-  Result state_of(Comm comm) const {
-    Result state = success;
-    const Result asked = get_state(comm, &state);
-    return asked == success ? state : asked;
-  }
+  Result state_of(Comm comm) const;
 
   int version = 0;
   std::string path;

@@ -2,11 +2,10 @@
 
 #include "support/elements.hpp"
 #include "unit/catch.hpp"
-#include "worker_lib/core/arguments.hpp"
+#include "worker_lib/core/call.hpp"
 #include "worker_lib/kernels/instruction_sets.hpp"
 
 using namespace xrun::worker;
-using xrun::Kind;
 using Bytes = std::vector<char>;
 
 namespace {
@@ -119,20 +118,4 @@ TEST_CASE("min and max keep a NaN from either side, and integer sums wrap") {
     CHECK(apply(set.kernels.find(XRUN_I32, XRUN_SUM), XRUN_I32, {most, most}) ==
           make(XRUN_I32, 33, [](size_t) { return -2; }));
   }
-}
-
-TEST_CASE("arguments that cannot work are refused by name") {
-  float data[12];
-  const auto check = [](const Arguments& arguments) { return make_call(arguments, 1, 3); };
-  CHECK_THROWS_WITH(check({Kind::allreduce, nullptr, data, 1}), "in is null");
-  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, 7}), Mentions("xrun_dtype"));
-  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, XRUN_F32, -1}), Mentions("xrun_op"));
-  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, SIZE_MAX / 4, XRUN_F32}),
-                    Mentions("memory"));
-  CHECK_THROWS_WITH(check({Kind::allreduce, data, data + 1, 4, XRUN_F32}), Mentions("overlap"));
-  CHECK_THROWS_WITH(check({Kind::allreduce, data + 1, data, 4, XRUN_F32}), Mentions("overlap"));
-  CHECK_THROWS_WITH(check({Kind::allgather, data + 8, data, 4, XRUN_F32}), Mentions("overlap"));
-  CHECK_THROWS_WITH(check({Kind::broadcast, data, data, 1, XRUN_F32, 0, 3}), Mentions("root is 3"));
-  CHECK(check({Kind::allgather, data + 4, data, 4, XRUN_F32}).bytes() == 16);
-  CHECK(check({Kind::allreduce, nullptr, nullptr, 0}).bytes() == 0);
 }

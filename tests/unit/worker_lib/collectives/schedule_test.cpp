@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "unit/catch.hpp"
-#include "worker_lib/transport/schedule.hpp"
+#include "worker_lib/collectives/schedule.hpp"
 
 using namespace xrun::worker;
 

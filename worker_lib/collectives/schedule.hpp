@@ -5,10 +5,9 @@
 #include <vector>
 
 #include "worker_lib/core/span.hpp"
+#include "worker_lib/transport/point_to_point.hpp"
 
 namespace xrun::worker {
-
-inline constexpr int nobody = -1;
 
 // A send and a receive that go on together, between an input and an output buffer of one size.
 // What arrives lands in the output.
@@ -57,6 +56,7 @@ class ScheduleBuilder {
   int across(int bit) const { return node_at(corner_of(node_) ^ bit); }
   int around(int distance) const { return (node_ + nodes_ + distance) % nodes_; }
 
+  // An extra node folds its data into its pair before the hypercube works, and is served after.
   void add_fold(Schedule& schedule, Span span, bool reduces) const;
   void add_unfold(Schedule& schedule, Span span) const;
   void add_halving(Schedule& schedule, const Boundaries& of_corner) const;

@@ -1,4 +1,4 @@
-#include "worker_lib/transport/schedule.hpp"
+#include "worker_lib/collectives/schedule.hpp"
 
 #include <bit>
 #include <set>

@@ -1,0 +1,22 @@
+#include "worker_lib/core/arguments.hpp"
+
+#include "unit/catch.hpp"
+
+using namespace xrun::worker;
+using xrun::Kind;
+
+TEST_CASE("arguments that cannot work are refused by name") {
+  float data[12];
+  const auto check = [](const Arguments& arguments) { return make_call(arguments, 1, 3); };
+  CHECK_THROWS_WITH(check({Kind::allreduce, nullptr, data, 1}), "in is null");
+  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, 7}), Mentions("xrun_dtype"));
+  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, XRUN_F32, -1}), Mentions("xrun_op"));
+  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, SIZE_MAX / 4, XRUN_F32}),
+                    Mentions("memory"));
+  CHECK_THROWS_WITH(check({Kind::allreduce, data, data + 1, 4, XRUN_F32}), Mentions("overlap"));
+  CHECK_THROWS_WITH(check({Kind::allreduce, data + 1, data, 4, XRUN_F32}), Mentions("overlap"));
+  CHECK_THROWS_WITH(check({Kind::allgather, data + 8, data, 4, XRUN_F32}), Mentions("overlap"));
+  CHECK_THROWS_WITH(check({Kind::broadcast, data, data, 1, XRUN_F32, 0, 3}), Mentions("root is 3"));
+  CHECK(check({Kind::allgather, data + 4, data, 4, XRUN_F32}).bytes() == 16);
+  CHECK(check({Kind::allreduce, nullptr, nullptr, 0}).bytes() == 0);
+}

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+
+namespace xrun::worker {
+
+inline constexpr int nobody = -1;
+
+// Takes a message's bytes as they arrive, while they are still in the cache.
+class Consumer {
+ public:
+  static constexpr size_t piece_bytes = 256 << 10;
+
+  // Pieces come in order, and all but the last have `piece_bytes`. The last comes only when the
+  // send is over, so for a message of one piece the consumer may overwrite what was sent.
+  virtual void consume(size_t offset, const char* piece, size_t bytes) = 0;
+
+ protected:
+  ~Consumer() = default;
+};
+
+// Messages between the leaders of nodes, which are named by node. Those from one node to another
+// arrive in order. Each opens with the signature of the sender's call, and a receive throws if
+// that differs from its own.
+class PointToPoint {
+ public:
+  struct Send {
+    int to = nobody;
+    const char* data = nullptr;
+    size_t bytes = 0;
+  };
+
+  struct Receive {
+    int from = nobody;
+    char* data = nullptr;
+    size_t bytes = 0;
+    Consumer* consumer = nullptr;  // if given, it gets the bytes and `data` is not used
+  };
+
+  // Does both at once, so that nodes that send to each other cannot deadlock.
+  virtual void send_receive(const Send& send, const Receive& receive) = 0;
+
+ protected:
+  ~PointToPoint() = default;
+};
+
+}  // namespace xrun::worker

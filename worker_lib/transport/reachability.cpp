@@ -1,0 +1,52 @@
+#include "worker_lib/transport/reachability.hpp"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/net/socket.hpp"
+#include "rendezvous/protocol/silence_topics.hpp"
+#include "worker_lib/core/watchdog.hpp"
+
+namespace xrun::worker {
+namespace {
+
+Duration heartbeat_timeout() {
+  static const Duration from_agent = [] {
+    const char* text = std::getenv(heartbeat_variable);
+    return parse_duration(text != nullptr ? text : "").value_or(0s);
+  }();
+  return from_agent;
+}
+
+}  // namespace
+
+void Reachability::prepare(int socket) {
+  if (heartbeat_timeout() == 0s) return;
+  const auto set = [socket](int level, int name, int value) {
+    setsockopt(socket, level, name, &value, sizeof value);
+  };
+  const auto seconds =
+      static_cast<int>(std::clamp<Duration>(heartbeat_timeout() / 8, 1s, 1min) / 1s);
+  constexpr int most_probes_that_linux_allows = 127;
+  set(IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+  set(IPPROTO_TCP, TCP_KEEPCNT, most_probes_that_linux_allows);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void Reachability::check(const World& world, int socket, int peer) {
+  if (heartbeat_timeout() == 0s) return;
+  silence_ = peer_host_answers(socket) ? 0ms : silence_ + Wait::slice;
+  if (silence_ < heartbeat_timeout()) return;
+  silence_ = 0ms;
+  world.rendezvous->notify(std::string(unreachable_peer_topic),
+                           fmt::format("{} cannot reach {}: silent for {} (--heartbeat-timeout)",
+                                       world.name_of(world.rank), world.name_of(peer),
+                                       format_duration(heartbeat_timeout())));
+}
+
+}  // namespace xrun::worker
