@@ -19,7 +19,8 @@ ManyNodes::ManyNodes(Transport& transport, const Tuning& tuning)
       inboxes_(slots_),
       runner_(transport.network(), node_),
       tuning_(tuning),
-      schedules_(node_, map_.nodes()) {
+      schedules_(node_, map_.nodes()),
+      doubling_(schedules_.allreduce_by_doubling(0)) {
   tuning_.eager_limit = std::min(tuning.eager_limit, Consumer::piece_bytes);
 }
 
@@ -42,7 +43,7 @@ void ManyNodes::run(const Call& call) {
 void ManyNodes::eager_allreduce(const Call& call) {
   const size_t bytes = call.bytes();
   if (slots_.ranks() == 1) {
-    runner_.run(schedules_.allreduce_by_doubling(bytes), call, call.in, call.out);
+    run_doubling(call, bytes, call.in, call.out);
     return finish(call, call.out, call.out, bytes);
   }
   if (!is_leader()) copy_bytes(slots_.outbox(bytes), call.in, bytes);
@@ -50,7 +51,7 @@ void ManyNodes::eager_allreduce(const Call& call) {
   if (is_leader()) {
     char* totals = slots_.outbox(bytes);
     inboxes_.reduce(call, totals, call.in, bytes, 0, bytes, 1);
-    runner_.run(schedules_.allreduce_by_doubling(bytes), call, totals, totals);
+    run_doubling(call, bytes, totals, totals);
   }
   slots_.step();
   finish(call, call.out, slots_.inbox(0, bytes), bytes);
@@ -80,9 +81,16 @@ void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
   eager_allreduce(whole);
 }
 
-void ManyNodes::exchange_signatures(const Call& call) {
-  runner_.run(schedules_.allreduce_by_doubling(0), call, nullptr, nullptr);
+// Every call runs this schedule and only its size varies, so it is built once.
+void ManyNodes::run_doubling(const Call& call, size_t bytes, const char* in, char* out) {
+  for (Transfer& transfer : doubling_) {
+    if (transfer.to != nobody) transfer.sent.end = bytes;
+    if (transfer.from != nobody) transfer.received.end = bytes;
+  }
+  runner_.run(doubling_, call, in, out);
 }
+
+void ManyNodes::exchange_signatures(const Call& call) { run_doubling(call, 0, nullptr, nullptr); }
 
 // Four segments are under way at once, one in each stage, so that the other ranks reduce and copy
 // while the leader is on the network.

@@ -31,6 +31,7 @@ class ManyNodes : public Collectives {
   bool is_leader() const { return slots_.me() == 0; }
   void eager_allreduce(const Call& call);
   void run_as_eager_allreduce(const Call& call, size_t bytes);
+  void run_doubling(const Call& call, size_t bytes, const char* in, char* out);
   void exchange_signatures(const Call& call);
   void run_pipeline(const Call& call, const Pipeline& pipeline);
   void allreduce_alone(const Call& call);
@@ -51,6 +52,7 @@ class ManyNodes : public Collectives {
   ScheduleRunner runner_;
   Tuning tuning_;
   ScheduleBuilder schedules_;
+  Schedule doubling_;
   std::vector<char> padded_;
 };
 

@@ -14,11 +14,6 @@ std::optional<int> current_gpu(const cuda::Driver& driver) {
 
 }  // namespace
 
-Memory GpuDispatcher::locate(const Call& call) {
-  const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lazy_driver_.if_loaded();
-  return driver == nullptr ? Memory{} : locate_buffers(*driver, call, context_.world.rank);
-}
-
 // Empty if the program may use any: xrun gave it none, or a wrapper has renumbered them since.
 std::vector<int> GpuDispatcher::own_gpus(const cuda::Driver& driver) const {
   const std::vector<int>& given = context_.world.gpus;

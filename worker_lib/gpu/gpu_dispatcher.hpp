@@ -11,7 +11,11 @@ class GpuDispatcher {
  public:
   explicit GpuDispatcher(const CommContext& context) : context_(context) {}
 
-  Memory locate(const Call& call);
+  // Inline, because every call on host memory pays for it too.
+  Memory locate(const Call& call) {
+    const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lazy_driver_.if_loaded();
+    return driver == nullptr ? Memory{} : locate_buffers(*driver, call, context_.world.rank);
+  }
   // Null until the route is started.
   GpuCollectives* collectives() const { return collectives_.get(); }
 

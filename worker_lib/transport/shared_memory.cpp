@@ -40,7 +40,7 @@ SharedMemory::SharedMemory(int file, const Layout& layout, const Place& place,
     : SharedSlots(layout, place.local_rank),
       file_(file),
       mapped_bytes_(file_bytes(layout)),
-      place_(place),
+      world_ranks_(place.map.ranks_on(place.node)),
       watchdog_(watchdog) {
   struct flock own = byte_of(me());
   if (file >= 0 && fcntl(file, F_SETLK, &own) != 0) {
@@ -69,7 +69,7 @@ void SharedMemory::step() {
     if (peer == me()) continue;
     const Header& theirs = header(peer, step_);
     if (theirs.step.load(std::memory_order_acquire) != step_) await(peer);
-    watchdog_.compare(theirs.signature, place_.local_peer(peer));
+    watchdog_.compare(theirs.signature, world_ranks_[peer]);
   }
 }
 
@@ -84,8 +84,8 @@ void SharedMemory::await(int peer) {
     --presence_[peer].sleepers;
     if (flag.load() == step_) return;
     // It may have taken the step just before it left.
-    if (has_left(peer) && flag.load() != step_) watchdog_.report_departure(place_.local_peer(peer));
-    wait.check(place_.local_peer(peer));
+    if (has_left(peer) && flag.load() != step_) watchdog_.report_departure(world_ranks_[peer]);
+    wait.check(world_ranks_[peer]);
   }
 }
 
@@ -97,7 +97,7 @@ bool SharedMemory::has_left(int peer) const {
 
 std::optional<int> SharedMemory::departed_rank() const {
   for (int peer = 0; peer < ranks(); ++peer) {
-    if (peer != me() && has_left(peer)) return place_.local_peer(peer);
+    if (peer != me() && has_left(peer)) return world_ranks_[peer];
   }
   return std::nullopt;
 }
@@ -111,7 +111,7 @@ void SharedMemory::publish_gpu_progress(uint64_t call) {
 std::optional<int> SharedMemory::rank_whose_gpu_is_before(uint64_t call) const {
   for (int peer = 0; peer < ranks(); ++peer) {
     if (peer != me() && presence_[peer].gpu_progress < call && !has_left(peer))
-      return place_.local_peer(peer);
+      return world_ranks_[peer];
   }
   return std::nullopt;
 }

@@ -30,7 +30,7 @@ class SharedMemory final : public SharedSlots {
 
   int file_;
   size_t mapped_bytes_;
-  const Place& place_;
+  std::span<const int> world_ranks_;  // by local rank
   const Watchdog& watchdog_;
   Presence* presence_;  // by local rank; the slots follow
 };
