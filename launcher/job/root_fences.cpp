@@ -75,15 +75,15 @@ std::optional<std::string_view> RootFences::waiting_call() const {
   return call_behind(open_.begin()->first);
 }
 
-void RootFences::note_embedded(const Embedded& news) {
-  Embedded& known = embedded_[news.fence.scope];
+void RootFences::note_embedded(const HandleUpdate& news) {
+  HandleUpdate& known = handles_[news.fence.scope];
   if (news.departed && (!known.departed || news.fence < known.fence)) known = news;
 }
 
 std::optional<Abort> RootFences::desertion() const {
   for (const auto& [fence, open] : open_) {
-    const auto found = embedded_.find(fence.scope);
-    if (found == embedded_.end()) continue;
+    const auto found = handles_.find(fence.scope);
+    if (found == handles_.end()) continue;
     const auto& [first_missed, departed] = found->second;
     if (!departed || fence < first_missed) continue;
     return Abort{fence.scope, AbortCause::peer_left, *departed,
@@ -94,7 +94,7 @@ std::optional<Abort> RootFences::desertion() const {
 }
 
 std::string_view RootFences::call_behind(const FenceId& fence) const {
-  if (embedded_.contains(fence.scope)) return embedded_call_behind(fence.sequence);
+  if (handles_.contains(fence.scope)) return handle_call_at(fence.sequence);
   if (!fence.scope.is_mpi()) return "xrun_init";
   return fence.sequence == 0 ? "MPI_Init" : "MPI_Init or MPI_Finalize";
 }

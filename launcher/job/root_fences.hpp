@@ -3,10 +3,12 @@
 #include <set>
 
 #include "launcher/diagnosis/explanations.hpp"
-#include "rendezvous/protocol/embedded_messages.hpp"
+#include "rendezvous/protocol/immediate_store_messages.hpp"
 #include "rendezvous/store/fence.hpp"
 
 namespace xrun {
+
+using Embedded = HandleUpdate;
 
 // The root's part in fences: releases those that are complete, and names who keeps one open.
 // It owns no socket or clock.
@@ -26,7 +28,7 @@ class RootFences {
   // True if that released the fence.
   bool arrive(FenceArrival arrival);
   void note_absent(const Absent& absent);
-  void note_embedded(const Embedded& news);
+  void note_embedded(const HandleUpdate& news);
   // Its fences are no longer waited for. True the first time.
   bool abort(const Scope& scope);
 
@@ -55,7 +57,7 @@ class RootFences {
   std::map<FenceId, OpenFence> open_;
   bool counting_ = false;
   std::set<Scope> aborted_;
-  std::map<Scope, Embedded> embedded_;  // with its earliest departure, if any
+  std::map<Scope, HandleUpdate> handles_;  // with its earliest departure, if any
 };
 
 }  // namespace xrun

@@ -68,7 +68,7 @@ bool is_suspended(int pid) {
 
 // Leaves out those that have ended or are somebody else's.
 void ask(std::vector<Launcher>& launchers, const StatusRequest& request) {
-  const Duration patience = time_for_status + (request.stacks ? StatusQuery::time_for_stacks : 0s);
+  const Duration timeout = time_for_status + (request.stacks ? StatusQuery::time_for_stacks : 0s);
   const EventLoop loop;
   std::map<const Launcher*, Link> links;
   const auto hang_up = [&](const Launcher& launcher) {
@@ -83,7 +83,7 @@ void ask(std::vector<Launcher>& launchers, const StatusRequest& request) {
     launcher.is_gone = connection ? !peer_is_same_user(connection.get()) : !suspended;
     job.state = suspended ? "suspended" : "unresponsive";
     job.note = suspended ? "the launcher is stopped; fg or SIGCONT lets it go on"
-                         : "the launcher has not answered in " + format_duration(patience);
+                         : "the launcher has not answered in " + format_duration(timeout);
     if (launcher.is_gone || suspended) continue;
     Link& link = links.try_emplace(&launcher, loop, std::move(connection)).first->second;
     link.receive(
@@ -98,7 +98,7 @@ void ask(std::vector<Launcher>& launchers, const StatusRequest& request) {
     link.send(encode(request));
   }
   Timer deadline(loop);
-  deadline.start(patience, [&] { loop.stop(); });
+  deadline.start(timeout, [&] { loop.stop(); });
   if (!links.empty()) loop.run();
   std::erase_if(launchers, [](const Launcher& launcher) { return launcher.is_gone; });
 }

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES client.cpp interruption.cpp
+  SOURCES channel.cpp client.cpp interruption.cpp
   USES rendezvous/protocol)

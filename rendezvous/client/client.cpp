@@ -27,7 +27,7 @@ std::optional<std::string> RendezvousClient::get(const std::string& key) {
 
 void RendezvousClient::announce_ready() { send(encode(Ready{})); }
 
-void RendezvousClient::embed() { send(encode(Embedded{})); }
+void RendezvousClient::open_store() { send(encode(HandleUpdate{})); }
 
 std::optional<StoreReply> RendezvousClient::ask_store(const StoreRequest& request) {
   if (std::exchange(last_store_request_, request.sequence) != request.sequence) {
@@ -36,14 +36,14 @@ std::optional<StoreReply> RendezvousClient::ask_store(const StoreRequest& reques
   return await_store(request.sequence, 1s);
 }
 
-bool RendezvousClient::await_wake_up(Duration patience) {
-  return await_store(StoreReply::wake_up, patience).has_value();
+bool RendezvousClient::await_wake_up(Duration timeout) {
+  return await_store(StoreReply::wake_up, timeout).has_value();
 }
 
 // Replies to calls that were given up are dropped.
-std::optional<StoreReply> RendezvousClient::await_store(uint64_t sequence, Duration patience) {
+std::optional<StoreReply> RendezvousClient::await_store(uint64_t sequence, Duration timeout) {
   const std::lock_guard lock(receiving_);
-  return wait_interruptibly(patience, [&](Duration slice) -> std::optional<StoreReply> {
+  return wait_interruptibly(timeout, [&](Duration slice) -> std::optional<StoreReply> {
     while (const std::optional<Frame> frame = receive(slice)) {
       if (auto reply = decode<StoreReply>(*frame); reply.sequence == sequence) return reply;
     }
@@ -59,9 +59,9 @@ void RendezvousClient::notify(const std::string& topic, const std::string& text)
   send(encode(Notice{topic, text}));
 }
 
-void RendezvousClient::await_abort(Duration patience) {
+void RendezvousClient::await_abort(Duration timeout) {
   const std::lock_guard lock(receiving_);
-  wait_interruptibly(patience, [this](Duration slice) {
+  wait_interruptibly(timeout, [this](Duration slice) {
     while (receive(slice)) continue;  // replies to calls that were given up
     return false;
   });
@@ -98,8 +98,8 @@ Frame RendezvousClient::ask(Frame request) {
   return std::move(*reply);
 }
 
-std::optional<Frame> RendezvousClient::receive(Duration patience) {
-  const auto deadline = Clock::now() + patience;
+std::optional<Frame> RendezvousClient::receive(Duration timeout) {
+  const auto deadline = Clock::now() + timeout;
   while (!aborted_) {
     if (std::optional<Frame> frame = decoder_.next()) {
       if (frame->type != Abort::type) return frame;

@@ -22,20 +22,20 @@ class RendezvousClient final : public Rendezvous {
   void fence() override;
   std::optional<std::string> get(const std::string& key) override;
   void announce_ready() override;
-  void embed() override;
+  void open_store() override;
   std::string name_of_store() override { return "the launcher"; }
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
-  bool await_wake_up(Duration patience) override;
+  bool await_wake_up(Duration timeout) override;
   void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
   void notify(const std::string& topic, const std::string& text) override;
   void close() override { socket_.reset(); }
 
  private:
-  void await_abort(Duration patience) override;
+  void await_abort(Duration timeout) override;
   void send(const Frame& frame);
   Frame ask(Frame request);
-  std::optional<StoreReply> await_store(uint64_t sequence, Duration patience);
-  std::optional<Frame> receive(Duration patience);
+  std::optional<StoreReply> await_store(uint64_t sequence, Duration timeout);
+  std::optional<Frame> receive(Duration timeout);
 
   Fd socket_;
   std::mutex sending_;

@@ -29,10 +29,10 @@ class Uninterrupted {
   ~Uninterrupted();
 };
 
-// Calls `wait_for(slice)` until its result is true or `patience` has passed, and returns the last.
+// Calls `wait_for(slice)` until its result is true or `timeout` has passed, and returns the last.
 template <typename WaitFor>
-auto wait_interruptibly(Duration patience, const WaitFor& wait_for) {
-  for (const Clock::time_point deadline = Clock::now() + patience;;) {
+auto wait_interruptibly(Duration timeout, const WaitFor& wait_for) {
+  for (const Clock::time_point deadline = Clock::now() + timeout;;) {
     const Duration left = std::max(0ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
     auto result = wait_for(std::min(left, interruption_slice));
     if (result || left == 0ms) return result;

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "rendezvous/protocol/embedded_messages.hpp"
+#include "rendezvous/protocol/immediate_store_messages.hpp"
 
 namespace xrun {
 
@@ -34,27 +34,27 @@ class Rendezvous {
   virtual void announce_ready() = 0;
 
   // Makes this the line of an xrun_rendezvous, before its first fence.
-  virtual void embed() = 0;
+  virtual void open_store() = 0;
   // Who keeps the store, for messages.
   virtual std::string name_of_store() = 0;
   // Nothing if there is no answer for a while. Asking again does not repeat the effect.
   virtual std::optional<StoreReply> ask_store(const StoreRequest& request) = 0;
-  // After a watch: returns when the key may have been set, or after `patience`. True if it is worth
+  // After a watch: returns when the key may have been set, or after `timeout`. True if it is worth
   // asking again.
-  virtual bool await_wake_up(Duration patience) = 0;
+  virtual bool await_wake_up(Duration timeout) = 0;
 
   // Any thread may call these three. All ranks learn of the same abort, the first to be reported,
   // and the user sees the first notice on each topic.
   virtual void report_abort(AbortCause cause, int culprit, const std::string& reason) = 0;
   virtual void notify(const std::string& topic, const std::string& text) = 0;
-  // Throws Aborted if the generation has been aborted, or is within `patience`.
-  void check_for_abort(Duration patience = 0ms) { await_abort(patience); }
+  // Throws Aborted if the generation has been aborted, or is within `timeout`.
+  void check_for_abort(Duration timeout = 0ms) { await_abort(timeout); }
 
   // For a forked child, which must not keep the rank looking alive.
   virtual void close() = 0;
 
  private:
-  virtual void await_abort(Duration patience) = 0;
+  virtual void await_abort(Duration timeout) = 0;
 };
 
 }  // namespace xrun

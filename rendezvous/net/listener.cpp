@@ -30,7 +30,7 @@ void Listener::admit(Fd socket) {
   const auto caller = callers_.emplace(callers_.end(), loop_);
   caller->link = std::make_unique<Link>(
       loop_, std::move(socket), std::make_unique<TlsSession>(key_, TlsSession::Role::server));
-  caller->patience.start(caller_timeout, [this, caller] { callers_.erase(caller); });
+  caller->deadline.start(caller_timeout, [this, caller] { callers_.erase(caller); });
   caller->link->receive(
       [this, caller](const Frame& first) {
         std::unique_ptr<Link> link = std::move(caller->link);

@@ -29,9 +29,9 @@ class Listener {
 
  private:
   struct Caller {
-    explicit Caller(const EventLoop& loop) : patience(loop) {}
+    explicit Caller(const EventLoop& loop) : deadline(loop) {}
     std::unique_ptr<Link> link;
-    Timer patience;
+    Timer deadline;
   };
 
   void admit(Fd socket);

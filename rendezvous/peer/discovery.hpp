@@ -18,10 +18,10 @@ class Discovery {
   // Empty if it is not known.
   virtual std::string host_of(int some_rank) const = 0;
 
-  // Rank 0's card: on rank 0, and on the others.
+  // Rank 0's PeerInfo: on rank 0, and on the others.
   virtual void publish(std::string info) = 0;
   virtual std::string fetch() = 0;
-  // To append if rank 0 does not answer as that card says.
+  // To append if rank 0 does not answer as that PeerInfo says.
   virtual std::string doubt_about_info() const { return ""; }
 
   // This rank has reached rank 0.

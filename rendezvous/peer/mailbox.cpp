@@ -4,7 +4,7 @@
 
 namespace xrun::peer {
 
-// A letter whose reply was late comes again, so taking one twice does no harm.
+// A message whose reply was late comes again, so taking one twice does no harm.
 Reply Mailbox::take(PeerMessage message) {
   const std::lock_guard lock(mutex_);
   ScopeState& scope = scopes_[message.scope];
@@ -33,9 +33,9 @@ Reply Mailbox::take(PeerMessage message) {
       if (!is_new) reply.earlier = first->second;
       break;
     }
-    case PeerMessage::Kind::ruling:
+    case PeerMessage::Kind::decision:
       scope.first_proposals.emplace(message.fault.topic, message.fault);
-      scope.rulings.emplace(message.fault.topic, message.fault);
+      scope.decisions.emplace(message.fault.topic, message.fault);
       changed_.notify_all();
       break;
     case PeerMessage::Kind::store: {
@@ -78,15 +78,15 @@ std::vector<int> Mailbox::leave_all_stores() {
 }
 
 void Mailbox::ScopeState::throw_if_aborted() const {
-  const auto abort = rulings.find(FaultReport::abort_topic);
-  if (abort != rulings.end()) throw Aborted(abort->second.cause, abort->second.text);
+  const auto abort = decisions.find(FaultReport::abort_topic);
+  if (abort != decisions.end()) throw Aborted(abort->second.cause, abort->second.text);
 }
 
-bool Mailbox::await_wake_up(int scope, Duration patience) {
+bool Mailbox::await_wake_up(int scope, Duration timeout) {
   std::unique_lock lock(mutex_);
   ScopeState& state = scopes_[scope];
-  changed_.wait_for(lock, patience, [&] {
-    return state.is_woken || state.rulings.contains(FaultReport::abort_topic);
+  changed_.wait_for(lock, timeout, [&] {
+    return state.is_woken || state.decisions.contains(FaultReport::abort_topic);
   });
   state.throw_if_aborted();
   return std::exchange(state.is_woken, false);
@@ -103,12 +103,12 @@ std::optional<std::string> Mailbox::info_of(int rank) {
   return lookup(scopes_[0].fences[0].entries, std::to_string(rank));
 }
 
-std::optional<Entries> Mailbox::await_release(int scope, int fence, Duration patience) {
+std::optional<Entries> Mailbox::await_release(int scope, int fence, Duration timeout) {
   std::unique_lock lock(mutex_);
-  const auto& rulings = scopes_[scope].rulings;
+  const auto& decisions = scopes_[scope].decisions;
   Gathering& gathering = scopes_[scope].fences[fence];
-  changed_.wait_for(lock, patience, [&] {
-    return gathering.released || rulings.contains(FaultReport::abort_topic);
+  changed_.wait_for(lock, timeout, [&] {
+    return gathering.released || decisions.contains(FaultReport::abort_topic);
   });
   if (gathering.released) {
     if (scope > 0) scopes_[scope].fences.erase(fence - 2);  // no rank can be that far behind
@@ -118,13 +118,13 @@ std::optional<Entries> Mailbox::await_release(int scope, int fence, Duration pat
   return std::nullopt;
 }
 
-std::optional<FaultReport> Mailbox::await_ruling(int scope, const std::string& topic,
-                                                 Duration patience) {
+std::optional<FaultReport> Mailbox::await_decision(int scope, const std::string& topic,
+                                                   Duration timeout) {
   std::unique_lock lock(mutex_);
-  const auto& rulings = scopes_[scope].rulings;
-  const auto is_known = [&] { return rulings.contains(topic); };
-  if (patience > 0s) changed_.wait_for(lock, patience, is_known);
-  return is_known() ? std::optional(rulings.at(topic)) : std::nullopt;
+  const auto& decisions = scopes_[scope].decisions;
+  const auto is_known = [&] { return decisions.contains(topic); };
+  if (timeout > 0s) changed_.wait_for(lock, timeout, is_known);
+  return is_known() ? std::optional(decisions.at(topic)) : std::nullopt;
 }
 
 }  // namespace xrun::peer

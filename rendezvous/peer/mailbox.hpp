@@ -25,8 +25,8 @@ struct PeerMessage {
     arrival,        // to rank 0: `sender` has entered `fence`, with `entries`
     release,        // down a tree: all have, with `entries`
     absence_query,  // to rank 0: who has not? To others: are you still there?
-    proposal,       // to the first rank alive: is `story` the first on its topic?
-    ruling,         // to all: `story` is
+    proposal,       // to the first rank alive: is `fault` the first on its topic?
+    decision,       // to all: `fault` is
     store,          // to rank 0: `request`
     wake_up,        // from whoever has set the key that the receiver watches
   };
@@ -57,7 +57,7 @@ struct Reply {
 
 // What the other ranks have told this one. It owns no socket, and any thread may use it.
 // Scope n is a process's n-th communicator or rendezvous. Scope 0 comes before them, and in its
-// first fence each rank puts its card, with its number as the key.
+// first fence each rank puts its PeerInfo, with its number as the key.
 class Mailbox {
  public:
   Mailbox(int rank, int size) : rank_(rank), size_(size) {}
@@ -70,10 +70,10 @@ class Mailbox {
   // Rank 0 has it once that rank has arrived, and the others after the fence.
   std::optional<std::string> info_of(int rank);
 
-  // These wait for up to `patience`. The first two throw Aborted if the scope is aborted instead.
-  bool await_wake_up(int scope, Duration patience);
-  std::optional<Entries> await_release(int scope, int fence, Duration patience);
-  std::optional<FaultReport> await_ruling(int scope, const std::string& topic, Duration patience);
+  // These wait for up to `timeout`. The first two throw Aborted if the scope is aborted instead.
+  bool await_wake_up(int scope, Duration timeout);
+  std::optional<Entries> await_release(int scope, int fence, Duration timeout);
+  std::optional<FaultReport> await_decision(int scope, const std::string& topic, Duration timeout);
 
  private:
   struct Gathering {
@@ -84,7 +84,7 @@ class Mailbox {
   struct ScopeState {
     std::map<int, Gathering> fences;
     std::map<std::string, FaultReport, std::less<>> first_proposals;
-    std::map<std::string, FaultReport, std::less<>> rulings;
+    std::map<std::string, FaultReport, std::less<>> decisions;
     bool left = false;
     bool has_store = false;
     bool is_woken = false;

@@ -28,14 +28,14 @@ struct Settings {
   static auto fields(auto& m) { return std::tie(m.init_timeout, m.stall_timeout, m.nics, m.ports); }
 };
 
-// Random, for each process. The knock may be sent to any address, since all it earns is the answer,
-// which proves that address. The password goes only to proved ones.
+// Random, for each process. The probe secret may be sent to any address, since all it earns is the
+// answer, which proves that address. The password goes only to proved ones.
 struct Secrets {
-  std::string knock;
+  std::string probe;
   std::string answer;
   std::string password;
 
-  static auto fields(auto& m) { return std::tie(m.knock, m.answer, m.password); }
+  static auto fields(auto& m) { return std::tie(m.probe, m.answer, m.password); }
 };
 
 // The CPUs or GPUs that a rank may use. Ranks of a node with the same list share them.
@@ -71,7 +71,7 @@ struct PeerInfo {
   }
 };
 
-// Everybody's cards. Nodes are numbered in the order of their first ranks.
+// Everybody's PeerInfos. Nodes are numbered in the order of their first ranks.
 class PeerTable {
  public:
   explicit PeerTable(std::vector<const PeerInfo*> infos);

@@ -20,7 +20,7 @@ constexpr int scope_of_notices = 0;
 PeerRendezvous::~PeerRendezvous() {
   if (is_forked_copy_) return;
   peers_.mailbox().leave(scope());
-  if (!is_embedded_) return;
+  if (!has_store_) return;
   const Uninterrupted in_destructor;
   try {
     deliver_to_store({.operation = StoreRequest::Operation::leave,
@@ -32,8 +32,8 @@ PeerRendezvous::~PeerRendezvous() {
   }
 }
 
-void PeerRendezvous::embed() {
-  is_embedded_ = true;
+void PeerRendezvous::open_store() {
+  has_store_ = true;
   peers_.mailbox().open_store(scope());
 }
 
@@ -62,21 +62,22 @@ std::optional<StoreReply> PeerRendezvous::ask_store(const StoreRequest& request)
 }
 
 // Asking again makes up for a waker that died, and shows whether rank 0 has.
-bool PeerRendezvous::await_wake_up(Duration patience) {
+bool PeerRendezvous::await_wake_up(Duration timeout) {
   wait_interruptibly(
-      patience, [this](Duration slice) { return peers_.mailbox().await_wake_up(scope(), slice); });
+      timeout, [this](Duration slice) { return peers_.mailbox().await_wake_up(scope(), slice); });
   return true;
 }
 
 void PeerRendezvous::fence() {
-  InitClock clock(welcome_.init_timeout > 0s ? welcome_.init_timeout + deference() : 0s);
-  insist({0}, fence_message(PeerMessage::Kind::arrival, std::exchange(unfenced_, {})), clock);
+  InitClock clock(welcome_.init_timeout > 0s ? welcome_.init_timeout + head_start_of_rank_0() : 0s);
+  deliver_to_all({0}, fence_message(PeerMessage::Kind::arrival, std::exchange(unfenced_, {})),
+                 clock);
   PeerMessage release = fence_message(PeerMessage::Kind::release, await_release(clock));
   std::vector<int> children;
   for (int i = 1; i <= fan_out && peers_.rank() * fan_out + i < peers_.size(); ++i) {
     children.push_back(peers_.rank() * fan_out + i);
   }
-  insist(std::move(children), release, clock);
+  deliver_to_all(std::move(children), release, clock);
   release.entries.merge(entries_);  // a newer value wins
   entries_ = std::move(release.entries);
   ++fences_passed_;
@@ -104,8 +105,8 @@ bool PeerRendezvous::is_still_here(int rank) {
     return delivery.outcome == Outcome::answered && !delivery.has_left();
   };
   return answers() &&
-         !peers_.mailbox().await_ruling(scope(), std::string(FaultReport::abort_topic),
-                                        time_to_finish_leaving) &&
+         !peers_.mailbox().await_decision(scope(), std::string(FaultReport::abort_topic),
+                                          time_to_finish_leaving) &&
          answers();
 }
 
@@ -119,9 +120,9 @@ void PeerRendezvous::give_up(AbortCause cause, const std::string& reason) {
   throw Aborted(cause, reason);
 }
 
-void PeerRendezvous::await_abort(Duration patience) {
-  const auto abort = wait_interruptibly(patience, [this](Duration slice) {
-    return peers_.mailbox().await_ruling(scope(), std::string(FaultReport::abort_topic), slice);
+void PeerRendezvous::await_abort(Duration timeout) {
+  const auto abort = wait_interruptibly(timeout, [this](Duration slice) {
+    return peers_.mailbox().await_decision(scope(), std::string(FaultReport::abort_topic), slice);
   });
   if (abort) throw Aborted(abort->cause, abort->text);
 }
@@ -131,7 +132,8 @@ PeerMessage PeerRendezvous::fence_message(PeerMessage::Kind kind, Entries entrie
 }
 
 // Delivers until all have answered.
-void PeerRendezvous::insist(std::vector<int> ranks, const PeerMessage& message, InitClock& clock) {
+void PeerRendezvous::deliver_to_all(std::vector<int> ranks, const PeerMessage& message,
+                                    InitClock& clock) {
   while (true) {
     const std::vector<Peers::Delivery> deliveries = peers_.deliver(ranks, message);
     std::vector<int> silent;
@@ -151,8 +153,8 @@ void PeerRendezvous::insist(std::vector<int> ranks, const PeerMessage& message, 
 
 // Rank 0 looks after those who have not come, and each other rank after its parent.
 Entries PeerRendezvous::await_release(InitClock& clock) {
-  const auto release_within = [this](Duration patience) {
-    return peers_.mailbox().await_release(scope(), fences_passed_, patience);
+  const auto release_within = [this](Duration timeout) {
+    return peers_.mailbox().await_release(scope(), fences_passed_, timeout);
   };
   while (true) {
     if (auto all = wait_interruptibly(2 * InitClock::slice, release_within)) return std::move(*all);
@@ -173,13 +175,15 @@ Entries PeerRendezvous::await_release(InitClock& clock) {
 }
 
 std::vector<int> PeerRendezvous::absent_ranks() {
-  Peers::Delivery roll =
+  Peers::Delivery answer =
       peers_.deliver({0}, fence_message(PeerMessage::Kind::absence_query)).front();
-  return roll.outcome == Outcome::answered ? std::move(roll.reply.absent) : std::vector{0};
+  return answer.outcome == Outcome::answered ? std::move(answer.reply.absent) : std::vector{0};
 }
 
 // Rank 0 should speak first, since in the first fence only it can reach those who have come.
-Duration PeerRendezvous::deference() const { return peers_.rank() == 0 ? 0s : 2 * Peers::patience; }
+Duration PeerRendezvous::head_start_of_rank_0() const {
+  return peers_.rank() == 0 ? 0s : 2 * Peers::reply_timeout;
+}
 
 void PeerRendezvous::check_clock(InitClock& clock,
                                  const std::function<std::vector<int>()>& awaited) {
@@ -187,7 +191,7 @@ void PeerRendezvous::check_clock(InitClock& clock,
     return fmt::format("waiting for {} to call {}", peers_.name(awaited()), call());
   };
   if (clock.has_expired()) give_up(AbortCause::deadline, gave_up(welcome_.init_timeout, waiting()));
-  if (clock.should_warn(InitClock::warn_after + deference())) {
+  if (clock.should_warn(InitClock::warn_after + head_start_of_rank_0())) {
     notify(fmt::format("slow fence {}.{}", scope(), fences_passed_),
            fmt::format("still {} after {}", waiting(), format_duration(InitClock::warn_after)));
   }

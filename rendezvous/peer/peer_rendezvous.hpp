@@ -24,29 +24,27 @@ class PeerRendezvous final : public Rendezvous {
   void fence() override;
   std::optional<std::string> get(const std::string& key) override;
   void announce_ready() override {}
-  void embed() override;
+  void open_store() override;
   std::string name_of_store() override { return peers_.name({0}) + ", which keeps the store,"; }
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
-  bool await_wake_up(Duration patience) override;
+  bool await_wake_up(Duration timeout) override;
   void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
   void notify(const std::string& topic, const std::string& text) override;
   void close() override { is_forked_copy_ = true; }
 
-  // Throws the story that all ranks agree on.
+  // Throws the report that all ranks agree on.
   [[noreturn]] void give_up(AbortCause cause, const std::string& reason);
 
  private:
   int scope() const { return welcome_.scope.generation; }
-  std::string_view call() const {
-    return is_embedded_ ? embedded_call_behind(fences_passed_) : call_;
-  }
-  void await_abort(Duration patience) override;
+  std::string_view call() const { return has_store_ ? handle_call_at(fences_passed_) : call_; }
+  void await_abort(Duration timeout) override;
   Peers::Delivery deliver_to_store(StoreRequest request);
   PeerMessage fence_message(PeerMessage::Kind kind, Entries entries = {}) const;
-  void insist(std::vector<int> ranks, const PeerMessage& message, InitClock& clock);
+  void deliver_to_all(std::vector<int> ranks, const PeerMessage& message, InitClock& clock);
   Entries await_release(InitClock& clock);
   std::vector<int> absent_ranks();
-  Duration deference() const;
+  Duration head_start_of_rank_0() const;
   void check_clock(InitClock& clock, const std::function<std::vector<int>()>& awaited);
   [[noreturn]] void report_departure(int rank);
   bool is_still_here(int rank);
@@ -54,7 +52,7 @@ class PeerRendezvous final : public Rendezvous {
   Peers& peers_;
   Welcome welcome_;
   std::string_view call_;
-  bool is_embedded_ = false;
+  bool has_store_ = false;
   int fences_passed_ = 0;
   Entries unfenced_;
   Entries entries_;

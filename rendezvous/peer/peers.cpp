@@ -12,7 +12,7 @@ namespace {
 using Outcome = Peers::Delivery::Outcome;
 
 // A rank that is cut off must not try a thousand hosts in turn.
-constexpr Duration time_to_find_arbiter = 3 * Peers::patience;
+constexpr Duration time_to_find_arbiter = 3 * Peers::reply_timeout;
 
 Outcome outcome_of(const Request& request) {
   if (request.reply) return Outcome::answered;
@@ -45,25 +45,25 @@ std::string Peers::name(const std::vector<int>& ranks) {
   });
 }
 
-std::vector<Request> Peers::knock(const PeerInfo& info, Await goal, Duration time) {
-  std::vector<Request> knocks;
-  knocks.reserve(info.candidates.size());
+std::vector<Request> Peers::send_probes(const PeerInfo& info, Await goal, Duration time) {
+  std::vector<Request> probes;
+  probes.reserve(info.candidates.size());
   for (const Interface& candidate : info.candidates) {
-    knocks.push_back({candidate.address, info.port, &info.secrets});
+    probes.push_back({candidate.address, info.port, &info.secrets});
   }
-  send_requests(knocks, time, goal);
+  send_requests(probes, time, goal);
   const std::lock_guard lock(mutex_);
-  for (const Request& one : knocks) {
+  for (const Request& one : probes) {
     if (one.reply) address_of_host_.try_emplace(info.host, one.address);
   }
-  return knocks;
+  return probes;
 }
 
 std::vector<IpAddress> Peers::prove(int rank, Await goal, Duration time) {
   const PeerInfo& info = *info_of(rank);
   std::vector<IpAddress> proved;
   std::vector<std::string> failures;
-  for (const Request& one : knock(info, goal, time)) {
+  for (const Request& one : send_probes(info, goal, time)) {
     if (one.reply) proved.push_back(one.address);
     const bool met_stranger = one.connected && one.was_refused();
     failures.push_back(fmt::format("{}: {}", one.address.text(),
@@ -101,14 +101,14 @@ std::vector<Peers::Delivery> Peers::deliver(const std::vector<int>& ranks,
     if (info == nullptr) continue;
     // Until the addresses are settled, any that can be proved will do.
     if (!known_address(*info) && hosts_tried.insert(info->host).second) {
-      knock(*info, Await::first_reply, patience);
+      send_probes(*info, Await::first_reply, reply_timeout);
     }
     if (const std::optional<IpAddress> address = known_address(*info)) {
       requests.push_back({*address, info->port, &info->secrets, body});
       delivery_of_request.push_back(&deliveries[i]);
     }
   }
-  send_requests(requests, patience, Await::all);
+  send_requests(requests, reply_timeout, Await::all);
   for (size_t i = 0; i < requests.size(); ++i) {
     const std::optional<std::string>& reply = requests[i].reply;
     *delivery_of_request[i] = {outcome_of(requests[i]),
@@ -132,24 +132,24 @@ std::pair<int, std::optional<FaultReport>> Peers::propose(const PeerMessage& pro
 }
 
 // A rank may exit as soon as it knows. So the arbiter is told after the others, who could otherwise
-// find a new one with a different story, and this rank is told last of all.
+// find a new one with a different report, and this rank is told last of all.
 bool Peers::announce(int scope, const FaultReport& fault) {
   const Uninterrupted until_all_know;
-  if (mailbox_.await_ruling(scope, fault.topic, 0s)) return false;
+  if (mailbox_.await_decision(scope, fault.topic, 0s)) return false;
   const auto [arbiter, earlier] =
       propose({.kind = PeerMessage::Kind::proposal, .scope = scope, .fault = fault});
   if (earlier && fault.topic != FaultReport::abort_topic) return false;
   // Whoever was first spreads it, unless that rank dies in the attempt.
-  if (earlier && mailbox_.await_ruling(scope, fault.topic, 2 * patience)) return false;
-  const PeerMessage ruling{
-      .kind = PeerMessage::Kind::ruling, .scope = scope, .fault = earlier.value_or(fault)};
+  if (earlier && mailbox_.await_decision(scope, fault.topic, 2 * reply_timeout)) return false;
+  const PeerMessage decision{
+      .kind = PeerMessage::Kind::decision, .scope = scope, .fault = earlier.value_or(fault)};
   std::vector<int> others;
   for (int rank = 0; rank < size(); ++rank) {
     if (rank != arbiter && rank != rank_) others.push_back(rank);
   }
-  deliver(others, ruling);
-  deliver({arbiter}, ruling);
-  mailbox_.take(ruling);
+  deliver(others, decision);
+  deliver({arbiter}, decision);
+  mailbox_.take(decision);
   return !earlier;
 }
 

@@ -5,14 +5,14 @@
 
 namespace xrun::peer {
 
-// How a process reaches the other ranks once it has rank 0's card. Any thread may use
+// How a process reaches the other ranks once it has rank 0's PeerInfo. Any thread may use
 // it.
 class Peers {
  public:
   // How long a rank that runs at all takes to answer, at the most.
-  static constexpr Duration patience = 3s;
+  static constexpr Duration reply_timeout = 3s;
 
-  // `host_of` names the hosts of ranks whose cards have not come.
+  // `host_of` names the hosts of ranks whose PeerInfos have not come.
   Peers(int rank, int size, PeerInfo first, Mailbox& mailbox,
         std::function<std::string(int)> host_of);
 
@@ -36,11 +36,11 @@ class Peers {
   };
   std::vector<Delivery> deliver(const std::vector<int>& ranks, const PeerMessage& message);
 
-  // Makes the first story on a topic known to every rank alive. True if that is this one.
+  // Makes the first report on a topic known to every rank alive. True if that is this one.
   bool announce(int scope, const FaultReport& fault);
 
  private:
-  std::vector<Request> knock(const PeerInfo& info, Await goal, Duration time);
+  std::vector<Request> send_probes(const PeerInfo& info, Await goal, Duration time);
   std::optional<IpAddress> known_address(const PeerInfo& info);
   std::pair<int, std::optional<FaultReport>> propose(const PeerMessage& proposal);
 

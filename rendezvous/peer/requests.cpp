@@ -109,7 +109,7 @@ void begin(Request& request, std::list<Attempt>& attempts) {
   }
   attempts.push_back({request, Conversation(std::move(socket))});
   const Secrets& secrets = *request.secrets;
-  attempts.back().conversation.say(request.body.empty() ? secrets.knock : secrets.password,
+  attempts.back().conversation.say(request.body.empty() ? secrets.probe : secrets.password,
                                    request.body, true);
 }
 
@@ -119,7 +119,7 @@ bool attend(Conversation& caller, const Secrets& secrets,
   if (caller.is_sending()) return caller.advance() == 0 && caller.is_sending();
   if (caller.advance() != 0) return false;
   if (!caller.has_header()) return true;
-  if (caller.opens_with(secrets.knock)) {
+  if (caller.opens_with(secrets.probe)) {
     caller.say(secrets.answer, "");
   } else if (!caller.opens_with(secrets.password)) {
     return false;
@@ -139,10 +139,10 @@ bool Request::was_refused() const {
   return error == ECONNREFUSED || error == ECONNRESET || error == EPIPE || error == EPROTO;
 }
 
-void send_requests(std::span<Request> requests, Duration patience, Await goal) {
+void send_requests(std::span<Request> requests, Duration timeout, Await goal) {
   std::optional<Clock::time_point> first_reply;
   const auto deadline_of = [&](const Attempt& attempt) {
-    if (!first_reply || goal == Await::all) return attempt.conversation.last_progress() + patience;
+    if (!first_reply || goal == Await::all) return attempt.conversation.last_progress() + timeout;
     if (goal == Await::first_reply) return *first_reply;
     return *first_reply + (attempt.request.connected ? time_for_runner_up_to_answer
                                                      : time_for_runner_up_to_connect);

@@ -15,7 +15,7 @@ struct Request {
   IpAddress address;
   int port = 0;
   const Secrets* secrets = nullptr;
-  std::string_view body;  // empty to knock
+  std::string_view body;  // empty for a probe
 
   std::optional<std::string> reply;
   bool connected = false;
@@ -32,10 +32,10 @@ enum class Await {
   runners_up,
 };
 
-// Sends them side by side. Each is given up after `patience` without progress.
-void send_requests(std::span<Request> requests, Duration patience, Await goal);
+// Sends them side by side. Each is given up after `timeout` without progress.
+void send_requests(std::span<Request> requests, Duration timeout, Await goal);
 
-// Answers knocks, and the requests of those who know the password. It never returns.
+// Answers probes, and the requests of those who know the password. It never returns.
 [[noreturn]] void serve_requests(int listener, const Secrets& secrets,
                                  const std::function<std::string(std::string_view)>& answer);
 

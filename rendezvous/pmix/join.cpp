@@ -17,14 +17,14 @@ struct PmixProcess {
   std::exception_ptr failure;
   bool has_joined = false;
   std::shared_ptr<Session> session;
-  peer::Member member;
+  peer::PeerGroup group;
 };
 
 // A forked child starts afresh, as if it were the rank's next program.
 PmixProcess*& this_process() {
   static PmixProcess* process = [] {
     pthread_atfork(nullptr, nullptr, [] {
-      this_process()->member.close();
+      this_process()->group.close();
       this_process() = new PmixProcess;
     });
     return new PmixProcess;
@@ -53,18 +53,18 @@ bool is_offered(const Environment& environment) {
   return environment.contains("PMIX_NAMESPACE") && environment.contains("PMIX_RANK");
 }
 
-peer::Membership join_world(const Environment& environment, std::string_view call,
+peer::JoinResult join_world(const Environment& environment, std::string_view call,
                             const std::function<void(int size)>& check_size) {
   PmixProcess& process = *this_process();
   const std::lock_guard lock(process.mutex);
   if (process.failure) std::rethrow_exception(process.failure);
-  if (std::exchange(process.has_joined, true)) return process.member.open_next_generation();
+  if (std::exchange(process.has_joined, true)) return process.group.open_next_generation();
   try {
     process.session =
         std::make_shared<Session>(environment, peer::Settings::init_timeout_in(environment), call);
     std::atexit(close_session_at_exit);
     check_size(process.session->size());
-    process.member.join(environment, process.session, call);
+    process.group.join(environment, process.session, call);
   } catch (const Interrupted&) {
     process.failure = std::make_exception_ptr(
         Aborted(AbortCause::requested, fmt::format("an earlier {} was interrupted", call)));
@@ -73,7 +73,7 @@ peer::Membership join_world(const Environment& environment, std::string_view cal
     process.failure = std::current_exception();
     throw;
   }
-  return process.member.open_next_generation();
+  return process.group.open_next_generation();
 }
 
 }  // namespace xrun::pmix

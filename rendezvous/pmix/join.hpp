@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "rendezvous/peer/member.hpp"
+#include "rendezvous/peer/peer_group.hpp"
 
 namespace xrun::pmix {
 
@@ -11,7 +11,7 @@ bool is_offered(const Environment& environment);
 
 // A process's first call waits for all ranks and proves their addresses. Each call opens the next
 // generation. `check_size` may refuse the world before this rank shows itself.
-peer::Membership join_world(const Environment& environment, std::string_view call,
+peer::JoinResult join_world(const Environment& environment, std::string_view call,
                             const std::function<void(int size)>& check_size);
 
 }  // namespace xrun::pmix

@@ -66,7 +66,7 @@ enum class MessageType : uint8_t {
   shared_get = 61,
   shared_value = 62,
   shared_erase = 63,
-  embedded = 64,
+  handle_update = 64,
   store_request = 65,
   store_reply = 66,
 
@@ -81,10 +81,10 @@ enum class MessageType : uint8_t {
   pmix_fence = 83,
 
   challenge = 90,
-  claim = 91,
+  rank_request = 91,
   servers_proof = 92,
-  seat = 93,
-  step = 94,
+  rank_assignment = 93,
+  server_fence = 94,
   wait_timeout = 95,
 };
 

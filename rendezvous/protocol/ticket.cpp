@@ -12,7 +12,7 @@ namespace {
 // The first line is text, so that any version can tell which other one wrote it.
 constexpr std::string_view first_word = "xrun ";
 constexpr size_t longest_first_line = 200;
-constexpr Duration patience = 5min;
+constexpr Duration timeout = 5min;
 
 std::string version_line() {
   return fmt::format("{}{} protocol {}", first_word, XRUN_VERSION, protocol_version);
@@ -22,7 +22,7 @@ std::string read_some(int fd) {
   pollfd readable{fd, POLLIN, 0};
   char buffer[16384];
   size_t size = 0;
-  if (TEMP_FAILURE_RETRY(poll(&readable, 1, patience.count())) > 0) {
+  if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout.count())) > 0) {
     size = read_available(fd, buffer, sizeof buffer).value_or(0);
   }
   if (size == 0) fail("got no ticket on stdin; does a shell start-up file read from stdin?");

@@ -11,45 +11,45 @@
 namespace xrun::standalone {
 namespace {
 
-struct Visit {
-  Visit(std::string server, std::shared_ptr<ServerSession> with_server)
+struct JoinedServer {
+  JoinedServer(std::string server, std::shared_ptr<ServerSession> with_server)
       : address(std::move(server)), session(std::move(with_server)) {}
 
   std::string address;
   std::shared_ptr<ServerSession> session;
-  peer::Member member;
+  peer::PeerGroup group;
   bool has_failed = false;
 };
 
-// Never destroyed, since threads answer for the members.
-struct Visits {
+// Never destroyed, since threads answer for the groups.
+struct JoinedServers {
   std::mutex mutex;
-  std::list<Visit> all;
+  std::list<JoinedServer> all;
 };
 
 // A forked child starts afresh, and must not hold its parent's rank.
-Visits*& visits_of_this_process() {
-  static Visits* visits = [] {
+JoinedServers*& servers_of_this_process() {
+  static JoinedServers* servers = [] {
     pthread_atfork(nullptr, nullptr, [] {
-      for (Visit& visit : visits_of_this_process()->all) {
-        visit.session->close();
-        visit.member.close();
+      for (JoinedServer& joined : servers_of_this_process()->all) {
+        joined.session->close();
+        joined.group.close();
       }
-      visits_of_this_process() = new Visits;
+      servers_of_this_process() = new JoinedServers;
     });
-    return new Visits;
+    return new JoinedServers;
   }();
-  return visits;
+  return servers;
 }
 
-void meet(Visit& visit, const Environment& environment, std::string_view call) {
-  const auto give_up = [&](AbortCause cause, const std::string& deed) {
-    visit.has_failed = true;
-    visit.session->give_up(cause, deed);
+void meet(JoinedServer& joined, const Environment& environment, std::string_view call) {
+  const auto give_up = [&](AbortCause cause, const std::string& what_happened) {
+    joined.has_failed = true;
+    joined.session->give_up(cause, what_happened);
   };
   try {
-    visit.session->take_seat();
-    visit.member.join(environment, visit.session, call);
+    joined.session->obtain_rank();
+    joined.group.join(environment, joined.session, call);
   } catch (const Interrupted&) {
     give_up(AbortCause::requested, " was interrupted");
     throw;
@@ -61,24 +61,24 @@ void meet(Visit& visit, const Environment& environment, std::string_view call) {
 
 }  // namespace
 
-peer::Membership join_world(const Environment& environment, std::string_view call) {
-  const Invitation invitation = Invitation::read(environment);
+peer::JoinResult join_world(const Environment& environment, std::string_view call) {
+  const ClientOptions options = ClientOptions::read(environment);
   const Duration timeout = peer::Settings::read(environment).init_timeout;
-  Visits& visits = *visits_of_this_process();
-  const std::lock_guard lock(visits.mutex);
-  for (Visit& visit : visits.all) {
-    if (visit.has_failed || visit.address != invitation.address) continue;
-    if (invitation.rank != any_rank && invitation.rank != visit.session->rank()) {
+  JoinedServers& servers = *servers_of_this_process();
+  const std::lock_guard lock(servers.mutex);
+  for (JoinedServer& joined : servers.all) {
+    if (joined.has_failed || joined.address != options.address) continue;
+    if (options.rank != any_rank && options.rank != joined.session->rank()) {
       throw std::invalid_argument(
           fmt::format("this process is rank {} at {}, and cannot be rank {} too",
-                      visit.session->rank(), visit.address, invitation.rank));
+                      joined.session->rank(), joined.address, options.rank));
     }
-    return visit.member.open_next_generation();
+    return joined.group.open_next_generation();
   }
-  auto session = std::make_shared<ServerSession>(invitation, timeout, call);
-  Visit& visit = visits.all.emplace_back(invitation.address, std::move(session));
-  meet(visit, environment, call);
-  return visit.member.open_next_generation();
+  auto session = std::make_shared<ServerSession>(options, timeout, call);
+  JoinedServer& joined = servers.all.emplace_back(options.address, std::move(session));
+  meet(joined, environment, call);
+  return joined.group.open_next_generation();
 }
 
 }  // namespace xrun::standalone

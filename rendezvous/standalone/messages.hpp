@@ -16,8 +16,8 @@ struct Challenge {
   static auto fields(auto& m) { return std::tie(m.protocol, m.nonce); }
 };
 
-struct Claim {
-  static constexpr MessageType type = MessageType::claim;
+struct RankRequest {
+  static constexpr MessageType type = MessageType::rank_request;
   std::string nonce;
   std::string proof;
   int rank = any_rank;
@@ -39,8 +39,8 @@ struct ServersProof {
 };
 
 // Sent when all have come.
-struct Seat {
-  static constexpr MessageType type = MessageType::seat;
+struct RankAssignment {
+  static constexpr MessageType type = MessageType::rank_assignment;
   int rank = 0;
   int size = 0;
   std::string host;
@@ -50,8 +50,8 @@ struct Seat {
 };
 
 // Once every rank has sent one, each gets rank 0's.
-struct Step {
-  static constexpr MessageType type = MessageType::step;
+struct ServerFence {
+  static constexpr MessageType type = MessageType::server_fence;
   std::string info;
   bool is_last = false;
 

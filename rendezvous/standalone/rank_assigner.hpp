@@ -20,34 +20,34 @@ class RankAssigner {
   RankAssigner(int size, Outbox outbox) : size_(size), outbox_(std::move(outbox)) {}
 
   // For a caller that has proved the key. False if it is refused.
-  bool claim(Id id, Claim claim);
+  bool add(Id id, RankRequest request);
   // Throws ProtocolError.
   void receive(Id id, const Frame& frame);
   void closed(Id id);
 
   // Whether the last world met, once it has ended and no other is gathering.
-  std::optional<bool> outcome() const { return guests_.empty() ? last_world_met_ : std::nullopt; }
+  std::optional<bool> outcome() const { return clients_.empty() ? last_world_met_ : std::nullopt; }
 
  private:
-  struct Guest {
-    Claim claim;  // with the rank and host that it was given, once all have come
+  struct Client {
+    RankRequest request;  // with the rank and host that it was given, once all have come
     bool has_stepped = false;
   };
 
-  std::optional<std::string> objection_to(const Claim& claim) const;
-  void seat_all();
-  void step(Guest& guest, Step step);
+  std::optional<std::string> reason_to_refuse(const RankRequest& request) const;
+  void assign_ranks();
+  void step(Client& client, ServerFence step);
   std::string awaited(const std::string& call) const;
   void fail_world(AbortCause cause, const std::string& reason);
-  void end_gathering(bool met);
+  void end_joining(bool met);
 
   int size_;
   Outbox outbox_;
-  std::map<Id, Guest> guests_;  // those of worlds that have met keep their ranks until they end
+  std::map<Id, Client> clients_;  // those of worlds that have met keep their ranks until they end
   std::map<int, Id> holder_of_rank_;
-  std::map<Id, Guest*> gathering_;
+  std::map<Id, Client*> joining_;
   int steps_awaited_ = 0;
-  Step step_of_first_;
+  ServerFence step_of_first_;
   bool warned_ = false;
   std::optional<bool> last_world_met_;
 };

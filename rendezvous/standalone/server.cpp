@@ -102,7 +102,7 @@ bool Server::serve(int stop) {
   return assigner_.outcome().value_or(false);
 }
 
-// In the order of their coming, so that a program's end is seen before its successor's claim.
+// In the order of their coming, so that a program's end is seen before its successor's request.
 void Server::attend_ready_callers(const std::vector<pollfd>& sockets) {
   const Clock::time_point too_long_ago =
       Clock::now() -
@@ -111,11 +111,11 @@ void Server::attend_ready_callers(const std::vector<pollfd>& sockets) {
   for (auto each = callers_.begin(); each != callers_.end();) {
     auto& [id, caller] = *each;
     const bool is_alive = socket++->revents == 0 || attend(id, caller);
-    if (is_alive && (caller.is_seated || caller.came > too_long_ago)) {
+    if (is_alive && (caller.is_admitted || caller.came > too_long_ago)) {
       ++each;
       continue;
     }
-    if (!caller.is_seated) --strangers_;
+    if (!caller.is_admitted) --strangers_;
     assigner_.closed(id);
     caller.channel.hang_up();
     each = callers_.erase(each);
@@ -127,30 +127,30 @@ bool Server::attend(RankAssigner::Id id, Caller& caller) {
   if (!caller.channel.advance()) return false;
   try {
     while (const std::optional<Frame> frame = caller.channel.next()) {
-      if (caller.is_seated) {
+      if (caller.is_admitted) {
         assigner_.receive(id, *frame);
-      } else if (!admit(id, caller, decode<Claim>(*frame))) {
+      } else if (!admit(id, caller, decode<RankRequest>(*frame))) {
         return false;
       }
     }
   } catch (const ProtocolError&) {
     return false;
   }
-  return caller.is_seated || caller.channel.bytes_received() <= most_bytes_from_stranger;
+  return caller.is_admitted || caller.channel.bytes_received() <= most_bytes_from_stranger;
 }
 
-bool Server::admit(RankAssigner::Id id, Caller& caller, Claim claim) {
-  if (claim.nonce.size() != nonce_bytes ||
-      !is_same_secret(claim.proof, prove_key(key_, "rank", caller.nonce, claim.nonce))) {
+bool Server::admit(RankAssigner::Id id, Caller& caller, RankRequest request) {
+  if (request.nonce.size() != nonce_bytes ||
+      !is_same_secret(request.proof, prove_key(key_, "rank", caller.nonce, request.nonce))) {
     options_.log(fmt::format("refused a caller at {}: it has another key",
                              address_of_caller(caller.channel.interest().fd)));
     caller.channel.send(encode(Refusal{}));
     return false;
   }
-  caller.channel.send(encode(ServersProof{prove_key(key_, "server", caller.nonce, claim.nonce)}));
-  caller.is_seated = assigner_.claim(id, std::move(claim));
-  if (caller.is_seated) --strangers_;
-  return caller.is_seated;
+  caller.channel.send(encode(ServersProof{prove_key(key_, "server", caller.nonce, request.nonce)}));
+  caller.is_admitted = assigner_.add(id, std::move(request));
+  if (caller.is_admitted) --strangers_;
+  return caller.is_admitted;
 }
 
 // False if there is no room for more just now.

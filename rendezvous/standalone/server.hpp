@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "common/net/socket.hpp"
-#include "rendezvous/net/channel.hpp"
+#include "rendezvous/client/channel.hpp"
 #include "rendezvous/standalone/rank_assigner.hpp"
 
 namespace xrun::standalone {
@@ -34,12 +34,12 @@ class Server {
     Channel channel;
     std::string nonce;
     Clock::time_point came = Clock::now();
-    bool is_seated = false;
+    bool is_admitted = false;
   };
 
   void attend_ready_callers(const std::vector<pollfd>& sockets);
   bool attend(RankAssigner::Id id, Caller& caller);
-  bool admit(RankAssigner::Id id, Caller& caller, Claim claim);
+  bool admit(RankAssigner::Id id, Caller& caller, RankRequest request);
   bool accept_callers();
 
   ServerOptions options_;

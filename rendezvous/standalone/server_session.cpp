@@ -29,8 +29,8 @@ std::string this_machine() {
                      network.st_ino);
 }
 
-bool becomes_ready(pollfd socket, Duration patience) {
-  return wait_interruptibly(patience, [&](Duration slice) {
+bool becomes_ready(pollfd socket, Duration timeout) {
+  return wait_interruptibly(timeout, [&](Duration slice) {
     return poll(&socket, 1, static_cast<int>(slice.count())) > 0;
   });
 }
@@ -49,14 +49,14 @@ std::future<Resolution> begin_to_resolve(const std::string& host, BackgroundThre
 
 }  // namespace
 
-Invitation Invitation::read(const Environment& environment) {
-  Invitation invitation;
-  invitation.address = trim(lookup(environment, server_variable).value_or(""));
-  invitation.endpoint = Endpoint::parse(invitation.address, false);
-  invitation.key_file = lookup(environment, key_file_variable).value_or("");
-  if (invitation.key_file.empty()) {
+ClientOptions ClientOptions::read(const Environment& environment) {
+  ClientOptions options;
+  options.address = trim(lookup(environment, server_variable).value_or(""));
+  options.endpoint = Endpoint::parse(options.address, false);
+  options.key_file = lookup(environment, key_file_variable).value_or("");
+  if (options.key_file.empty()) {
     throw std::invalid_argument(fmt::format("xrun-rendezvous at {} needs a key file; set {}",
-                                            invitation.address, key_file_variable));
+                                            options.address, key_file_variable));
   }
   const std::string text(trim(lookup(environment, rank_variable).value_or("")));
   const std::optional<int> rank = text.empty() ? any_rank : parse_int(text, 0, max_ranks - 1);
@@ -64,30 +64,30 @@ Invitation Invitation::read(const Environment& environment) {
     throw std::invalid_argument(
         fmt::format("{} takes 0 to {}, not {}", rank_variable, max_ranks - 1, quote(text)));
   }
-  invitation.rank = *rank;
-  return invitation;
+  options.rank = *rank;
+  return options;
 }
 
-ServerSession::ServerSession(Invitation invitation, Duration timeout, std::string_view call)
-    : invitation_(std::move(invitation)),
-      server_("xrun-rendezvous at " + invitation_.address),
+ServerSession::ServerSession(ClientOptions options, Duration timeout, std::string_view call)
+    : options_(std::move(options)),
+      server_("xrun-rendezvous at " + options_.address),
       timeout_(timeout),
       call_(call) {}
 
-void ServerSession::take_seat() {
+void ServerSession::obtain_rank() {
   InitClock clock(timeout_);
   std::optional<std::string> key;
   for (Duration pause = 5ms;; pause = std::min(2 * pause, 2 * InitClock::slice)) {
-    if (!key) key = read_key(invitation_.key_file);
+    if (!key) key = read_key(options_.key_file);
     const std::optional<std::string> problem =
-        key ? try_to_claim(*key, clock)
-            : fmt::format("the key file {} does not exist", quote(invitation_.key_file));
+        key ? try_to_request(*key, clock)
+            : fmt::format("the key file {} does not exist", quote(options_.key_file));
     if (!problem) break;
     channel_.reset();
     keep_waiting(clock, *problem);
     sleep_interruptibly(clock.left_up_to(pause));
   }
-  seat_ = decode<Seat>(await_others(clock));
+  assignment_ = decode<RankAssignment>(await_others(clock));
 }
 
 void ServerSession::keep_waiting(InitClock& clock, const std::string& problem) const {
@@ -98,10 +98,10 @@ void ServerSession::keep_waiting(InitClock& clock, const std::string& problem) c
       fmt::format("still {} after {}", waiting, format_duration(InitClock::warn_after)));
 }
 
-// These two return what may be better next time, or nothing once the claim is made.
-std::optional<std::string> ServerSession::try_to_claim(const std::string& key, InitClock& clock) {
+// These two return what may be better next time, or nothing once the request is made.
+std::optional<std::string> ServerSession::try_to_request(const std::string& key, InitClock& clock) {
   BackgroundThread thread;
-  std::future<Resolution> future = begin_to_resolve(invitation_.endpoint.host, thread);
+  std::future<Resolution> future = begin_to_resolve(options_.endpoint.host, thread);
   while (future.wait_for(interruption_slice) != std::future_status::ready) {
     check_for_interruption();
     keep_waiting(clock, "its name has not been resolved");
@@ -109,25 +109,25 @@ std::optional<std::string> ServerSession::try_to_claim(const std::string& key, I
   const auto [addresses, unresolved] = future.get();
   std::vector<std::string> problems;
   for (const IpAddress& address : addresses) {
-    const std::optional<std::string> problem =
-        claim_at(address, key, std::max<Duration>(clock.left_up_to(time_for_server_to_answer), 1s));
+    const std::optional<std::string> problem = request_at(
+        address, key, std::max<Duration>(clock.left_up_to(time_for_server_to_answer), 1s));
     if (!problem) return std::nullopt;
-    const bool goes_without_saying = address.text() == invitation_.endpoint.host;
+    const bool goes_without_saying = address.text() == options_.endpoint.host;
     problems.push_back(goes_without_saying ? *problem : address.text() + ": " + *problem);
   }
   return addresses.empty() ? unresolved : join(problems, "; ");
 }
 
-std::optional<std::string> ServerSession::claim_at(const IpAddress& address, const std::string& key,
-                                                   Duration patience) {
-  Fd socket = begin_connect_tcp(address, invitation_.endpoint.port);
+std::optional<std::string> ServerSession::request_at(const IpAddress& address,
+                                                     const std::string& key, Duration timeout) {
+  Fd socket = begin_connect_tcp(address, options_.endpoint.port);
   if (!socket) return errno_text(errno);
-  if (!becomes_ready({socket.get(), POLLOUT, 0}, patience)) return errno_text(ETIMEDOUT);
+  if (!becomes_ready({socket.get(), POLLOUT, 0}, timeout)) return errno_text(ETIMEDOUT);
   if (const int error = connect_result(socket.get())) return errno_text(error);
   channel_.emplace(std::move(socket));
   is_connected_ = true;
   try {
-    std::optional<Frame> frame = receive(patience);
+    std::optional<Frame> frame = receive(timeout);
     if (!frame) return "it does not answer";
     const auto [protocol, nonce] = decode<Challenge>(*frame);
     if (protocol != protocol_version) {
@@ -136,26 +136,26 @@ std::optional<std::string> ServerSession::claim_at(const IpAddress& address, con
     }
     const std::string own_nonce = random_bytes(nonce_bytes);
     channel_->send(
-        encode(Claim{own_nonce, prove_key(key, "rank", nonce, own_nonce), invitation_.rank,
-                     this_host_name(), this_machine(), getpid(), call_}));
-    // The claim may have been taken, and to hang up now would fail the other ranks.
+        encode(RankRequest{own_nonce, prove_key(key, "rank", nonce, own_nonce), options_.rank,
+                           this_host_name(), this_machine(), getpid(), call_}));
+    // The request may have been taken, and to hang up now would fail the other ranks.
     frame = receive(timeout_ > 0s ? timeout_ : 24h);
     if (!frame) return "it does not answer";
     if (frame->type == Refusal::type ||
         !is_same_secret(decode<ServersProof>(*frame).proof,
                         prove_key(key, "server", nonce, own_nonce))) {
-      fail("{} has another key than the one in {}", server_, quote(invitation_.key_file));
+      fail("{} has another key than the one in {}", server_, quote(options_.key_file));
     }
   } catch (const ProtocolError&) {
-    fail("what answers at {} is not xrun-rendezvous", invitation_.address);
+    fail("what answers at {} is not xrun-rendezvous", options_.address);
   }
   return std::nullopt;
 }
 
-std::string ServerSession::step(const Step& own) {
+std::string ServerSession::step(const ServerFence& own) {
   channel_->send(encode(own));
   InitClock clock(timeout_);
-  return decode<Step>(await_others(clock)).info;
+  return decode<ServerFence>(await_others(clock)).info;
 }
 
 // Only the server knows who is missing, so it words the warning and the failure.
@@ -188,16 +188,16 @@ Frame ServerSession::await_others(InitClock& clock) {
 }
 
 // Nothing if the time passes or the connection has closed.
-std::optional<Frame> ServerSession::receive(Duration patience) {
+std::optional<Frame> ServerSession::receive(Duration timeout) {
   while (true) {
     if (std::optional<Frame> frame = channel_->next()) return frame;
-    if (!is_connected_ || !becomes_ready(channel_->interest(), patience)) return std::nullopt;
+    if (!is_connected_ || !becomes_ready(channel_->interest(), timeout)) return std::nullopt;
     is_connected_ = channel_->advance();
   }
 }
 
-void ServerSession::give_up(AbortCause cause, const std::string& deed) {
-  if (channel_) channel_->send(encode(Abort{.cause = cause, .reason = deed}));
+void ServerSession::give_up(AbortCause cause, const std::string& what_happened) {
+  if (channel_) channel_->send(encode(Abort{.cause = cause, .reason = what_happened}));
   channel_.reset();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "rendezvous/client/channel.hpp"
 #include "rendezvous/client/init_clock.hpp"
-#include "rendezvous/net/channel.hpp"
 #include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/messages.hpp"
@@ -9,9 +9,9 @@
 namespace xrun::standalone {
 
 // What the variables say.
-struct Invitation {
+struct ClientOptions {
   // Throws std::invalid_argument.
-  static Invitation read(const Environment& environment);
+  static ClientOptions read(const Environment& environment);
 
   std::string address;
   Endpoint endpoint;
@@ -23,40 +23,40 @@ struct Invitation {
 class ServerSession final : public peer::Discovery {
  public:
   // `call` is the function of libxrun in which the ranks meet.
-  ServerSession(Invitation invitation, Duration timeout, std::string_view call);
+  ServerSession(ClientOptions options, Duration timeout, std::string_view call);
 
   // Waits for the key file, the server and all ranks.
-  void take_seat();
-  // Tells those who still wait. `deed` follows this rank's name.
-  void give_up(AbortCause cause, const std::string& deed);
+  void obtain_rank();
+  // Tells those who still wait. `what_happened` follows this rank's name.
+  void give_up(AbortCause cause, const std::string& what_happened);
   // For a forked child.
   void close();
 
-  int rank() const override { return seat_.rank; }
-  int size() const override { return seat_.size; }
-  bool is_on_one_node() const override { return seat_.is_on_one_node; }
-  const std::string& host() const override { return seat_.host; }
+  int rank() const override { return assignment_.rank; }
+  int size() const override { return assignment_.size; }
+  bool is_on_one_node() const override { return assignment_.is_on_one_node; }
+  const std::string& host() const override { return assignment_.host; }
   std::string host_of(int some_rank) const override { return some_rank == rank() ? host() : ""; }
   void publish(std::string info) override { step({std::move(info)}); }
   std::string fetch() override { return step({}); }
   void confirm() override { step({.is_last = true}); }
 
  private:
-  std::optional<std::string> try_to_claim(const std::string& key, InitClock& clock);
-  std::optional<std::string> claim_at(const IpAddress& address, const std::string& key,
-                                      Duration patience);
+  std::optional<std::string> try_to_request(const std::string& key, InitClock& clock);
+  std::optional<std::string> request_at(const IpAddress& address, const std::string& key,
+                                        Duration timeout);
   void keep_waiting(InitClock& clock, const std::string& problem) const;
-  std::string step(const Step& own);
+  std::string step(const ServerFence& own);
   Frame await_others(InitClock& clock);
-  std::optional<Frame> receive(Duration patience);
+  std::optional<Frame> receive(Duration timeout);
 
-  Invitation invitation_;
+  ClientOptions options_;
   std::string server_;  // its name in messages
   Duration timeout_;
   std::string call_;
   std::optional<Channel> channel_;
   bool is_connected_ = false;
-  Seat seat_;
+  RankAssignment assignment_;
 };
 
 }  // namespace xrun::standalone

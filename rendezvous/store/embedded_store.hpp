@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rendezvous/protocol/embedded_messages.hpp"
+#include "rendezvous/protocol/immediate_store_messages.hpp"
 
 namespace xrun {
 

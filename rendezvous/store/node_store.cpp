@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rendezvous/protocol/embedded_messages.hpp"
+#include "rendezvous/protocol/immediate_store_messages.hpp"
 
 namespace xrun {
 
@@ -81,21 +81,21 @@ void NodeStore::client_closed(ClientId id) {
     pass_up(
         Abort{client.scope, AbortCause::peer_left, client.rank,
               fmt::format("rank {} on {} left during {}", client.rank, welcome_.nodes[node_].host,
-                          client.is_embedded ? embedded_call_behind(0) : "xrun_init")});
+                          client.has_store ? handle_call_at(0) : "xrun_init")});
   }
-  if (client.is_embedded) embedded_closed(client);
+  if (client.has_store) embedded_closed(client);
   if (++generations_[client.scope].departures == joins_of_rank_.size()) {
     generations_.erase(client.scope);
   }
 }
 
 bool NodeStore::from_embedded(Client& client, const Frame& frame) {
-  if (frame.type == Embedded::type) {
+  if (frame.type == HandleUpdate::type) {
     const bool is_news = std::ranges::none_of(clients_, [&](const auto& other) {
-      return other.second.is_embedded && other.second.scope == client.scope;
+      return other.second.has_store && other.second.scope == client.scope;
     });
-    if (is_news) outbox_.to_parent(encode(Embedded{{client.scope}}));
-    client.is_embedded = true;
+    if (is_news) outbox_.to_parent(encode(HandleUpdate{{client.scope}}));
+    client.has_store = true;
   } else if (frame.type == StoreRequest::type) {
     auto request = decode<StoreRequest>(frame);
     request.caller = {client.scope, client.rank, node_};
@@ -107,7 +107,7 @@ bool NodeStore::from_embedded(Client& client, const Frame& frame) {
 }
 
 void NodeStore::embedded_closed(const Client& client) {
-  outbox_.to_parent(encode(Embedded{{client.scope, client.fences_entered}, client.rank}));
+  outbox_.to_parent(encode(HandleUpdate{{client.scope, client.fences_entered}, client.rank}));
   int ranks = 0;
   for (const RankMap::Block& block : welcome_.rank_map) {
     ranks += block.nodes * block.per_node * block.rounds;

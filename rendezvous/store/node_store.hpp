@@ -47,7 +47,7 @@ class NodeStore {
     int fences_entered = 0;
     std::optional<uint32_t> fence_request;
     bool ready = false;
-    bool is_embedded = false;
+    bool has_store = false;
   };
 
   struct Generation {

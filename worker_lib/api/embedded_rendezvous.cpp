@@ -56,7 +56,7 @@ auto EmbeddedRendezvous::attempt_on_key(const Body& body) {
 }
 
 EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
-    : world_(find_world(environment, embedded_call_behind(0))),
+    : world_(find_world(environment, handle_call_at(0))),
       init_timeout_(world_.rendezvous ? world_.rendezvous->welcome().init_timeout
                                       : peer::Settings::init_timeout_in(environment)) {
   if (!world_.rendezvous) {
@@ -68,7 +68,7 @@ EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
     nodes_.push_back({node.host, node.address.text(), node.interface});
   }
   attempt([this] {
-    world_.rendezvous->embed();
+    world_.rendezvous->open_store();
     world_.rendezvous->fence();
     world_.rendezvous->announce_ready();
   });
@@ -145,9 +145,9 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
                                     world_.rendezvous->name_of_store(), quote(key), time));
 }
 
-bool EmbeddedRendezvous::await_wake_up(Duration patience) {
-  if (world_.rendezvous) return world_.rendezvous->await_wake_up(patience);
-  sleep_interruptibly(std::min(patience, interruption_slice));
+bool EmbeddedRendezvous::await_wake_up(Duration timeout) {
+  if (world_.rendezvous) return world_.rendezvous->await_wake_up(timeout);
+  sleep_interruptibly(std::min(timeout, interruption_slice));
   first_error_.throw_if_happened();
   return false;
 }

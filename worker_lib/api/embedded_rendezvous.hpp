@@ -43,7 +43,7 @@ class EmbeddedRendezvous {
   auto attempt_on_key(const Body& body);
   StoreReply apply(StoreRequest request);
   std::optional<StoreReply> ask(StoreRequest& request, Duration limit);
-  bool await_wake_up(Duration patience);
+  bool await_wake_up(Duration timeout);
   void meet(const std::string& call, const std::string& other_call);
 
   World world_;

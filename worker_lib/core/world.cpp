@@ -65,9 +65,9 @@ World join_agent(const Environment& environment, const std::string& socket_name)
   return world;
 }
 
-World world_of(peer::Membership membership) {
-  World world = world_of(std::move(membership.rendezvous), membership.rank);
-  world.gpu = membership.gpu;
+World world_of(peer::JoinResult joined) {
+  World world = world_of(std::move(joined.rendezvous), joined.rank);
+  world.gpu = joined.gpu;
   return world;
 }
 

@@ -15,20 +15,20 @@ StoreRequest request_of(int rank, StoreRequest::Operation operation, uint64_t se
           .sequence = sequence};
 }
 
-std::vector<int> ranks_given_to(const std::vector<standalone::Claim>& claims) {
-  std::vector<int> ranks(claims.size(), -1);
-  const auto take_seat = [&](standalone::RankAssigner::Id id, const Frame& frame) {
-    ranks[id] = decode<standalone::Seat>(frame).rank;
+std::vector<int> ranks_given_to(const std::vector<standalone::RankRequest>& requests) {
+  std::vector<int> ranks(requests.size(), -1);
+  const auto obtain_rank = [&](standalone::RankAssigner::Id id, const Frame& frame) {
+    ranks[id] = decode<standalone::RankAssignment>(frame).rank;
   };
-  standalone::RankAssigner assigner(static_cast<int>(claims.size()),
-                                    {take_seat, [](const auto&) {}});
-  for (size_t id = 0; id < claims.size(); ++id) assigner.claim(id, claims[id]);
+  standalone::RankAssigner assigner(static_cast<int>(requests.size()),
+                                    {obtain_rank, [](const auto&) {}});
+  for (size_t id = 0; id < requests.size(); ++id) assigner.add(id, requests[id]);
   return ranks;
 }
 
 }  // namespace
 
-TEST_CASE("an add whose letter comes twice, or late, counts once") {
+TEST_CASE("an add whose message comes twice, or late, counts once") {
   using enum StoreRequest::Operation;
   peer::Mailbox mailbox(0, 3);
   const auto ask = [&](const StoreRequest& request) {

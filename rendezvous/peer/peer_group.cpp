@@ -1,4 +1,4 @@
-#include "rendezvous/peer/member.hpp"
+#include "rendezvous/peer/peer_group.hpp"
 
 #include <dlfcn.h>
 
@@ -88,8 +88,8 @@ std::vector<NodeAddress> choose_proved_addresses(const PeerTable& table, Rendezv
 
 }  // namespace
 
-void Member::join(const Environment& environment, const std::shared_ptr<Discovery>& discovery,
-                  std::string_view call) {
+void PeerGroup::join(const Environment& environment, const std::shared_ptr<Discovery>& discovery,
+                     std::string_view call) {
   PeerInfo own{.host = discovery->host(),
                .settings = Settings::read(environment),
                .is_on_one_node = discovery->is_on_one_node(),
@@ -101,25 +101,25 @@ void Member::join(const Environment& environment, const std::shared_ptr<Discover
     discovery->confirm();
     return discovery->finish();
   }
-  own = meet_first_rank(discovery, std::move(own));
+  own = reach_rank_0(discovery, std::move(own));
   discovery->confirm();
   exchange_peer_info(own, *discovery, call);
   if (peers_->rank() != 0) return;
   on_exit(
       [](int status, void* self) {
-        if (status == 0) static_cast<Member*>(self)->keep_store_for_others();
+        if (status == 0) static_cast<PeerGroup*>(self)->keep_store_for_others();
       },
       this);
 }
 
-Membership Member::open_next_generation() {
+JoinResult PeerGroup::open_next_generation() {
   if (!peers_) return {.gpu = gpu_};
   ++welcome_.scope.generation;
   return {std::make_unique<PeerRendezvous>(*peers_, welcome_, "xrun_init"), peers_->rank(), gpu_};
 }
 
-// Returns this rank's card, completed, once it can reach rank 0.
-PeerInfo Member::meet_first_rank(const std::shared_ptr<Discovery>& discovery, PeerInfo own) {
+// Returns this rank's PeerInfo, completed, once it can reach rank 0.
+PeerInfo PeerGroup::reach_rank_0(const std::shared_ptr<Discovery>& discovery, PeerInfo own) {
   const bool is_first = discovery->rank() == 0;
   if (is_first) {
     open_for_peers(*discovery, own);
@@ -141,7 +141,7 @@ PeerInfo Member::meet_first_rank(const std::shared_ptr<Discovery>& discovery, Pe
   return own;
 }
 
-void Member::open_for_peers(const Discovery& discovery, PeerInfo& info) {
+void PeerGroup::open_for_peers(const Discovery& discovery, PeerInfo& info) {
   info.candidates = list_candidates(info);
   listener_ = listen_for_peers(info.is_on_one_node, info.settings.ports);
   info.port = local_port(listener_.get());
@@ -149,7 +149,8 @@ void Member::open_for_peers(const Discovery& discovery, PeerInfo& info) {
   start_answering(listener_.get(), *mailbox_, info.secrets);
 }
 
-void Member::exchange_peer_info(const PeerInfo& own, Discovery& discovery, std::string_view call) {
+void PeerGroup::exchange_peer_info(const PeerInfo& own, Discovery& discovery,
+                                   std::string_view call) {
   Peers& peers = *peers_;
   welcome_ = {.ports = own.settings.ports,
               .init_timeout = own.settings.init_timeout,
@@ -182,7 +183,7 @@ void Member::exchange_peer_info(const PeerInfo& own, Discovery& discovery, std::
 }
 
 // Rank 0 may well be done before the others have read its keys.
-void Member::keep_store_for_others() {
+void PeerGroup::keep_store_for_others() {
   if (getpid() != process_) return;
   const Uninterrupted at_exit;
   const std::vector<int> scopes = mailbox_->leave_all_stores();
@@ -192,7 +193,7 @@ void Member::keep_store_for_others() {
     std::vector<int> users(peers_->size() - 1);
     std::iota(users.begin(), users.end(), 1);
     for (Duration pause = 1ms; !clock.has_expired(); pause = std::min(2 * pause, 500ms)) {
-      if (mailbox_->await_ruling(scope, std::string(FaultReport::abort_topic), pause)) break;
+      if (mailbox_->await_decision(scope, std::string(FaultReport::abort_topic), pause)) break;
       const auto deliveries = peers_->deliver(users, {PeerMessage::Kind::absence_query, scope});
       std::vector<int> still;
       for (size_t i = 0; i < users.size(); ++i) {

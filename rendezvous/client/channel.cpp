@@ -1,4 +1,4 @@
-#include "rendezvous/net/channel.hpp"
+#include "rendezvous/client/channel.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -9,7 +9,7 @@
 
 namespace xrun::peer {
 
-struct Membership {
+struct JoinResult {
   std::unique_ptr<Rendezvous> rendezvous;  // null in a world of one
   int rank = 0;
   int gpu = -1;
@@ -17,17 +17,17 @@ struct Membership {
 
 // A process's place in a world whose ranks run their own rendezvous. It must last until the process
 // ends, as does the thread that answers the other ranks.
-class Member {
+class PeerGroup {
  public:
   // Waits for all ranks and proves their addresses. `call` is the function of libxrun that waits.
   void join(const Environment& environment, const std::shared_ptr<Discovery>& discovery,
             std::string_view call);
-  Membership open_next_generation();
+  JoinResult open_next_generation();
   // For a forked child, which must not keep the rank looking alive.
   void close() { listener_.reset(); }
 
  private:
-  PeerInfo meet_first_rank(const std::shared_ptr<Discovery>& discovery, PeerInfo own);
+  PeerInfo reach_rank_0(const std::shared_ptr<Discovery>& discovery, PeerInfo own);
   void open_for_peers(const Discovery& discovery, PeerInfo& info);
   void exchange_peer_info(const PeerInfo& own, Discovery& discovery, std::string_view call);
   void keep_store_for_others();

@@ -6,13 +6,13 @@
 namespace xrun {
 
 // The call in which a rank waits at that fence of such a scope.
-inline std::string_view embedded_call_behind(int fence) {
+inline std::string_view handle_call_at(int fence) {
   return fence == 0 ? "xrun_rendezvous_open" : "xrun_rendezvous_fence or xrun_rendezvous_allgather";
 }
 
 // Up. The scope is that of an xrun_rendezvous, and `departed` will not come to this fence.
-struct Embedded {
-  static constexpr MessageType type = MessageType::embedded;
+struct HandleUpdate {
+  static constexpr MessageType type = MessageType::handle_update;
   FenceId fence;
   std::optional<int> departed;
 
