@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES channel.cpp client.cpp interruption.cpp
+  SOURCES channel.cpp client.cpp deadline.cpp interruption.cpp
   USES rendezvous/protocol)

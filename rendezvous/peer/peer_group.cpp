@@ -188,11 +188,11 @@ void PeerGroup::keep_store_for_others() {
   const Uninterrupted at_exit;
   const std::vector<int> scopes = mailbox_->leave_all_stores();
   if (!scopes.empty()) std::fflush(nullptr);
-  InitClock clock(welcome_.init_timeout);
+  Deadline deadline(welcome_.init_timeout);
   for (const int scope : scopes) {
     std::vector<int> users(peers_->size() - 1);
     std::iota(users.begin(), users.end(), 1);
-    for (Duration pause = 1ms; !clock.has_expired(); pause = std::min(2 * pause, 500ms)) {
+    for (Duration pause = 1ms; !deadline.has_expired(); pause = std::min(2 * pause, 500ms)) {
       if (mailbox_->await_decision(scope, std::string(FaultReport::abort_topic), pause)) break;
       const auto deliveries = peers_->deliver(users, {PeerMessage::Kind::absence_query, scope});
       std::vector<int> still;
@@ -201,7 +201,7 @@ void PeerGroup::keep_store_for_others() {
       }
       users = std::move(still);
       if (users.empty()) break;
-      if (!clock.should_warn()) continue;
+      if (!deadline.should_warn()) continue;
       tell_user(fmt::format("{} has finished, and keeps the store until it is closed by {}",
                             peers_->name({0}), peers_->name(users)));
     }

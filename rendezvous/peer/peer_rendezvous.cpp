@@ -51,7 +51,7 @@ std::optional<StoreReply> PeerRendezvous::ask_store(const StoreRequest& request)
     give_up(AbortCause::peer_left, name_of_store() + " has ended");
   }
   if (delivery.outcome != Outcome::answered) {
-    check_for_abort(InitClock::slice);
+    check_for_abort(init_slice);
     return std::nullopt;
   }
   std::vector<int> watchers;
@@ -69,15 +69,16 @@ bool PeerRendezvous::await_wake_up(Duration timeout) {
 }
 
 void PeerRendezvous::fence() {
-  InitClock clock(welcome_.init_timeout > 0s ? welcome_.init_timeout + head_start_of_rank_0() : 0s);
+  Deadline deadline(welcome_.init_timeout > 0s ? welcome_.init_timeout + head_start_of_rank_0()
+                                               : 0s);
   deliver_to_all({0}, fence_message(PeerMessage::Kind::arrival, std::exchange(unfenced_, {})),
-                 clock);
-  PeerMessage release = fence_message(PeerMessage::Kind::release, await_release(clock));
+                 deadline);
+  PeerMessage release = fence_message(PeerMessage::Kind::release, await_release(deadline));
   std::vector<int> children;
   for (int i = 1; i <= fan_out && peers_.rank() * fan_out + i < peers_.size(); ++i) {
     children.push_back(peers_.rank() * fan_out + i);
   }
-  deliver_to_all(std::move(children), release, clock);
+  deliver_to_all(std::move(children), release, deadline);
   release.entries.merge(entries_);  // a newer value wins
   entries_ = std::move(release.entries);
   ++fences_passed_;
@@ -133,7 +134,7 @@ PeerMessage PeerRendezvous::fence_message(PeerMessage::Kind kind, Entries entrie
 
 // Delivers until all have answered.
 void PeerRendezvous::deliver_to_all(std::vector<int> ranks, const PeerMessage& message,
-                                    InitClock& clock) {
+                                    Deadline& deadline) {
   while (true) {
     const std::vector<Peers::Delivery> deliveries = peers_.deliver(ranks, message);
     std::vector<int> silent;
@@ -146,18 +147,18 @@ void PeerRendezvous::deliver_to_all(std::vector<int> ranks, const PeerMessage& m
     }
     if (silent.empty()) return;
     ranks = std::move(silent);
-    check_for_abort(InitClock::slice);
-    check_clock(clock, [&] { return ranks; });
+    check_for_abort(init_slice);
+    check_deadline(deadline, [&] { return ranks; });
   }
 }
 
 // Rank 0 looks after those who have not come, and each other rank after its parent.
-Entries PeerRendezvous::await_release(InitClock& clock) {
+Entries PeerRendezvous::await_release(Deadline& deadline) {
   const auto release_within = [this](Duration timeout) {
     return peers_.mailbox().await_release(scope(), fences_passed_, timeout);
   };
   while (true) {
-    if (auto all = wait_interruptibly(2 * InitClock::slice, release_within)) return std::move(*all);
+    if (auto all = wait_interruptibly(2 * init_slice, release_within)) return std::move(*all);
     const std::vector<int> watched =
         peers_.rank() == 0 ? absent_ranks() : std::vector{(peers_.rank() - 1) / fan_out};
     const auto deliveries =
@@ -167,7 +168,7 @@ Entries PeerRendezvous::await_release(InitClock& clock) {
     for (size_t i = 0; i < watched.size(); ++i) {
       if (deliveries[i].has_left()) report_departure(watched[i]);
     }
-    check_clock(clock, [&] {
+    check_deadline(deadline, [&] {
       const std::vector<int> absent = absent_ranks();
       return absent.empty() ? watched : absent;
     });
@@ -185,15 +186,16 @@ Duration PeerRendezvous::head_start_of_rank_0() const {
   return peers_.rank() == 0 ? 0s : 2 * Peers::reply_timeout;
 }
 
-void PeerRendezvous::check_clock(InitClock& clock,
-                                 const std::function<std::vector<int>()>& awaited) {
+void PeerRendezvous::check_deadline(Deadline& deadline,
+                                    const std::function<std::vector<int>()>& awaited) {
   const auto waiting = [&] {
     return fmt::format("waiting for {} to call {}", peers_.name(awaited()), call());
   };
-  if (clock.has_expired()) give_up(AbortCause::deadline, gave_up(welcome_.init_timeout, waiting()));
-  if (clock.should_warn(InitClock::warn_after + head_start_of_rank_0())) {
+  if (deadline.has_expired())
+    give_up(AbortCause::deadline, gave_up(welcome_.init_timeout, waiting()));
+  if (deadline.should_warn(init_warning_time + head_start_of_rank_0())) {
     notify(fmt::format("slow fence {}.{}", scope(), fences_passed_),
-           fmt::format("still {} after {}", waiting(), format_duration(InitClock::warn_after)));
+           fmt::format("still {} after {}", waiting(), format_duration(init_warning_time)));
   }
 }
 

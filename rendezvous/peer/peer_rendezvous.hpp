@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/client/deadline.hpp"
 #include "rendezvous/peer/peers.hpp"
 
 namespace xrun::peer {
@@ -41,11 +41,11 @@ class PeerRendezvous final : public Rendezvous {
   void await_abort(Duration timeout) override;
   Peers::Delivery deliver_to_store(StoreRequest request);
   PeerMessage fence_message(PeerMessage::Kind kind, Entries entries = {}) const;
-  void deliver_to_all(std::vector<int> ranks, const PeerMessage& message, InitClock& clock);
-  Entries await_release(InitClock& clock);
+  void deliver_to_all(std::vector<int> ranks, const PeerMessage& message, Deadline& deadline);
+  Entries await_release(Deadline& deadline);
   std::vector<int> absent_ranks();
   Duration head_start_of_rank_0() const;
-  void check_clock(InitClock& clock, const std::function<std::vector<int>()>& awaited);
+  void check_deadline(Deadline& deadline, const std::function<std::vector<int>()>& awaited);
   [[noreturn]] void report_departure(int rank);
   bool is_still_here(int rank);
 

@@ -37,7 +37,7 @@ std::optional<off_t> count_earlier_programs(const Environment& environment,
 
 template <typename T>
 bool is_answered_soon(const std::future<T>& future) {
-  return wait_interruptibly(InitClock::slice, [&](Duration slice) {
+  return wait_interruptibly(init_slice, [&](Duration slice) {
     return future.wait_for(slice) == std::future_status::ready;
   });
 }
@@ -102,31 +102,32 @@ std::string Session::fetch() {
   if (!is_on_one_node_ && std::string_view(self_.nspace).starts_with("prte")) {
     sleep_interruptibly(head_start_under_prte);
   }
-  InitClock clock(timeout_);
-  for (Duration pause = 2ms;; pause = std::min(2 * pause, InitClock::slice)) {
+  Deadline deadline(timeout_);
+  for (Duration pause = 2ms;; pause = std::min(2 * pause, init_slice)) {
     std::future<Answer> future = ask(0, key_, false);
-    while (!is_answered_soon(future)) check_wait_for_info(clock);
+    while (!is_answered_soon(future)) check_wait_for_info(deadline);
     Answer answer = future.get();
     if (answer.status == PMIX_SUCCESS) return std::move(answer.bytes);
     if (answer.status == PMIX_ERR_UNREACH || answer.status == PMIX_ERR_LOST_CONNECTION) {
       fail("PMIx_Get failed: {}", library_.error_string(answer.status));
     }
-    check_wait_for_info(clock);
+    check_wait_for_info(deadline);
     sleep_interruptibly(pause);
   }
 }
 
 // The ranks cannot talk yet, so two of them warn: the last in case rank 1 is late as well.
-void Session::check_wait_for_info(InitClock& clock) const {
+void Session::check_wait_for_info(Deadline& deadline) const {
   const auto waiting = [this] {
     return fmt::format("waiting for {} to call {}",
                        peer::name_ranks({0}, [this](int first) { return host_of(first); }), call_);
   };
-  const Duration warn_after = (rank() == 1 ? 1 : 3) * InitClock::warn_after;
-  if ((rank() == 1 || rank() == size_ - 1) && clock.should_warn(warn_after)) {
+  const Duration warn_after = (rank() == 1 ? 1 : 3) * init_warning_time;
+  if ((rank() == 1 || rank() == size_ - 1) && deadline.should_warn(warn_after)) {
     peer::tell_user(fmt::format("still {} after {}", waiting(), format_duration(warn_after)));
   }
-  if (clock.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting()));
+  if (deadline.has_expired())
+    throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting()));
 }
 
 std::string Session::doubt_about_info() const {
@@ -183,12 +184,12 @@ std::future<Session::Answer> Session::ask(pmix_rank_t rank, const std::string& k
 }
 
 Session::Answer Session::await(std::future<Answer> answer, const char* name) const {
-  for (InitClock clock(timeout_); !is_answered_soon(answer);) {
-    if (clock.should_warn()) {
+  for (Deadline deadline(timeout_); !is_answered_soon(answer);) {
+    if (deadline.should_warn()) {
       peer::tell_user(fmt::format("the launcher's PMIx server on {} has not answered {} for {}",
-                                  this_host_name(), name, format_duration(InitClock::warn_after)));
+                                  this_host_name(), name, format_duration(init_warning_time)));
     }
-    if (!clock.has_expired()) continue;
+    if (!deadline.has_expired()) continue;
     throw Aborted(
         AbortCause::deadline,
         peer::gave_up(timeout_, fmt::format("waiting for the launcher to answer {}", name)));

@@ -3,7 +3,7 @@
 #include <functional>
 #include <future>
 
-#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/client/deadline.hpp"
 #include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/pmix/library.hpp"
 
@@ -44,7 +44,7 @@ class Session final : public peer::Discovery {
   void call(const char* name, const std::function<pmix_status_t()>& function) const;
   std::future<Answer> ask(pmix_rank_t rank, const std::string& key, bool is_local_knowledge) const;
   Answer await(std::future<Answer> answer, const char* name) const;
-  void check_wait_for_info(InitClock& clock) const;
+  void check_wait_for_info(Deadline& deadline) const;
 
   Library library_;
   Duration timeout_;

@@ -75,42 +75,42 @@ ServerSession::ServerSession(ClientOptions options, Duration timeout, std::strin
       call_(call) {}
 
 void ServerSession::obtain_rank() {
-  InitClock clock(timeout_);
+  Deadline deadline(timeout_);
   std::optional<std::string> key;
-  for (Duration pause = 5ms;; pause = std::min(2 * pause, 2 * InitClock::slice)) {
+  for (Duration pause = 5ms;; pause = std::min(2 * pause, 2 * init_slice)) {
     if (!key) key = read_key(options_.key_file);
     const std::optional<std::string> problem =
-        key ? try_to_request(*key, clock)
+        key ? try_to_request(*key, deadline)
             : fmt::format("the key file {} does not exist", quote(options_.key_file));
     if (!problem) break;
     channel_.reset();
-    keep_waiting(clock, *problem);
-    sleep_interruptibly(clock.left_up_to(pause));
+    keep_waiting(deadline, *problem);
+    sleep_interruptibly(deadline.left_up_to(pause));
   }
-  assignment_ = decode<RankAssignment>(await_others(clock));
+  assignment_ = decode<RankAssignment>(await_others(deadline));
 }
 
-void ServerSession::keep_waiting(InitClock& clock, const std::string& problem) const {
+void ServerSession::keep_waiting(Deadline& deadline, const std::string& problem) const {
   const std::string waiting = fmt::format("waiting for {} ({})", server_, problem);
-  if (clock.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting));
-  if (!clock.should_warn()) return;
-  peer::tell_user(
-      fmt::format("still {} after {}", waiting, format_duration(InitClock::warn_after)));
+  if (deadline.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting));
+  if (!deadline.should_warn()) return;
+  peer::tell_user(fmt::format("still {} after {}", waiting, format_duration(init_warning_time)));
 }
 
 // These two return what may be better next time, or nothing once the request is made.
-std::optional<std::string> ServerSession::try_to_request(const std::string& key, InitClock& clock) {
+std::optional<std::string> ServerSession::try_to_request(const std::string& key,
+                                                         Deadline& deadline) {
   BackgroundThread thread;
   std::future<Resolution> future = begin_to_resolve(options_.endpoint.host, thread);
   while (future.wait_for(interruption_slice) != std::future_status::ready) {
     check_for_interruption();
-    keep_waiting(clock, "its name has not been resolved");
+    keep_waiting(deadline, "its name has not been resolved");
   }
   const auto [addresses, unresolved] = future.get();
   std::vector<std::string> problems;
   for (const IpAddress& address : addresses) {
     const std::optional<std::string> problem = request_at(
-        address, key, std::max<Duration>(clock.left_up_to(time_for_server_to_answer), 1s));
+        address, key, std::max<Duration>(deadline.left_up_to(time_for_server_to_answer), 1s));
     if (!problem) return std::nullopt;
     const bool goes_without_saying = address.text() == options_.endpoint.host;
     problems.push_back(goes_without_saying ? *problem : address.text() + ": " + *problem);
@@ -154,25 +154,25 @@ std::optional<std::string> ServerSession::request_at(const IpAddress& address,
 
 std::string ServerSession::step(const ServerFence& own) {
   channel_->send(encode(own));
-  InitClock clock(timeout_);
-  return decode<ServerFence>(await_others(clock)).info;
+  Deadline deadline(timeout_);
+  return decode<ServerFence>(await_others(deadline)).info;
 }
 
 // Only the server knows who is missing, so it words the warning and the failure.
-Frame ServerSession::await_others(InitClock& clock) {
+Frame ServerSession::await_others(Deadline& deadline) {
   for (bool has_given_up = false;;) {
     std::optional<Frame> frame =
-        receive(has_given_up ? time_for_server_to_answer : clock.left_up_to(InitClock::slice));
+        receive(has_given_up ? time_for_server_to_answer : deadline.left_up_to(init_slice));
     if (!frame) {
       if (!is_connected_) fail("{} ended before all ranks had met", server_);
       if (has_given_up) {
         throw Aborted(AbortCause::deadline,
                       peer::gave_up(timeout_, fmt::format("waiting for {} to answer", server_)));
       }
-      has_given_up = clock.has_expired();
-      if (has_given_up || clock.should_warn()) {
+      has_given_up = deadline.has_expired();
+      if (has_given_up || deadline.should_warn()) {
         channel_->send(
-            encode(WaitTimeout{has_given_up ? timeout_ : InitClock::warn_after, has_given_up}));
+            encode(WaitTimeout{has_given_up ? timeout_ : init_warning_time, has_given_up}));
       }
     } else if (frame->type == Notice::type) {
       peer::tell_user(decode<Notice>(*frame).text);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rendezvous/client/channel.hpp"
-#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/client/deadline.hpp"
 #include "rendezvous/peer/discovery.hpp"
 #include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/messages.hpp"
@@ -42,12 +42,12 @@ class ServerSession final : public peer::Discovery {
   void confirm() override { step({.is_last = true}); }
 
  private:
-  std::optional<std::string> try_to_request(const std::string& key, InitClock& clock);
+  std::optional<std::string> try_to_request(const std::string& key, Deadline& deadline);
   std::optional<std::string> request_at(const IpAddress& address, const std::string& key,
                                         Duration timeout);
-  void keep_waiting(InitClock& clock, const std::string& problem) const;
+  void keep_waiting(Deadline& deadline, const std::string& problem) const;
   std::string step(const ServerFence& own);
-  Frame await_others(InitClock& clock);
+  Frame await_others(Deadline& deadline);
   std::optional<Frame> receive(Duration timeout);
 
   ClientOptions options_;

@@ -4,7 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
-#include "rendezvous/client/init_clock.hpp"
+#include "rendezvous/client/deadline.hpp"
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/peer/peer_info.hpp"
 #include "worker_lib/core/arguments.hpp"
@@ -81,7 +81,7 @@ std::optional<StoreReply> EmbeddedRendezvous::ask(StoreRequest& request, Duratio
   request.sequence = ++requests_;
   if (!world_.rendezvous) return own_store_.apply(request).reply;
   request.caller.scope = world_.rendezvous->welcome().scope;
-  for (InitClock clock(limit); !clock.has_expired();) {
+  for (xrun::Deadline deadline(limit); !deadline.has_expired();) {
     if (std::optional<StoreReply> reply = world_.rendezvous->ask_store(request)) return reply;
   }
   return std::nullopt;
@@ -119,21 +119,21 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
   StoreRequest request{looks_once ? StoreRequest::Operation::get : StoreRequest::Operation::watch,
                        key};
   std::optional<StoreReply> reply = attempt_on_key([&] {
-    InitClock clock(limit);
+    xrun::Deadline deadline(limit);
     const auto look = [&] {
-      return ask(request, is_endless
-                              ? 0s
-                              : std::max(clock.left_up_to(limit), least_time_for_store_to_answer));
+      return ask(
+          request,
+          is_endless ? 0s : std::max(deadline.left_up_to(limit), least_time_for_store_to_answer));
     };
     std::optional<StoreReply> last = look();
-    while (last && !last->value && !looks_once && !clock.has_expired()) {
-      if (!timeout && world_.rendezvous && clock.should_warn()) {
+    while (last && !last->value && !looks_once && !deadline.has_expired()) {
+      if (!timeout && world_.rendezvous && deadline.should_warn()) {
         world_.rendezvous->notify(
             "absent key",
             fmt::format("{} is still waiting for the key {} after {}", world_.name_of(world_.rank),
-                        quote(key), format_duration(InitClock::warn_after)));
+                        quote(key), format_duration(init_warning_time)));
       }
-      if (await_wake_up(clock.left_up_to(1s))) last = look();
+      if (await_wake_up(deadline.left_up_to(1s))) last = look();
     }
     return last;
   });

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include <algorithm>
-
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/protocol/status_messages.hpp"
 
@@ -17,28 +15,25 @@ constexpr int yields_without_spare_cores = 16;
 
 }  // namespace
 
-Deadline::Limit Deadline::Limit::for_init(const World& world) {
+StallDetector::Limit StallDetector::Limit::for_init(const World& world) {
   return {world.rendezvous->welcome().init_timeout, 10s, "--init-timeout"};
 }
 
-Deadline::Limit Deadline::Limit::for_calls(const World& world, Duration stall_timeout) {
+StallDetector::Limit StallDetector::Limit::for_calls(const World& world, Duration stall_timeout) {
   if (world.rendezvous && stall_timeout == world.rendezvous->welcome().stall_timeout) {
     return {stall_timeout, 60s, "--stall-timeout"};
   }
   return {stall_timeout, 60s, "stall_timeout_seconds", AbortCause::own_deadline};
 }
 
-void Deadline::check(const World& world, const Limit& limit,
-                     const std::function<Awaited()>& awaited) {
+void StallDetector::check(const World& world, const Limit& limit,
+                          const std::function<Awaited()>& awaited) {
   check_for_interruption();
   if (world.rendezvous) world.rendezvous->check_for_abort();
 
-  // A long gap means that this process was suspended, which is not the peer's fault.
-  const Clock::time_point now = Clock::now();
-  waited_ += is_running() ? std::min<Clock::duration>(now - mark_, 5 * slice) : slice;
-  mark_ = now;
-  const bool gives_up = limit.give_up_after > 0s && waited_ >= limit.give_up_after;
-  if (!gives_up && (waited_ < limit.warn_after || std::exchange(warned_, true))) return;
+  if (!deadline_) deadline_.emplace(limit.give_up_after, 5 * slice, slice);
+  const bool gives_up = deadline_->has_expired();
+  if (!gives_up && !deadline_->should_warn(limit.warn_after)) return;
 
   const auto [culprit, what, activity] = awaited();
   const std::string account = fmt::format(
@@ -78,7 +73,7 @@ void Watchdog::report_mismatch(const Signature& theirs, int peer) const {
 void Watchdog::report_departure(int peer) const { throw left_while_awaited(world_, peer, call_); }
 
 bool Wait::yield() {
-  if (deadline_.is_running()) return false;
+  if (detector_.is_running()) return false;
   const Clock::time_point now = Clock::now();
   if (yields_++ == 0) first_yield_ = now;
   if (watchdog_.cores_to_spare_ ? now - first_yield_ > yield_time_with_spare_cores
@@ -93,11 +88,12 @@ void Wait::check(int peer) {
   const World& world = watchdog_.world_;
   watchdog_.journal_.await(peer);
   const Signature& call = watchdog_.call_;
-  deadline_.check(world,
-                  call.sequence == 0 ? Deadline::Limit::for_init(world)
-                                     : Deadline::Limit::for_calls(world, watchdog_.stall_timeout_),
+  detector_.check(world,
+                  call.sequence == 0
+                      ? StallDetector::Limit::for_init(world)
+                      : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_),
                   [&] {
-                    return Deadline::Awaited{peer, world.name_of(peer), activity_of(call)};
+                    return StallDetector::Awaited{peer, world.name_of(peer), activity_of(call)};
                   });
 }
 

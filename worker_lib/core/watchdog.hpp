@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "rendezvous/client/deadline.hpp"
 #include "worker_lib/core/call.hpp"
 #include "worker_lib/core/call_journal.hpp"
 
@@ -17,8 +18,8 @@ struct Fault : Aborted {
   int culprit;
 };
 
-// How long one thing has been awaited, leaving out time for which the process was suspended.
-class Deadline {
+// The slow part of one wait: it looks for an abort, warns, and gives up.
+class StallDetector {
  public:
   static constexpr Duration slice = 20ms;
 
@@ -41,13 +42,12 @@ class Deadline {
 
   // Called about once a slice. Throws if the job is aborted or the limit has passed.
   void check(const World& world, const Limit& limit, const std::function<Awaited()>& awaited);
-  bool is_running() const { return mark_ != Clock::time_point{}; }
+  bool is_running() const { return deadline_.has_value(); }
 
  private:
-  Clock::time_point mark_{};
-  Clock::duration waited_{};
-  bool warned_ = false;
+  std::optional<xrun::Deadline> deadline_;  // from the first check, so a short wait reads no clock
 };
+using Deadline = StallDetector;
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call);
 
@@ -82,16 +82,16 @@ class Watchdog {
 // One wait for one peer. It spins if there are cores to spare, then yields, then sleeps in slices.
 class Wait {
  public:
-  static constexpr Duration slice = Deadline::slice;
+  static constexpr Duration slice = StallDetector::slice;
 
   // `spins` is how many tries are worth making before the first yield.
   Wait(const Watchdog& watchdog, int spins)
       : watchdog_(watchdog), spins_left_(watchdog.cores_to_spare_ ? spins : 0) {}
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
-  // A wait that has failed stays on record, for the launcher's inquiry.
+  // A wait that has failed stays on record, for the launcher to read.
   ~Wait() {
-    if (deadline_.is_running() && std::uncaught_exceptions() == 0)
+    if (detector_.is_running() && std::uncaught_exceptions() == 0)
       watchdog_.journal_.await(CallLog::nobody);
   }
 
@@ -119,7 +119,7 @@ class Wait {
   int spins_left_;
   int yields_ = 0;
   Clock::time_point first_yield_{};
-  Deadline deadline_;
+  StallDetector detector_;
 };
 
 }  // namespace xrun::worker
