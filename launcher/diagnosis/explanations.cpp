@@ -83,8 +83,8 @@ std::optional<int> busiest_generation(const RankStatuses& statuses) {
   return std::ranges::max_element(waiting, {}, &std::pair<const int, int>::second)->first;
 }
 
-std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
-                                         int generation) {
+std::optional<StallExplanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
+                                              int generation) {
   // Some ranks may have got through the call that is stuck, and wait in the next.
   std::optional<Signature> stuck;
   for (const auto& [number, rank] : statuses.ranks) {
@@ -98,13 +98,16 @@ std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& s
       ranks_where(statuses, generation, [&](const RankStatus& rank, const CallHistory& history) {
         return rank.is_stopped() || history.latest().sequence < stuck->sequence;
       });
+  const auto blame_culprits = [&](std::string detail) {
+    return StallExplanation{culprits,
+                            {plan.name_ranks(culprits), WaitReport::Until::it_finishes,
+                             activity_of(*stuck), std::move(detail)},
+                            stuck->sequence == 0};
+  };
   if (culprits.empty() && !statuses.silent_nodes.empty()) {
     const std::span<const int> ranks = plan.ranks.ranks_on(statuses.silent_nodes.front());
     culprits.assign(ranks.begin(), ranks.end());
-    return Explanation{culprits,
-                       fmt::format("{} in {}; that host does not answer", plan.name_ranks(culprits),
-                                   activity_of(*stuck)),
-                       stuck->sequence == 0};
+    return blame_culprits("that host does not answer");
   }
   if (culprits.empty()) {
     // All have made the call, so it is one that is awaited but does not wait itself.
@@ -120,12 +123,9 @@ std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& s
         });
   }
   if (culprits.empty()) return std::nullopt;
-  return Explanation{
-      culprits,
-      fmt::format("{} in {}; {} {}", plan.name_ranks(culprits), activity_of(*stuck),
-                  culprits.size() == 1 ? "it" : fmt::format("rank {}", culprits.front()),
-                  describe_past(plan, statuses.ranks.at(culprits.front()), generation)),
-      stuck->sequence == 0};
+  return blame_culprits(
+      fmt::format("{} {}", culprits.size() == 1 ? "it" : fmt::format("rank {}", culprits.front()),
+                  describe_past(plan, statuses.ranks.at(culprits.front()), generation)));
 }
 
 // No rank gets past a call on which they disagree, so it is the latest that any has made.

@@ -1,28 +1,31 @@
-// What a census means, as pure functions.
+// What the ranks' statuses mean, as pure functions.
 #pragma once
 
 #include "launcher/diagnosis/status_collector.hpp"
 #include "launcher/plan/plan.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun {
 
-struct Explanation {
+struct StallExplanation {
   std::vector<int> culprits;
-  std::string text;
+  WaitReport wait;  // without its time or limit
   bool in_init = false;
 };
 
-// Who holds up a communicator, as opposed to those who wait because they are held up.
-// "rank 1 on a in call 7, barrier; it is ..." Nothing if the census does not show.
-std::optional<Explanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
-                                         int generation);
+// Who holds up a communicator, as opposed to those who wait because they are held up. Nothing if
+// the statuses do not show.
+std::optional<StallExplanation> explain_stall(const Plan& plan, const RankStatuses& statuses,
+                                              int generation);
 // Leaves out those that only wait for another rank, unless that would leave none.
 std::vector<int> without_victims(std::vector<int> late, const RankStatuses& statuses,
                                  int generation);
 // The communicator in which most ranks wait.
 std::optional<int> busiest_generation(const RankStatuses& statuses);
 
-struct MismatchExplanation : Explanation {
+struct MismatchExplanation {
+  std::vector<int> culprits;
+  std::string text;
   bool all_have_arrived = false;
 };
 std::optional<MismatchExplanation> explain_mismatch(const Plan& plan, const RankStatuses& statuses,

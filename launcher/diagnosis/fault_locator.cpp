@@ -1,7 +1,5 @@
 #include "launcher/diagnosis/fault_locator.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "rendezvous/protocol/silence_topics.hpp"
@@ -75,15 +73,14 @@ void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict
     if (const auto explanation = explain_stall(plan_, statuses, abort.scope.generation)) {
       culprits = explanation->culprits;
       verdict.culprit = culprits.front();
-      const bool in_init = explanation->in_init;
-      const std::string limit =
-          abort.cause == AbortCause::own_deadline
-              ? "at the program's own stall_timeout_seconds"
-              : fmt::format("after {} (--{}-timeout)",
-                            format_duration(in_init ? plan_.launch.init_timeout
-                                                    : plan_.launch.stall_timeout),
-                            in_init ? "init" : "stall");
-      verdict.reason = fmt::format("gave up {} waiting for {}", limit, explanation->text);
+      WaitReport wait = explanation->wait;
+      if (abort.cause == AbortCause::own_deadline) {
+        wait.setting = "the program's own stall_timeout_seconds";
+      } else {
+        wait.waited = explanation->in_init ? plan_.launch.init_timeout : plan_.launch.stall_timeout;
+        wait.setting = explanation->in_init ? "--init-timeout" : "--stall-timeout";
+      }
+      verdict.reason = wait.as_failure();
     }
     // The program may recover from its own deadline, and a debugger would disturb it.
     if (abort.cause == AbortCause::own_deadline || !statuses.silent_nodes.empty()) {
@@ -103,8 +100,9 @@ void FaultLocator::warn(const Notice& notice) {
         generation ? explain_stall(plan_, statuses, *generation) : std::nullopt;
     if (!explanation) return effects_.say(notice.text);
     // Ranks that wait in different calls report the same stall.
-    if (!warnings_.insert(explanation->text).second) return;
-    effects_.say("still waiting for " + explanation->text);
+    const std::string warning = explanation->wait.as_warning();
+    if (!warnings_.insert(warning).second) return;
+    effects_.say(warning);
     for (const std::string& line : detail_lines(plan_, statuses, explanation->culprits))
       effects_.say(line);
   });

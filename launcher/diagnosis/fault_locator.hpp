@@ -10,7 +10,7 @@ namespace xrun {
 // find who is really at fault.
 class FaultLocator {
  public:
-  // The abort with its true culprit and story, and lines of detail for the user.
+  // The abort with its true culprit and reason, and lines of detail for the user.
   using OnVerdict = std::function<void(const Abort&, const std::vector<std::string>& details)>;
 
   FaultLocator(const Plan& plan, StatusCollector& collector, const RootEffects& effects)

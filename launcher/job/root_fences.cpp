@@ -1,7 +1,5 @@
 #include "launcher/job/root_fences.hpp"
 
-#include <fmt/core.h>
-
 namespace xrun {
 namespace {
 
@@ -87,8 +85,7 @@ std::optional<Abort> RootFences::desertion() const {
     const auto& [first_missed, departed] = found->second;
     if (!departed || fence < first_missed) continue;
     return Abort{fence.scope, AbortCause::peer_left, *departed,
-                 fmt::format("{} left while others wait for it in {}",
-                             plan_.name_ranks({*departed}), call_behind(fence))};
+                 describe_departure(plan_.name_ranks({*departed}), call_behind(fence))};
   }
   return std::nullopt;
 }
@@ -103,7 +100,7 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
   if (handlers_.is_ending() || !open_.contains(fence)) return;
   open_[fence].absent.clear();
   effects_.broadcast(encode(AbsenceQuery{fence}));
-  // An agent answers in order, so its census comes after its part of the roll call.
+  // An agent answers in order, so its ranks' statuses come after its list of the absent.
   collector_.take({}, [=, this](const RankStatuses& statuses) {
     const auto open = open_.find(fence);
     if (handlers_.is_ending() || open == open_.end()) return;
@@ -115,18 +112,19 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
                        [=, this] { ask_who_is_absent(fence, waited, true); });
       return;
     }
-    std::string wait = fmt::format(
-        "waiting for {} to call {}",
-        absent.empty()
-            ? "the ranks on " + plan_.name_nodes(statuses.silent_nodes) + ", which does not answer,"
-            : plan_.name_ranks(absent),
-        call_behind(fence));
+    const WaitReport wait{.awaited = absent.empty() ? "the ranks on " +
+                                                          plan_.name_nodes(statuses.silent_nodes) +
+                                                          ", which does not answer,"
+                                                    : plan_.name_ranks(absent),
+                          .until = WaitReport::Until::it_calls,
+                          .call = std::string(call_behind(fence)),
+                          .waited = waited,
+                          .setting = "--init-timeout"};
     if (give_up) {
-      handlers_.on_deadline(
-          absent.empty() ? std::nullopt : std::optional(absent.front()),
-          fmt::format("gave up after {} (--init-timeout) {}", format_duration(waited), wait));
+      handlers_.on_deadline(absent.empty() ? std::nullopt : std::optional(absent.front()),
+                            wait.as_failure());
     } else {
-      effects_.say(fmt::format("still {} after {}", wait, format_duration(waited)));
+      effects_.say(wait.as_warning());
     }
     for (const std::string& line : detail_lines(plan_, statuses, absent)) effects_.say(line);
   });

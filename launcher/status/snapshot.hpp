@@ -22,7 +22,7 @@ std::string phase_name(const RankStatus& rank);
 std::optional<Signature> last_call(const RankStatus& rank);
 std::optional<int> awaited_by(const RankStatus& rank);
 // The ranks that the others wait for, in init or in a collective.
-std::optional<Explanation> who_holds_up(const Plan& plan, const RankStatuses& statuses);
+std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuses& statuses);
 
 // These return lines that are fit for a terminal.
 std::vector<std::string> job_table(const std::vector<JobSummary>& jobs);

@@ -181,21 +181,19 @@ std::optional<int> awaited_by(const RankStatus& rank) {
   return history == nullptr ? std::nullopt : history->awaited;
 }
 
-std::optional<Explanation> who_holds_up(const Plan& plan, const RankStatuses& statuses) {
+std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuses& statuses) {
   Group late;
   bool some_wait = false;
   for (const auto& [number, rank] : statuses.ranks) {
     some_wait = some_wait || rank.phase == RankPhase::in_init;
     if (rank.phase == RankPhase::running) late.push_back(number);
   }
-  if (some_wait && !late.empty()) return Explanation{late, name_group(plan, late) + " to join"};
+  if (some_wait && !late.empty())
+    return StallExplanation{late, {name_group(plan, late), WaitReport::Until::it_joins}};
   const std::optional<int> generation = busiest_generation(statuses);
-  std::optional<Explanation> stall =
+  std::optional<StallExplanation> stall =
       generation ? explain_stall(plan, statuses, *generation) : std::nullopt;
-  if (!stall) return std::nullopt;
-  const std::string in_full = plan.name_ranks(stall->culprits);
-  if (stall->text.starts_with(in_full))
-    stall->text.replace(0, in_full.size(), name_group(plan, stall->culprits));
+  if (stall) stall->wait.awaited = name_group(plan, stall->culprits);
   return stall;
 }
 
@@ -233,8 +231,8 @@ Lines rank_table(const Plan& plan, const RankStatuses& statuses) {
 
   if (!statuses.silent_nodes.empty())
     lines.push_back(harmless("no answer from " + plan.name_nodes(statuses.silent_nodes)));
-  if (const std::optional<Explanation> holdup = who_holds_up(plan, statuses)) {
-    lines.push_back(harmless("waiting for " + holdup->text));
+  if (const std::optional<StallExplanation> holdup = who_holds_up(plan, statuses)) {
+    lines.push_back(harmless(holdup->wait.as_status()));
     for (size_t i = 0; i < holdup->culprits.size() && i < most_ranks_in_detail; ++i) {
       const RankStatus& rank = statuses.ranks.at(holdup->culprits[i]);
       if (rank.phase == RankPhase::unknown) continue;

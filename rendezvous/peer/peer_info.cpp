@@ -111,22 +111,10 @@ bool PeerTable::has_cores_to_spare(int rank) const {
   return std::ssize(sharers(rank, &PeerInfo::cpus)) <= infos_[rank]->cpus.count;
 }
 
-std::string gave_up(Duration timeout, const std::string& waiting) {
-  return fmt::format("gave up after {} (XRUN_OPT_INIT_TIMEOUT) {}", format_duration(timeout),
-                     waiting);
-}
-
-std::string name_ranks(const std::vector<int>& ranks,
-                       const std::function<std::string(int rank)>& host_of) {
-  std::vector<std::string> hosts;
-  for (const int rank : ranks) {
-    std::string host = host_of(rank);
-    if (host.empty()) break;
-    if (std::find(hosts.begin(), hosts.end(), host) == hosts.end())
-      hosts.push_back(std::move(host));
-  }
-  return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", fold_numbers(ranks),
-                     hosts.empty() ? "" : " on ", list_some(hosts));
+std::string gave_up(WaitReport wait, Duration init_timeout) {
+  wait.waited = init_timeout;
+  wait.setting = variable_for("--init-timeout");
+  return wait.as_failure();
 }
 
 void tell_user(const std::string& text) { write_all(STDERR_FILENO, as_message(text)); }

@@ -1,11 +1,10 @@
 // What each rank tells all the others about itself, and what follows from that alike for all.
 #pragma once
 
-#include <functional>
-
 #include "common/net/interfaces.hpp"
 #include "common/os/environment.hpp"
 #include "common/rank_map.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 #include "rendezvous/protocol/wire.hpp"
 
 namespace xrun::peer {
@@ -89,12 +88,8 @@ class PeerTable {
   RankMap map_;
 };
 
-// "gave up after 5 min (XRUN_OPT_INIT_TIMEOUT) waiting for ..."
-std::string gave_up(Duration timeout, const std::string& waiting);
-
-// "rank 2 on node2", "ranks 2-5 on node2, node3". A host that is not known is empty.
-std::string name_ranks(const std::vector<int>& ranks,
-                       const std::function<std::string(int rank)>& host_of);
+// The failure of a wait that has lasted for all of XRUN_OPT_INIT_TIMEOUT.
+std::string gave_up(WaitReport wait, Duration init_timeout);
 
 // One line on stderr, as the launcher would print it.
 void tell_user(const std::string& text);

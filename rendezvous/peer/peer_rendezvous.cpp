@@ -188,20 +188,20 @@ Duration PeerRendezvous::head_start_of_rank_0() const {
 
 void PeerRendezvous::check_deadline(Deadline& deadline,
                                     const std::function<std::vector<int>()>& awaited) {
-  const auto waiting = [&] {
-    return fmt::format("waiting for {} to call {}", peers_.name(awaited()), call());
+  const auto wait = [&] {
+    return WaitReport{.awaited = peers_.name(awaited()),
+                      .until = WaitReport::Until::it_calls,
+                      .call = std::string(call()),
+                      .waited = init_warning_time};
   };
-  if (deadline.has_expired())
-    give_up(AbortCause::deadline, gave_up(welcome_.init_timeout, waiting()));
+  if (deadline.has_expired()) give_up(AbortCause::deadline, gave_up(wait(), welcome_.init_timeout));
   if (deadline.should_warn(init_warning_time + head_start_of_rank_0())) {
-    notify(fmt::format("slow fence {}.{}", scope(), fences_passed_),
-           fmt::format("still {} after {}", waiting(), format_duration(init_warning_time)));
+    notify(fmt::format("slow fence {}.{}", scope(), fences_passed_), wait().as_warning());
   }
 }
 
 void PeerRendezvous::report_departure(int rank) {
-  give_up(AbortCause::peer_left,
-          fmt::format("{} left while others wait for it in {}", peers_.name({rank}), call()));
+  give_up(AbortCause::peer_left, describe_departure(peers_.name({rank}), call()));
 }
 
 }  // namespace xrun::peer

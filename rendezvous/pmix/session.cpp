@@ -118,16 +118,17 @@ std::string Session::fetch() {
 
 // The ranks cannot talk yet, so two of them warn: the last in case rank 1 is late as well.
 void Session::check_wait_for_info(Deadline& deadline) const {
-  const auto waiting = [this] {
-    return fmt::format("waiting for {} to call {}",
-                       peer::name_ranks({0}, [this](int first) { return host_of(first); }), call_);
-  };
   const Duration warn_after = (rank() == 1 ? 1 : 3) * init_warning_time;
+  const auto wait = [&] {
+    return WaitReport{.awaited = name_ranks({0}, [this](int first) { return host_of(first); }),
+                      .until = WaitReport::Until::it_calls,
+                      .call = call_,
+                      .waited = warn_after};
+  };
   if ((rank() == 1 || rank() == size_ - 1) && deadline.should_warn(warn_after)) {
-    peer::tell_user(fmt::format("still {} after {}", waiting(), format_duration(warn_after)));
+    peer::tell_user(wait().as_warning());
   }
-  if (deadline.has_expired())
-    throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting()));
+  if (deadline.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(wait(), timeout_));
 }
 
 std::string Session::doubt_about_info() const {
@@ -190,9 +191,8 @@ Session::Answer Session::await(std::future<Answer> answer, const char* name) con
                                   this_host_name(), name, format_duration(init_warning_time)));
     }
     if (!deadline.has_expired()) continue;
-    throw Aborted(
-        AbortCause::deadline,
-        peer::gave_up(timeout_, fmt::format("waiting for the launcher to answer {}", name)));
+    throw Aborted(AbortCause::deadline,
+                  peer::gave_up({"the launcher", WaitReport::Until::it_answers, name}, timeout_));
   }
   return answer.get();
 }

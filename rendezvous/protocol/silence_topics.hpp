@@ -18,11 +18,6 @@ inline constexpr std::string_view unreachable_peer_topic = "unreachable peer";
 // Between a connection's end and the second look at a rank that seemed to be still there.
 inline constexpr Duration time_to_finish_leaving = std::chrono::milliseconds(500);
 
-inline std::string describe_broken_connection(const std::string& one, const std::string& other) {
-  return "the network broke the connection between " + one + " and " + other +
-         ", though both are running";
-}
-
 // How a rank learns that timeout.
 inline constexpr const char* heartbeat_variable = "XRUN_HEARTBEAT_TIMEOUT";
 

@@ -109,10 +109,10 @@ void RankAssigner::receive(Id id, const Frame& frame) {
   }
   const auto [waited, gives_up] = decode<WaitTimeout>(frame);
   if (gives_up) {
-    fail_world(AbortCause::deadline, peer::gave_up(waited, awaited(client.request.call)));
+    fail_world(AbortCause::deadline,
+               peer::gave_up(describe_wait(client.request.call, waited), waited));
   } else if (!std::exchange(warned_, true)) {
-    const std::string text =
-        fmt::format("still {} after {}", awaited(client.request.call), format_duration(waited));
+    const std::string text = describe_wait(client.request.call, waited).as_warning();
     outbox_.log(text);
     outbox_.to_rank(id, encode(Notice{.text = text}));
   }
@@ -133,7 +133,8 @@ void RankAssigner::step(Client& client, ServerFence step) {
   if (step_of_first_.is_last) end_joining(true);
 }
 
-std::string RankAssigner::awaited(const std::string& call) const {
+WaitReport RankAssigner::describe_wait(const std::string& call, Duration waited) const {
+  WaitReport wait{.until = WaitReport::Until::it_calls, .call = call, .waited = waited};
   const bool all_have_come = steps_awaited_ > 0;
   std::vector<bool> is_missing(size_, true);
   std::set<std::string> hosts;
@@ -147,18 +148,19 @@ std::string RankAssigner::awaited(const std::string& call) const {
     }
   }
   if (some_have_no_rank) {
-    return fmt::format("waiting for {} of {} ranks to call {}; those that have are on {}",
-                       size_ - std::ssize(joining_), size_, call,
-                       list_some({hosts.begin(), hosts.end()}));
+    wait.awaited = fmt::format("{} of {} ranks", size_ - std::ssize(joining_), size_);
+    wait.detail = "those that have are on " + list_some({hosts.begin(), hosts.end()});
+    return wait;
   }
   std::vector<int> missing;
   for (int rank = 0; rank < size_; ++rank) {
     if (is_missing[rank]) missing.push_back(rank);
   }
-  const std::string names = peer::name_ranks(missing, [&](int rank) {
+  wait.awaited = name_ranks(missing, [&](int rank) {
     return all_have_come ? clients_.at(holder_of_rank_.at(rank)).request.host : "";
   });
-  return fmt::format("waiting for {} {} {}", names, all_have_come ? "in" : "to call", call);
+  if (all_have_come) wait.until = WaitReport::Until::it_finishes;
+  return wait;
 }
 
 void RankAssigner::closed(Id id) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "rendezvous/protocol/wait_report.hpp"
 #include "rendezvous/standalone/messages.hpp"
 
 namespace xrun::standalone {
@@ -37,7 +38,7 @@ class RankAssigner {
   std::optional<std::string> reason_to_refuse(const RankRequest& request) const;
   void assign_ranks();
   void step(Client& client, ServerFence step);
-  std::string awaited(const std::string& call) const;
+  WaitReport describe_wait(const std::string& call, Duration waited) const;
   void fail_world(AbortCause cause, const std::string& reason);
   void end_joining(bool met);
 

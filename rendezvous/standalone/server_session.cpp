@@ -91,10 +91,10 @@ void ServerSession::obtain_rank() {
 }
 
 void ServerSession::keep_waiting(Deadline& deadline, const std::string& problem) const {
-  const std::string waiting = fmt::format("waiting for {} ({})", server_, problem);
-  if (deadline.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(timeout_, waiting));
-  if (!deadline.should_warn()) return;
-  peer::tell_user(fmt::format("still {} after {}", waiting, format_duration(init_warning_time)));
+  const WaitReport wait{.awaited = fmt::format("{} ({})", server_, problem),
+                        .waited = init_warning_time};
+  if (deadline.has_expired()) throw Aborted(AbortCause::deadline, peer::gave_up(wait, timeout_));
+  if (deadline.should_warn()) peer::tell_user(wait.as_warning());
 }
 
 // These two return what may be better next time, or nothing once the request is made.
@@ -167,7 +167,7 @@ Frame ServerSession::await_others(Deadline& deadline) {
       if (!is_connected_) fail("{} ended before all ranks had met", server_);
       if (has_given_up) {
         throw Aborted(AbortCause::deadline,
-                      peer::gave_up(timeout_, fmt::format("waiting for {} to answer", server_)));
+                      peer::gave_up({server_, WaitReport::Until::it_answers}, timeout_));
       }
       has_given_up = deadline.has_expired();
       if (has_given_up || deadline.should_warn()) {

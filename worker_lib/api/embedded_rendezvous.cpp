@@ -90,11 +90,12 @@ std::optional<StoreReply> EmbeddedRendezvous::ask(StoreRequest& request, Duratio
 StoreReply EmbeddedRendezvous::apply(StoreRequest request) {
   StoreReply reply = attempt_on_key([&] {
     if (std::optional<StoreReply> answer = ask(request, init_timeout_)) return std::move(*answer);
+    const WaitReport wait{.awaited = world_.rendezvous->name_of_store(),
+                          .until = WaitReport::Until::it_answers,
+                          .waited = init_timeout_,
+                          .setting = world_.rendezvous->name_of_setting("--init-timeout")};
     throw Fault(AbortCause::own_deadline, world_.rank,
-                fmt::format("{} gave up after {} ({}) waiting for {} to answer",
-                            world_.name_of(world_.rank), format_duration(init_timeout_),
-                            world_.rendezvous->name_of_setting("--init-timeout"),
-                            world_.rendezvous->name_of_store()));
+                world_.name_of(world_.rank) + " " + wait.as_failure());
   });
   switch (reply.outcome) {
     case StoreReply::Outcome::not_a_counter:
@@ -128,10 +129,9 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
     std::optional<StoreReply> last = look();
     while (last && !last->value && !looks_once && !deadline.has_expired()) {
       if (!timeout && world_.rendezvous && deadline.should_warn()) {
-        world_.rendezvous->notify(
-            "absent key",
-            fmt::format("{} is still waiting for the key {} after {}", world_.name_of(world_.rank),
-                        quote(key), format_duration(init_warning_time)));
+        const WaitReport wait{.awaited = "the key " + quote(key), .waited = init_warning_time};
+        world_.rendezvous->notify("absent key",
+                                  world_.name_of(world_.rank) + " is " + wait.as_warning());
       }
       if (await_wake_up(deadline.left_up_to(1s))) last = look();
     }

@@ -30,9 +30,9 @@ const Aborted& FirstError::take_current() {
 }
 
 void FirstError::abort(const std::string& reason) {
-  const std::string fault = harmless(reason, "\n\t");  // every rank may print it
-  remember({AbortCause::requested, fault});
-  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, fault);
+  const std::string text = harmless(reason, "\n\t");  // every rank may print it
+  remember({AbortCause::requested, text});
+  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, text);
 }
 
 const Aborted& FirstError::remember(const Aborted& failure) {

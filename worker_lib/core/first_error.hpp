@@ -19,7 +19,7 @@ class FirstError {
       throw Aborted(*first_);
   }
 
-  // Takes the exception being handled to all ranks, and returns the story that they agree on.
+  // Takes the exception being handled to all ranks, and returns the error that they agree on.
   // Interrupted becomes an abort, and is thrown again.
   const Aborted& take_current();
   // Tells all ranks, and waits for none.

@@ -5,6 +5,7 @@
 
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::worker {
 namespace {
@@ -36,22 +37,21 @@ void StallDetector::check(const World& world, const Limit& limit,
   if (!gives_up && !deadline_->should_warn(limit.warn_after)) return;
 
   const auto [culprit, what, activity] = awaited();
-  const std::string account = fmt::format(
-      "{} has waited {} for {} in {}", world.name_of(world.rank),
-      format_duration(gives_up ? limit.give_up_after : limit.warn_after), what, activity);
-  if (gives_up) {
-    const bool is_xruns = world.rendezvous && limit.cause == AbortCause::deadline;
-    throw Fault(limit.cause, culprit,
-                fmt::format("{} ({})", account,
-                            is_xruns ? world.rendezvous->name_of_setting(limit.flag) : limit.flag));
-  }
-  if (world.rendezvous) world.rendezvous->notify(std::string(slow_topic) + activity, account);
+  const bool is_xruns = world.rendezvous && limit.cause == AbortCause::deadline;
+  const WaitReport wait{
+      .awaited = what,
+      .until = WaitReport::Until::it_finishes,
+      .call = activity,
+      .waited = gives_up ? limit.give_up_after : limit.warn_after,
+      .setting = is_xruns ? world.rendezvous->name_of_setting(limit.flag) : limit.flag,
+      .waiter = world.name_of(world.rank)};
+  if (gives_up) throw Fault(limit.cause, culprit, wait.as_failure());
+  if (world.rendezvous)
+    world.rendezvous->notify(std::string(slow_topic) + activity, wait.as_warning());
 }
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call) {
-  return {AbortCause::peer_left, peer,
-          fmt::format("{} left while others wait for it in {}", world.name_of(peer),
-                      activity_of(call))};
+  return {AbortCause::peer_left, peer, describe_departure(world.name_of(peer), activity_of(call))};
 }
 
 Watchdog::Watchdog(const World& world, Duration stall_timeout)

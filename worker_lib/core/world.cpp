@@ -8,6 +8,7 @@
 #include "common/text/text.hpp"
 #include "rendezvous/client/client.hpp"
 #include "rendezvous/pmix/join.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 #include "rendezvous/standalone/join.hpp"
 
 namespace xrun::worker {
@@ -110,9 +111,9 @@ Place::Place(RankMap all, int own_rank)
       local_rank(map.local_rank(rank)) {}
 
 std::string World::name_of(int some_rank) const {
-  if (!rendezvous) return fmt::format("rank {}", some_rank);
-  return fmt::format("rank {} on {}", some_rank,
-                     rendezvous->welcome().nodes[map.node_of(some_rank)].host);
+  return name_ranks({some_rank}, [this](int one) {
+    return rendezvous ? rendezvous->welcome().nodes[map.node_of(one)].host : "";
+  });
 }
 
 World find_world(const Environment& environment, std::string_view call) {

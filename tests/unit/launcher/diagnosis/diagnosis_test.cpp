@@ -53,7 +53,7 @@ TEST_CASE_METHOD(Root, "a rank stuck inside the call is told from one that has g
 TEST_CASE_METHOD(Root, "a silent host is blamed only if no rank is behind") {
   RankStatuses statuses = statuses_of({in_call(0, 8, 2), in_call(1, 8, 0)});
   statuses.silent_nodes = {1};
-  CHECK_THAT(explain_stall(plan, statuses, 0).value().text,
+  CHECK_THAT(explain_stall(plan, statuses, 0).value().wait.as_warning(),
              Mentions("ranks 2-3 on b") && Mentions("does not answer"));
   statuses.ranks[1] = in_call(1, 7, {});
   CHECK(explain_stall(plan, statuses, 0).value().culprits == std::vector{1});

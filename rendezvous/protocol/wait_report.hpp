@@ -1,0 +1,44 @@
+// The words for who is missing, wherever that is noticed.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/text/duration.hpp"
+
+namespace xrun {
+
+// A wait that has become long.
+struct WaitReport {
+  // What the awaited party has yet to do with `call`.
+  enum class Until { it_appears, it_joins, it_calls, it_finishes, it_answers };
+
+  std::string awaited;  // "rank 2 on node2"
+  Until until = Until::it_appears;
+  std::string call;    // "xrun_init", or "call 7, barrier"
+  std::string detail;  // what else is known
+  std::optional<Duration> waited;
+  std::string setting;  // that limits the wait, such as "--init-timeout"
+  std::string waiter;   // a rank that knows only of its own wait, and so speaks for itself
+
+  // "waiting for rank 2 on node2 to call xrun_init"
+  std::string as_status() const;
+  // "still waiting for rank 2 on node2 to call xrun_init after 10 s"
+  std::string as_warning() const;
+  // "gave up after 5 min (--init-timeout) waiting for rank 2 on node2 to call xrun_init"
+  std::string as_failure() const;
+};
+
+std::string describe_departure(const std::string& who, std::string_view call);
+std::string describe_broken_connection(const std::string& one, const std::string& other);
+
+// "rank 2 on node2", "ranks 2-5 on node2, node3". A list of over `longest_list` bytes is cut short.
+std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts,
+                       size_t longest_list = std::string::npos);
+// `host_of` gives an empty name for a host that is not known.
+std::string name_ranks(const std::vector<int>& ranks,
+                       const std::function<std::string(int rank)>& host_of);
+
+}  // namespace xrun
