@@ -4,7 +4,7 @@
 
 #include "common/os/event_loop.hpp"
 #include "launcher/job/job_state.hpp"
-#include "rendezvous/store/shared_store.hpp"
+#include "rendezvous/store/store_server.hpp"
 
 namespace xrun {
 
@@ -30,7 +30,7 @@ class TimerSet {
 struct RootAttempt {
   // `effects` needs no `after`.
   RootAttempt(const EventLoop& loop, Plan own_plan, int children, RootEffects effects,
-              SharedStore::ToNode to_node)
+              StoreServer::ToNode to_node)
       : plan(std::move(own_plan)),
         timers(loop),
         state(plan, children, with_timers(std::move(effects))),
@@ -39,7 +39,7 @@ struct RootAttempt {
   Plan plan;  // without the hosts that were lost before it
   TimerSet timers;
   JobState state;
-  SharedStore shared_store;
+  StoreServer shared_store;
 
  private:
   RootEffects with_timers(RootEffects effects) {

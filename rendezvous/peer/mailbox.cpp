@@ -40,7 +40,7 @@ Reply Mailbox::take(PeerMessage message) {
       break;
     case PeerMessage::Kind::store: {
       if (!message.request) break;
-      EmbeddedStore::Result result = apply_once(scope, std::move(*message.request));
+      ImmediateStore::Result result = scope.apply_once(std::move(*message.request));
       reply.from_store = std::move(result.reply);
       reply.to_wake = std::move(result.to_wake);
       break;
@@ -53,11 +53,11 @@ Reply Mailbox::take(PeerMessage message) {
   return reply;
 }
 
-EmbeddedStore::Result Mailbox::apply_once(ScopeState& scope, StoreRequest request) {
+ImmediateStore::Result Mailbox::ScopeState::apply_once(StoreRequest request) {
   using enum StoreRequest::Operation;
-  if (request.operation == get || request.operation == watch) return store_.apply(request);
-  EmbeddedStore::Result& last = scope.last_result_of_rank[request.caller.rank];
-  if (request.sequence > last.reply.sequence) last = store_.apply(std::move(request));
+  if (request.operation == get || request.operation == watch) return store.apply(request);
+  ImmediateStore::Result& last = last_result_of_rank[request.caller.rank];
+  if (request.sequence > last.reply.sequence) last = store.apply(std::move(request));
   return last;
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "rendezvous/client/rendezvous.hpp"
-#include "rendezvous/store/embedded_store.hpp"
+#include "rendezvous/store/immediate_store.hpp"
 
 namespace xrun::peer {
 
@@ -88,19 +88,18 @@ class Mailbox {
     bool left = false;
     bool has_store = false;
     bool is_woken = false;
-    std::map<int, EmbeddedStore::Result> last_result_of_rank;
+    ImmediateStore store;
+    std::map<int, ImmediateStore::Result> last_result_of_rank;
 
     void throw_if_aborted() const;
+    ImmediateStore::Result apply_once(StoreRequest request);
   };
-
-  EmbeddedStore::Result apply_once(ScopeState& scope, StoreRequest request);
 
   int rank_;
   int size_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int, ScopeState> scopes_;
-  EmbeddedStore store_;
 };
 
 }  // namespace xrun::peer

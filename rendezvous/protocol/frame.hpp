@@ -62,10 +62,6 @@ enum class MessageType : uint8_t {
   value = 57,
   ready = 58,
 
-  shared_put = 60,
-  shared_get = 61,
-  shared_value = 62,
-  shared_erase = 63,
   handle_update = 64,
   store_request = 65,
   store_reply = 66,

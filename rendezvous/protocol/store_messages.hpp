@@ -1,6 +1,7 @@
-// The key-value store: between a rank and its agent, and along the tree. See docs/protocol.md.
+// The fenced store: between a rank and its agent, and along the tree. See docs/protocol.md.
 #pragma once
 
+#include <climits>
 #include <compare>
 
 #include "common/net/socket.hpp"
@@ -17,6 +18,10 @@ using Entries = std::map<std::string, std::string, std::less<>>;
 struct Scope {
   int attempt = 0;
   int generation = 0;
+
+  // The keys of Horovod's store, which no rank's connection ever joins.
+  static Scope of_horovod(int attempt) { return {attempt, INT_MAX}; }
+  bool is_horovods() const { return generation == INT_MAX; }
 
   // MPI's worlds are counted apart from libxrun's, from -1 down.
   static Scope of_mpi(int attempt, int world) { return {attempt, -1 - world}; }

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES embedded_store.cpp fence.cpp node_store.cpp shared_store.cpp shared_store_client.cpp
+  SOURCES fence.cpp immediate_store.cpp node_store.cpp store_cache.cpp store_server.cpp
   USES rendezvous/protocol)

@@ -120,6 +120,7 @@ void NodeStore::embedded_closed(const Client& client) {
 bool NodeStore::from_root(const Frame& frame) {
   if (frame.type != StoreReply::type) return false;
   const StoreCaller caller = decode<StoreReply>(frame).caller;
+  if (caller.scope.is_horovods()) return false;
   for (const auto& [id, client] : clients_) {
     if (client.scope == caller.scope && client.rank == caller.rank) outbox_.to_client(id, frame);
   }

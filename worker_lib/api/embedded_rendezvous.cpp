@@ -12,7 +12,9 @@
 namespace xrun::worker {
 namespace {
 
-static_assert(EmbeddedStore::default_capacity == XRUN_MAX_STORE_BYTES);
+static_assert(ImmediateStore::for_ranks.capacity == XRUN_MAX_STORE_BYTES &&
+              ImmediateStore::for_ranks.longest_key == XRUN_MAX_KEY_BYTES &&
+              ImmediateStore::for_ranks.longest_value == XRUN_MAX_VALUE_BYTES);
 
 // A get that is to look only briefly must still hear the answer.
 constexpr Duration least_time_for_store_to_answer = 3s;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rendezvous/store/embedded_store.hpp"
+#include "rendezvous/store/immediate_store.hpp"
 #include "worker_lib/core/first_error.hpp"
 
 namespace xrun::worker {
@@ -50,7 +50,7 @@ class EmbeddedRendezvous {
   FirstError first_error_{world_};
   Duration init_timeout_;
   std::vector<Node> nodes_;
-  EmbeddedStore own_store_;  // for a world of one without xrun
+  ImmediateStore own_store_;  // for a world of one without xrun
   uint64_t requests_ = 0;
   uint64_t meetings_ = 0;
   bool disowned_ = false;

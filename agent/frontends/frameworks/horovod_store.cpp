@@ -5,19 +5,20 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "rendezvous/store/immediate_store.hpp"
 
 namespace xrun {
 namespace {
 
-// Keeps these keys apart from those of the shared store's other users.
+constexpr ImmediateStore::Limits limits = ImmediateStore::for_horovod;
 constexpr std::string_view key_prefix = "horovod";
 
 }  // namespace
 
 HorovodStore::HorovodStore(const Context& context)
     : context_(context),
-      store_(context.node, context.launch.attempt, context.to_parent),
-      server_(context.loop, max_shared_value_bytes,
+      store_(Scope::of_horovod(context.launch.attempt), context.node, context.to_parent),
+      server_(context.loop, limits.longest_value,
               {.on_request = std::bind_front(&HorovodStore::serve, this),
                .on_stranger =
                    [this] { notify_once("the store for Horovod turned away another user"); }}),
@@ -40,12 +41,12 @@ void HorovodStore::serve(const HttpRequest& request, const HttpServer::Respond& 
     return respond({409, "the job was started with --mpi\n"});
   }
   const std::string key = std::string(key_prefix) + request.target;
-  if (key.size() > max_shared_key_bytes) {
+  if (key.size() > limits.longest_key) {
     return respond({414, fmt::format("the path is longer than {} bytes\n",
-                                     max_shared_key_bytes - key_prefix.size())});
+                                     limits.longest_key - key_prefix.size())});
   }
-  const auto acknowledge = [this, respond](const SharedValue& answer) {
-    if (!answer.refused) return respond({});
+  const auto acknowledge = [this, respond](const StoreReply& answer) {
+    if (answer.outcome != StoreReply::Outcome::no_room) return respond({});
     notify_once("the store for Horovod is full");
     respond({507, "the store is full\n"});
   };
@@ -55,7 +56,7 @@ void HorovodStore::serve(const HttpRequest& request, const HttpServer::Respond& 
   }
   if (request.method == "DELETE") return store_.erase(key, acknowledge);
   if (request.method != "GET") return respond({501, "use GET, PUT or DELETE\n"});
-  store_.get(key, [respond](const SharedValue& answer) {
+  store_.get(key, [respond](const StoreReply& answer) {
     respond({answer.value ? 200 : 404, answer.value.value_or("")});
   });
 }

@@ -4,7 +4,7 @@
 
 #include "agent/frontends/frameworks/http_server.hpp"
 #include "agent/frontends/front_end.hpp"
-#include "rendezvous/store/shared_store_client.hpp"
+#include "rendezvous/store/store_cache.hpp"
 
 namespace xrun {
 
@@ -24,7 +24,7 @@ class HorovodStore : public FrontEnd {
   void notify_once(const std::string& text);
 
   Context context_;
-  SharedStoreClient store_;
+  StoreCache store_;
   HttpServer server_;
   std::string port_;
   std::set<std::string> notices_;

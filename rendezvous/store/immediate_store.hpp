@@ -1,0 +1,59 @@
+#pragma once
+
+#include <set>
+
+#include "rendezvous/protocol/immediate_store_messages.hpp"
+
+namespace xrun {
+
+// One scope's keys, each of which can be read as soon as it is set. The root has them under xrun,
+// and otherwise rank 0. It owns no socket or clock.
+class ImmediateStore {
+ public:
+  // In bytes.
+  struct Limits {
+    size_t capacity;
+    size_t cost_of_key;  // what book-keeping adds to a key and its value
+    size_t longest_key = 1024;
+    size_t longest_value = size_t{1} << 20;
+  };
+  static const Limits for_ranks;
+  static const Limits for_horovod;
+
+  struct Result {
+    StoreReply reply;
+    std::vector<StoreCaller> to_wake;  // they watch the key or have cached it, and it has changed
+  };
+
+  explicit ImmediateStore(Limits limits = for_ranks) : limits_(limits) {}
+
+  // Throws ProtocolError for a key or value past the limit.
+  Result apply(StoreRequest request);
+
+ private:
+  // Kept while it has a value, a cached copy or a watcher.
+  struct Entry {
+    std::optional<std::string> value;
+    std::set<int> caching_nodes;
+    std::map<int, StoreCaller> watchers;  // by rank
+  };
+
+  size_t cost_of(const std::string& key, const std::optional<std::string>& value,
+                 size_t copies) const;
+  void add(const std::string& key, Entry& entry, int64_t amount, Result& result);
+  void set(const std::string& key, Entry& entry, std::optional<std::string> value, Result& result);
+  bool note_copy(const std::string& key, Entry& entry, int node);
+  void stop_watching(int rank);
+  void forget_if_unused(const std::string& key);
+
+  Limits limits_;
+  size_t used_ = 0;
+  int departures_ = 0;
+  std::map<std::string, Entry> entries_;
+  std::map<int, std::string> key_watched_by_;  // a rank's next request ends its watch
+};
+
+inline constexpr ImmediateStore::Limits ImmediateStore::for_ranks{size_t{512} << 20, 128};
+inline constexpr ImmediateStore::Limits ImmediateStore::for_horovod{size_t{512} << 20, 192};
+
+}  // namespace xrun
