@@ -49,11 +49,11 @@ void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_->signal(decode<Signal>(frame).signal);
   if (frame.type == Stop::type) return ranks_->stop(decode<Stop>(frame).signal);
   if (frame.type == StatusQuery::type) return inspector_->answer(decode<StatusQuery>(frame));
-  if (!server_->store().from_parent(frame)) reject_unexpected(frame);
+  if (!server_->rendezvous().from_parent(frame)) reject_unexpected(frame);
 }
 
 void Attempt::deliver(const Frame& frame) {
-  if (server_->store().from_root(frame)) return;
+  if (server_->rendezvous().from_root(frame)) return;
   for (const auto& front_end : front_ends_) {
     if (front_end->receive(frame)) return;
   }
@@ -80,11 +80,12 @@ void Attempt::open_sockets() {
   server_.emplace(
       context_.loop, std::move(welcome), node(),
       std::vector<int>(own_ranks.begin(), own_ranks.end()), context_.children, context_.to_parent,
+      [this](int rank) { inspector_->rank_joined(rank); },
       [this] { report(exit_status::own_failure, "cannot accept a rank: " + errno_text(EMFILE)); });
 
   const FrontEnd::Context context{context_.loop,          launch_,           map_, node(),
                                   context_.ticket.job_id, context_.to_parent};
-  front_ends_.push_back(make_mpi_front_end(context, server_->store()));
+  front_ends_.push_back(make_mpi_front_end(context, server_->rendezvous().mpi_fences()));
   add_framework_front_ends(context, front_ends_);
 }
 
@@ -92,8 +93,7 @@ void Attempt::start_ranks() {
   std::vector<RankPlan> planned = plan_ranks();
   inspector_.emplace(
       context_.loop, context_.ticket.job_id, node(), planned,
-      [this](int rank) { return server_->store().phase_of(rank); }, context_.to_parent);
-  server_->store().on_join([this](int rank) { inspector_->rank_joined(rank); });
+      [this](int rank) { return server_->rendezvous().phase_of(rank); }, context_.to_parent);
   ranks_.emplace(context_.loop, launch_.grace, rank_handlers());
   const auto token = std::make_shared<char>();
   spawners_task_ = token;

@@ -30,7 +30,7 @@ class Attempt {
   // Throws ProtocolError for a frame that is not its business.
   void from_parent(const Frame& frame);
   // False if the frame is to be passed up.
-  bool from_child(const Frame& frame) { return server_->store().from_child(frame); }
+  bool from_child(const Frame& frame) { return server_->rendezvous().from_child(frame); }
   // A frame that was routed to this node.
   void deliver(const Frame& frame);
   void feed_input(std::string bytes);

@@ -5,25 +5,26 @@
 namespace xrun {
 
 RankServer::RankServer(const EventLoop& loop, Welcome welcome, int node,
-                       const std::vector<int>& local_ranks, int children,
-                       std::function<void(const Frame&)> to_parent, Callback on_out_of_descriptors)
+                       const std::vector<int>& local_ranks, int children, SendFrame to_parent,
+                       std::function<void(int rank)> on_join, Callback on_out_of_descriptors)
     : loop_(loop),
       socket_name_("xrun-agent-" + random_hex(24)),
-      store_(std::move(welcome), node, local_ranks, children,
-             {std::move(to_parent),
-              [this](NodeStore::ClientId id, const Frame& frame) { clients_.at(id).send(frame); }}),
+      rendezvous_(std::move(welcome), node, local_ranks, children,
+                  {std::move(to_parent),
+                   [this](RankSessions::Id id, const Frame& frame) { clients_.at(id).send(frame); },
+                   std::move(on_join)}),
       acceptor_(
           loop, listen_local(socket_name_), [this](Fd socket) { admit(std::move(socket)); },
           std::move(on_out_of_descriptors)) {}
 
 void RankServer::admit(Fd socket) {
   if (!peer_is_same_user(socket.get())) return;
-  const NodeStore::ClientId id = ++last_client_;
+  const RankSessions::Id id = ++last_client_;
   Link& link = clients_.try_emplace(id, loop_, std::move(socket)).first->second;
-  link.receive([this, id](const Frame& frame) { store_.from_client(id, frame); },
+  link.receive([this, id](const Frame& frame) { rendezvous_.sessions().receive(id, frame); },
                [this, id](const std::string&) {
                  clients_.erase(id);
-                 store_.client_closed(id);
+                 rendezvous_.sessions().closed(id);
                });
 }
 

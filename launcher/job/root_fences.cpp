@@ -15,10 +15,11 @@ RootFences::RootFences(const Plan& plan, int children, StatusCollector& collecto
       collector_(collector),
       effects_(effects),
       handlers_(std::move(handlers)),
-      merger_(children) {}
+      children_(children) {}
 
 bool RootFences::open(const FenceId& fence) {
-  if (!merger_.open(fence) || aborted_.contains(fence.scope)) return false;
+  const bool is_new = gathering_.try_emplace(fence, std::span<int>(), children_).second;
+  if (!is_new || aborted_.contains(fence.scope)) return false;
   OpenFence& opened = open_[fence];
   // MPI's later fences, such as MPI_Finalize's, may be hours apart.
   if (fence.scope.is_mpi() && fence.sequence > 0) return true;
@@ -50,10 +51,14 @@ void RootFences::count_time() {
 }
 
 bool RootFences::arrive(FenceArrival arrival) {
-  std::optional<Entries> all = merger_.arrive(arrival.fence, std::move(arrival.entries));
-  if (!all) return false;
+  FenceState& state =
+      gathering_.try_emplace(arrival.fence, std::span<int>(), children_).first->second;
+  state.subtree_arrives(std::move(arrival.entries));
+  if (!state.is_complete()) return false;
+  const FenceRelease release{arrival.fence, std::move(state.entries())};
+  gathering_.erase(arrival.fence);
   open_.erase(arrival.fence);
-  effects_.broadcast(encode(FenceRelease{arrival.fence, std::move(*all)}));
+  effects_.broadcast(encode(release));
   return true;
 }
 

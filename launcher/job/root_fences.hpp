@@ -4,7 +4,7 @@
 
 #include "launcher/diagnosis/explanations.hpp"
 #include "rendezvous/protocol/immediate_store_messages.hpp"
-#include "rendezvous/store/fence.hpp"
+#include "rendezvous/store/fence_state.hpp"
 
 namespace xrun {
 
@@ -53,8 +53,9 @@ class RootFences {
   StatusCollector& collector_;
   const RootEffects& effects_;
   Handlers handlers_;
-  FenceMerger merger_;
-  std::map<FenceId, OpenFence> open_;
+  int children_;
+  std::map<FenceId, FenceState> gathering_;
+  std::map<FenceId, OpenFence> open_;  // those of them whose scope has not been aborted
   bool counting_ = false;
   std::set<Scope> aborted_;
   std::map<Scope, HandleUpdate> handles_;  // with its earliest departure, if any

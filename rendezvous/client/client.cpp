@@ -55,9 +55,7 @@ void RendezvousClient::report_abort(AbortCause cause, int culprit, const std::st
   send(encode(Abort{welcome_.scope, cause, culprit, reason}));
 }
 
-void RendezvousClient::notify(const std::string& topic, const std::string& text) {
-  send(encode(Notice{topic, text}));
-}
+void RendezvousClient::send_notice(const Notice& notice) { send(encode(notice)); }
 
 void RendezvousClient::await_abort(Duration timeout) {
   const std::lock_guard lock(receiving_);

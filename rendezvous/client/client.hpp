@@ -27,10 +27,10 @@ class RendezvousClient final : public Rendezvous {
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
   void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
-  void notify(const std::string& topic, const std::string& text) override;
   void close() override { socket_.reset(); }
 
  private:
+  void send_notice(const Notice& notice) override;
   void await_abort(Duration timeout) override;
   void send(const Frame& frame);
   Frame ask(Frame request);

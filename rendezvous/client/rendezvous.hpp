@@ -46,7 +46,10 @@ class Rendezvous {
   // Any thread may call these three. All ranks learn of the same abort, the first to be reported,
   // and the user sees the first notice on each topic.
   virtual void report_abort(AbortCause cause, int culprit, const std::string& reason) = 0;
-  virtual void notify(const std::string& topic, const std::string& text) = 0;
+  void notify(const std::string& topic, const std::string& text,
+              Notice::Kind kind = Notice::Kind::plain) {
+    send_notice({topic, text, kind});
+  }
   // Throws Aborted if the generation has been aborted, or is within `timeout`.
   void check_for_abort(Duration timeout = 0ms) { await_abort(timeout); }
 
@@ -54,6 +57,7 @@ class Rendezvous {
   virtual void close() = 0;
 
  private:
+  virtual void send_notice(const Notice& notice) = 0;
   virtual void await_abort(Duration timeout) = 0;
 };
 

@@ -12,20 +12,14 @@ Reply Mailbox::take(PeerMessage message) {
   switch (message.kind) {
     case PeerMessage::Kind::arrival:
     case PeerMessage::Kind::release: {
-      Gathering& fence = scope.fences[message.fence];
-      if (fence.released) break;
-      fence.arrived.insert(message.sender);
-      fence.entries.merge(message.entries);
-      fence.released =
-          message.kind == PeerMessage::Kind::release || std::ssize(fence.arrived) == size_;
-      if (fence.released) changed_.notify_all();
+      FenceState& fence = fence_of(message.scope, message.fence);
+      const int rank = message.kind == PeerMessage::Kind::arrival ? message.sender : 0;
+      if (fence.arrive(rank, std::move(message.entries)) && fence.is_complete())
+        changed_.notify_all();
       break;
     }
     case PeerMessage::Kind::absence_query:
-      for (int rank = 0; rank_ == 0 && rank < size_; ++rank) {
-        const Gathering& fence = scope.fences[message.fence];
-        if (!fence.released && !fence.arrived.contains(rank)) reply.absent.push_back(rank);
-      }
+      if (rank_ == 0) reply.absent = fence_of(message.scope, message.fence).absent_ranks();
       break;
     case PeerMessage::Kind::proposal: {
       const auto [first, is_new] =
@@ -59,6 +53,11 @@ ImmediateStore::Result Mailbox::ScopeState::apply_once(StoreRequest request) {
   ImmediateStore::Result& last = last_result_of_rank[request.caller.rank];
   if (request.sequence > last.reply.sequence) last = store.apply(std::move(request));
   return last;
+}
+
+// Rank 0 waits for every rank. The others wait only for rank 0's release, whoever passes it on.
+FenceState& Mailbox::fence_of(int scope, int fence) {
+  return scopes_[scope].fences.try_emplace(fence, rank_ == 0 ? size_ : 1).first->second;
 }
 
 void Mailbox::open_store(int scope) {
@@ -100,19 +99,19 @@ void Mailbox::leave(int scope) {
 
 std::optional<std::string> Mailbox::info_of(int rank) {
   const std::lock_guard lock(mutex_);
-  return lookup(scopes_[0].fences[0].entries, std::to_string(rank));
+  return lookup(fence_of(0, 0).entries(), std::to_string(rank));
 }
 
 std::optional<Entries> Mailbox::await_release(int scope, int fence, Duration timeout) {
   std::unique_lock lock(mutex_);
   const auto& decisions = scopes_[scope].decisions;
-  Gathering& gathering = scopes_[scope].fences[fence];
+  FenceState& state = fence_of(scope, fence);
   changed_.wait_for(lock, timeout, [&] {
-    return gathering.released || decisions.contains(FaultReport::abort_topic);
+    return state.is_complete() || decisions.contains(FaultReport::abort_topic);
   });
-  if (gathering.released) {
+  if (state.is_complete()) {
     if (scope > 0) scopes_[scope].fences.erase(fence - 2);  // no rank can be that far behind
-    return gathering.entries;
+    return state.entries();
   }
   scopes_[scope].throw_if_aborted();
   return std::nullopt;

@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <set>
 
 #include "rendezvous/client/rendezvous.hpp"
+#include "rendezvous/store/fence_state.hpp"
 #include "rendezvous/store/immediate_store.hpp"
 
 namespace xrun::peer {
@@ -76,13 +76,8 @@ class Mailbox {
   std::optional<FaultReport> await_decision(int scope, const std::string& topic, Duration timeout);
 
  private:
-  struct Gathering {
-    std::set<int> arrived;
-    Entries entries;
-    bool released = false;
-  };
   struct ScopeState {
-    std::map<int, Gathering> fences;
+    std::map<int, FenceState> fences;
     std::map<std::string, FaultReport, std::less<>> first_proposals;
     std::map<std::string, FaultReport, std::less<>> decisions;
     bool left = false;
@@ -94,6 +89,8 @@ class Mailbox {
     void throw_if_aborted() const;
     ImmediateStore::Result apply_once(StoreRequest request);
   };
+
+  FenceState& fence_of(int scope, int fence);
 
   int rank_;
   int size_;

@@ -71,7 +71,7 @@ bool PeerRendezvous::await_wake_up(Duration timeout) {
 void PeerRendezvous::fence() {
   Deadline deadline(welcome_.init_timeout > 0s ? welcome_.init_timeout + head_start_of_rank_0()
                                                : 0s);
-  deliver_to_all({0}, fence_message(PeerMessage::Kind::arrival, std::exchange(unfenced_, {})),
+  deliver_to_all({0}, fence_message(PeerMessage::Kind::arrival, keys_.take_unfenced(peers_.rank())),
                  deadline);
   PeerMessage release = fence_message(PeerMessage::Kind::release, await_release(deadline));
   std::vector<int> children;
@@ -79,13 +79,12 @@ void PeerRendezvous::fence() {
     children.push_back(peers_.rank() * fan_out + i);
   }
   deliver_to_all(std::move(children), release, deadline);
-  release.entries.merge(entries_);  // a newer value wins
-  entries_ = std::move(release.entries);
+  keys_.merge(std::move(release.entries));
   ++fences_passed_;
 }
 
 std::optional<std::string> PeerRendezvous::get(const std::string& key) {
-  return lookup(entries_, key);
+  return keys_.get(peers_.rank(), key);
 }
 
 void PeerRendezvous::report_abort(AbortCause cause, int culprit, const std::string& reason) {
@@ -111,8 +110,9 @@ bool PeerRendezvous::is_still_here(int rank) {
          answers();
 }
 
-void PeerRendezvous::notify(const std::string& topic, const std::string& text) {
-  if (peers_.announce(scope_of_notices, {.topic = "notice " + topic})) tell_user(text);
+void PeerRendezvous::send_notice(const Notice& notice) {
+  if (peers_.announce(scope_of_notices, {.topic = "notice " + notice.topic}))
+    tell_user(notice.text);
 }
 
 void PeerRendezvous::give_up(AbortCause cause, const std::string& reason) {

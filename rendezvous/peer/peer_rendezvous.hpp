@@ -2,6 +2,7 @@
 
 #include "rendezvous/client/deadline.hpp"
 #include "rendezvous/peer/peers.hpp"
+#include "rendezvous/store/fenced_store.hpp"
 
 namespace xrun::peer {
 
@@ -20,7 +21,9 @@ class PeerRendezvous final : public Rendezvous {
   std::string name_of_setting(std::string_view option) const override {
     return variable_for(option);
   }
-  void put(const std::string& key, const std::string& value) override { unfenced_[key] = value; }
+  void put(const std::string& key, const std::string& value) override {
+    keys_.put(peers_.rank(), key, value);
+  }
   void fence() override;
   std::optional<std::string> get(const std::string& key) override;
   void announce_ready() override {}
@@ -29,7 +32,6 @@ class PeerRendezvous final : public Rendezvous {
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
   void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
-  void notify(const std::string& topic, const std::string& text) override;
   void close() override { is_forked_copy_ = true; }
 
   // Throws the report that all ranks agree on.
@@ -38,6 +40,7 @@ class PeerRendezvous final : public Rendezvous {
  private:
   int scope() const { return welcome_.scope.generation; }
   std::string_view call() const { return has_store_ ? handle_call_at(fences_passed_) : call_; }
+  void send_notice(const Notice& notice) override;
   void await_abort(Duration timeout) override;
   Peers::Delivery deliver_to_store(StoreRequest request);
   PeerMessage fence_message(PeerMessage::Kind kind, Entries entries = {}) const;
@@ -54,8 +57,7 @@ class PeerRendezvous final : public Rendezvous {
   std::string_view call_;
   bool has_store_ = false;
   int fences_passed_ = 0;
-  Entries unfenced_;
-  Entries entries_;
+  FencedStore keys_;
   bool is_forked_copy_ = false;
 };
 

@@ -43,6 +43,7 @@ enum class MessageType : uint8_t {
   exit_details = 35,
   agent_signalled = 36,
   killed = 37,
+  child_silent = 38,
   attempt_done = 39,
 
   fence_opened = 40,

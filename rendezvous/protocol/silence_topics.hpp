@@ -8,6 +8,9 @@
 
 namespace xrun {
 
+// A rank has waited long.
+inline constexpr std::string_view slow_topic = "slow ";
+
 // From a parent. The text is the number of a child that has been silent this long.
 inline constexpr std::string_view silent_child_topic = "silent child";
 inline constexpr Duration silence_worth_telling = std::chrono::seconds(10);

@@ -7,9 +7,6 @@
 
 namespace xrun {
 
-// A Notice whose topic begins so says that a rank has waited long. The root looks into it.
-inline constexpr std::string_view slow_topic = "slow ";
-
 // As far as the rendezvous knows. It is unknown if the agent does not answer.
 enum class RankPhase : uint8_t {
   starting,

@@ -139,10 +139,17 @@ struct Abort {
 // For the user's eyes. Of notices on one topic only the first is shown.
 struct Notice {
   static constexpr MessageType type = MessageType::notice;
+  // The root asks the agents before it says anything of the last two.
+  enum class Kind : uint8_t {
+    plain,
+    slow_call,         // a rank has waited long; the topic is the call
+    unreachable_peer,  // another rank's host has not answered for the heartbeat timeout
+  };
   std::string topic;
   std::string text;
+  Kind kind = Kind::plain;
 
-  static auto fields(auto& m) { return std::tie(m.topic, m.text); }
+  static auto fields(auto& m) { return std::tie(m.topic, m.text, m.kind); }
 };
 
 template <MessageType Type>

@@ -49,7 +49,7 @@ struct RankAssignment {
   static auto fields(auto& m) { return std::tie(m.rank, m.size, m.host, m.is_on_one_node); }
 };
 
-// Once every rank has sent one, each gets rank 0's.
+// A fence at the server. Once every rank has sent one, each gets rank 0's.
 struct ServerFence {
   static constexpr MessageType type = MessageType::server_fence;
   std::string info;

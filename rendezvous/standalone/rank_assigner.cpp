@@ -61,7 +61,7 @@ std::optional<std::string> RankAssigner::reason_to_refuse(const RankRequest& req
     return fmt::format("there is no rank {}; ranks are 0 to {}", request.rank, size_ - 1);
   }
   if (const auto holder = holder_of_rank_.find(request.rank); holder != holder_of_rank_.end()) {
-    const RankRequest& first = clients_.at(holder->second).request;
+    const RankRequest& first = clients_.at(holder->second);
     return fmt::format("rank {} is claimed twice: process {} on {} has it", request.rank,
                        first.process, first.host);
   }
@@ -77,7 +77,7 @@ bool RankAssigner::add(Id id, RankRequest request) {
     return false;
   }
   if (request.rank != any_rank) holder_of_rank_[request.rank] = id;
-  joining_[id] = &(clients_[id] = {std::move(request)});
+  joining_[id] = &(clients_[id] = std::move(request));
   if (std::ssize(joining_) == size_) assign_ranks();
   return true;
 }
@@ -85,88 +85,76 @@ bool RankAssigner::add(Id id, RankRequest request) {
 void RankAssigner::assign_ranks() {
   std::vector<RankRequest*> requests;
   requests.reserve(joining_.size());
-  for (const auto& [id, client] : joining_) requests.push_back(&client->request);
+  for (const auto& [id, client] : joining_) requests.push_back(client);
   const int nodes = name_nodes_apart(requests);
   assign_free_ranks(std::move(requests));
   for (const auto& [id, client] : joining_) {
-    holder_of_rank_[client->request.rank] = id;
-    outbox_.to_rank(
-        id, encode(RankAssignment{client->request.rank, size_, client->request.host, nodes == 1}));
+    holder_of_rank_[client->rank] = id;
+    outbox_.to_rank(id, encode(RankAssignment{client->rank, size_, client->host, nodes == 1}));
   }
   outbox_.log(fmt::format("{} on {}", count_of(size_, "rank"), count_of(nodes, "node")));
-  steps_awaited_ = size_;
+  fence_.emplace(size_);
   warned_ = false;
 }
 
 void RankAssigner::receive(Id id, const Frame& frame) {
   const auto found = joining_.find(id);
-  if (found == joining_.end()) return;  // it crossed the news that the gathering is over
-  Client& client = *found->second;
-  if (frame.type == ServerFence::type) return step(client, decode<ServerFence>(frame));
+  if (found == joining_.end()) return;  // it crossed the news that its world has met or failed
+  const RankRequest& client = *found->second;
+  if (frame.type == ServerFence::type) return enter_fence(client.rank, decode<ServerFence>(frame));
   if (frame.type == Abort::type) {
     const auto abort = decode<Abort>(frame);
-    return fail_world(abort.cause, name_client(client.request) + abort.reason);
+    return fail_world(abort.cause, name_client(client) + abort.reason);
   }
   const auto [waited, gives_up] = decode<WaitTimeout>(frame);
   if (gives_up) {
-    fail_world(AbortCause::deadline,
-               peer::gave_up(describe_wait(client.request.call, waited), waited));
+    fail_world(AbortCause::deadline, peer::gave_up(describe_wait(client.call, waited), waited));
   } else if (!std::exchange(warned_, true)) {
-    const std::string text = describe_wait(client.request.call, waited).as_warning();
+    const std::string text = describe_wait(client.call, waited).as_warning();
     outbox_.log(text);
     outbox_.to_rank(id, encode(Notice{.text = text}));
   }
 }
 
-void RankAssigner::step(Client& client, ServerFence step) {
-  if (steps_awaited_ == 0 || std::exchange(client.has_stepped, true)) {
-    throw ProtocolError("a step is out of turn");
-  }
-  if (client.request.rank == 0) step_of_first_ = std::move(step);
-  if (--steps_awaited_ > 0) return;
-  const Frame frame = encode(step_of_first_);
-  for (const auto& [id, each] : joining_) {
-    each->has_stepped = false;
-    outbox_.to_rank(id, frame);
-  }
-  steps_awaited_ = size_;
-  if (step_of_first_.is_last) end_joining(true);
+void RankAssigner::enter_fence(int rank, ServerFence message) {
+  if (!fence_ || !fence_->arrive(rank)) throw ProtocolError("a fence is out of turn");
+  if (rank == 0) from_rank_0_ = std::move(message);
+  if (!fence_->is_complete()) return;
+  const Frame frame = encode(from_rank_0_);
+  for (const auto& [id, client] : joining_) outbox_.to_rank(id, frame);
+  if (from_rank_0_.is_last) return end_joining(true);
+  fence_.emplace(size_);
 }
 
 WaitReport RankAssigner::describe_wait(const std::string& call, Duration waited) const {
   WaitReport wait{.until = WaitReport::Until::it_calls, .call = call, .waited = waited};
-  const bool all_have_come = steps_awaited_ > 0;
-  std::vector<bool> is_missing(size_, true);
-  std::set<std::string> hosts;
-  bool some_have_no_rank = false;
-  for (const auto& [id, client] : joining_) {
-    hosts.insert(client->request.host);
-    if (client->request.rank == any_rank) {
-      some_have_no_rank = true;
-    } else {
-      is_missing[client->request.rank] = all_have_come && !client->has_stepped;
-    }
-  }
-  if (some_have_no_rank) {
-    wait.awaited = fmt::format("{} of {} ranks", size_ - std::ssize(joining_), size_);
-    wait.detail = "those that have are on " + list_some({hosts.begin(), hosts.end()});
+  if (fence_) {
+    wait.until = WaitReport::Until::it_finishes;
+    wait.awaited = name_ranks(fence_->absent_ranks(), [this](int rank) {
+      return clients_.at(holder_of_rank_.at(rank)).host;
+    });
     return wait;
   }
-  std::vector<int> missing;
-  for (int rank = 0; rank < size_; ++rank) {
-    if (is_missing[rank]) missing.push_back(rank);
+  FenceState callers(size_);
+  std::set<std::string> hosts;
+  bool all_have_ranks = true;
+  for (const auto& [id, client] : joining_) {
+    hosts.insert(client->host);
+    if (!callers.arrive(client->rank)) all_have_ranks = false;
   }
-  wait.awaited = name_ranks(missing, [&](int rank) {
-    return all_have_come ? clients_.at(holder_of_rank_.at(rank)).request.host : "";
-  });
-  if (all_have_come) wait.until = WaitReport::Until::it_finishes;
+  if (all_have_ranks) {
+    wait.awaited = name_ranks(callers.absent_ranks(), std::vector<std::string>());
+  } else {
+    wait.awaited = fmt::format("{} of {} ranks", size_ - std::ssize(joining_), size_);
+    wait.detail = "those that have are on " + list_some({hosts.begin(), hosts.end()});
+  }
   return wait;
 }
 
 void RankAssigner::closed(Id id) {
   const auto client = clients_.find(id);
   if (client == clients_.end()) return;
-  const RankRequest request = client->second.request;
+  const RankRequest request = client->second;
   const bool was_joining = joining_.erase(id) > 0;
   holder_of_rank_.erase(request.rank);
   clients_.erase(client);
@@ -179,7 +167,7 @@ void RankAssigner::fail_world(AbortCause cause, const std::string& reason) {
   outbox_.log(reason);
   for (const auto& [id, client] : joining_) {
     outbox_.to_rank(id, encode(Abort{.cause = cause, .reason = reason}));
-    holder_of_rank_.erase(client->request.rank);
+    holder_of_rank_.erase(client->rank);
     clients_.erase(id);
   }
   end_joining(false);
@@ -187,7 +175,7 @@ void RankAssigner::fail_world(AbortCause cause, const std::string& reason) {
 
 void RankAssigner::end_joining(bool met) {
   joining_.clear();
-  steps_awaited_ = 0;
+  fence_.reset();
   warned_ = false;
   last_world_met_ = met;
 }

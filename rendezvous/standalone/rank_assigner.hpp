@@ -4,6 +4,7 @@
 
 #include "rendezvous/protocol/wait_report.hpp"
 #include "rendezvous/standalone/messages.hpp"
+#include "rendezvous/store/fence_state.hpp"
 
 namespace xrun::standalone {
 
@@ -30,25 +31,22 @@ class RankAssigner {
   std::optional<bool> outcome() const { return clients_.empty() ? last_world_met_ : std::nullopt; }
 
  private:
-  struct Client {
-    RankRequest request;  // with the rank and host that it was given, once all have come
-    bool has_stepped = false;
-  };
-
   std::optional<std::string> reason_to_refuse(const RankRequest& request) const;
   void assign_ranks();
-  void step(Client& client, ServerFence step);
+  void enter_fence(int rank, ServerFence message);
   WaitReport describe_wait(const std::string& call, Duration waited) const;
   void fail_world(AbortCause cause, const std::string& reason);
   void end_joining(bool met);
 
   int size_;
   Outbox outbox_;
-  std::map<Id, Client> clients_;  // those of worlds that have met keep their ranks until they end
+  // With the rank and host that each was given, once all have come. Those of worlds that have met
+  // keep their ranks until they end.
+  std::map<Id, RankRequest> clients_;
   std::map<int, Id> holder_of_rank_;
-  std::map<Id, Client*> joining_;
-  int steps_awaited_ = 0;
-  ServerFence step_of_first_;
+  std::map<Id, RankRequest*> joining_;
+  std::optional<FenceState> fence_;  // once ranks are assigned
+  ServerFence from_rank_0_;
   bool warned_ = false;
   std::optional<bool> last_world_met_;
 };

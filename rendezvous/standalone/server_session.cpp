@@ -152,7 +152,7 @@ std::optional<std::string> ServerSession::request_at(const IpAddress& address,
   return std::nullopt;
 }
 
-std::string ServerSession::step(const ServerFence& own) {
+std::string ServerSession::fence(const ServerFence& own) {
   channel_->send(encode(own));
   Deadline deadline(timeout_);
   return decode<ServerFence>(await_others(deadline)).info;

@@ -37,16 +37,16 @@ class ServerSession final : public peer::Discovery {
   bool is_on_one_node() const override { return assignment_.is_on_one_node; }
   const std::string& host() const override { return assignment_.host; }
   std::string host_of(int some_rank) const override { return some_rank == rank() ? host() : ""; }
-  void publish(std::string info) override { step({std::move(info)}); }
-  std::string fetch() override { return step({}); }
-  void confirm() override { step({.is_last = true}); }
+  void publish(std::string info) override { fence({std::move(info)}); }
+  std::string fetch() override { return fence({}); }
+  void confirm() override { fence({.is_last = true}); }
 
  private:
   std::optional<std::string> try_to_request(const std::string& key, Deadline& deadline);
   std::optional<std::string> request_at(const IpAddress& address, const std::string& key,
                                         Duration timeout);
   void keep_waiting(Deadline& deadline, const std::string& problem) const;
-  std::string step(const ServerFence& own);
+  std::string fence(const ServerFence& own);
   Frame await_others(Deadline& deadline);
   std::optional<Frame> receive(Duration timeout);
 

@@ -1,3 +1,4 @@
 xrun_add_room(
-  SOURCES fence.cpp immediate_store.cpp node_store.cpp store_cache.cpp store_server.cpp
+  SOURCES fence_state.cpp fenced_store.cpp immediate_store.cpp mpi_fences.cpp node_fences.cpp
+    node_rendezvous.cpp rank_sessions.cpp report_filter.cpp store_cache.cpp store_server.cpp
   USES rendezvous/protocol)

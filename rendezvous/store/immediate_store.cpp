@@ -17,13 +17,17 @@ std::optional<int64_t> read_counter(const std::string& text) {
 
 }  // namespace
 
+void ImmediateStore::Limits::check(const StoreRequest& request) const {
+  if (request.key.size() > longest_key || request.value.size() > longest_value) {
+    throw ProtocolError("a key or value is too long for the store");
+  }
+}
+
 ImmediateStore::Result ImmediateStore::apply(StoreRequest request) {
   using Operation = StoreRequest::Operation;
   const StoreCaller& caller = request.caller;
   const std::string& key = request.key;
-  if (key.size() > limits_.longest_key || request.value.size() > limits_.longest_value) {
-    throw ProtocolError("a key or value is too long for the store");
-  }
+  limits_.check(request);
   stop_watching(caller.rank);
   Entry& entry = entries_[key];
   Result result{{caller, request.sequence}};

@@ -16,6 +16,9 @@ class ImmediateStore {
     size_t cost_of_key;  // what book-keeping adds to a key and its value
     size_t longest_key = 1024;
     size_t longest_value = size_t{1} << 20;
+
+    // Throws ProtocolError for a key or value that is too long.
+    void check(const StoreRequest& request) const;
   };
   static const Limits for_ranks;
   static const Limits for_horovod;
@@ -27,7 +30,7 @@ class ImmediateStore {
 
   explicit ImmediateStore(Limits limits = for_ranks) : limits_(limits) {}
 
-  // Throws ProtocolError for a key or value past the limit.
+  // Throws as Limits::check does.
   Result apply(StoreRequest request);
 
  private:

@@ -67,13 +67,13 @@ void fuzz_frames(std::string_view bytes) {
 void fuzz_pmi1(std::string_view bytes) {
   check_any_cut(bytes, [](const auto& pieces) {
     std::string account;
-    Entries fenced;
+    FencedStore store;
     bool in_barrier = true;
-    Pmi1Session session({.rank = 1, .size = 2, .store_name = "store"}, fenced,
+    Pmi1Session session({.rank = 1, .size = 2, .store_name = "store"}, store,
                         {.reply = [&](const std::string& line) { account += line; },
                          .enter_barrier =
                              [&](Entries entries) {
-                               fenced.merge(entries);
+                               store.merge(std::move(entries));
                                in_barrier = true;
                              },
                          .abort = [&](int code) { account += std::to_string(code); },

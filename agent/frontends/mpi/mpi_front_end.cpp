@@ -15,7 +15,7 @@ namespace {
 
 class MpiFrontEnd : public FrontEnd {
  public:
-  MpiFrontEnd(const Context& context, NodeStore& store);
+  MpiFrontEnd(const Context& context, MpiFences& fences);
 
   void describe(int rank, Environment& environment) override;
   bool receive(const Frame& frame) override;
@@ -46,11 +46,11 @@ class MpiFrontEnd : public FrontEnd {
   int port_ = 0;
 };
 
-MpiFrontEnd::MpiFrontEnd(const Context& context, NodeStore& store)
-    : node_{context, store,
+MpiFrontEnd::MpiFrontEnd(const Context& context, MpiFences& fences)
+    : node_{context, fences,
             fmt::format("xrun-{}-{}", context.launch.mpi_secret, context.launch.attempt)} {
   for (const int rank : node_.ranks()) connections_of_rank_[rank] = 0;
-  store.on_mpi_release(std::bind_front(&MpiFrontEnd::release, this));
+  fences.on_release(std::bind_front(&MpiFrontEnd::release, this));
   if (!context.launch.serves_mpi) return;
   Fd listener;
   try {
@@ -161,8 +161,8 @@ void MpiFrontEnd::rank_ended(int rank) {
 
 }  // namespace
 
-std::unique_ptr<FrontEnd> make_mpi_front_end(const FrontEnd::Context& context, NodeStore& store) {
-  return std::make_unique<MpiFrontEnd>(context, store);
+std::unique_ptr<FrontEnd> make_mpi_front_end(const FrontEnd::Context& context, MpiFences& fences) {
+  return std::make_unique<MpiFrontEnd>(context, fences);
 }
 
 }  // namespace xrun

@@ -56,8 +56,8 @@ void FinalizeBarrier::passed(const Entries& entries) {
   is_latest_ = entries.empty() && !follows_broadcast;
 }
 
-Pmi1Session::Pmi1Session(Identity identity, const Entries& fenced, Effects effects)
-    : identity_(std::move(identity)), fenced_(fenced), effects_(std::move(effects)) {}
+Pmi1Session::Pmi1Session(Identity identity, FencedStore& store, Effects effects)
+    : identity_(std::move(identity)), store_(store), effects_(std::move(effects)) {}
 
 void Pmi1Session::feed(std::string_view bytes) {
   input_ += bytes;
@@ -112,7 +112,7 @@ void Pmi1Session::serve(const Pmi1Request& request) {
   } else if (command == "barrier_in") {
     listening_ = false;
     unfenced_bytes_ = 0;
-    effects_.enter_barrier(std::exchange(unfenced_, {}));
+    effects_.enter_barrier(store_.take_unfenced(identity_.rank));
   } else if (command == "finalize") {
     effects_.finalize();
     reply("finalize_ack");
@@ -141,15 +141,12 @@ void Pmi1Session::put(std::string_view key, std::string_view value) {
     throw ProtocolError(
         fmt::format("over {} MiB were put before a barrier", max_pmi1_unfenced_bytes >> 20));
   }
-  unfenced_[std::string(key)] = value;
+  store_.put(identity_.rank, std::string(key), std::string(value));
 }
 
 std::string Pmi1Session::get(std::string_view key) const {
-  for (const Entries* entries : {&unfenced_, &fenced_}) {
-    const auto found = entries->find(key);
-    if (found != entries->end()) return "rc=0 msg=success value=" + found->second;
-  }
-  return "rc=-1 msg=key_not_found value=unknown";
+  const std::optional<std::string> value = store_.get(identity_.rank, key);
+  return value ? "rc=0 msg=success value=" + *value : "rc=-1 msg=key_not_found value=unknown";
 }
 
 }  // namespace xrun

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "rendezvous/protocol/store_messages.hpp"
+#include "rendezvous/store/fenced_store.hpp"
 
 namespace xrun {
 
@@ -58,8 +58,8 @@ class Pmi1Session {
     std::function<void()> finalize;
   };
 
-  // `fenced` holds what all ranks put before the last barrier, and must outlive the session.
-  Pmi1Session(Identity identity, const Entries& fenced, Effects effects);
+  // The store is shared by the node's ranks, and must outlive the session.
+  Pmi1Session(Identity identity, FencedStore& store, Effects effects);
 
   // Throws ProtocolError.
   void feed(std::string_view bytes);
@@ -75,10 +75,9 @@ class Pmi1Session {
   std::string get(std::string_view key) const;
 
   Identity identity_;
-  const Entries& fenced_;
+  FencedStore& store_;
   Effects effects_;
   std::string input_;
-  Entries unfenced_;
   size_t unfenced_bytes_ = 0;
   bool begun_ = false;
   bool listening_ = false;

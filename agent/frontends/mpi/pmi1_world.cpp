@@ -67,7 +67,7 @@ void Pmi1World::serve(int rank, std::string_view received) {
       rank,
       Pmi1Session::Identity{rank, node_.map.size(), program_of(node_.launch.programs, rank),
                             store_name_},
-      fenced_,
+      store_,
       Pmi1Session::Effects{.reply = reply,
                            .enter_barrier = std::bind_front(&Pmi1World::enter_fence, this, rank),
                            .abort = [this, rank](int code) { abort(rank, code); },
@@ -112,12 +112,12 @@ bool Pmi1World::has_finalized(int rank) const {
 }
 
 void Pmi1World::leave_barrier(Entries entries) {
-  take_newer(fenced_, std::move(entries));
+  store_.merge(std::move(entries));
   for (const int rank : node_.ranks()) step(rank, &Pmi1Session::leave_barrier);
 }
 
 void Pmi1World::on_over() {
-  fenced_.clear();
+  store_ = {};
   remove_mpich_files(store_name_);
 }
 

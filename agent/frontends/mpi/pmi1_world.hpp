@@ -19,7 +19,7 @@ class Pmi1World : public MpiWorld {
   void step(int rank, const std::function<void(Pmi1Session&)>& action);
 
   std::string store_name_;
-  Entries fenced_;
+  FencedStore store_;
   FinalizeBarrier finalize_barrier_;
   std::map<int, Pmi1Session> sessions_;
 };

@@ -32,7 +32,7 @@ void PmixWorld::serve(int rank, std::string_view received) {
   if (server_port_ != 0) return connect(rank);
   if (relays_.size() > 1) return;
   // Older clients wait only 4 s for an answer, so the others are awaited only in containers.
-  survey([this](SharedMemory memory) {
+  check_shared_memory([this](SharedMemory memory) {
     if (memory == SharedMemory::of_the_host) start_server(false);
   });
 }

@@ -27,9 +27,10 @@ void MpiWorld::admit(const Caller& caller, std::unique_ptr<ByteStream> stream,
   }
   serve(rank, received);
   if (members_.size() < node_.ranks().size()) {
-    return node_.store.enter_mpi_fence({scope(), 0}, rank, {});
+    return node_.fences.enter({scope(), 0}, rank, {});
   }
-  survey([this, rank](SharedMemory memory) { complete(rank, memory == SharedMemory::apart); });
+  check_shared_memory(
+      [this, rank](SharedMemory memory) { complete(rank, memory == SharedMemory::apart); });
 }
 
 void MpiWorld::complete(int last_rank, bool apart) {
@@ -40,7 +41,7 @@ void MpiWorld::complete(int last_rank, bool apart) {
         "mpi apart", node_.host() + ": the ranks' containers keep them from sharing memory, so MPI "
                                     "will treat each as alone on its host and use the network"}));
   }
-  node_.store.enter_mpi_fence({scope(), 0}, last_rank, std::move(entries));
+  node_.fences.enter({scope(), 0}, last_rank, std::move(entries));
   on_all_local(apart);
 }
 
@@ -71,13 +72,18 @@ void MpiWorld::rank_ended(int rank) {
   end_if_over();
 }
 
+bool MpiWorld::is_using(int rank) const {
+  const auto member = members_.find(rank);
+  return member != members_.end() && member->second.stream && !has_finalized(rank);
+}
+
 std::optional<ProcessFacts> MpiWorld::process_of(int rank) const {
   const std::unique_ptr<ByteStream>& stream = members_.at(rank).stream;
   return stream ? process_at_other_end(stream->socket()) : std::nullopt;
 }
 
 void MpiWorld::enter_fence(int rank, Entries entries) {
-  node_.store.enter_mpi_fence({scope(), ++members_.at(rank).last_fence}, rank, std::move(entries));
+  node_.fences.enter({scope(), ++members_.at(rank).last_fence}, rank, std::move(entries));
 }
 
 void MpiWorld::leave(int rank) {
@@ -113,12 +119,14 @@ void MpiWorld::refuse_spawn(int rank) {
           "by ':'");
 }
 
-void MpiWorld::end_job(int status, int rank, std::string_view deed, bool allows_restart) const {
-  node_.to_parent(encode(Failure{status, fmt::format("rank {} on {} {}", rank, node_.host(), deed),
-                                 allows_restart, rank}));
+void MpiWorld::end_job(int status, int rank, std::string_view what_it_did,
+                       bool allows_restart) const {
+  node_.to_parent(
+      encode(Failure{status, fmt::format("rank {} on {} {}", rank, node_.host(), what_it_did),
+                     allows_restart, rank}));
 }
 
-void MpiWorld::survey(std::function<void(SharedMemory)> on_answer) {
+void MpiWorld::check_shared_memory(std::function<void(SharedMemory)> on_answer) {
   const size_t ranks = node_.ranks().size();
   if (ranks == 1) return on_answer(SharedMemory::of_the_host);
   // Open MPI takes a segment for its own if the creator had the same process id, and crashes.

@@ -7,7 +7,7 @@
 #include "agent/frontends/mpi/caller.hpp"
 #include "agent/inspection/mpi_processes.hpp"
 #include "common/os/background_thread.hpp"
-#include "rendezvous/store/node_store.hpp"
+#include "rendezvous/store/mpi_fences.hpp"
 
 namespace xrun {
 
@@ -15,7 +15,7 @@ inline constexpr int mpi_misuse_status = 1;
 
 // What the MPI programs of one attempt on one node have in common.
 struct MpiNode : FrontEnd::Context {
-  NodeStore& store;
+  MpiFences& fences;
   std::string world_name;
   Environment rank_environment;  // of the first local rank
   std::vector<CpuList> cpus;     // of each local rank; none if no rank is bound
@@ -39,14 +39,12 @@ class MpiWorld {
   void admit(const Caller& caller, std::unique_ptr<ByteStream> stream, std::string_view received);
   void release(FenceRelease release);
   void rank_ended(int rank);
-  bool is_using(int rank) const {
-    const auto member = members_.find(rank);
-    return member != members_.end() && member->second.stream && !has_finalized(rank);
-  }
+  bool is_using(int rank) const;
   // The process that made the rank's connection, if it is open and can be seen.
   std::optional<ProcessFacts> process_of(int rank) const;
   void count_as_finalized(int rank) { members_.at(rank).finalized = true; }
-  void end_job(int status, int rank, std::string_view deed, bool allows_restart = false) const;
+  void end_job(int status, int rank, std::string_view what_it_did,
+               bool allows_restart = false) const;
 
  protected:
   struct Member {
@@ -69,7 +67,7 @@ class MpiWorld {
   void leave(int rank);
   void abort(int rank, int code);
   void refuse_spawn(int rank);
-  void survey(std::function<void(SharedMemory)> on_answer);
+  void check_shared_memory(std::function<void(SharedMemory)> on_answer);
   // Runs `work` off the loop, and what that returns on the loop if this world still exists.
   void in_background(std::function<Callback()> work);
 

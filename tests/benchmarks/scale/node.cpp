@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include "rendezvous/protocol/silence_topics.hpp"
 
 namespace xrun::simulation {
 namespace {
@@ -47,12 +48,12 @@ void Node::receive(int sender, const FramePointer& frame) {
       children_.push_back(sender);
       return network_.send(number_, sender, encode(Attached{}));
     case Attached::type:
-      network_.send(number_, root_node, encode(survey_));
+      network_.send(number_, root_node, encode(probe_report_));
       return network_.hang_up(number_, root_node);
     default: break;
   }
   if (sender == tree_.parent_of(number_)) return from_parent(frame);
-  if (!store_->from_child(*frame)) network_.send(number_, tree_.parent_of(number_), frame);
+  if (!rendezvous_->from_child(*frame)) network_.send(number_, tree_.parent_of(number_), frame);
 }
 
 void Node::check_in() {
@@ -68,10 +69,11 @@ void Node::check_in() {
 // Probes are not sent. They succeed at once, except at the bridge.
 void Node::take_assignment(const Assignment& assignment) {
   for (const Contact& peer : assignment.probes)
-    survey_.proofs.push_back({peer.node, {peer.interfaces[1].address, peer.interfaces[2].address}});
-  survey_.held_ports.assign(assignment.ports_to_hold, agent_port + 1);
+    probe_report_.proofs.push_back(
+        {peer.node, {peer.interfaces[1].address, peer.interfaces[2].address}});
+  probe_report_.held_ports.assign(assignment.ports_to_hold, agent_port + 1);
   if (assignment.parent) return network_.dial(number_, assignment.parent->node);
-  network_.send(number_, root_node, encode(survey_));
+  network_.send(number_, root_node, encode(probe_report_));
 }
 
 void Node::from_parent(const FramePointer& frame) {
@@ -84,12 +86,12 @@ void Node::from_parent(const FramePointer& frame) {
       for (Rank& rank : ranks_) end_rank(rank, {.signal = decode<Stop>(*frame).signal});
       return;
     default:
-      if (!store_->from_parent(*frame)) reject_unexpected(*frame);
+      if (!rendezvous_->from_parent(*frame)) reject_unexpected(*frame);
   }
 }
 
 void Node::launch(const Frame& frame) {
-  store_.reset();
+  rendezvous_.reset();
   if (whole_) {
     launch_ = decode<Launch>(frame);
     map_ = RankMap::from_blocks(launch_.rank_map);
@@ -103,10 +105,10 @@ void Node::launch(const Frame& frame) {
     numbers.push_back(rank.number);
     started.list.push_back({rank.number, rank.number + 1});
   }
-  store_.emplace(Welcome{{launch_.attempt}, launch_.rank_map, launch_.nodes}, number_, numbers,
-                 tree_.child_count(number_),
-                 NodeStore::Outbox{std::bind_front(&Node::send_up, this),
-                                   std::bind_front(&Node::to_rank, this)});
+  rendezvous_.emplace(Welcome{{launch_.attempt}, launch_.rank_map, launch_.nodes}, number_, numbers,
+                      tree_.child_count(number_),
+                      RankSessions::Outbox{std::bind_front(&Node::send_up, this),
+                                           std::bind_front(&Node::to_rank, this)});
   send_up(encode(started));
 }
 
@@ -122,7 +124,9 @@ void Node::init(int absentee) {
 
 // With the keys that docs/protocol.md lists.
 void Node::enter_first_fence(Rank& rank) {
-  const auto ask = [&](const auto& message) { store_->from_client(rank.number, encode(message)); };
+  const auto ask = [&](const auto& message) {
+    rendezvous_->sessions().receive(rank.number, encode(message));
+  };
   ask(Join{.rank = rank.number, .attempt = launch_.attempt});
   if (rank.number == 0) {
     ask(Put{"libxrun/token", std::string(16, 't')});
@@ -137,38 +141,39 @@ void Node::enter_first_fence(Rank& rank) {
 
 void Node::release(const Frame& frame) {
   if (whole_) {
-    store_->from_parent(frame);
+    rendezvous_->from_parent(frame);
   } else {
     FenceRelease without_entries;
     WireReader(frame.body).read(without_entries.fence);
-    store_->from_parent(encode(without_entries));
+    rendezvous_->from_parent(encode(without_entries));
   }
   for (const Rank& rank : ranks_) {
-    store_->from_client(rank.number,
-                        rank.fences_done < fences_in_init ? encode(Fence{}) : encode(Ready{}));
+    rendezvous_->sessions().receive(
+        rank.number, rank.fences_done < fences_in_init ? encode(Fence{}) : encode(Ready{}));
   }
 }
 
-void Node::to_rank(NodeStore::ClientId rank, const Frame& frame) {
+void Node::to_rank(RankSessions::Id rank, const Frame& frame) {
   if (frame.type == FenceDone::type) ++ranks_.at(rank - ranks_.front().number).fences_done;
   if (frame.type == Value::type) last_value_ = decode<Value>(frame).value;
 }
 
 bool Node::has_finished_init() {
   for (int node = 0; whole_ && node < tree_.nodes; ++node) {
-    store_->from_client(ranks_.front().number, encode(Get{port_key(node)}));
+    rendezvous_->sessions().receive(ranks_.front().number, encode(Get{port_key(node)}));
     if (std::exchange(last_value_, {}) != port_value(node)) return false;
   }
-  return std::ranges::all_of(
-      ranks_, [&](const Rank& rank) { return store_->phase_of(rank.number) == RankPhase::joined; });
+  return std::ranges::all_of(ranks_, [&](const Rank& rank) {
+    return rendezvous_->phase_of(rank.number) == RankPhase::joined;
+  });
 }
 
 void Node::warn_of_stall(int laggard) {
   const Notice notice{fmt::format("{}call {}, allreduce", slow_topic, stalled_call),
-                      std::string(line_length, 'w')};
+                      std::string(line_length, 'w'), Notice::Kind::slow_call};
   for (Rank& rank : ranks_) {
     rank.waits = rank.number != laggard;
-    if (rank.waits) store_->from_client(rank.number, encode(notice));
+    if (rank.waits) rendezvous_->sessions().receive(rank.number, encode(notice));
   }
 }
 
@@ -176,10 +181,10 @@ void Node::warn_of_stall(int laggard) {
 void Node::give_up_on_stall(int laggard) {
   for (const Rank& rank : ranks_) {
     if (rank.number == laggard) continue;
-    store_->from_client(rank.number, encode(Abort{{launch_.attempt},
-                                                  AbortCause::deadline,
-                                                  ranks_.front().number,
-                                                  std::string(line_length, 'a')}));
+    rendezvous_->sessions().receive(rank.number, encode(Abort{{launch_.attempt},
+                                                              AbortCause::deadline,
+                                                              ranks_.front().number,
+                                                              std::string(line_length, 'a')}));
   }
 }
 
@@ -188,7 +193,7 @@ void Node::see_crash(int culprit) {
     if (rank.number == culprit) {
       end_rank(rank, {.signal = SIGSEGV});
     } else {
-      store_->from_client(
+      rendezvous_->sessions().receive(
           rank.number,
           encode(Abort{
               {launch_.attempt}, AbortCause::peer_left, culprit, std::string(line_length, 'a')}));
@@ -208,7 +213,7 @@ void Node::answer_status_query(const StatusQuery& request) {
   for (const Rank& rank : ranks_) {
     RankStatus& status =
         reply.ranks.emplace_back(RankStatus{.rank = rank.number,
-                                            .phase = store_->phase_of(rank.number),
+                                            .phase = rendezvous_->phase_of(rank.number),
                                             .pid = rank.number + 1,
                                             .state = 'S',
                                             .gpus = "0",

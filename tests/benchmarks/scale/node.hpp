@@ -3,11 +3,11 @@
 #include "benchmarks/scale/network.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
-#include "rendezvous/store/node_store.hpp"
+#include "rendezvous/store/node_rendezvous.hpp"
 
 namespace xrun::simulation {
 
-// An agent's own NodeStore, with models of the rest of the agent and of its ranks.
+// An agent's own NodeRendezvous, with models of the rest of the agent and of its ranks.
 class Node : public Party {
  public:
   static constexpr int nobody = -1;
@@ -46,7 +46,7 @@ class Node : public Party {
   void launch(const Frame& frame);
   void enter_first_fence(Rank& rank);
   void release(const Frame& frame);
-  void to_rank(NodeStore::ClientId rank, const Frame& frame);
+  void to_rank(RankSessions::Id rank, const Frame& frame);
   void answer_status_query(const StatusQuery& request);
   void end_rank(Rank& rank, ProcessEnd end);
   void send_up(const Frame& frame) { network_.send(number_, tree_.parent_of(number_), frame); }
@@ -56,11 +56,11 @@ class Node : public Party {
   int number_;
   bool whole_;
   std::vector<int> children_;
-  ProbeReport survey_;
+  ProbeReport probe_report_;
   Launch launch_;
   RankMap map_;
   std::vector<Rank> ranks_;
-  std::optional<NodeStore> store_;
+  std::optional<NodeRendezvous> rendezvous_;
   std::optional<std::string> last_value_;
 };
 

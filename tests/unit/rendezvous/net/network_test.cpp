@@ -1,3 +1,5 @@
+#include <poll.h>
+
 #include <algorithm>
 #include <random>
 
@@ -21,7 +23,7 @@ Words names_of(const std::vector<Interface>& interfaces) {
   return names;
 }
 
-// Dials a gate on loopback that belongs to node 3 of job "job".
+// Dials a listener on loopback that belongs to node 3 of job "job".
 Dialer::Result dial_listener(const std::string& job, char key_byte, int node) {
   const EventLoop loop;
   JobKey listener_key("job", std::string(JobKey::bytes, 'k'));
@@ -165,4 +167,15 @@ TEST_CASE("the fastest network that was proved for all wins") {
   CHECK(choice({nic("routed", "10.8.0.2", 100'000), 2}) == Words{"ib0", "routed"});
   CHECK(choice({nic("island", "10.9.0.2", 100'000), 1}) == Words{"eth0", "eno1"});
   CHECK(choice({nic("v6", "fd00::2", 1000, 64), 2}) == Words{"eth0", "eno1"});
+}
+
+TEST_CASE("a loopback caller's user is known for as long as it holds its socket") {
+  const Fd listener = listen_tcp(IpAddress::loopback(), {});
+  Fd caller = begin_connect_tcp(IpAddress::loopback(), local_port(listener.get()));
+  pollfd waiting{listener.get(), POLLIN};
+  REQUIRE(poll(&waiting, 1, -1) == 1);
+  const Fd accepted = accept_connection(listener.get());
+  CHECK(tcp_peer_is_same_user(accepted.get()));
+  caller.reset();
+  CHECK_FALSE(tcp_peer_is_same_user(accepted.get()));
 }

@@ -1,10 +1,7 @@
-#include <poll.h>
-
 #include <random>
 
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/ticket.hpp"
-#include "rendezvous/store/node_store.hpp"
 #include "unit/catch.hpp"
 
 using namespace xrun;
@@ -18,23 +15,6 @@ Ticket pass_through_pipe(const std::string& bytes) {
   pipe.write_end.reset();
   return read_ticket(pipe.read_end.get());
 }
-
-// A node with ranks 4 and 5 and one child.
-struct StoreBench {
-  std::vector<Frame> up;
-  std::map<NodeStore::ClientId, std::vector<Frame>> down;
-  NodeStore store{Welcome{.nodes = {{"n1"}}},
-                  0,
-                  {4, 5},
-                  1,
-                  {[this](const Frame& frame) { up.push_back(frame); },
-                   [this](auto id, const Frame& frame) { down[id].push_back(frame); }}};
-
-  Frame ask(NodeStore::ClientId id, const auto& message) {
-    store.from_client(id, encode(message, 7));
-    return down[id].back();
-  }
-};
 
 }  // namespace
 
@@ -120,74 +100,4 @@ TEST_CASE("in a tree of any shape every node is reached through its parents") {
       REQUIRE(tree.child_count(node) == children[node]);
     }
   }
-}
-
-TEST_CASE_METHOD(StoreBench, "a fence goes up once for the subtree, and gets are then local") {
-  for (const int rank : {4, 5}) {
-    ask(rank, Join{.rank = rank});
-    ask(rank, Put{std::to_string(rank), "mine"});
-    ask(rank, Fence{});
-  }
-  REQUIRE(up.size() == 1);
-  CHECK(up[0].type == FenceOpened::type);
-  store.from_child(encode(FenceOpened{}));
-  store.from_child(encode(FenceArrival{{}, {{"9", "theirs"}}}));
-  REQUIRE(up.size() == 2);
-  const Entries all = decode<FenceArrival>(up[1]).entries;
-  CHECK(all == Entries{{"4", "mine"}, {"5", "mine"}, {"9", "theirs"}});
-
-  store.from_parent(encode(FenceRelease{{}, all}));
-  CHECK(down[5].back().type == FenceDone::type);
-  CHECK(down[5].back().request == 7);
-  CHECK(decode<Value>(ask(4, Get{"9"})).value == "theirs");
-  CHECK(up.size() == 2);
-
-  CHECK(decode<Welcome>(ask(44, Join{.rank = 4})).scope.generation == 1);
-  CHECK_FALSE(decode<Value>(ask(44, Get{"9"})).value);
-}
-
-TEST_CASE_METHOD(StoreBench, "strangers, old attempts and other versions are refused") {
-  CHECK(ask(1, Join{.rank = 6}).type == Refusal::type);
-  CHECK(ask(2, Join{.rank = 4, .attempt = 3}).type == Refusal::type);
-  CHECK_THAT(decode<Refusal>(ask(3, Join{.protocol = 99, .rank = 4})).reason, Mentions("99"));
-}
-
-TEST_CASE_METHOD(StoreBench, "leaving during init aborts the generation, for latecomers too") {
-  ask(1, Join{.rank = 4});
-  store.client_closed(1);
-  CHECK(decode<Abort>(up.at(0)).culprit == 4);
-  store.from_parent(up[0]);
-  CHECK(ask(2, Join{.rank = 5}).type == Abort::type);
-}
-
-TEST_CASE_METHOD(StoreBench, "a subtree tells of each abort and each slow call once") {
-  ask(1, Join{.rank = 4});
-  for (const Frame& frame : {encode(Abort{}), encode(Abort{.scope = {.generation = 1}}),
-                             encode(Notice{"slow call 1"}), encode(Notice{"slow call 2"})}) {
-    up.clear();
-    store.from_client(1, frame);
-    CHECK(store.from_child(frame));
-    CHECK(up.size() == 1);
-  }
-  up.clear();
-  for (int i = 0; i < 2; ++i) store.from_child(encode(Notice{"unreachable peer"}));
-  CHECK(up.size() == 2);
-}
-
-TEST_CASE("a later fence replaces some values and keeps the others") {
-  Entries known;
-  take_newer(known, {{"a", "1"}, {"b", "1"}});
-  take_newer(known, {{"b", "2"}, {"c", "2"}});
-  CHECK(known == Entries{{"a", "1"}, {"b", "2"}, {"c", "2"}});
-}
-
-TEST_CASE("a loopback caller's user is known for as long as it holds its socket") {
-  const Fd listener = listen_tcp(IpAddress::loopback(), {});
-  Fd caller = begin_connect_tcp(IpAddress::loopback(), local_port(listener.get()));
-  pollfd waiting{listener.get(), POLLIN};
-  REQUIRE(poll(&waiting, 1, -1) == 1);
-  const Fd accepted = accept_connection(listener.get());
-  CHECK(tcp_peer_is_same_user(accepted.get()));
-  caller.reset();
-  CHECK_FALSE(tcp_peer_is_same_user(accepted.get()));
 }

@@ -15,19 +15,22 @@ namespace fs = std::filesystem;
 namespace {
 
 struct Conversation {
-  Conversation() { session.leave_barrier(); }
+  Conversation() {
+    store.merge({{"theirs", "7"}});
+    session.leave_barrier();
+  }
 
   std::string ask(std::string_view bytes) {
     session.feed(bytes);
     return std::exchange(replies, {});
   }
 
-  Entries fenced{{"theirs", "7"}};
+  FencedStore store;
   Entries offered;
   std::string replies;
   int abort_code = 0;
   Pmi1Session session{{.rank = 2, .size = 4, .program = 1, .store_name = "store"},
-                      fenced,
+                      store,
                       {.reply = [this](const std::string& text) { replies += text; },
                        .enter_barrier = [this](Entries entries) { offered = std::move(entries); },
                        .abort = [this](int code) { abort_code = code; },
