@@ -1,17 +1,12 @@
 #include "rendezvous/client/client.hpp"
 
-#include <poll.h>
-#include <sys/socket.h>
-
-#include <cerrno>
-
 #include "common/error.hpp"
 #include "rendezvous/client/interruption.hpp"
 
 namespace xrun {
 
 RendezvousClient::RendezvousClient(Fd connection, int rank, int attempt)
-    : socket_(std::move(connection)) {
+    : channel_(std::move(connection)) {
   welcome_ = decode<Welcome>(ask(encode(Join{protocol_version, rank, attempt})));
 }
 
@@ -66,20 +61,8 @@ void RendezvousClient::await_abort(Duration timeout) {
 }
 
 void RendezvousClient::send(const Frame& frame) {
-  std::string bytes;
-  append_frame(frame, bytes);
   const std::lock_guard lock(sending_);
-  for (size_t sent = 0; sent < bytes.size();) {
-    const ssize_t size = ::send(socket_.get(), &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL);
-    if (size >= 0) {
-      sent += size;
-    } else if (errno == EAGAIN || errno == EINTR) {
-      pollfd writable{socket_.get(), POLLOUT, 0};
-      poll(&writable, 1, -1);
-    } else {
-      return;  // the next receive finds the connection closed
-    }
-  }
+  channel_.send(frame);
 }
 
 Frame RendezvousClient::ask(Frame request) {
@@ -97,23 +80,13 @@ Frame RendezvousClient::ask(Frame request) {
 }
 
 std::optional<Frame> RendezvousClient::receive(Duration timeout) {
-  const auto deadline = Clock::now() + timeout;
-  while (!aborted_) {
-    if (std::optional<Frame> frame = decoder_.next()) {
-      if (frame->type != Abort::type) return frame;
-      const auto abort = decode<Abort>(*frame);
-      aborted_.emplace(abort.cause, abort.reason);
-      break;
-    }
-    const auto left = std::max(0ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
-    pollfd readable{socket_.get(), POLLIN, 0};
-    if (poll(&readable, 1, static_cast<int>(left.count())) == 0) return std::nullopt;
-    char buffer[16384];
-    const std::optional<size_t> size = read_available(socket_.get(), buffer, sizeof buffer);
-    if (size == 0) throw Aborted(AbortCause::system, "the connection to xrun-agent closed");
-    if (size) decoder_.feed({buffer, *size});
-  }
-  throw Aborted(*aborted_);
+  if (aborted_) throw Aborted(*aborted_);
+  std::optional<Frame> frame = channel_.receive(timeout);
+  if (!frame && !channel_.is_open())
+    throw Aborted(AbortCause::system, "the connection to xrun-agent closed");
+  if (!frame || frame->type != Abort::type) return frame;
+  const auto abort = decode<Abort>(*frame);
+  throw Aborted(aborted_.emplace(abort.cause, abort.reason));
 }
 
 }  // namespace xrun

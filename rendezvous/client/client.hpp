@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "common/os/fd.hpp"
+#include "rendezvous/client/channel.hpp"
 #include "rendezvous/client/rendezvous.hpp"
 
 namespace xrun {
@@ -27,7 +27,7 @@ class RendezvousClient final : public Rendezvous {
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
   void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
-  void close() override { socket_.reset(); }
+  void close() override { channel_.close_own_copy(); }
 
  private:
   void send_notice(const Notice& notice) override;
@@ -37,11 +37,10 @@ class RendezvousClient final : public Rendezvous {
   std::optional<StoreReply> await_store(uint64_t sequence, Duration timeout);
   std::optional<Frame> receive(Duration timeout);
 
-  Fd socket_;
+  Channel channel_;
   std::mutex sending_;
   std::mutex receiving_;
   std::optional<Aborted> aborted_;
-  FrameDecoder decoder_;
   uint32_t last_request_ = 0;
   uint64_t last_store_request_ = 0;
   Welcome welcome_;

@@ -19,7 +19,8 @@ SharedFrame share_frame(const Frame& frame) {
 
 void SendQueue::push(Frame frame) {
   if (frame.body.size() > piece_bytes) {
-    push(std::make_shared<const std::string>(frame_header(frame)));
+    push(std::make_shared<const std::string>(
+        frame_header(frame.type, frame.request, frame.body.size())));
     return push(std::make_shared<const std::string>(std::move(frame.body)));
   }
   if (!waiting_.empty()) return push(share_frame(frame));

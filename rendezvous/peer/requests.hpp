@@ -1,5 +1,5 @@
 // Requests between ranks, each on a TCP connection of its own, so that nothing is held open and no
-// rank depends on another to pass it on. Both ways a message is a secret, a length and a body.
+// rank depends on another to pass it on. Both ways, a frame with a secret comes before the body.
 #pragma once
 
 #include <functional>

@@ -12,20 +12,20 @@ void reject_unexpected(const Frame& frame) {
   throw ProtocolError(fmt::format("unexpected message of type {}", static_cast<int>(frame.type)));
 }
 
-std::string frame_header(const Frame& frame) {
-  if (frame.body.size() > max_frame_body_bytes) {
-    fail("a message of {} bytes is over the limit of {}", frame.body.size(), max_frame_body_bytes);
+std::string frame_header(MessageType type, uint32_t request, size_t body_bytes) {
+  if (body_bytes > max_frame_body_bytes) {
+    fail("a message of {} bytes is over the limit of {}", body_bytes, max_frame_body_bytes);
   }
   std::string bytes;
   WireWriter header(bytes);
-  header.write(static_cast<uint32_t>(frame.body.size()));
-  header.write(frame.request);
-  header.write(frame.type);
+  header.write(static_cast<uint32_t>(body_bytes));
+  header.write(request);
+  header.write(type);
   return bytes;
 }
 
 void append_frame(const Frame& frame, std::string& bytes) {
-  bytes += frame_header(frame);
+  bytes += frame_header(frame.type, frame.request, frame.body.size());
   bytes += frame.body;
 }
 

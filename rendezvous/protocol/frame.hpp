@@ -83,6 +83,9 @@ enum class MessageType : uint8_t {
   rank_assignment = 93,
   server_fence = 94,
   wait_timeout = 95,
+
+  peer_secret = 100,
+  peer_body = 101,
 };
 
 struct Frame {
@@ -99,7 +102,7 @@ class ProtocolError : public std::runtime_error {
 
 [[noreturn]] void reject_unexpected(const Frame& frame);
 
-std::string frame_header(const Frame& frame);
+std::string frame_header(MessageType type, uint32_t request, size_t body_bytes);
 void append_frame(const Frame& frame, std::string& bytes);
 
 // Cuts a byte stream into frames. Whatever a header claims, it allocates at most 512 KiB beyond

@@ -1,6 +1,8 @@
 #include "rendezvous/standalone/access.hpp"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <unistd.h>
@@ -65,6 +67,16 @@ Resolution resolve(const std::string& host) {
   Resolution result = look_up_host(host);
   std::ranges::stable_partition(result.addresses, &IpAddress::is_v4);
   return result;
+}
+
+void keep_alive(int socket) {
+  const auto set = [socket](int level, int name, int value) {
+    setsockopt(socket, level, name, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 20);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 8);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 std::optional<std::string> read_key(const std::string& path) {

@@ -26,6 +26,10 @@ struct Endpoint {
 // IPv4 first. May block for long.
 Resolution resolve(const std::string& host);
 
+// Has the kernel close the connection within a minute if the other host dies silently, which frees
+// the ranks that it held.
+void keep_alive(int socket);
+
 // Nothing if the file does not exist.
 std::optional<std::string> read_key(const std::string& path);
 std::string read_or_make_key(const std::string& path);

@@ -70,15 +70,19 @@ std::string address_of_caller(int socket) {
 
 Server::Server(ServerOptions options)
     : options_(std::move(options)),
-      assigner_(options_.ranks, {[this](RankAssigner::Id id, const Frame& frame) {
-                                   callers_.at(id).channel.send(frame);
-                                 },
-                                 options_.log}) {
+      assigner_(options_.ranks,
+                {[this](RankAssigner::Id id, const Frame& frame) { callers_.at(id).send(frame); },
+                 options_.log}) {
   check_ranks(options_.ranks);
   prove_key("any", "", "", "");  // so that a missing OpenSSL shows now
   listener_ = listen_at(options_.address);
   port_ = local_port(listener_.get());
   key_ = read_or_make_key(options_.key_file);
+}
+
+void Server::Caller::send(const Frame& frame) {
+  channel.queue(frame);
+  channel.flush();
 }
 
 bool Server::serve(int stop) {
@@ -124,7 +128,8 @@ void Server::attend_ready_callers(const std::vector<pollfd>& sockets) {
 
 // False if it is to be dropped.
 bool Server::attend(RankAssigner::Id id, Caller& caller) {
-  if (!caller.channel.advance()) return false;
+  caller.channel.advance();
+  if (!caller.channel.is_open()) return false;
   try {
     while (const std::optional<Frame> frame = caller.channel.next()) {
       if (caller.is_admitted) {
@@ -144,10 +149,10 @@ bool Server::admit(RankAssigner::Id id, Caller& caller, RankRequest request) {
       !is_same_secret(request.proof, prove_key(key_, "rank", caller.nonce, request.nonce))) {
     options_.log(fmt::format("refused a caller at {}: it has another key",
                              address_of_caller(caller.channel.interest().fd)));
-    caller.channel.send(encode(Refusal{}));
+    caller.send(encode(Refusal{}));
     return false;
   }
-  caller.channel.send(encode(ServersProof{prove_key(key_, "server", caller.nonce, request.nonce)}));
+  caller.send(encode(ServersProof{prove_key(key_, "server", caller.nonce, request.nonce)}));
   caller.is_admitted = assigner_.add(id, std::move(request));
   if (caller.is_admitted) --strangers_;
   return caller.is_admitted;
@@ -158,8 +163,9 @@ bool Server::accept_callers() {
   while (strangers_ < most_strangers) {
     Fd socket = accept_connection(listener_.get());
     if (!socket) return errno == EAGAIN;
+    keep_alive(socket.get());
     Caller caller{Channel(std::move(socket)), random_bytes(nonce_bytes)};
-    caller.channel.send(encode(Challenge{.nonce = caller.nonce}));
+    caller.send(encode(Challenge{.nonce = caller.nonce}));
     callers_.emplace(++last_id_, std::move(caller));
     ++strangers_;
   }

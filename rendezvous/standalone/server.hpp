@@ -35,6 +35,9 @@ class Server {
     std::string nonce;
     Clock::time_point came = Clock::now();
     bool is_admitted = false;
+
+    // Never blocks.
+    void send(const Frame& frame);
   };
 
   void attend_ready_callers(const std::vector<pollfd>& sockets);

@@ -124,8 +124,8 @@ std::optional<std::string> ServerSession::request_at(const IpAddress& address,
   if (!socket) return errno_text(errno);
   if (!becomes_ready({socket.get(), POLLOUT, 0}, timeout)) return errno_text(ETIMEDOUT);
   if (const int error = connect_result(socket.get())) return errno_text(error);
+  keep_alive(socket.get());
   channel_.emplace(std::move(socket));
-  is_connected_ = true;
   try {
     std::optional<Frame> frame = receive(timeout);
     if (!frame) return "it does not answer";
@@ -164,7 +164,7 @@ Frame ServerSession::await_others(Deadline& deadline) {
     std::optional<Frame> frame =
         receive(has_given_up ? time_for_server_to_answer : deadline.left_up_to(init_slice));
     if (!frame) {
-      if (!is_connected_) fail("{} ended before all ranks had met", server_);
+      if (!channel_->is_open()) fail("{} ended before all ranks had met", server_);
       if (has_given_up) {
         throw Aborted(AbortCause::deadline,
                       peer::gave_up({server_, WaitReport::Until::it_answers}, timeout_));
@@ -189,11 +189,12 @@ Frame ServerSession::await_others(Deadline& deadline) {
 
 // Nothing if the time passes or the connection has closed.
 std::optional<Frame> ServerSession::receive(Duration timeout) {
-  while (true) {
-    if (std::optional<Frame> frame = channel_->next()) return frame;
-    if (!is_connected_ || !becomes_ready(channel_->interest(), timeout)) return std::nullopt;
-    is_connected_ = channel_->advance();
-  }
+  std::optional<Frame> frame;
+  wait_interruptibly(timeout, [&](Duration slice) {
+    frame = channel_->receive(slice);
+    return frame || !channel_->is_open();
+  });
+  return frame;
 }
 
 void ServerSession::give_up(AbortCause cause, const std::string& what_happened) {

@@ -55,7 +55,6 @@ class ServerSession final : public peer::Discovery {
   Duration timeout_;
   std::string call_;
   std::optional<Channel> channel_;
-  bool is_connected_ = false;
   RankAssignment assignment_;
 };
 
