@@ -30,7 +30,7 @@ int name_nodes_apart(const std::vector<RankRequest*>& requests) {
   return nodes;
 }
 
-// Free ranks go node by node: first to nodes that have claimed some, then by name, with node9
+// Free ranks go node by node: first to nodes that have asked for some, then by name, with node9
 // before node10.
 void assign_free_ranks(std::vector<RankRequest*> requests) {
   const int size = static_cast<int>(requests.size());

@@ -45,9 +45,8 @@ class StallDetector {
   bool is_running() const { return deadline_.has_value(); }
 
  private:
-  std::optional<xrun::Deadline> deadline_;  // from the first check, so a short wait reads no clock
+  std::optional<Deadline> deadline_;  // from the first check, so a short wait reads no clock
 };
-using Deadline = StallDetector;
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call);
 

@@ -8,19 +8,19 @@
 
 namespace xrun::worker {
 
-Deadline::Awaited stream_awaited_by(int rank) {
+StallDetector::Awaited stream_awaited_by(int rank) {
   return {rank, "the work on its stream", "xrun_wait"};
 }
 
-void CommContext::poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
-                             const std::function<Deadline::Awaited()>& awaited) const {
+void CommContext::poll_until(const std::function<bool()>& done, const StallDetector::Limit& limit,
+                             const std::function<StallDetector::Awaited()>& awaited) const {
   const Clock::time_point start = Clock::now();
   Clock::time_point checked = start;
-  for (Deadline deadline; !done();) {
+  for (StallDetector detector; !done();) {
     first_error.throw_if_happened();
     const Clock::time_point now = Clock::now();
-    if (now - checked >= Deadline::slice) {
-      deadline.check(world, limit, awaited);
+    if (now - checked >= StallDetector::slice) {
+      detector.check(world, limit, awaited);
       checked = now;
     }
     // Sleeps are kept to a small part of the wait so far, so that oversleeping costs little.
@@ -33,7 +33,7 @@ void CommContext::poll_until(const std::function<bool()>& done, const Deadline::
 }
 
 void CommContext::poll_until(const std::function<bool()>& done) const {
-  poll_until(done, Deadline::Limit::none(), [&] { return stream_awaited_by(world.rank); });
+  poll_until(done, StallDetector::Limit::none(), [&] { return stream_awaited_by(world.rank); });
 }
 
 std::vector<std::string> CommContext::gather(const Signature& signature,

@@ -6,7 +6,7 @@
 
 namespace xrun::worker {
 
-Deadline::Awaited stream_awaited_by(int rank);
+StallDetector::Awaited stream_awaited_by(int rank);
 
 // What the GPU code shares with its communicator.
 struct CommContext {
@@ -17,11 +17,13 @@ struct CommContext {
   HostRoute* host;
   Duration stall_timeout;
 
-  Deadline::Limit call_limit() const { return Deadline::Limit::for_calls(world, stall_timeout); }
+  StallDetector::Limit call_limit() const {
+    return StallDetector::Limit::for_calls(world, stall_timeout);
+  }
 
   // For CUDA and NCCL, whose own waits cannot be interrupted. Throws once the communicator fails.
-  void poll_until(const std::function<bool()>& done, const Deadline::Limit& limit,
-                  const std::function<Deadline::Awaited()>& awaited) const;
+  void poll_until(const std::function<bool()>& done, const StallDetector::Limit& limit,
+                  const std::function<StallDetector::Awaited()>& awaited) const;
 
   // The same, where another thread keeps the deadline.
   void poll_until(const std::function<bool()>& done) const;

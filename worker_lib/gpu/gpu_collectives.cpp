@@ -152,11 +152,11 @@ void GpuCollectives::wait(cuda::Stream stream) {
 
 void GpuCollectives::finish() {
   if (staged_) {
-    context_.poll_until(
-        [this] { return staged_->is_idle(); }, context_.call_limit(),
-        [this] {
-          return Deadline::Awaited{context_.world.rank, "its copies to the GPU", "xrun_finalize"};
-        });
+    context_.poll_until([this] { return staged_->is_idle(); }, context_.call_limit(),
+                        [this] {
+                          return StallDetector::Awaited{context_.world.rank,
+                                                        "its copies to the GPU", "xrun_finalize"};
+                        });
   }
   if (!nccl_) return context_.first_error.throw_if_happened();
   nccl_->await_all_work();

@@ -51,10 +51,11 @@ void NcclCommunicator::begin() {
 }
 
 void NcclCommunicator::await_start(const Signature& first_call) {
-  context_.poll_until([this] { return has_settled(); }, Deadline::Limit::for_init(context_.world),
+  context_.poll_until([this] { return has_settled(); },
+                      StallDetector::Limit::for_init(context_.world),
                       [&] {
-                        return Deadline::Awaited{context_.world.rank, "NCCL to start",
-                                                 activity_of(first_call) + nccl::debug_hint};
+                        return StallDetector::Awaited{context_.world.rank, "NCCL to start",
+                                                      activity_of(first_call) + nccl::debug_hint};
                       });
   await_settled();
 }

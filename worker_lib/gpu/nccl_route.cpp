@@ -123,8 +123,8 @@ void NcclRoute::await_all_work() {
       [&] { return !(behind = context_.transport->neighbour_whose_gpu_is_before(last_queued_)); },
       context_.call_limit(),
       [&] {
-        return Deadline::Awaited{*behind, "the GPU work of " + context_.world.name_of(*behind),
-                                 "xrun_finalize"};
+        return StallDetector::Awaited{*behind, "the GPU work of " + context_.world.name_of(*behind),
+                                      "xrun_finalize"};
       });
 }
 

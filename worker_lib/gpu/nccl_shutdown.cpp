@@ -71,7 +71,7 @@ void NcclShutdown::perform(std::function<void()> work, Clock::time_point start) 
   transport.publish_gpu_progress(shutting_down);
   work_.set_value(std::move(work));
   const bool sees_neighbours = transport.slots().ranks() == context_.world.local_size();
-  while (done_.wait_for(Deadline::slice) != std::future_status::ready) {
+  while (done_.wait_for(StallDetector::slice) != std::future_status::ready) {
     const bool one_is_late = transport.neighbour_whose_gpu_is_before(shutting_down).has_value();
     const Duration limit = one_is_late && !in_a_graph_ ? time_for_neighbours : time_to_shut_down;
     if (Clock::now() - start < limit) continue;

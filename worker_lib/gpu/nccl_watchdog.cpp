@@ -10,7 +10,7 @@ namespace {
 // A rank can finish a call, and leave, a little before the others do.
 constexpr Duration time_to_finish_after_a_peer = 3s;
 
-Deadline::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
+StallDetector::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
   using enum NcclWatchdog::Stage;
   switch (stage) {
     case connecting: return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint};
@@ -93,7 +93,7 @@ std::optional<NcclWatchdog::Item> NcclWatchdog::oldest() {
 void NcclWatchdog::repeat(const std::function<void()>& look) {
   const auto should_stop = [this] {
     std::unique_lock lock(mutex_);
-    return stop_wanted_.wait_for(lock, Deadline::slice, [this] { return stopping_; });
+    return stop_wanted_.wait_for(lock, StallDetector::slice, [this] { return stopping_; });
   };
   while (!should_stop()) {
     context_.first_error.throw_if_happened();
@@ -103,15 +103,15 @@ void NcclWatchdog::repeat(const std::function<void()>& look) {
 
 void NcclWatchdog::keep_deadlines() {
   uint64_t watched = 0;
-  Deadline deadline;
+  StallDetector detector;
   try {
     repeat([&] {
       context_.world.rendezvous->check_for_abort();
       nccl_.check();
       const std::optional<Item> item = oldest();
       if (!item) return;
-      if (std::exchange(watched, item->number) != item->number) deadline = {};
-      check_deadline(*item, deadline);
+      if (std::exchange(watched, item->number) != item->number) detector = {};
+      check_deadline(*item, detector);
     });
   } catch (const std::exception&) {
     // Remembered first, so that whoever sees the stream move on also finds the error.
@@ -125,12 +125,12 @@ void NcclWatchdog::keep_deadlines() {
 
 // Connecting has the short deadline of a start, because every rank is known to have made the call.
 // A captured call is not compared, so there a rank may merely be late.
-void NcclWatchdog::check_deadline(const Item& item, Deadline& deadline) const {
+void NcclWatchdog::check_deadline(const Item& item, StallDetector& detector) const {
   const World& world = context_.world;
-  deadline.check(
-      world,
-      item.stage == Stage::connecting ? Deadline::Limit::for_init(world) : context_.call_limit(),
-      [&] { return describe_wait(world.rank, item.stage, item.call); });
+  detector.check(world,
+                 item.stage == Stage::connecting ? StallDetector::Limit::for_init(world)
+                                                 : context_.call_limit(),
+                 [&] { return describe_wait(world.rank, item.stage, item.call); });
 }
 
 // A departure is judged here, because only an answer from CUDA proves that work is unfinished.
@@ -146,7 +146,7 @@ void NcclWatchdog::follow_progress() {
       const std::optional<int> peer = item ? departed_peer(*item) : std::nullopt;
       if (!peer) return;
       if (std::exchange(watched, item->number) != item->number) looks_since_departure = 0;
-      if (++looks_since_departure * Deadline::slice > time_to_finish_after_a_peer)
+      if (++looks_since_departure * StallDetector::slice > time_to_finish_after_a_peer)
         throw left_while_awaited(context_.world, *peer, item->call);
     });
   } catch (const std::exception&) {

@@ -59,7 +59,7 @@ class NcclWatchdog {
   Event spare_event();
 
   void keep_deadlines();
-  void check_deadline(const Item& item, Deadline& deadline) const;
+  void check_deadline(const Item& item, StallDetector& detector) const;
 
   void follow_progress();
   void retire_finished_work();

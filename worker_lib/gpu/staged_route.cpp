@@ -79,8 +79,9 @@ void StagedRoute::fill(Slot& slot, const Call& call, Span piece, cuda::Stream st
 void StagedRoute::exchange(Slot& slot, const Call& call, Span piece) {
   context_.poll_until([&] { return slot.filled.has_passed(); }, context_.call_limit(),
                       [&] {
-                        return Deadline::Awaited{context_.world.rank, "earlier work on its stream",
-                                                 activity_of(call.signature)};
+                        return StallDetector::Awaited{context_.world.rank,
+                                                      "earlier work on its stream",
+                                                      activity_of(call.signature)};
                       });
   Call part = call;
   part.signature.count = call.elements_in(piece.size());

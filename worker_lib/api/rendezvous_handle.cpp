@@ -1,4 +1,4 @@
-#include "worker_lib/api/embedded_rendezvous.hpp"
+#include "worker_lib/api/rendezvous_handle.hpp"
 
 #include <xrun/rendezvous.h>
 
@@ -22,11 +22,11 @@ constexpr const char* fence_call = "xrun_rendezvous_fence";
 constexpr const char* allgather_call = "xrun_rendezvous_allgather";
 
 // Put before each fence under the name of the call, so that ranks in the other call find out.
-struct Attendance {
-  uint64_t meeting = 0;
+struct FenceCall {
+  uint64_t number = 0;
   int rank = 0;
 
-  static auto fields(auto& m) { return std::tie(m.meeting, m.rank); }
+  static auto fields(auto& m) { return std::tie(m.number, m.rank); }
 };
 
 std::string blob_key(int rank) { return fmt::format("blob/{}", rank); }
@@ -35,7 +35,7 @@ std::string blob_key(int rank) { return fmt::format("blob/{}", rank); }
 
 // Any error is final, and goes to all ranks.
 template <typename Body>
-auto EmbeddedRendezvous::attempt(const Body& body) {
+auto RendezvousHandle::attempt(const Body& body) {
   try {
     first_error_.throw_if_happened();
     return body();
@@ -46,7 +46,7 @@ auto EmbeddedRendezvous::attempt(const Body& body) {
 
 // No rank is known to wait for such a call, so its interruption harms nobody.
 template <typename Body>
-auto EmbeddedRendezvous::attempt_on_key(const Body& body) {
+auto RendezvousHandle::attempt_on_key(const Body& body) {
   try {
     first_error_.throw_if_happened();
     return body();
@@ -57,7 +57,7 @@ auto EmbeddedRendezvous::attempt_on_key(const Body& body) {
   }
 }
 
-EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
+RendezvousHandle::RendezvousHandle(const Environment& environment)
     : world_(find_world(environment, handle_call_at(0))),
       init_timeout_(world_.rendezvous ? world_.rendezvous->welcome().init_timeout
                                       : peer::Settings::init_timeout_in(environment)) {
@@ -77,19 +77,19 @@ EmbeddedRendezvous::EmbeddedRendezvous(const Environment& environment)
 }
 
 // Nothing if `limit` passes, unless that is 0.
-std::optional<StoreReply> EmbeddedRendezvous::ask(StoreRequest& request, Duration limit) {
+std::optional<StoreReply> RendezvousHandle::ask(StoreRequest& request, Duration limit) {
   request.caller = {.rank = world_.rank};
   request.ranks = world_.size();
   request.sequence = ++requests_;
   if (!world_.rendezvous) return own_store_.apply(request).reply;
   request.caller.scope = world_.rendezvous->welcome().scope;
-  for (xrun::Deadline deadline(limit); !deadline.has_expired();) {
+  for (Deadline deadline(limit); !deadline.has_expired();) {
     if (std::optional<StoreReply> reply = world_.rendezvous->ask_store(request)) return reply;
   }
   return std::nullopt;
 }
 
-StoreReply EmbeddedRendezvous::apply(StoreRequest request) {
+StoreReply RendezvousHandle::apply(StoreRequest request) {
   StoreReply reply = attempt_on_key([&] {
     if (std::optional<StoreReply> answer = ask(request, init_timeout_)) return std::move(*answer);
     const WaitReport wait{.awaited = world_.rendezvous->name_of_store(),
@@ -111,18 +111,18 @@ StoreReply EmbeddedRendezvous::apply(StoreRequest request) {
   }
 }
 
-void EmbeddedRendezvous::put(std::string key, std::string value) {
+void RendezvousHandle::put(std::string key, std::string value) {
   apply({StoreRequest::Operation::put, std::move(key), std::move(value)});
 }
 
-std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Duration> timeout) {
+std::string RendezvousHandle::get(const std::string& key, std::optional<Duration> timeout) {
   const bool looks_once = timeout == 0s;
   const Duration limit = timeout.value_or(init_timeout_);
   const bool is_endless = !timeout && limit == 0s;
   StoreRequest request{looks_once ? StoreRequest::Operation::get : StoreRequest::Operation::watch,
                        key};
   std::optional<StoreReply> reply = attempt_on_key([&] {
-    xrun::Deadline deadline(limit);
+    Deadline deadline(limit);
     const auto look = [&] {
       return ask(
           request,
@@ -147,20 +147,20 @@ std::string EmbeddedRendezvous::get(const std::string& key, std::optional<Durati
                                     world_.rendezvous->name_of_store(), quote(key), time));
 }
 
-bool EmbeddedRendezvous::await_wake_up(Duration timeout) {
+bool RendezvousHandle::await_wake_up(Duration timeout) {
   if (world_.rendezvous) return world_.rendezvous->await_wake_up(timeout);
   sleep_interruptibly(std::min(timeout, interruption_slice));
   first_error_.throw_if_happened();
   return false;
 }
 
-int64_t EmbeddedRendezvous::add(std::string key, int64_t amount) {
+int64_t RendezvousHandle::add(std::string key, int64_t amount) {
   const StoreReply reply =
       apply({.operation = StoreRequest::Operation::add, .key = std::move(key), .amount = amount});
   return from_bytes<int64_t>(reply.value.value_or(""));
 }
 
-std::pair<bool, std::optional<std::string>> EmbeddedRendezvous::compare_and_set(
+std::pair<bool, std::optional<std::string>> RendezvousHandle::compare_and_set(
     std::string key, std::optional<std::string> expected, std::string desired) {
   StoreReply reply = apply(
       {StoreRequest::Operation::compare_and_set, std::move(key), desired, std::move(expected)});
@@ -168,30 +168,30 @@ std::pair<bool, std::optional<std::string>> EmbeddedRendezvous::compare_and_set(
   return {false, std::move(reply.value)};
 }
 
-void EmbeddedRendezvous::meet(const std::string& call, const std::string& other_call) {
-  Rendezvous& line = *world_.rendezvous;
-  line.put(call, to_bytes(Attendance{++meetings_, world_.rank}));
-  line.fence();
-  const std::optional<std::string> bytes = line.get(other_call);
-  const Attendance other = bytes ? from_bytes<Attendance>(*bytes) : Attendance{};
-  if (other.meeting != meetings_) return;
+void RendezvousHandle::enter_fence(const std::string& call, const std::string& other_call) {
+  Rendezvous& rendezvous = *world_.rendezvous;
+  rendezvous.put(call, to_bytes(FenceCall{++fences_, world_.rank}));
+  rendezvous.fence();
+  const std::optional<std::string> bytes = rendezvous.get(other_call);
+  const FenceCall other = bytes ? from_bytes<FenceCall>(*bytes) : FenceCall{};
+  if (other.number != fences_) return;
   throw Fault(
       AbortCause::mismatch, other.rank,
-      fmt::format("ranks disagree on call {}: {} calls {} but {} calls {}", meetings_,
+      fmt::format("ranks disagree on call {}: {} calls {} but {} calls {}", fences_,
                   world_.name_of(world_.rank), call, world_.name_of(other.rank), other_call));
 }
 
-void EmbeddedRendezvous::fence() {
+void RendezvousHandle::fence() {
   attempt([this] {
-    if (world_.rendezvous) meet(fence_call, allgather_call);
+    if (world_.rendezvous) enter_fence(fence_call, allgather_call);
   });
 }
 
-std::vector<std::string> EmbeddedRendezvous::allgather(const std::string& blob) {
+std::vector<std::string> RendezvousHandle::allgather(const std::string& blob) {
   return attempt([&] {
     if (!world_.rendezvous) return std::vector{blob};
     world_.rendezvous->put(blob_key(world_.rank), blob);
-    meet(allgather_call, fence_call);
+    enter_fence(allgather_call, fence_call);
     std::vector<std::string> blobs(world_.size());
     for (int rank = 0; rank < world_.size(); ++rank) {
       std::optional<std::string> theirs = world_.rendezvous->get(blob_key(rank));
@@ -202,11 +202,11 @@ std::vector<std::string> EmbeddedRendezvous::allgather(const std::string& blob) 
   });
 }
 
-void EmbeddedRendezvous::abort(const std::string& reason) {
+void RendezvousHandle::abort(const std::string& reason) {
   first_error_.abort(fmt::format("{} aborted: {}", world_.name_of(world_.rank), reason));
 }
 
-void EmbeddedRendezvous::disown() {
+void RendezvousHandle::disown() {
   disowned_ = true;
   if (world_.rendezvous) world_.rendezvous->close();
 }

@@ -4,17 +4,17 @@
 #include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/server.hpp"
 #include "worker_lib/api/boundary.hpp"
-#include "worker_lib/api/embedded_rendezvous.hpp"
 #include "worker_lib/api/fork_guard.hpp"
+#include "worker_lib/api/rendezvous_handle.hpp"
 
 using namespace xrun;
 using namespace xrun::worker;
 
 struct xrun_rendezvous {
-  explicit xrun_rendezvous(const Environment& environment) : embedded(environment) {}
+  explicit xrun_rendezvous(const Environment& environment) : handle(environment) {}
 
-  EmbeddedRendezvous embedded;
-  ForkGuard fork_guard{[this] { embedded.disown(); }};
+  RendezvousHandle handle;
+  ForkGuard fork_guard{[this] { handle.disown(); }};
   std::vector<std::string> lent;  // what the caller's blobs point into
 
   xrun_blob lend(std::optional<std::string> value) {
@@ -34,15 +34,15 @@ namespace {
 template <typename Handle>
 auto& opened(Handle* rendezvous) {
   if (rendezvous == nullptr) refuse("the rendezvous is null");
-  if (rendezvous->embedded.is_disowned()) {
+  if (rendezvous->handle.is_disowned()) {
     refuse("a forked child cannot use its parent's rendezvous");
   }
-  return rendezvous->embedded;
+  return rendezvous->handle;
 }
 
 template <typename Fact>
 int fact_of_rendezvous(const xrun_rendezvous* rendezvous, Fact fact) {
-  return rendezvous == nullptr ? -1 : std::invoke(fact, rendezvous->embedded.world());
+  return rendezvous == nullptr ? -1 : std::invoke(fact, rendezvous->handle.world());
 }
 
 std::string key_from(const char* key) {
@@ -123,7 +123,7 @@ xrun_status xrun_rendezvous_peer(const xrun_rendezvous* rendezvous, int rank, xr
     const RankMap& map = opened(rendezvous).world().map;
     require_rank(rank, map.size());
     require_sized(peer, "peer", "XRUN_PEER_INIT");
-    const EmbeddedRendezvous::Node& node = rendezvous->embedded.node_of(rank);
+    const RendezvousHandle::Node& node = rendezvous->handle.node_of(rank);
     write_sized<xrun_peer>({0, map.node_of(rank), map.local_rank(rank), node.host.c_str(),
                             node.address.c_str(), node.interface.c_str()},
                            peer);
@@ -140,12 +140,12 @@ xrun_status xrun_rendezvous_put(xrun_rendezvous* rendezvous, const char* key, co
 xrun_status xrun_rendezvous_get(xrun_rendezvous* rendezvous, const char* key,
                                 double timeout_seconds, xrun_blob* value) {
   return guarded(__func__, [&] {
-    EmbeddedRendezvous& embedded = opened(rendezvous);
+    RendezvousHandle& handle = opened(rendezvous);
     if (value == nullptr) refuse("there is nowhere to put the value");
     if (std::isnan(timeout_seconds)) refuse("the timeout is not a number");
     std::optional<Duration> timeout;
     if (timeout_seconds >= 0) timeout = duration_of(timeout_seconds);
-    *value = rendezvous->lend(embedded.get(key_from(key), timeout));
+    *value = rendezvous->lend(handle.get(key_from(key), timeout));
   });
 }
 
@@ -162,13 +162,13 @@ xrun_status xrun_rendezvous_compare_and_set(xrun_rendezvous* rendezvous, const c
                                             const void* desired, size_t desired_size, int* was_set,
                                             xrun_blob* now_or_null) {
   return guarded(__func__, [&] {
-    EmbeddedRendezvous& embedded = opened(rendezvous);
+    RendezvousHandle& handle = opened(rendezvous);
     if (was_set == nullptr) refuse("was_set is null");
     std::optional<std::string> expected;
     if (expected_or_null != nullptr || expected_size > 0) {
       expected = bytes_from(expected_or_null, expected_size, "the expected value");
     }
-    auto [is_set, now] = embedded.compare_and_set(
+    auto [is_set, now] = handle.compare_and_set(
         key_from(key), std::move(expected), bytes_from(desired, desired_size, "the desired value"));
     *was_set = is_set ? 1 : 0;
     if (now_or_null != nullptr) *now_or_null = rendezvous->lend(std::move(now));
@@ -182,10 +182,10 @@ xrun_status xrun_rendezvous_fence(xrun_rendezvous* rendezvous) {
 xrun_status xrun_rendezvous_allgather(xrun_rendezvous* rendezvous, const void* blob, size_t size,
                                       xrun_blob* all) {
   return guarded(__func__, [&] {
-    EmbeddedRendezvous& embedded = opened(rendezvous);
+    RendezvousHandle& handle = opened(rendezvous);
     if (all == nullptr) refuse("there is nowhere to put the blobs");
-    const size_t limit = XRUN_MAX_ALLGATHER_BYTES / embedded.world().size();
-    rendezvous->lent = embedded.allgather(bytes_from(blob, size, "the blob", limit));
+    const size_t limit = XRUN_MAX_ALLGATHER_BYTES / handle.world().size();
+    rendezvous->lent = handle.allgather(bytes_from(blob, size, "the blob", limit));
     for (const std::string& kept : rendezvous->lent) *all++ = {kept.c_str(), kept.size()};
   });
 }

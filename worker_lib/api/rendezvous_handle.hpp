@@ -6,10 +6,10 @@
 namespace xrun::worker {
 
 // What an xrun_rendezvous is. Its calls throw as xrun/rendezvous.h describes.
-class EmbeddedRendezvous {
+class RendezvousHandle {
  public:
   // Waits for all ranks.
-  explicit EmbeddedRendezvous(const Environment& environment);
+  explicit RendezvousHandle(const Environment& environment);
 
   const World& world() const { return world_; }
 
@@ -44,7 +44,7 @@ class EmbeddedRendezvous {
   StoreReply apply(StoreRequest request);
   std::optional<StoreReply> ask(StoreRequest& request, Duration limit);
   bool await_wake_up(Duration timeout);
-  void meet(const std::string& call, const std::string& other_call);
+  void enter_fence(const std::string& call, const std::string& other_call);
 
   World world_;
   FirstError first_error_{world_};
@@ -52,7 +52,7 @@ class EmbeddedRendezvous {
   std::vector<Node> nodes_;
   ImmediateStore own_store_;  // for a world of one without xrun
   uint64_t requests_ = 0;
-  uint64_t meetings_ = 0;
+  uint64_t fences_ = 0;
   bool disowned_ = false;
 };
 
