@@ -1,8 +1,8 @@
 xrun_add_room(
-  SOURCES agent_processes.cpp gpu_grant.cpp host_variables.cpp hosts/allocation.cpp
+  SOURCES start/agent_processes.cpp gpu_grant.cpp host_variables.cpp schedulers.cpp
     hosts/folded_hosts.cpp hosts/host_entry.cpp hosts/host_index.cpp hosts/host_option.cpp
     hosts/host_tally.cpp hosts/hostfile.cpp hosts/hostlist.cpp hosts/line_reader.cpp hosts/names.cpp
-    hosts/scheduler_reader.cpp lsf/allocation.cpp pbs/allocation.cpp route.cpp sge/allocation.cpp
+    interface/scheduler.cpp lsf/lsf.cpp pbs/pbs.cpp route.cpp sge/sge.cpp
     sge/qrsh.cpp slurm/allocation.cpp slurm/ending.cpp slurm/srun.cpp ssh/config/config_file.cpp
     ssh/config/host_settings.cpp ssh/config/identities.cpp ssh/config/keywords.cpp
     ssh/config/known_hosts.cpp ssh/config/patterns.cpp ssh/config/public_key.cpp ssh/late_names.cpp
@@ -11,6 +11,6 @@ xrun_add_room(
     start/agent_process.cpp start/child_watch.cpp start/spawned_agent_process.cpp
   USES common/gpu)
 target_link_libraries(xrun_scheduler_adapters PRIVATE ssh2_headers crypto_headers)
-foreach(folder hosts sge slurm ssh ssh/config start)
+foreach(folder hosts interface sge slurm ssh ssh/config start)
   xrun_offer_headers(xrun_scheduler_adapters ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endforeach()

@@ -6,7 +6,7 @@
 #include "launcher/plan/framework_plan.hpp"
 #include "launcher/plan/plan.hpp"
 #include "rendezvous/net/listener.hpp"
-#include "scheduler_adapters/agent_processes.hpp"
+#include "scheduler_adapters/start/agent_processes.hpp"
 
 namespace xrun {
 

@@ -10,7 +10,7 @@
 #include "scheduler_adapters/hosts/hostlist.hpp"
 #include "scheduler_adapters/hosts/input_limits.hpp"
 #include "scheduler_adapters/hosts/origin.hpp"
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {

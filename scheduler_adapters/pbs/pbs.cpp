@@ -1,6 +1,6 @@
 // PBS Pro, OpenPBS and Torque: PBS_NODEFILE names a host once for each of its slots.
 #include "scheduler_adapters/hosts/line_reader.hpp"
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {

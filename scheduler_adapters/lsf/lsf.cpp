@@ -5,7 +5,7 @@
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
 #include "scheduler_adapters/hosts/origin.hpp"
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {

@@ -1,4 +1,4 @@
-#include "scheduler_adapters/agent_processes.hpp"
+#include "scheduler_adapters/start/agent_processes.hpp"
 
 #include <csignal>
 

@@ -1,4 +1,4 @@
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 #include <fmt/core.h>
 

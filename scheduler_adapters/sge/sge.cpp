@@ -1,7 +1,7 @@
 // Grid Engine: PE_HOSTFILE has a line "host slots queue binding" for each queue instance.
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "scheduler_adapters/hosts/scheduler_reader.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {
