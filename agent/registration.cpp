@@ -34,7 +34,7 @@ Registration::Registration(const EventLoop& loop, const Ticket& ticket, Fd input
       key_(ticket.job_id, ticket.key),
       under_sge_(environment.contains("SGE_TASK_ID")) {
   check_in_.node = ticket.node;
-  check_in_.slurm_name = lookup(environment, "SLURMD_NODENAME").value_or("");
+  check_in_.name_in_scheduler = lookup(environment, "SLURMD_NODENAME").value_or("");
   check_in_.remark_on_limits = adopt_soft_limits(ticket.limits);
   check_in_.interfaces = candidate_interfaces(ticket);
   if (ticket.find_gpus) check_in_.gpus = find_node_gpus(environment);
@@ -98,19 +98,19 @@ void Registration::take_assignment(Assignment assignment) {
   handlers_.on_assigned(*assignment_);
   if (listener_) listener_->set_node(assignment_->node);
   held_ports_ = HeldPorts(assignment_->ports_to_hold, ticket_.ports);
-  survey_.held_ports = held_ports_.ports();
+  probe_report_.held_ports = held_ports_.ports();
 
   steps_left_ = assignment_->probes.size() + (assignment_->parent ? 1 : 0) + 1;
   for (const Contact& peer : assignment_->probes) {
     dial(peer, Dialer::Goal::every_address, [this, node = peer.node](Dialer::Result result) {
-      survey_.proofs.push_back({node, std::move(result.proved)});
+      probe_report_.proofs.push_back({node, std::move(result.proved)});
       finish_step();
     });
   }
   if (!assignment_->names_to_check.empty()) {
     ++steps_left_;
     name_check_.emplace(loop_, assignment_->names_to_check, [this](auto targets) {
-      survey_.name_targets = std::move(targets);
+      probe_report_.name_targets = std::move(targets);
       finish_step();
     });
   }
@@ -145,7 +145,7 @@ void Registration::attach(std::unique_ptr<Link> parent) {
 
 void Registration::finish_step() {
   if (--steps_left_ > 0) return;
-  root_->send(encode(survey_));
+  root_->send(encode(probe_report_));
   watch_parent(parent_ ? *parent_ : *root_);
   handlers_.on_parent(std::move(parent_ ? parent_ : root_));
 }

@@ -55,7 +55,7 @@ class Registration {
   std::optional<Assignment> assignment_;
   HeldPorts held_ports_;
   std::optional<NameCheck> name_check_;
-  ProbeReport survey_;
+  ProbeReport probe_report_;
   size_t steps_left_ = 0;
   bool under_sge_;
   bool parent_is_suspended_ = false;

@@ -82,7 +82,7 @@ std::optional<NodeGpus> read_sge_gpu_grant(const Environment& environment) {
     }
   }
   if (tokens.empty()) return std::nullopt;
-  return NodeGpus{NodeGpus::Source::sge, std::move(tokens)};
+  return NodeGpus{NodeGpus::Source::scheduler, std::move(tokens)};
 }
 
 std::optional<NodeGpus> read_first_grant(const Environment& environment) {

@@ -76,7 +76,7 @@ void bind_gpus(const Launch& launch, const NodeGpus& gpus, int local_rank,
   const bool by_uuid = !parse_int(own.front(), 0, INT_MAX);
   if (isolate || gpus.granted() || by_uuid) show_only(visible, gpus, environment);
   // SGE's ids count in bus order; CUDA's put the fastest first, which may be somebody else's.
-  if (gpus.source == NodeGpus::Source::sge) environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  if (gpus.source == NodeGpus::Source::scheduler) environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
 }
 
 }  // namespace xrun

@@ -12,7 +12,7 @@ struct NodeGpus {
   enum class Source : uint8_t {
     driver,
     cuda_visible_devices,
-    sge,
+    scheduler,
     hip_visible_devices,
     rocr_visible_devices,
     ze_affinity_mask,
@@ -25,7 +25,7 @@ struct NodeGpus {
 
   bool granted() const { return source != Source::driver; }
   // False for the lists that only AMD's and Intel's runtimes read.
-  bool binds_cuda() const { return source <= Source::sge; }
+  bool binds_cuda() const { return source <= Source::scheduler; }
   static auto fields(auto& m) { return std::tie(m.source, m.tokens, m.rocr_list); }
 };
 

@@ -301,14 +301,14 @@ void Job::suspend() {
   children_.broadcast(encode(Signal{SIGSTOP}));
   raise(SIGSTOP);
   children_.broadcast(encode(Signal{SIGCONT}));
-  if (giving_up_.pending()) hurry(*std::exchange(patience_, {}));  // the grace begins afresh
+  if (giving_up_.pending()) hurry(*std::exchange(flush_timeout_, {}));  // the grace begins afresh
 }
 
 // A reader who never reads must not keep a job alive that has been told to end.
-void Job::hurry(Duration patience) {
-  if (patience_ && *patience_ <= patience) return;
-  patience_ = patience;
-  giving_up_.start(patience, [this] {
+void Job::hurry(Duration timeout) {
+  if (flush_timeout_ && *flush_timeout_ <= timeout) return;
+  flush_timeout_ = timeout;
+  giving_up_.start(timeout, [this] {
     if (!console_.is_flushed()) console_.say("giving up on output that is not being read");
     children_.close_all();
     agents_.wind_up(0s, [this] { after(time_for_last_message, [this] { loop_.stop(); }); });

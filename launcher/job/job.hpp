@@ -27,7 +27,7 @@ class Job {
   // The first signal that told xrun to end, or 0.
   int ending_signal() const { return ending_signal_; }
   // By a signal or --timeout.
-  bool was_hurried() const { return patience_.has_value(); }
+  bool was_hurried() const { return flush_timeout_.has_value(); }
   // For after run().
   Timeline take_timeline() { return monitor_.finish(); }
 
@@ -59,7 +59,7 @@ class Job {
   void time_out();
   void interrupt(int signal);
   void suspend();
-  void hurry(Duration patience);
+  void hurry(Duration timeout);
   void wind_up();
   void after(Duration delay, Callback callback) { timers_.after(delay, std::move(callback)); }
 
@@ -81,7 +81,7 @@ class Job {
   SchedulerQuery scheduler_;
   int restart_holds_ = 0;
   Timer giving_up_;
-  std::optional<Duration> patience_;
+  std::optional<Duration> flush_timeout_;
   Phase phase_ = Phase::starting;
   std::optional<int> final_status_;
   int ending_signal_ = 0;

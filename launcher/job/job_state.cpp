@@ -17,7 +17,7 @@ bool is_deadline(AbortCause cause) {
   return cause == AbortCause::deadline || cause == AbortCause::own_deadline;
 }
 
-// A rank that is merely late or different is not about to exit with a story of its own.
+// A rank that is merely late or different is not about to exit with a reason of its own.
 bool is_culprits_own_doing(AbortCause cause) {
   return !is_deadline(cause) && cause != AbortCause::mismatch;
 }
@@ -258,7 +258,7 @@ void JobState::blame_unfinalized(int rank) {
       fmt::format("{} {} without calling MPI_Finalize", plan_.name_ranks({rank}), deed));
 }
 
-// Every rank is told the first reason, so that they all tell the same story.
+// Every rank is told the first reason, so that they all report the same fault.
 void JobState::take_abort(const Abort& abort) {
   check_rank(abort.culprit);
   check_rank(abort.witness.value_or(0));

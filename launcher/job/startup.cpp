@@ -110,14 +110,15 @@ std::string Startup::ticket_for(std::optional<int> node, Route route) const {
 void Startup::admit_local(Fd socket) {
   std::unique_ptr<Link>& link =
       local_callers_.emplace_back(std::make_unique<Link>(loop_, std::move(socket)));
-  // If it closes first, its carrier has more to say than the link.
+  // If it closes first, its process has more to say than the link.
   link->receive([this, &link](const Frame& frame) { check_in(link, frame); }, [](const auto&) {});
 }
 
 void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   auto message = decode<CheckIn>(frame);
-  const int node =
-      message.node ? *message.node : agents_.node_named_by_slurm(message.slurm_name).value_or(-1);
+  const int node = message.node
+                       ? *message.node
+                       : agents_.node_named_by_slurm(message.name_in_scheduler).value_or(-1);
   const std::string remark = std::move(message.remark_on_limits);
   wireup_.check_in(node, std::move(message));
   if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
@@ -170,11 +171,11 @@ void Startup::from_agent(int node, const Frame& frame) {
   if (frame.type == AgentLost::type) {
     return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
   }
-  const auto survey = decode<ProbeReport>(frame);
-  wireup_.take_probe_report(node, survey);
-  frameworks_.take_targets(node, survey.name_targets);
+  const auto report = decode<ProbeReport>(frame);
+  wireup_.take_probe_report(node, report);
+  frameworks_.take_targets(node, report.name_targets);
   try {
-    frameworks_.take_ports(node, survey.held_ports);
+    frameworks_.take_ports(node, report.held_ports);
   } catch (const Error& error) {
     return fail_start(error.status(), error.what());
   }
@@ -248,7 +249,7 @@ void Startup::close() {
   deadline_.cancel();
   links_.clear();
   local_callers_.clear();
-  // Not now, because the gate may be the one calling.
+  // Not now, because the listener may be the one calling.
   loop_.post([this] { listener_.reset(); });
 }
 

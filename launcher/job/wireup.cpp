@@ -30,20 +30,21 @@ Assignment Wireup::assignment(int node, NodeGpus gpus) const {
   return assignment;
 }
 
-void Wireup::take_probe_report(int node, const ProbeReport& survey) {
-  if (!all_checked_in() || nodes_[node].surveyed) throw ProtocolError("a survey came out of turn");
-  for (const Proof& proof : survey.proofs) {
+void Wireup::take_probe_report(int node, const ProbeReport& report) {
+  if (!all_checked_in() || nodes_[node].probed)
+    throw ProtocolError("a probe report came out of turn");
+  for (const Proof& proof : report.proofs) {
     if (proof.node < 0 || proof.node >= tree_.nodes) throw ProtocolError("a proof names no node");
     count_proofs(proof.addresses, candidates_[proof.node]);
   }
-  nodes_[node].surveyed = true;
-  ++surveyed_;
+  nodes_[node].probed = true;
+  ++probed_;
 }
 
 std::vector<int> Wireup::awaited() const {
   std::vector<int> numbers;
   for (const Node& node : nodes_) {
-    if (!(all_checked_in() ? node.surveyed : node.checked_in)) numbers.push_back(node.contact.node);
+    if (!(all_checked_in() ? node.probed : node.checked_in)) numbers.push_back(node.contact.node);
   }
   return numbers;
 }

@@ -38,12 +38,12 @@ void compare_with_slurm(const std::vector<GpuFinding>& findings, const Plan& pla
                         std::vector<std::string>& notices) {
   const std::vector<int> short_nodes = nodes_where(plan, [&](int node) {
     const GpuFinding& finding = findings[node];
-    return (in_step || finding.found.granted()) && count(finding.found) < finding.slurm_holds;
+    return (in_step || finding.found.granted()) && count(finding.found) < finding.job_holds;
   });
   for (const int node : short_nodes) {
     const std::string text = fmt::format("Slurm gave the agent on {} only {} of the job's {} there",
                                          plan.nodes[node].name, count(findings[node].found),
-                                         count_of(*findings[node].slurm_holds, "GPU"));
+                                         count_of(*findings[node].job_holds, "GPU"));
     const int needed = plan.ranks.local_size(node) * plan.launch.gpus_per_rank;
     if (in_step && count(findings[node].found) < needed) {
       fail("{}; {}", text, advice_inside_step);
@@ -159,7 +159,7 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
       const bool use_own =
           own && plan.is_here[node] && !finding.found.granted() && overrides(*own, finding.found);
       gpus.nodes[node] = use_own ? *own : finding.found;
-      job_has_grant = job_has_grant || finding.slurm_holds > 0;
+      job_has_grant = job_has_grant || finding.job_holds > 0;
     }
     if (plan.scheduler != Scheduler::none && !options.use_all_gpus) {
       if (job_has_grant) refuse_ungranted(gpus.nodes, plan);

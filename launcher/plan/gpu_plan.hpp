@@ -6,8 +6,8 @@
 namespace xrun {
 
 struct GpuFinding {
-  NodeGpus found;                  // by the node's agent
-  std::optional<int> slurm_holds;  // by Slurm's account of the job
+  NodeGpus found;                // by the node's agent
+  std::optional<int> job_holds;  // by Slurm's account of the job
 };
 
 struct GpuPlan {

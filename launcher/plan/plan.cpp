@@ -177,7 +177,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
   return launch;
 }
 
-// Every rank prints the story of a fault, so its length must not grow with the job.
+// Every rank prints the report of a fault, so its length must not grow with the job.
 std::string list_some_ranks(const std::vector<int>& ranks) {
   constexpr size_t longest = 200;
   std::string list = fold_numbers(ranks);

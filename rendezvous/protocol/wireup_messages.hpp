@@ -54,14 +54,14 @@ struct Greeting {
 struct CheckIn {
   static constexpr MessageType type = MessageType::check_in;
   std::optional<int> node;
-  std::string slurm_name;
+  std::string name_in_scheduler;
   int port = 0;
   std::vector<Interface> interfaces;
   NodeGpus gpus;
   std::string remark_on_limits;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.slurm_name, m.port, m.interfaces, m.gpus, m.remark_on_limits);
+    return std::tie(m.node, m.name_in_scheduler, m.port, m.interfaces, m.gpus, m.remark_on_limits);
   }
 };
 

@@ -23,7 +23,7 @@ class LateNames {
   bool keep_trying(const std::string& name, const std::string& problem);
 
  private:
-  Duration patience_;
+  Duration timeout_;
   Say say_;
   std::optional<Clock::time_point> deadline_;
   std::vector<std::string> names_;  // for the notice

@@ -30,7 +30,7 @@ struct RemoteCommand {
 class Libssh2AgentProcess : public AgentProcess {
  public:
   // Takes the place of `on_end` when the command has surely not started. It may destroy the
-  // carrier.
+  // process.
   using OnGiveUp = std::function<void(const std::string& reason, bool looked_up_name)>;
 
   Libssh2AgentProcess(const EventLoop& loop, Workers workers, std::shared_ptr<UserSetup> setup,

@@ -21,8 +21,8 @@ void configure_keepalives(int socket, LIBSSH2_SESSION* session, const HostSettin
   const int on = settings.tcp_keep_alive ? 1 : 0;
   setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   // libssh2 does not count unanswered keepalives, so TCP gives up on unacknowledged ones instead.
-  const Duration patience = settings.server_alive_interval * settings.server_alive_count;
-  const int milliseconds = static_cast<int>(std::min<int64_t>(patience.count(), INT_MAX));
+  const Duration timeout = settings.server_alive_interval * settings.server_alive_count;
+  const int milliseconds = static_cast<int>(std::min<int64_t>(timeout.count(), INT_MAX));
   setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
   XRUN_LAZY(ssh2, libssh2_keepalive_config)(session, 0, settings.server_alive_interval.count());
 }

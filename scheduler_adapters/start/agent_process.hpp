@@ -1,5 +1,5 @@
-// A carrier is whatever takes agents to their hosts and lives as long as they do: an ssh, srun or
-// qrsh process, or an ssh session inside this one.
+// Whatever takes agents to their hosts and lives as long as they do: the agent itself, an ssh, srun
+// or qrsh process, or an ssh session inside this one.
 #pragma once
 
 #include <functional>
@@ -10,8 +10,8 @@ namespace xrun {
 
 class AgentProcess {
  public:
-  // Called once, from the loop, never from inside a constructor or cancel(), and not after the
-  // carrier is destroyed. `how` reads like "ssh exited with status 255".
+  // Called once, from the loop, never from inside a constructor or cancel(), and not after this
+  // object is destroyed. `how` reads like "ssh exited with status 255".
   using OnEnd = std::function<void(const std::string& how)>;
 
   virtual ~AgentProcess() = default;

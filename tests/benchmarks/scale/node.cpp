@@ -57,7 +57,7 @@ void Node::receive(int sender, const FramePointer& frame) {
 }
 
 void Node::check_in() {
-  CheckIn message{.slurm_name = host_name_of(number_),
+  CheckIn message{.name_in_scheduler = host_name_of(number_),
                   .port = agent_port,
                   .interfaces = interfaces_of(number_),
                   .gpus = {NodeGpus::Source::cuda_visible_devices}};

@@ -21,7 +21,7 @@ void Root::make_plan(TreeShape tree, int ranks_per_node) {
   for (const SlurmStep& step :
        plan_slurm_steps(plan_.nodes, nodes, {}, plan_.agent_path, environment_)) {
     for (size_t i = 0; i < step.nodes.size(); ++i)
-      node_by_slurm_name_[step.slurm_names[i]] = step.nodes[i];
+      node_by_name_[step.slurm_names[i]] = step.nodes[i];
   }
   wireup_.emplace(plan_.nodes, tree);
   frameworks_.emplace(plan_);
@@ -33,14 +33,14 @@ void Root::receive(int sender, const FramePointer& frame) {
   if (state_) return from_child(*frame);
   if (frame->type == CheckIn::type) {
     auto message = decode<CheckIn>(*frame);
-    const int node = node_by_slurm_name_.at(message.slurm_name);
+    const int node = node_by_name_.at(message.name_in_scheduler);
     wireup_->check_in(node, std::move(message));
     if (wireup_->all_checked_in()) assign();
     return;
   }
-  const auto survey = decode<ProbeReport>(*frame);
-  wireup_->take_probe_report(sender, survey);
-  frameworks_->take_ports(sender, survey.held_ports);
+  const auto report = decode<ProbeReport>(*frame);
+  wireup_->take_probe_report(sender, report);
+  frameworks_->take_ports(sender, report.held_ports);
   if (wireup_->all_have_probed()) finish_wireup();
 }
 

@@ -38,7 +38,7 @@ class Root : public Party {
   Environment environment_;
   Options options_;
   Plan plan_;
-  std::map<std::string, int> node_by_slurm_name_;
+  std::map<std::string, int> node_by_name_;
   std::optional<Wireup> wireup_;
   std::optional<FrameworkPlan> frameworks_;
   std::vector<int> children_;

@@ -81,7 +81,7 @@ TEST_CASE("AMD's and Intel's lists are grants too") {
   CHECK(granted({{"ROCR_VISIBLE_DEVICES", "2,3"}, {"HIP_VISIBLE_DEVICES", "1"}}) == Words{"1"});
   CHECK_FALSE(read_gpu_grant({{"ZE_AFFINITY_MASK", "0,1.0"}}));
   CHECK(source({{"ROCR_VISIBLE_DEVICES", "1,3"}, {"SGE_HGR_gpu", "1 3"}}) == rocr_visible_devices);
-  CHECK(source({{"ZE_AFFINITY_MASK", "0"}, {"SGE_HGR_gpu", "1 3"}}) == sge);
+  CHECK(source({{"ZE_AFFINITY_MASK", "0"}, {"SGE_HGR_gpu", "1 3"}}) == scheduler);
 }
 
 TEST_CASE("what belongs to one host is not forwarded") {

@@ -90,7 +90,7 @@ TEST_CASE("inside a step, GPUs that Slurm dropped are noticed") {
                             {"SLURM_STEP_ID", "0"},          {"SLURM_STEP_NODELIST", "n[1-2]"},
                             {"SLURM_TASKS_PER_NODE", "2,2"}, {"SLURM_STEP_TASKS_PER_NODE", "2,2"}};
   std::vector findings = {grant({"0"}), grant({"0", "1"})};
-  for (GpuFinding& finding : findings) finding.slurm_holds = 2;
+  for (GpuFinding& finding : findings) finding.job_holds = 2;
   CHECK_THROWS_WITH(gpus_for("p", step, findings), Mentions("n1 only 1 of the job's 2 GPUs"));
   CHECK_THAT(gpus_for("-N 1 p", step, findings).notices.at(0), Mentions("n1 only 1"));
 }
