@@ -1,37 +1,22 @@
 #include "agent/rank_environment.hpp"
 
-#include <fmt/core.h>
-
 #include "agent/binding/gpu_binding.hpp"
 #include "agent/frontends/frameworks/outer_launcher.hpp"
 #include "agent/frontends/mpi/inherited_variables.hpp"
-#include "common/text/text.hpp"
-#include "scheduler_adapters/hosts/folded_hosts.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {
-namespace {
 
 using std::to_string;
-
-// "4(x2),1"
-std::string slurm_tasks_per_node(const RankMap& map) {
-  std::vector<std::string> runs;
-  for (int node = 0, length = 0; node < map.nodes(); node += length) {
-    const int tasks = map.local_size(node);
-    for (length = 1; node + length < map.nodes() && map.local_size(node + length) == tasks;) {
-      ++length;
-    }
-    runs.push_back(length == 1 ? to_string(tasks) : fmt::format("{}(x{})", tasks, length));
-  }
-  return join(runs, ",");
-}
-
-}  // namespace
 
 RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch, const RankMap& map,
                                  const Assignment& node, const std::string& job_id,
                                  const std::string& agent_socket)
-    : launch_(launch), map_(map), node_(node), shared_(agent) {
+    : launch_(launch),
+      map_(map),
+      node_(node),
+      scheduler_(*find_scheduler(launch.scheduler)),
+      shared_(agent) {
   // With user@host the ranks run under another account, whose home is its own.
   const bool other_user = agent.contains("USER") && launch.forwarded.contains("USER") &&
                           lookup(agent, "USER") != lookup(launch.forwarded, "USER");
@@ -55,37 +40,11 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
   shared_["XRUN_ADDR"] = address.address.text();
   shared_[std::string(agent_socket_variable)] = agent_socket;
   if (launch.verbose) shared_["XRUN_OPT_VERBOSE"] = "1";
-  if (launch.under_slurm) describe_step_to_slurm_readers();
-}
-
-// Frameworks that find Slurm's variables believe them, and the agent's describe one task a node.
-void RankEnvironment::describe_step_to_slurm_readers() {
-  const auto set = [this](std::initializer_list<const char*> names, const std::string& value) {
-    for (const char* name : names) shared_[name] = value;
-  };
+  if (&scheduler_ == Scheduler::none) return;
   std::vector<std::string> hosts;
-  hosts.reserve(launch_.nodes.size());
-  for (const NodeAddress& node : launch_.nodes) hosts.push_back(node.host);
-  std::vector<std::string> ranks;
-  for (const int rank : map_.ranks_on(node_.node)) ranks.push_back(to_string(rank));
-  const std::string tasks = slurm_tasks_per_node(map_);
-
-  set({"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"}, to_string(map_.size()));
-  set({"SLURM_NNODES", "SLURM_STEP_NUM_NODES"}, to_string(map_.nodes()));
-  set({"SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"}, tasks);
-  set({"SLURM_NODEID"}, to_string(node_.node));
-  set({"SLURM_GTIDS"}, join(ranks, ","));
-  if (const std::string list = hosts_as_one_word(hosts); list.size() <= longest_host_list) {
-    set({"SLURM_STEP_NODELIST"}, list);
-  }
-  if (tasks.find(',') == std::string::npos) {
-    set({"SLURM_NTASKS_PER_NODE"}, to_string(ranks.size()));
-  } else {
-    shared_.erase("SLURM_NTASKS_PER_NODE");
-  }
-  for (const char* name : {"SLURM_TASK_PID", "SLURM_DISTRIBUTION", "SLURM_DIST_PLANESIZE"}) {
-    shared_.erase(name);
-  }
+  hosts.reserve(launch.nodes.size());
+  for (const NodeAddress& each : launch.nodes) hosts.push_back(each.host);
+  scheduler_.describe_node(map, node.node, hosts, shared_);
 }
 
 Environment RankEnvironment::of(int rank) const {
@@ -93,10 +52,7 @@ Environment RankEnvironment::of(int rank) const {
   const int local_rank = map_.local_rank(rank);
   environment["XRUN_RANK"] = to_string(rank);
   environment["XRUN_LOCAL_RANK"] = to_string(local_rank);
-  if (launch_.under_slurm) {
-    environment["SLURM_PROCID"] = to_string(rank);
-    environment["SLURM_LOCALID"] = to_string(local_rank);
-  }
+  scheduler_.describe_rank(rank, local_rank, environment);
   bind_gpus(launch_, node_.gpus, local_rank, environment);
   return environment;
 }

@@ -5,6 +5,8 @@
 
 namespace xrun {
 
+class Scheduler;
+
 // Later layers win: the agent's own variables, the launcher's, those of -x, and last those that
 // describe the rank. The arguments must outlive it.
 class RankEnvironment {
@@ -16,11 +18,10 @@ class RankEnvironment {
   Environment of(int rank) const;
 
  private:
-  void describe_step_to_slurm_readers();
-
   const Launch& launch_;
   const RankMap& map_;
   const Assignment& node_;
+  const Scheduler& scheduler_;
   Environment shared_;
 };
 

@@ -7,6 +7,7 @@
 #include "common/error.hpp"
 #include "common/text/text.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 #include "scheduler_adapters/start/parent_silence.hpp"
 
 namespace xrun {
@@ -32,9 +33,9 @@ Registration::Registration(const EventLoop& loop, const Ticket& ticket, Fd input
       ticket_(ticket),
       handlers_(std::move(handlers)),
       key_(ticket.job_id, ticket.key),
-      under_sge_(environment.contains("SGE_TASK_ID")) {
+      follows_suspension_(must_follow_suspension(environment)) {
   check_in_.node = ticket.node;
-  check_in_.name_in_scheduler = lookup(environment, "SLURMD_NODENAME").value_or("");
+  check_in_.name_in_scheduler = host_name_in_scheduler(environment);
   check_in_.remark_on_limits = adopt_soft_limits(ticket.limits);
   check_in_.interfaces = candidate_interfaces(ticket);
   if (ticket.find_gpus) check_in_.gpus = find_node_gpus(environment);
@@ -152,7 +153,7 @@ void Registration::finish_step() {
 
 void Registration::watch_parent(Link& parent) {
   parent.on_beat([this, &parent](Duration silence) {
-    const bool suspended = under_sge_ && parent.peer_seems_suspended();
+    const bool suspended = follows_suspension_ && parent.peer_seems_suspended();
     if (std::exchange(parent_is_suspended_, suspended) != suspended) {
       handlers_.on_parent_suspension(suspended);
     }

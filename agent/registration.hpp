@@ -21,7 +21,7 @@ class Registration {
     std::function<void(std::unique_ptr<Link>)> on_parent;
     // The launcher has gone, or no longer wants this agent.
     Callback on_dismissed;
-    // SGE suspends only a job's master node, and leaves the others to follow it.
+    // Some schedulers suspend only a job's first host, and leave the others to follow it.
     std::function<void(bool suspended)> on_parent_suspension;
   };
 
@@ -57,7 +57,7 @@ class Registration {
   std::optional<NameCheck> name_check_;
   ProbeReport probe_report_;
   size_t steps_left_ = 0;
-  bool under_sge_;
+  bool follows_suspension_;
   bool parent_is_suspended_ = false;
   bool parent_is_silent_ = false;
 };

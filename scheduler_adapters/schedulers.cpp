@@ -1,40 +1,59 @@
-#include "scheduler_adapters/hosts/allocation.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
-#include <array>
-
-#include "scheduler_adapters/interface/scheduler.hpp"
+#include <algorithm>
 
 namespace xrun {
-namespace {
 
-// The first that applies wins. Slurm leads since some of its sites imitate the others' variables.
-constexpr std::array readers = {&slurm_reader, &sge_reader, &pbs_reader, &lsf_reader};
+#define XRUN_SCHEDULER(name) const Scheduler& name##_scheduler();
+#include "schedulers.def"
+#undef XRUN_SCHEDULER
 
-const SchedulerReader* find_reader(const Environment& environment) {
-  for (const SchedulerReader* reader : readers) {
-    if (reader->has_allocation(environment)) return reader;
-  }
-  return nullptr;
+std::span<const Scheduler* const> all_schedulers() {
+  static const Scheduler* const all[] = {
+#define XRUN_SCHEDULER(name) &name##_scheduler(),
+#include "schedulers.def"
+#undef XRUN_SCHEDULER
+  };
+  return all;
 }
 
-}  // namespace
-
-std::string_view scheduler_name(Scheduler scheduler) {
-  for (const SchedulerReader* reader : readers) {
-    if (reader->scheduler == scheduler) return reader->name;
+const Scheduler* detect_scheduler(const Environment& environment) {
+  for (const Scheduler* scheduler : all_schedulers()) {
+    if (scheduler->has_allocation(environment)) return scheduler;
   }
-  return "none";
+  return Scheduler::none;
 }
 
-Scheduler detect_scheduler(const Environment& environment) {
-  const SchedulerReader* reader = find_reader(environment);
-  return reader != nullptr ? reader->scheduler : Scheduler::none;
+const Scheduler* find_scheduler(std::string_view name) {
+  for (const Scheduler* scheduler : all_schedulers()) {
+    if (scheduler->traits.name == name) return scheduler;
+  }
+  return Scheduler::none;
 }
 
 std::optional<Allocation> read_scheduler_allocation(const Environment& environment) {
-  const SchedulerReader* reader = find_reader(environment);
-  if (reader == nullptr) return std::nullopt;
-  return reader->read(environment);
+  const Scheduler* scheduler = detect_scheduler(environment);
+  if (scheduler == Scheduler::none) return std::nullopt;
+  return scheduler->read_allocation(environment);
+}
+
+std::string host_name_in_scheduler(const Environment& environment) {
+  for (const Scheduler* scheduler : all_schedulers()) {
+    const Variable name = first_variable(environment, {scheduler->traits.host_name_variable});
+    if (name) return std::string(name.value);
+  }
+  return "";
+}
+
+bool is_scheduler_task(const Environment& environment) {
+  return std::ranges::any_of(all_schedulers(),
+                             [&](const Scheduler* each) { return each->is_task(environment); });
+}
+
+bool must_follow_suspension(const Environment& environment) {
+  return std::ranges::any_of(all_schedulers(), [&](const Scheduler* each) {
+    return each->traits.suspends_only_first_host && each->is_task(environment);
+  });
 }
 
 }  // namespace xrun

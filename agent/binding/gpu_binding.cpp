@@ -5,7 +5,7 @@
 #include <span>
 
 #include "common/text/text.hpp"
-#include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/interface/gpu_lists.hpp"
 
 namespace xrun {
 namespace {
@@ -75,7 +75,7 @@ void bind_gpus(const Launch& launch, const NodeGpus& gpus, int local_rank,
   environment["XRUN_GPU_BIND"] = isolate ? "isolate" : "shared";
   const bool by_uuid = !parse_int(own.front(), 0, INT_MAX);
   if (isolate || gpus.granted() || by_uuid) show_only(visible, gpus, environment);
-  // SGE's ids count in bus order; CUDA's put the fastest first, which may be somebody else's.
+  // A scheduler counts in bus order; CUDA puts the fastest first, which may be somebody else's.
   if (gpus.source == NodeGpus::Source::scheduler) environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
 }
 

@@ -1,6 +1,7 @@
 #include "agent/process/outside_signals.hpp"
 
 #include "agent/process/guardian.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {
 namespace {
@@ -15,8 +16,7 @@ OutsideSignals::OutsideSignals(const EventLoop& loop, const Environment& environ
                                Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      under_scheduler_(environment.contains("SLURM_JOB_ID") ||
-                       environment.contains("SGE_TASK_ID")) {
+      under_scheduler_(is_scheduler_task(environment)) {
   watches_.emplace_back(loop, SIGTSTP, [this] { handlers_.on_suspension(true); });
   watches_.emplace_back(loop, SIGCONT, [this] { continued(); });
   if (guardian_has_died()) loop.post(handlers_.on_guardian_death);

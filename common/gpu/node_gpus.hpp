@@ -12,7 +12,7 @@ struct NodeGpus {
   enum class Source : uint8_t {
     driver,
     cuda_visible_devices,
-    scheduler,
+    scheduler,  // in a variable of its own
     hip_visible_devices,
     rocr_visible_devices,
     ze_affinity_mask,

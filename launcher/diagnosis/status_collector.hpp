@@ -4,7 +4,7 @@
 
 #include "common/rank_map.hpp"
 #include "rendezvous/protocol/status_messages.hpp"
-#include "scheduler_adapters/slurm/ending.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 

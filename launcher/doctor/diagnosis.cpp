@@ -38,7 +38,7 @@ class Diagnosis {
     add({ok, "hosts",
          fmt::format("{} on {} from {}; scheduler: {}", count_of(plan_.ranks.size(), "rank"),
                      count_of(plan_.ranks.nodes(), "host"), plan_.allocation.source,
-                     scheduler_name(plan_.scheduler))});
+                     plan_.scheduler->traits.name)});
     judge_starts();
     compare("versions", "xrun", "install the same version of xrun on every host");
     compare("versions", "system", "");
@@ -78,9 +78,10 @@ class Diagnosis {
   void judge_starts() {
     each_host([&](int node, const Findings&) {
       const JobOutcome& job = found_.hosts[node].job;
-      const std::string route(route_name(plan_.routes[node]));
+      const std::string route(plan_.route_name(node));
       if (!job.failed) {
-        add(node, {ok, "agents", route == "local" ? "started by xrun" : "started by " + route});
+        add(node, {ok, "agents",
+                   plan_.routes[node] == Route::local ? "started by xrun" : "started by " + route});
         return;
       }
       const std::string reason = join(job.messages, "; ");

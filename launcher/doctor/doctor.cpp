@@ -72,9 +72,11 @@ class Doctor {
       job.host_list = join(hosts, ",");
       job.hostfile.reset();
       job.placement = {.map_by = options_.placement.map_by};
-      // Left alone, a job of one node would do without srun, whose limits and GPUs are the point.
-      const auto by_srun = [&](int node) { return plan_.routes[node] == Route::srun; };
-      if (std::ranges::all_of(nodes, by_srun)) job.start_method = StartMethod::slurm;
+      // Left alone, a job of one node might do without the scheduler's starter, whose limits
+      // and GPUs are the point.
+      const auto by_scheduler = [&](int node) { return plan_.routes[node] == Route::scheduler; };
+      if (std::ranges::all_of(nodes, by_scheduler))
+        job.start_method = start_method_of(*plan_.scheduler);
     }
     job.input_rank = 0;
     job.tag_output = job.timestamp_output = job.verbose = false;

@@ -51,7 +51,7 @@ json host_as_json(const Plan& plan, int node, const HostExamination& host) {
   json entry;
   entry["name"] = plan.nodes[node].name;
   entry["ranks"] = plan.ranks.local_size(node);
-  entry["start"] = route_name(plan.routes[node]);
+  entry["start"] = plan.route_name(node);
   entry["examined"] = !host.job.failed;
   entry["called"] = names_of(plan, host.called);
   entry["findings"] = std::move(findings);
@@ -143,7 +143,7 @@ std::string as_json(const Plan& plan, const Examination& found, const std::vecto
   whole["version"] = json_version;
   whole["ok"] = job_can_run(checks);
   whole["xrun"] = XRUN_VERSION;
-  whole["scheduler"] = scheduler_name(plan.scheduler);
+  whole["scheduler"] = plan.scheduler->traits.name;
   whole["source"] = plan.allocation.source;
   whole["size"] = plan.ranks.size();
   for (int node = 0; node < plan.ranks.nodes(); ++node) {

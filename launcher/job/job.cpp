@@ -39,14 +39,14 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
       children_(tree_, root_node,
                 {.on_frame = std::bind_front(&Job::from_child, this),
                  .on_fewer = std::bind_front(&Job::conclude_if_done, this)}),
-      agents_(loop_, environment, plan.agent_path),
+      agents_(loop_),
       startup_(loop_, options, plan, environment, agents_,
                {.say = std::bind_front(&Console::say, &console_),
                 .on_failure = [this](int status, const std::string& text) { end(status, text); },
                 .on_ready = std::bind_front(&Job::launch, this)}),
       monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
       timers_(loop_),
-      scheduler_(loop_, environment),
+      scheduler_(loop_, *plan.scheduler, environment),
       giving_up_(loop_) {
   prepare_attempt(plan);
 }
@@ -80,7 +80,7 @@ void Job::prepare_attempt(Plan next) {
   const int children = TreeShape{next.ranks.nodes(), tree_.fanout}.child_count(root_node);
   RootEffects effects{.broadcast = [this](const Frame& frame) { children_.broadcast(frame); },
                       .say = std::bind_front(&Console::say, &console_)};
-  if (next.scheduler == Scheduler::slurm)
+  if (next.scheduler->traits.tells_why_job_ends)
     effects.ask_scheduler = std::bind_front(&Job::ask_scheduler, this);
   attempt_.emplace(loop_, std::move(next), children, std::move(effects),
                    [this](int node, const Frame& frame) {

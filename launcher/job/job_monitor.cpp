@@ -22,16 +22,7 @@ Duration idle_time_of(const Plan& plan) {
 
 // Empty unless it can be part of a socket's name.
 std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
-  const char* variable = "";
-  switch (plan.scheduler) {
-    case Scheduler::slurm: variable = "SLURM_JOB_ID"; break;
-    case Scheduler::sge: variable = "JOB_ID"; break;
-    case Scheduler::pbs: variable = "PBS_JOBID"; break;
-    case Scheduler::lsf: variable = "LSB_JOBID"; break;
-    case Scheduler::none: return "";
-  }
-  const std::string whole = lookup(environment, variable).value_or("");
-  const std::string id = whole.substr(0, whole.find('.'));  // PBS adds its server's name
+  const std::string id = plan.scheduler->job_id(environment);
   return id.size() <= 32 && id.find_first_not_of("0123456789[]_") == std::string::npos ? id : "";
 }
 

@@ -9,7 +9,7 @@ void SchedulerQuery::ask(RootEffects::OnEnding on_answer) {
   thread_.run([this, on_answer = std::move(on_answer)] {
     std::optional<SchedulerEnding> ending;
     try {
-      ending = ask_why_slurm_ends_job(environment_);
+      ending = scheduler_.ask_why_job_ends(environment_);
     } catch (const Error&) {
       ending.reset();  // with no descriptor to spare, the signal is all that can be told
     }

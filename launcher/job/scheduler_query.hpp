@@ -6,11 +6,11 @@
 
 namespace xrun {
 
-// Asks Slurm why the job is ending, on a thread, since its controller may be slow.
+// Asks the scheduler why the job is ending, on a thread, since its controller may be slow.
 class SchedulerQuery {
  public:
-  SchedulerQuery(const EventLoop& loop, const Environment& environment)
-      : loop_(loop), environment_(environment) {}
+  SchedulerQuery(const EventLoop& loop, const Scheduler& scheduler, const Environment& environment)
+      : loop_(loop), scheduler_(scheduler), environment_(environment) {}
 
   void ask(RootEffects::OnEnding on_answer);
   // At once if no question is open. It replaces a callback that is waiting.
@@ -18,6 +18,7 @@ class SchedulerQuery {
 
  private:
   EventLoop loop_;
+  const Scheduler& scheduler_;
   const Environment& environment_;
   BackgroundThread thread_;
   int open_questions_ = 0;

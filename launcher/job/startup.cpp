@@ -8,7 +8,6 @@
 #include "common/text/text.hpp"
 #include "launcher/plan/gpu_plan.hpp"
 #include "rendezvous/protocol/ticket.hpp"
-#include "scheduler_adapters/slurm/allocation.hpp"
 
 namespace xrun {
 namespace {
@@ -32,11 +31,18 @@ Ticket make_ticket(const Options& options, const Plan& plan) {
 
 void check_open_file_limit(const Plan& plan) {
   size_t needed = 32;
-  for (const Route route : plan.routes) needed += route == Route::srun ? 1 : 3;
+  for (const Route route : plan.routes) {
+    needed += route == Route::scheduler ? plan.scheduler->traits.starter.open_files_per_host
+                                        : Starter::usual_open_files_per_host;
+  }
   const size_t limit = raise_open_file_limit();
   if (needed <= limit) return;
   fail("starting {} takes {} open files, but the hard limit (ulimit -Hn) is {}",
        count_of(plan.ranks.nodes(), "host"), needed, limit);
+}
+
+std::string with_advice(const std::string& text, const std::string& advice) {
+  return advice.empty() ? text : text + "; " + advice;
 }
 
 std::string describe_gpus(const NodeGpus& gpus) {
@@ -53,6 +59,7 @@ Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan
       environment_(environment),
       agents_(agents),
       handlers_(std::move(handlers)),
+      starters_(start_context(), *plan.scheduler, options.start_method, options.ssh),
       ticket_(make_ticket(options, plan)),
       key_(ticket_.job_id, ticket_.key),
       wireup_(plan.nodes, ticket_.tree),
@@ -74,14 +81,22 @@ void Startup::begin() {
   if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
     open_listener();
   }
-  agents_.start(plan_.nodes, plan_.routes, options_.start_method, options_.ssh,
-                options_.start_timeout,
-                {.write_ticket = std::bind_front(&Startup::ticket_for, this),
-                 .on_local_agent = std::bind_front(&Startup::admit_local, this),
-                 .on_agent_gone = std::bind_front(&Startup::agent_gone, this),
-                 .say = [this](const std::string& text) {
-                   if (!closed_) handlers_.say(text);
-                 }});
+  agents_.on_agent_gone(std::bind_front(&Startup::agent_gone, this));
+  starters_.start(plan_.routes);
+}
+
+StartContext Startup::start_context() {
+  return {.loop = loop_,
+          .environment = environment_,
+          .hosts = plan_.nodes,
+          .agent_path = plan_.agent_path,
+          .start_timeout = options_.start_timeout,
+          .processes = agents_,
+          .write_ticket = std::bind_front(&Startup::ticket_for, this),
+          .on_local_agent = std::bind_front(&Startup::admit_local, this),
+          .say = [this](const std::string& text) {
+            if (!closed_) handlers_.say(text);
+          }};
 }
 
 void Startup::open_listener() {
@@ -116,13 +131,12 @@ void Startup::admit_local(Fd socket) {
 
 void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   auto message = decode<CheckIn>(frame);
-  const int node = message.node
-                       ? *message.node
-                       : agents_.node_named_by_slurm(message.name_in_scheduler).value_or(-1);
+  const int node =
+      message.node ? *message.node : starters_.node_named(message.name_in_scheduler).value_or(-1);
   const std::string remark = std::move(message.remark_on_limits);
   wireup_.check_in(node, std::move(message));
   if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
-  agents_.agent_checked_in(node);
+  starter_of(node).agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
   links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
@@ -136,7 +150,7 @@ void Startup::assign() {
   std::vector<GpuFinding> findings;
   findings.reserve(links_.size());
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
-    findings.push_back({wireup_.gpus_found(node), agents_.gpus_held(node)});
+    findings.push_back({wireup_.gpus_found(node), starter_of(node).gpus_held(node)});
   }
   GpuPlan gpus;
   try {
@@ -204,13 +218,11 @@ void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) 
   std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(missing),
                [this](int node) { return !wireup_.has_checked_in(node); });
   if (missing.empty()) return;  // their links tell
-  std::string text = with_last_words(
+  const std::string text = with_last_words(
       fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
       missing.front());
-  if (plan_.routes[missing.front()] == Route::srun && inside_slurm_step(environment_)) {
-    text += fmt::format("; {}", advice_inside_step);
-  }
-  fail_start(exit_status::own_failure, text);
+  fail_start(exit_status::own_failure,
+             with_advice(text, starter_of(missing.front()).advice_on_failure()));
 }
 
 int Startup::agents_up() const {
@@ -224,12 +236,11 @@ std::string Startup::describe_wait() const {
     return fmt::format("waiting for {} to reach the other hosts", plan_.name_nodes(awaited));
   }
   const int node = awaited.front();
-  std::string text =
+  const std::string text =
       with_last_words(fmt::format("waiting for {} to start the agent on {}",
                                   agents_.process_of(node).name(), plan_.name_nodes(awaited)),
                       node);
-  if (plan_.routes[node] == Route::srun) text += "; another step may hold the node (see squeue -s)";
-  return text;
+  return with_advice(text, starter_of(node).advice_on_delay());
 }
 
 std::string Startup::with_last_words(std::string text, int node) const {

@@ -6,7 +6,7 @@
 #include "launcher/plan/framework_plan.hpp"
 #include "launcher/plan/plan.hpp"
 #include "rendezvous/net/listener.hpp"
-#include "scheduler_adapters/start/agent_processes.hpp"
+#include "scheduler_adapters/starters.hpp"
 
 namespace xrun {
 
@@ -34,6 +34,8 @@ class Startup {
   std::string describe_wait() const;
 
  private:
+  StartContext start_context();
+  Starter& starter_of(int node) const { return starters_.of(plan_.routes[node]); }
   void open_listener();
   std::string ticket_for(std::optional<int> node, Route route) const;
   void admit_local(Fd socket);
@@ -51,6 +53,7 @@ class Startup {
   const Environment& environment_;
   AgentProcesses& agents_;
   Handlers handlers_;
+  Starters starters_;
   Ticket ticket_;
   JobKey key_;
   Wireup wireup_;

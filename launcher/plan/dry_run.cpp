@@ -30,7 +30,7 @@ std::string plan_as_text(const Plan& plan) {
   add_row("host", "slots", "start", "ranks");
   for (size_t i = 0; i < hosts.size(); ++i) {
     const bool used = i < plan.nodes.size();
-    add_row(hosts[i].name, hosts[i].slots, used ? route_name(plan.routes[i]) : "-",
+    add_row(hosts[i].name, hosts[i].slots, used ? plan.route_name(i) : "-",
             used ? fold_numbers(ranks_on_host(plan, i)) : "-");
   }
   return text;
@@ -46,14 +46,14 @@ std::string plan_as_json(const Plan& plan) {
     entry["slots"] = host.slots;
     entry["ranks"] = ranks_on_host(plan, i);
     if (!host.user.empty()) entry["user"] = host.user;
-    if (i < plan.nodes.size()) entry["start"] = route_name(plan.routes[i]);
+    if (i < plan.nodes.size()) entry["start"] = plan.route_name(i);
   }
   json programs = json::array();
   for (const Program& program : plan.launch.programs) {
     programs.push_back({{"ranks", program.ranks}, {"argv", program.argv}});
   }
   const json whole = {
-      {"size", plan.ranks.size()},        {"scheduler", scheduler_name(plan.scheduler)},
+      {"size", plan.ranks.size()},        {"scheduler", plan.scheduler->traits.name},
       {"source", plan.allocation.source}, {"directory", plan.launch.directory},
       {"programs", std::move(programs)},  {"hosts", std::move(hosts)}};
   // Arguments need not be UTF-8, but JSON must be.

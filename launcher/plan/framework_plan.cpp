@@ -59,7 +59,7 @@ FrameworkPlan::FrameworkPlan(const Plan& plan)
       controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";
   if (read_switch(launch, "XRUN_OPT_HOOKS", true)) {
     setup_.line_buffer = read_switch(launch, "XRUN_OPT_LINE_BUFFER", true);
-    setup_.python_hook = setup_.enabled && launch.under_slurm;
+    setup_.python_hook = setup_.enabled && plan.scheduler->traits.is_known_to_frameworks;
     setup_.own_name = choose_own_name(plan, controller == "gloo");
   }
   const bool has_remote_hosts = std::ranges::count(plan.is_here, false) > 0;

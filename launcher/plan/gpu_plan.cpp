@@ -5,8 +5,6 @@
 #include "common/error.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
-#include "scheduler_adapters/slurm/allocation.hpp"
-#include "scheduler_adapters/slurm/srun.hpp"
 
 namespace xrun {
 namespace {
@@ -33,35 +31,38 @@ void refuse_ungranted(const std::vector<NodeGpus>& gpus, const Plan& plan) {
       plan.name_nodes(ungranted));
 }
 
-// An overlapping step can silently be given fewer GPUs than the job holds.
-void compare_with_slurm(const std::vector<GpuFinding>& findings, const Plan& plan, bool in_step,
-                        std::vector<std::string>& notices) {
+// An agent can silently be given fewer GPUs than the job holds, above all from inside a task.
+void compare_with_holdings(const std::vector<GpuFinding>& findings, const Plan& plan,
+                           const Environment& environment, std::vector<std::string>& notices) {
+  const std::string advice = plan.scheduler->advice_inside_task(environment);
+  const bool in_task = !advice.empty();
   const std::vector<int> short_nodes = nodes_where(plan, [&](int node) {
     const GpuFinding& finding = findings[node];
-    return (in_step || finding.found.granted()) && count(finding.found) < finding.job_holds;
+    return (in_task || finding.found.granted()) && count(finding.found) < finding.job_holds;
   });
   for (const int node : short_nodes) {
-    const std::string text = fmt::format("Slurm gave the agent on {} only {} of the job's {} there",
-                                         plan.nodes[node].name, count(findings[node].found),
-                                         count_of(*findings[node].job_holds, "GPU"));
+    const std::string text =
+        fmt::format("{} gave the agent on {} only {} of the job's {} there",
+                    plan.scheduler->traits.title, plan.nodes[node].name,
+                    count(findings[node].found), count_of(*findings[node].job_holds, "GPU"));
     const int needed = plan.ranks.local_size(node) * plan.launch.gpus_per_rank;
-    if (in_step && count(findings[node].found) < needed) {
-      fail("{}; {}", text, advice_inside_step);
+    if (in_task && count(findings[node].found) < needed) {
+      fail("{}; {}", text, advice);
     }
     if (node == short_nodes.back()) notices.push_back(text);
   }
 }
 
-// The same job runs without a word on an SGE that does not pass the count on, so this is no error.
-void compare_with_sge_count(int counted, const Plan& plan, GpuPlan& gpus) {
+// The same job runs without a word where the count is not passed on, so this is no error.
+void compare_with_count(int counted, const Plan& plan, GpuPlan& gpus) {
   const std::vector<int> unsure = nodes_where(plan, [&](int node) {
     return !gpus.nodes[node].granted() && count(gpus.nodes[node]) > counted;
   });
   if (unsure.empty()) return;
   gpus.notices.push_back(fmt::format(
-      "SGE granted {} without saying which, so on {} ranks may get another user's; name them with "
+      "{} granted {} without saying which, so on {} ranks may get another user's; name them with "
       "-x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job has those nodes to itself",
-      count_of(counted, "GPU"), plan.name_nodes(unsure)));
+      plan.scheduler->traits.title, count_of(counted, "GPU"), plan.name_nodes(unsure)));
 }
 
 std::string advice_on_unused(const Plan& plan, int node, int granted) {
@@ -70,9 +71,7 @@ std::string advice_on_unused(const Plan& plan, int node, int granted) {
   std::vector<std::string> ways;
   if (const int fitting = granted / each; fitting > ranks) {
     ways.push_back(fitting <= plan.nodes[node].slots ? fmt::format("start {} ranks there", fitting)
-                   : plan.scheduler == Scheduler::slurm
-                       ? fmt::format("ask Slurm for --ntasks-per-node={}", fitting)
-                       : fmt::format("ask for {} slots there", fitting));
+                                                     : plan.scheduler->advice_on_slots(fitting));
   }
   if (granted / ranks > each) {
     ways.push_back(fmt::format("give --gpus-per-rank {} if a rank uses several", granted / ranks));
@@ -155,7 +154,7 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
     bool job_has_grant = own && own->binds_cuda() && count(*own) > 0;
     for (size_t node = 0; node < findings.size(); ++node) {
       const GpuFinding& finding = findings[node];
-      // The launcher's grant holds for its own host, even when srun or ssh carried the agent.
+      // The launcher's grant holds for its own host, however its agent was started.
       const bool use_own =
           own && plan.is_here[node] && !finding.found.granted() && overrides(*own, finding.found);
       gpus.nodes[node] = use_own ? *own : finding.found;
@@ -163,14 +162,13 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
     }
     if (plan.scheduler != Scheduler::none && !options.use_all_gpus) {
       if (job_has_grant) refuse_ungranted(gpus.nodes, plan);
-      if (const auto counted = read_sge_gpu_count(environment)) {
-        compare_with_sge_count(*counted, plan, gpus);
+      if (const auto counted = plan.scheduler->granted_gpu_count(environment)) {
+        compare_with_count(*counted, plan, gpus);
       }
     }
-    // With Flags=no_gpu_env in gres.conf, a step that has GPUs gets no list of them.
-    const bool slurm_lists_gpus = own || !environment.contains("SLURM_STEP_GPUS");
-    if (slurm_lists_gpus) {
-      compare_with_slurm(findings, plan, inside_slurm_step(environment), gpus.notices);
+    // A site that does not list this task's GPUs does not list the agents' either.
+    if (own || !plan.scheduler->task_has_gpus(environment)) {
+      compare_with_holdings(findings, plan, environment, gpus.notices);
     }
     // Inside a rank, the other GPUs are its neighbours'.
     if (plan.scheduler != Scheduler::none && !environment.contains("XRUN_RANK")) {

@@ -7,7 +7,7 @@ namespace xrun {
 
 struct GpuFinding {
   NodeGpus found;                // by the node's agent
-  std::optional<int> job_holds;  // by Slurm's account of the job
+  std::optional<int> job_holds;  // by the scheduler's account
 };
 
 struct GpuPlan {

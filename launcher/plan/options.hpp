@@ -2,7 +2,7 @@
 
 #include "launcher/plan/placement.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
-#include "scheduler_adapters/route.hpp"
+#include "scheduler_adapters/routes.hpp"
 #include "scheduler_adapters/ssh/config/overrides.hpp"
 
 namespace xrun {

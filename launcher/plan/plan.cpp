@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 class ThisMachine {
  public:
   explicit ThisMachine(const Environment& environment)
-      : user_(lookup(environment, "USER")), slurm_name_(lookup(environment, "SLURMD_NODENAME")) {}
+      : user_(lookup(environment, "USER")),
+        name_in_scheduler_(host_name_in_scheduler(environment)) {}
 
   bool is(const Host& host) {
     if (!host.user.empty() && host.user != user_) return false;
@@ -33,13 +34,13 @@ class ThisMachine {
                          [&](const Interface& own) { return own.address == *address; });
     }
     return same_host(host.name, "localhost") || same_host(host.name, name_) ||
-           host.name == slurm_name_;
+           host.name == name_in_scheduler_;
   }
 
  private:
   std::string name_ = this_host_name();
   std::optional<std::string> user_;
-  std::optional<std::string> slurm_name_;
+  std::string name_in_scheduler_;
   std::vector<Interface> interfaces_;
 };
 
@@ -154,7 +155,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
                 .forwarded = without_host_variables(environment),
                 .forced = forced_variables(options.exports, environment),
                 .rank_map = plan.ranks.blocks(),
-                .under_slurm = plan.scheduler == Scheduler::slurm,
+                .scheduler = std::string(plan.scheduler->traits.name),
                 .gpu_binding = options.gpu_binding,
                 .gpus_per_rank = options.gpus_per_rank.value_or(1),
                 .cpus = options.cpus,

@@ -6,7 +6,7 @@ namespace xrun {
 
 // All that is decided before anybody is contacted.
 struct Plan {
-  Scheduler scheduler = Scheduler::none;
+  const Scheduler* scheduler = Scheduler::none;
   Allocation allocation;
   RankMap ranks;
   // These three have an entry for each node, that is, each host with ranks.
@@ -17,6 +17,8 @@ struct Plan {
   std::string agent_path;
   Launch launch;  // lacks only the nodes' addresses
 
+  // "local", "ssh", "srun" ...
+  std::string_view route_name(int node) const { return xrun::route_name(routes[node], *scheduler); }
   // "rank 2 on node2", "ranks 0-3,8 on node1, node3". The ranks ascend.
   std::string name_ranks(const std::vector<int>& some) const;
   std::string name_nodes(const std::vector<int>& some) const;

@@ -42,7 +42,7 @@ struct Launch {
   Environment forced;  // by -x
   std::vector<RankMap::Block> rank_map;
   std::vector<NodeAddress> nodes;
-  bool under_slurm = false;
+  std::string scheduler;  // its name, or "none"
   GpuBinding gpu_binding = GpuBinding::shared;
   int gpus_per_rank = 1;
   CpuPlacement cpus;
@@ -74,7 +74,7 @@ struct Launch {
 
   static auto fields(auto& m) {
     return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
-                    m.nodes, m.under_slurm, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
+                    m.nodes, m.scheduler, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
                     m.tf_config, m.master_port, m.frameworks, m.serves_mpi, m.mpi_secret,
                     m.input_rank, m.grace, m.start_timeout, m.init_timeout, m.stall_timeout,
                     m.max_restarts, m.min_ranks, m.agents);

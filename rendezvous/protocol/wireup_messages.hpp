@@ -25,7 +25,7 @@ struct Ticket {
   static constexpr MessageType type = MessageType::ticket;
   std::string job_id;
   std::string key;
-  std::optional<int> node;      // none: one ticket serves many agents, known by their Slurm names
+  std::optional<int> node;      // none: it serves many agents, known by their hosts' names
   std::optional<Contact> root;  // none: the launcher is at the other end of stdin
   TreeShape tree;
   bool loopback_only = false;  // the whole job is on one machine
@@ -54,7 +54,7 @@ struct Greeting {
 struct CheckIn {
   static constexpr MessageType type = MessageType::check_in;
   std::optional<int> node;
-  std::string name_in_scheduler;
+  std::string name_in_scheduler;  // of its host
   int port = 0;
   std::vector<Interface> interfaces;
   NodeGpus gpus;

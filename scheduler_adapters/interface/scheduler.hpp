@@ -1,41 +1,124 @@
-// To add a scheduler, define its reader in a file of its own and list it in allocation.cpp.
+// All that xrun asks of a batch scheduler. See "Adding a scheduler" in CONTRIBUTING.md.
 #pragma once
 
-#include <initializer_list>
-#include <string>
-#include <string_view>
+#include <memory>
+#include <span>
 
-#include "common/os/environment.hpp"
+#include "common/gpu/node_gpus.hpp"
+#include "common/rank_map.hpp"
 #include "scheduler_adapters/hosts/allocation.hpp"
+#include "scheduler_adapters/hosts/host_index.hpp"
+#include "scheduler_adapters/interface/variable.hpp"
+#include "scheduler_adapters/start/starter.hpp"
 
 namespace xrun {
 
-struct SchedulerReader {
-  Scheduler scheduler;
-  std::string_view name;
-  bool (*has_allocation)(const Environment&);
-  // Called only where has_allocation holds.
-  Allocation (*read)(const Environment&);
+// What can be said without code. Leave out what does not apply.
+struct SchedulerTraits {
+  std::string_view name;   // its folder, and its name in JSON and for --launcher
+  std::string_view title;  // in messages
+
+  std::string_view job_id_variable;
+  std::string_view hostfile_variable;   // the file names a host once for each slot
+  std::string_view host_name_variable;  // this host, as the scheduler calls it
+  std::string_view task_variable;       // set in every process that it starts and may signal
+
+  // Patterns, as for is_among, of what it sets for one host or task. Those are not forwarded,
+  std::span<const std::string_view> host_variables;
+  // except for these, which hold for the whole job though no other host is given them.
+  std::span<const std::string_view> job_variables;
+
+  // Its own command for starting agents. Without one, hosts are reached by ssh.
+  struct {
+    std::string_view name;   // in --dry-run
+    std::string_view needs;  // completes "--launcher NAME needs "
+    std::unique_ptr<Starter> (*make)(const StartContext&) = nullptr;
+    int open_files_per_host = Starter::usual_open_files_per_host;
+  } starter;
+
+  bool tells_why_job_ends = false;
+  bool suspends_only_first_host = false;
+  // JAX and Lightning find their rank in its variables.
+  bool is_known_to_frameworks = false;
 };
 
-extern const SchedulerReader slurm_reader;
-extern const SchedulerReader sge_reader;
-extern const SchedulerReader pbs_reader;
-extern const SchedulerReader lsf_reader;
-
-// Refers into an Environment. One that is not set is false, and has only its name.
-struct Variable {
-  std::string name;
-  std::string_view value;
-
-  explicit operator bool() const { return !value.empty(); }
+struct SchedulerEnding {
+  std::string text;
+  bool may_follow_from_lost_host = false;
 };
 
-// The first of them that is set and not blank.
-Variable first_variable(const Environment& environment,
-                        std::initializer_list<std::string_view> names);
+// Another launcher has started xrun several times, and each would start the whole job.
+struct ExtraLaunchers {
+  bool must_end = false;
+  std::optional<std::string> explanation;  // only one of them has it
+};
 
-// "SGE job 7", or "the SGE job" with no id.
-std::string describe_job(std::string_view scheduler, const Variable& job_id);
+// Holds no state. Its functions read variables and files and contact nobody, unless they say so.
+// The defaults follow the traits, so a simple scheduler overrides nothing.
+class Scheduler {
+ public:
+  // Stands in outside a scheduler's job, and gives every default.
+  static const Scheduler* const none;
+
+  constexpr explicit Scheduler(const SchedulerTraits& its_traits) : traits(its_traits) {}
+  virtual ~Scheduler() = default;
+
+  const SchedulerTraits traits;
+
+  // The job
+
+  virtual bool has_allocation(const Environment& environment) const;
+  // Throws an Error with the bad-input status, naming the file and line, or the variable.
+  virtual Allocation read_allocation(const Environment& environment) const;
+  // Without the ".server" that may follow it. Empty if there is none.
+  std::string job_id(const Environment& environment) const;
+  bool is_task(const Environment& environment) const;
+  // May block for up to 2.5 s. Nothing if the job goes on, or the scheduler does not answer.
+  virtual std::optional<SchedulerEnding> ask_why_job_ends(const Environment&) const { return {}; }
+
+  // Starting agents
+
+  // Changes `routes`, which are local or ssh, where its starter is to be used: by default, for the
+  // allocation's other hosts. If the user has `insisted` on it, refuses a host that it cannot
+  // reach.
+  virtual std::vector<Route> choose_routes(const std::vector<Host>& hosts,
+                                           std::vector<Route> routes, bool insisted,
+                                           const Environment& environment) const;
+  // Nothing unless this process is in one of several tasks that were started together. May block.
+  virtual std::optional<ExtraLaunchers> find_extra_launchers(const Environment&) const {
+    return {};
+  }
+
+  // GPUs
+
+  // This host's, if it names them in a variable of its own. Indexes count in PCI bus order.
+  virtual std::vector<std::string> granted_gpus(const Environment&) const { return {}; }
+  // Where it says how many, but not which.
+  virtual std::optional<int> granted_gpu_count(const Environment&) const { return {}; }
+  // This task has GPUs, whether or not CUDA_VISIBLE_DEVICES and its kin list them.
+  virtual bool task_has_gpus(const Environment&) const { return false; }
+
+  // Variables
+
+  virtual bool is_host_variable(std::string_view name, const Environment& environment) const;
+  // These two change the agent's variables into a rank's: first for the node, then for each rank.
+  virtual void describe_node(const RankMap&, int /*node*/,
+                             const std::vector<std::string>& /*hosts*/, Environment&) const {}
+  virtual void describe_rank(int /*rank*/, int /*local_rank*/, Environment&) const {}
+
+  // Advice for messages
+
+  virtual std::string advice_on_slots(int slots_per_host) const;
+  // Empty unless xrun runs in a task that may keep agents from what the job holds.
+  virtual std::string advice_inside_task(const Environment&) const { return ""; }
+
+ protected:
+  // "SGE job 7", or "the SGE job" with no id.
+  std::string describe_job(const Variable& id) const;
+  std::string describe_job(const Environment& environment) const;
+  // Route::scheduler for a host of the allocation. Any other keeps its route, or is refused.
+  Route route_to(const Host& host, Route otherwise, const HostIndex& allocated,
+                 bool insisted) const;
+};
 
 }  // namespace xrun

@@ -19,8 +19,6 @@ Variable host_source(const Environment& environment) {
   return first_variable(environment, {pairs_variable, file_variable, names_variable});
 }
 
-bool has_lsf_allocation(const Environment& environment) { return bool(host_source(environment)); }
-
 void add_pairs(const std::vector<std::string_view>& words, HostTally& tally) {
   for (size_t i = 0; i < words.size(); i += 2) {
     if (i + 1 == words.size()) refuse_input("host {} has no slot count", quote(words[i]));
@@ -43,13 +41,30 @@ std::vector<Host> read_hosts(const Variable& source) {
   return std::move(tally).finish(source.name);
 }
 
-Allocation read_lsf_allocation(const Environment& environment) {
-  return {read_hosts(host_source(environment)),
-          describe_job("LSF", first_variable(environment, {"LSB_JOBID"}))};
-}
+class Lsf : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+  bool has_allocation(const Environment& environment) const override {
+    return bool(host_source(environment));
+  }
+
+  Allocation read_allocation(const Environment& environment) const override {
+    return {read_hosts(host_source(environment)), describe_job(environment)};
+  }
+};
 
 }  // namespace
 
-const SchedulerReader lsf_reader{Scheduler::lsf, "lsf", has_lsf_allocation, read_lsf_allocation};
+const Scheduler& lsf_scheduler() {
+  static constexpr std::string_view of_one_host[] = {"LSB_*"};
+  static constexpr std::string_view of_the_job[] = {"LSB_JOBID", "LSB_JOBINDEX", "LSB_JOBNAME"};
+  static const Lsf lsf({.name = "lsf",
+                        .title = "LSF",
+                        .job_id_variable = "LSB_JOBID",
+                        .host_variables = of_one_host,
+                        .job_variables = of_the_job});
+  return lsf;
+}
 
 }  // namespace xrun

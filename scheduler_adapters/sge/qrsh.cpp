@@ -15,14 +15,35 @@ std::string find_qrsh(const Environment& environment) {
   return find_in_path("qrsh", {{"PATH", path}}).value_or("qrsh");
 }
 
+class QrshStarter : public Starter {
+ public:
+  explicit QrshStarter(const StartContext& context) : context_(context) {}
+
+  void start(const std::vector<int>& nodes) override {
+    const std::string qrsh = find_qrsh(context_.environment);
+    for (const int node : nodes) {
+      // There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
+      StartCommand command{
+          .name = "qrsh",
+          .argv = {qrsh, "-inherit", "-noshell", context_.hosts[node].name, context_.agent_path},
+          .environment = context_.environment};
+      processes_[node] = &context_.processes.spawn({node}, std::move(command),
+                                                   context_.write_ticket(node, Route::scheduler));
+    }
+  }
+
+  // qrsh takes a second longer to end if its stdin is still open.
+  void agent_checked_in(int node) override { processes_.at(node)->take_input().reset(); }
+
+ private:
+  const StartContext& context_;
+  std::map<int, SpawnedAgentProcess*> processes_;
+};
+
 }  // namespace
 
-// There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
-StartCommand qrsh_command(const Host& host, const std::string& agent_path,
-                          const Environment& environment) {
-  return {.name = "qrsh",
-          .argv = {find_qrsh(environment), "-inherit", "-noshell", host.name, agent_path},
-          .environment = environment};
+std::unique_ptr<Starter> make_qrsh_starter(const StartContext& context) {
+  return std::make_unique<QrshStarter>(context);
 }
 
 }  // namespace xrun

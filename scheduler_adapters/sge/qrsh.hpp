@@ -1,12 +1,10 @@
 #pragma once
 
-#include "scheduler_adapters/hosts/host.hpp"
-#include "scheduler_adapters/start/spawned_agent_process.hpp"
+#include "scheduler_adapters/start/starter.hpp"
 
 namespace xrun {
 
-// Starts an agent as a task of the current SGE job.
-StartCommand qrsh_command(const Host& host, const std::string& agent_path,
-                          const Environment& environment);
+// Starts each agent as a task of the current SGE job.
+std::unique_ptr<Starter> make_qrsh_starter(const StartContext& context);
 
 }  // namespace xrun

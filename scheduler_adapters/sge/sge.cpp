@@ -1,30 +1,63 @@
-// Grid Engine: PE_HOSTFILE has a line "host slots queue binding" for each queue instance.
+// Grid Engine.
+#include "common/os/variables.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"
+#include "scheduler_adapters/sge/gpus.hpp"
+#include "scheduler_adapters/sge/qrsh.hpp"
 
 namespace xrun {
 namespace {
 
-Variable host_file(const Environment& environment) {
-  return first_variable(environment, {"PE_HOSTFILE"});
-}
-
-bool has_sge_allocation(const Environment& environment) { return bool(host_file(environment)); }
-
+// PE_HOSTFILE has a line "host slots queue binding" for each queue instance.
 void add_sge_line(std::string_view line, HostTally& tally) {
   const std::vector<std::string_view> columns = split_words(line);
   tally.add(columns[0], parse_slot_count(columns.size() > 1 ? columns[1] : ""));
 }
 
-Allocation read_sge_allocation(const Environment& environment) {
-  const Variable file = host_file(environment);
-  return {read_host_lines(file.name, file.value, add_sge_line),
-          describe_job("SGE", first_variable(environment, {"JOB_ID"}))};
-}
+class Sge : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+  Allocation read_allocation(const Environment& environment) const override {
+    const Variable file = first_variable(environment, {traits.hostfile_variable});
+    return {read_host_lines(file.name, file.value, add_sge_line), describe_job(environment)};
+  }
+
+  std::vector<std::string> granted_gpus(const Environment& environment) const override {
+    return read_sge_gpus(environment);
+  }
+
+  std::optional<int> granted_gpu_count(const Environment& environment) const override {
+    return read_sge_gpu_count(environment);
+  }
+
+  bool is_host_variable(std::string_view name, const Environment& environment) const override {
+    // Too plain to be taken for SGE's outside its jobs.
+    static constexpr std::string_view plain_names[] = {"ARC",     "JOB_SCRIPT", "NHOSTS",
+                                                       "NQUEUES", "NSLOTS",     "QUEUE"};
+    return Scheduler::is_host_variable(name, environment) ||
+           (is_among(name, plain_names) && environment.contains("SGE_JOB_SPOOL_DIR"));
+  }
+};
 
 }  // namespace
 
-const SchedulerReader sge_reader{Scheduler::sge, "sge", has_sge_allocation, read_sge_allocation};
+const Scheduler& sge_scheduler() {
+  static constexpr std::string_view of_one_host[] = {"PE_HOSTFILE", "QRSH_*", "SGE_*"};
+  static constexpr std::string_view of_the_job[] = {"SGE_O_WORKDIR", "SGE_TASK_*"};
+  static const Sge sge({.name = "sge",
+                        .title = "SGE",
+                        .job_id_variable = "JOB_ID",
+                        .hostfile_variable = "PE_HOSTFILE",
+                        .task_variable = "SGE_TASK_ID",
+                        .host_variables = of_one_host,
+                        .job_variables = of_the_job,
+                        .starter = {.name = "qrsh",
+                                    .needs = "a parallel SGE job; run xrun under qsub -pe",
+                                    .make = make_qrsh_starter},
+                        .suspends_only_first_host = true});
+  return sge;
+}
 
 }  // namespace xrun

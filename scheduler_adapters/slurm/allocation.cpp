@@ -10,7 +10,6 @@
 #include "scheduler_adapters/hosts/hostlist.hpp"
 #include "scheduler_adapters/hosts/input_limits.hpp"
 #include "scheduler_adapters/hosts/origin.hpp"
-#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
 namespace {
@@ -70,12 +69,6 @@ std::vector<NodeGroup> heterogeneous_components(const Environment& environment) 
   };
   if (std::all_of(groups.begin(), groups.end(), is_another_job)) return {};
   return groups;
-}
-
-// salloc sets no plain node list for a heterogeneous job.
-bool has_slurm_allocation(const Environment& environment) {
-  return plain_job(environment).nodes ||
-         (component_count(environment) && component(environment, 0).nodes);
 }
 
 std::vector<NodeGroup> whole_job(const Environment& environment) {
@@ -157,21 +150,22 @@ bool step_lies_within_job(const Environment& environment) {
   return outside.empty();
 }
 
-Allocation read_slurm_allocation(const Environment& environment) {
+}  // namespace
+
+// salloc sets no plain node list for a heterogeneous job.
+bool has_slurm_allocation(const Environment& environment) {
+  return plain_job(environment).nodes ||
+         (component_count(environment) && component(environment, 0).nodes);
+}
+
+SlurmAllocation read_slurm_allocation(const Environment& environment) {
   const bool in_step = inside_slurm_step(environment);
   const std::vector<NodeGroup> groups =
       in_step ? std::vector{step(environment)} : whole_job(environment);
   HostTally tally;
   for (const NodeGroup& group : groups) add_group(group, tally);
-  const std::string job = describe_job("Slurm", groups.front().job_id);
-  return {std::move(tally).finish(groups.front().tasks.name),
-          in_step ? "this step of " + job : job};
+  return {std::move(tally).finish(groups.front().tasks.name), groups.front().job_id, in_step};
 }
-
-}  // namespace
-
-const SchedulerReader slurm_reader{Scheduler::slurm, "slurm", has_slurm_allocation,
-                                   read_slurm_allocation};
 
 bool inside_slurm_step(const Environment& environment) {
   return has_slurm_allocation(environment) && step(environment).nodes &&

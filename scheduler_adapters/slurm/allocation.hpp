@@ -1,13 +1,25 @@
 // What Slurm's variables say about the job, and about the step that we may be part of.
-// Both functions refuse a malformed node list, as read_scheduler_allocation does.
+// Those that read a node list refuse a malformed one.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "common/os/environment.hpp"
+#include "scheduler_adapters/hosts/host.hpp"
+#include "scheduler_adapters/interface/variable.hpp"
 
 namespace xrun {
+
+bool has_slurm_allocation(const Environment& environment);
+
+// The job's hosts, or in a step only the step's.
+struct SlurmAllocation {
+  std::vector<Host> hosts;
+  Variable job_id;
+  bool is_step = false;
+};
+
+SlurmAllocation read_slurm_allocation(const Environment& environment);
 
 // True in a task that srun started in this job. The batch step, the extern step and salloc's
 // interactive step do not count, nor does the step from which this job was submitted.

@@ -4,14 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "common/os/environment.hpp"
+#include "scheduler_adapters/interface/scheduler.hpp"
 
 namespace xrun {
-
-struct SchedulerEnding {
-  std::string text;
-  bool may_follow_from_lost_host = false;
-};
 
 // Blocks for up to 2.5 s. Nothing if the job goes on, or Slurm does not answer.
 std::optional<SchedulerEnding> ask_why_slurm_ends_job(Environment environment);

@@ -7,12 +7,12 @@
 #include "common/os/program_output.hpp"
 #include "common/os/variables.hpp"
 #include "common/text/text.hpp"
-#include "scheduler_adapters/gpu_grant.hpp"
-#include "scheduler_adapters/host_variables.hpp"
 #include "scheduler_adapters/hosts/folded_hosts.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
 #include "scheduler_adapters/hosts/hostlist.hpp"
+#include "scheduler_adapters/interface/gpu_lists.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
+#include "scheduler_adapters/slurm/variables.hpp"
 
 namespace xrun {
 namespace {

@@ -8,9 +8,6 @@
 
 namespace xrun {
 
-inline constexpr std::string_view advice_inside_step =
-    "run xrun from the batch script or salloc's shell, not inside an srun step";
-
 using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
 
 // From the output of `scontrol -d show job JOB_ID`. One task of an array has the array's own id,

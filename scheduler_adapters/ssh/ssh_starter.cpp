@@ -9,7 +9,7 @@
 namespace xrun {
 namespace {
 
-// Lets one carrier take over from another.
+// Lets the ssh program take over from libssh2.
 struct ReplaceableAgentProcess : AgentProcess {
   std::string name() const override { return current->name(); }
   std::string last_words() const override { return current->last_words(); }
@@ -19,63 +19,70 @@ struct ReplaceableAgentProcess : AgentProcess {
   std::unique_ptr<AgentProcess> current;
 };
 
-}  // namespace
+class SshStarter : public Starter {
+ public:
+  SshStarter(const StartContext& context, SshMethod method, ssh::Overrides overrides)
+      : context_(context),
+        method_(method),
+        overrides_(std::move(overrides)),
+        late_names_(
+            std::make_shared<ssh::LateNames>(context.loop, context.start_timeout, context.say)) {}
 
-struct SshStarter::State {
+  void start(const std::vector<int>& nodes) override {
+    // Hosts that start together share one reading of the user's files.
+    const auto setup = std::make_shared<ssh::UserSetup>(context_.environment, overrides_);
+    for (const int node : nodes) {
+      const ssh::RemoteCommand remote{context_.hosts[node],
+                                      "exec " + shell_word(context_.agent_path),
+                                      context_.write_ticket(node, Route::ssh)};
+      context_.processes.add({node}, [&](AgentProcess::OnEnd on_end) {
+        if (method_ == SshMethod::program) return run_program(remote, true, std::move(on_end));
+        return run_libssh2(remote, setup, std::move(on_end));
+      });
+    }
+  }
+
+ private:
   std::unique_ptr<AgentProcess> run_program(const ssh::RemoteCommand& remote, bool wait_for_name,
                                             AgentProcess::OnEnd on_end) const {
     return std::make_unique<ssh::SshAgentProcess>(
-        loop, workers.look_ups, wait_for_name ? late_names : nullptr,
-        ssh::program_command(remote.host, remote.command, environment, overrides), remote.input,
-        std::move(on_end));
+        context_.loop, workers_.look_ups, wait_for_name ? late_names_ : nullptr,
+        ssh::program_command(remote.host, remote.command, context_.environment, overrides_),
+        remote.input, std::move(on_end));
   }
 
-  // Hosts that start together share one reading of the files, and a later start reads them anew.
-  std::shared_ptr<ssh::UserSetup> setup() {
-    std::shared_ptr<ssh::UserSetup> shared = setup_in_use.lock();
-    if (!shared) setup_in_use = shared = std::make_shared<ssh::UserSetup>(environment, overrides);
-    return shared;
+  std::unique_ptr<AgentProcess> run_libssh2(const ssh::RemoteCommand& remote,
+                                            const std::shared_ptr<ssh::UserSetup>& setup,
+                                            AgentProcess::OnEnd on_end) const {
+    auto process = std::make_unique<ReplaceableAgentProcess>();
+    auto on_give_up = [this, &current = process->current, remote, on_end](const std::string& reason,
+                                                                          bool looked_up_name) {
+      if (method_ == SshMethod::libssh2) {
+        on_end(fmt::format("libssh2: {}; try --launcher ssh", reason));
+      } else if (!find_in_path("ssh", context_.environment)) {
+        on_end(fmt::format("libssh2: {}; and there is no ssh program in PATH", reason));
+      } else {
+        current = run_program(remote, !looked_up_name, on_end);
+      }
+    };
+    process->current = std::make_unique<ssh::Libssh2AgentProcess>(
+        context_.loop, workers_, setup, late_names_, remote, std::move(on_end),
+        std::move(on_give_up));
+    return process;
   }
 
-  EventLoop loop;
-  SshMethod method;
-  ssh::Overrides overrides;
-  Environment environment;
-  std::shared_ptr<ssh::LateNames> late_names;
-  ssh::Workers workers;
-  std::weak_ptr<ssh::UserSetup> setup_in_use;
+  const StartContext& context_;
+  SshMethod method_;
+  ssh::Overrides overrides_;
+  std::shared_ptr<ssh::LateNames> late_names_;
+  ssh::Workers workers_;
 };
 
-SshStarter::SshStarter(const EventLoop& loop, SshMethod method, const ssh::Overrides& overrides,
-                       const Environment& environment, std::shared_ptr<ssh::LateNames> late_names)
-    : state_(std::make_shared<State>(
-          State{loop, method, overrides, environment, std::move(late_names)})) {}
+}  // namespace
 
-SshStarter::~SshStarter() = default;
-
-std::unique_ptr<AgentProcess> SshStarter::start(const Host& host, const std::string& agent_path,
-                                                const std::string& ticket,
-                                                AgentProcess::OnEnd on_end) {
-  const ssh::RemoteCommand remote{host, "exec " + shell_word(agent_path), ticket};
-  if (state_->method == SshMethod::program) {
-    return state_->run_program(remote, true, std::move(on_end));
-  }
-
-  auto process = std::make_unique<ReplaceableAgentProcess>();
-  auto on_give_up = [state = state_, &current = process->current, remote, on_end](
-                        const std::string& reason, bool looked_up_name) {
-    if (state->method == SshMethod::libssh2) {
-      on_end(fmt::format("libssh2: {}; try --launcher ssh", reason));
-    } else if (!find_in_path("ssh", state->environment)) {
-      on_end(fmt::format("libssh2: {}; and there is no ssh program in PATH", reason));
-    } else {
-      current = state->run_program(remote, !looked_up_name, on_end);
-    }
-  };
-  process->current = std::make_unique<ssh::Libssh2AgentProcess>(
-      state_->loop, state_->workers, state_->setup(), state_->late_names, remote, std::move(on_end),
-      std::move(on_give_up));
-  return process;
+std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,
+                                          const ssh::Overrides& overrides) {
+  return std::make_unique<SshStarter>(context, method, overrides);
 }
 
 }  // namespace xrun

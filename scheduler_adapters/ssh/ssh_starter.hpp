@@ -1,14 +1,7 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "common/os/environment.hpp"
-#include "common/os/event_loop.hpp"
-#include "scheduler_adapters/hosts/host.hpp"
 #include "scheduler_adapters/ssh/config/overrides.hpp"
-#include "scheduler_adapters/ssh/late_names.hpp"
-#include "scheduler_adapters/start/agent_process.hpp"
+#include "scheduler_adapters/start/starter.hpp"
 
 namespace xrun {
 
@@ -18,21 +11,8 @@ enum class SshMethod {
   libssh2,  // fails, with the reason, where automatic would turn to the program
 };
 
-// Starts agents over ssh, all hosts in parallel. Must outlive its carriers.
-class SshStarter {
- public:
-  SshStarter(const EventLoop& loop, SshMethod method, const ssh::Overrides& overrides,
-             const Environment& environment, std::shared_ptr<ssh::LateNames> late_names);
-  ~SshStarter();
-
-  // Runs `agent_path` on the host with `ticket` on its stdin, which then stays open until the
-  // carrier is cancelled or destroyed. Never blocks.
-  std::unique_ptr<AgentProcess> start(const Host& host, const std::string& agent_path,
-                                      const std::string& ticket, AgentProcess::OnEnd on_end);
-
- private:
-  struct State;
-  std::shared_ptr<State> state_;
-};
+// Starts agents over ssh, all hosts in parallel. Their stdin stays open until they are cancelled.
+std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,
+                                          const ssh::Overrides& overrides);
 
 }  // namespace xrun

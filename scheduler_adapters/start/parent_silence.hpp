@@ -1,20 +1,15 @@
-// An agent that cannot reach its parent says so on stderr. If that arrives through its carrier,
-// its host still reaches the launcher, and the fault lies between the two.
+// An agent that cannot reach its parent says so on stderr, in a line that is written and read only
+// here. If it arrives, the agent's host still reaches the launcher, and the fault lies between the
+// agent and its parent.
 #pragma once
 
 #include <string>
 
 namespace xrun {
 
-inline std::string parent_silence_line(int node, bool is_silent) {
-  return "xrun-agent: node " + std::to_string(node) +
-         (is_silent ? " cannot reach its parent" : " reaches its parent again");
-}
+std::string parent_silence_line(int node, bool is_silent);
 
-inline bool tells_of_silent_parent(const std::string& last_words, int node) {
-  const size_t silent = last_words.rfind(parent_silence_line(node, true));
-  return silent != std::string::npos &&
-         last_words.find(parent_silence_line(node, false), silent) == std::string::npos;
-}
+// By the last such line about that node.
+bool tells_of_silent_parent(const std::string& last_words, int node);
 
 }  // namespace xrun

@@ -12,7 +12,7 @@
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/status_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
-#include "scheduler_adapters/hosts/allocation.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
 namespace {
 

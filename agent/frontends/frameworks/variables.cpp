@@ -4,6 +4,7 @@
 
 #include "agent/frontends/frameworks/unreachable_values.hpp"
 #include "common/text/text.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {
 namespace {
@@ -87,8 +88,10 @@ void FrameworkVariables::describe_to_jax(Environment& environment) const {
   if (const auto gpus = lookup(environment, "XRUN_GPUS")) {
     environment.try_emplace("JAX_LOCAL_DEVICE_IDS", *gpus);
   }
-  const bool slurm_tells = context_.launch.under_slurm && environment.contains("SLURM_JOB_ID");
-  if (!slurm_tells && context_.launch.serves_mpi) {
+  const Scheduler& scheduler = *find_scheduler(context_.launch.scheduler);
+  const bool scheduler_tells =
+      scheduler.traits.is_known_to_frameworks && scheduler.is_task(environment);
+  if (!scheduler_tells && context_.launch.serves_mpi) {
     // By this JAX knows mpirun.
     const char* const scheme = rank_0_address_.is_v4() ? "tcp" : "tcp6";
     environment.try_emplace("OMPI_MCA_orte_hnp_uri",

@@ -161,7 +161,7 @@ void OptionTable::add_environment(Options& o) {
 
 void OptionTable::add_network(Options& o) {
   section_ = "Agents and network";
-  choice("--launcher", "auto|local|ssh|libssh2|slurm|sge", o.start_method, "how agents start");
+  choice("--launcher", start_method_names(), o.start_method, "how agents start");
   path("--agent-path", "FILE", o.agent_path, "xrun-agent on the hosts (beside xrun)", any);
 
   OwnOption& nics = value("--nic", "NIC,...", "use only these interfaces or networks (CIDR)", any,

@@ -1,16 +1,16 @@
-#include "scheduler_adapters/hosts/hostlist.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 #include "unit/catch.hpp"
 #include "unit/scheduler_adapters/hosts/support.hpp"
+#include "unit/scheduler_adapters/slurm/jobs.hpp"
 
-namespace xrun {
+using namespace xrun;
+
 namespace {
 
 Allocation allocation_of(const Environment& environment) {
   return read_scheduler_allocation(environment).value_or(Allocation{});
 }
-
-std::string expanded(std::string_view list) { return join(expand_hostlist(list, "LIST"), " "); }
 
 std::string components_of(const Environment& environment) {
   std::string text;
@@ -24,12 +24,6 @@ std::string components_of(const Environment& environment) {
 Environment with(Environment base, Environment added) {
   added.merge(base);
   return added;
-}
-
-Environment slurm_job() {
-  return {{"SLURM_JOB_ID", "41"},
-          {"SLURM_JOB_NODELIST", "n[1-3]"},
-          {"SLURM_TASKS_PER_NODE", "2(x2),1"}};
 }
 
 Environment step_on(const std::string& nodes, const std::string& tasks) {
@@ -48,49 +42,7 @@ Environment heterogeneous_job() {
           {"SLURM_TASKS_PER_NODE_HET_GROUP_1", "4(x2)"}};
 }
 
-TEST_CASE("job ids and blank variables are no allocation") {
-  const Environment environment = {{"SLURM_JOB_ID", "1"}, {"JOB_ID", "2"},     {"PBS_JOBID", "3"},
-                                   {"LSB_JOBID", "4"},    {"PE_HOSTFILE", ""}, {"LSB_HOSTS", " "}};
-  CHECK(scheduler_name(detect_scheduler(environment)) == "none");
-  CHECK_FALSE(read_scheduler_allocation(environment));
-  CHECK(slurm_components(environment).empty());
-}
-
-TEST_CASE("each scheduler is detected, read and named") {
-  const MemoryFile sge("a 2 all.q@a UNDEFINED\nb 1 all.q@b 0,0:0,1\nA 1 long.q@a <NULL>\n");
-  const MemoryFile slots("a\nb\na\n");
-  const auto described = [](const Environment& environment) {
-    const Allocation allocation = allocation_of(environment);
-    return fmt::format("{}, {}, {}", scheduler_name(detect_scheduler(environment)),
-                       allocation.source, summary(allocation));
-  };
-  CHECK(described(slurm_job()) == "slurm, Slurm job 41, n1:2 n2:2 n3:1");
-  CHECK(described({{"JOB_ID", "7"}, {"PE_HOSTFILE", sge.path()}}) == "sge, SGE job 7, a:3 b:1");
-  CHECK(described({{"PBS_NODEFILE", slots.path()}}) == "pbs, the PBS job, a:2 b:1");
-  CHECK(described({{"LSB_JOBID", "9"}, {"LSB_MCPU_HOSTS", "a 4 b 1 "}}) ==
-        "lsf, LSF job 9, a:4 b:1");
-  CHECK(described({{"LSB_DJOB_HOSTFILE", slots.path()}}) == "lsf, the LSF job, a:2 b:1");
-  CHECK(described({{"LSB_HOSTS", "a a b"}}) == "lsf, the LSF job, a:2 b:1");
-}
-
-// Except for suffixes, these are the answers of Slurm 22.05.
-TEST_CASE("hostlists expand as scontrol expands them") {
-  CHECK(expanded("a[008-10]") == "a008 a009 a010");
-  CHECK(expanded("a[1-03],b[9-10,2]") == "a1 a2 a3 b9 b10 b2");
-  CHECK(expanded("a,,b a") == "a b a");
-  CHECK(expanded("a[1-2][3-4]") == "a13 a14 a23 a24");
-  CHECK(expanded("a[1-2]b[1-2]c[1-2]") ==
-        "a1b1c1 a1b1c2 a2b1c1 a2b1c2 a1b2c1 a1b2c2 a2b2c1 a2b2c2");
-  CHECK(expanded("a[1-2]-ib") == "a1-ib a2-ib");
-}
-
-TEST_CASE("a malformed or oversized hostlist is quoted with its origin") {
-  const std::string list =
-      GENERATE("a[", "a]", "a[1]]", "a[[1]]", "a[]", "a[1,,2]", "a[1-]", "a[-1]", "a[x]", "a[2-1]",
-               "a[1-2-3]", ",", "-a", "a[0-1000000]", "a[1-99999999999]", "a[1-9999]b[1-9999]",
-               "a[1-600000],b[1-600000]", "a[0-99999999999999999999]");
-  CHECK_THAT(refusal([&] { expanded(list); }), Mentions("LIST: ") && Mentions(quote(list)));
-}
+}  // namespace
 
 TEST_CASE("malformed or oversized task counts are refused") {
   const std::string tasks =
@@ -139,6 +91,3 @@ TEST_CASE("heterogeneous jobs") {
       with(with(heterogeneous_job(), slurm_job()), {{"SLURM_JOB_ID", "50"}});
   CHECK(components_of(submitted_from_it) == "50(n1 n2 n3)");
 }
-
-}  // namespace
-}  // namespace xrun

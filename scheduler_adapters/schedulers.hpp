@@ -1,0 +1,26 @@
+// The list of schedulers, and what is asked of all of them.
+#pragma once
+
+#include "scheduler_adapters/interface/scheduler.hpp"
+
+namespace xrun {
+
+std::span<const Scheduler* const> all_schedulers();
+
+// These two give Scheduler::none if there is none. A job id alone is not an allocation.
+const Scheduler* detect_scheduler(const Environment& environment);
+const Scheduler* find_scheduler(std::string_view name);
+
+// Nothing outside a scheduler's job.
+std::optional<Allocation> read_scheduler_allocation(const Environment& environment);
+
+// The rest need no allocation, since a task's variables may not describe one.
+
+// Empty if no scheduler says.
+std::string host_name_in_scheduler(const Environment& environment);
+// If so, the scheduler's signals may reach this process and its children directly.
+bool is_scheduler_task(const Environment& environment);
+// True in a task that its scheduler leaves running when it suspends the job.
+bool must_follow_suspension(const Environment& environment);
+
+}  // namespace xrun

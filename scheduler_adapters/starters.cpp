@@ -1,0 +1,43 @@
+#include "scheduler_adapters/starters.hpp"
+
+#include "scheduler_adapters/ssh/ssh_starter.hpp"
+#include "scheduler_adapters/start/local_starter.hpp"
+
+namespace xrun {
+
+Starters::Starters(StartContext context, const Scheduler& scheduler, StartMethod method,
+                   ssh::Overrides ssh_overrides)
+    : context_(std::move(context)),
+      scheduler_(scheduler),
+      method_(method),
+      ssh_overrides_(std::move(ssh_overrides)) {}
+
+void Starters::start(const std::vector<Route>& routes) {
+  std::map<Route, std::vector<int>> nodes_by_route;
+  for (int node = 0; node < std::ssize(routes); ++node)
+    nodes_by_route[routes[node]].push_back(node);
+  for (const auto& [route, nodes] : nodes_by_route) add(route).start(nodes);
+
+  const bool spared_starter = scheduler_.traits.starter.make != nullptr &&
+                              method_ == StartMethod::automatic &&
+                              routes == std::vector{Route::local};
+  if (spared_starter) add(Route::scheduler).relay_signals();
+}
+
+std::optional<int> Starters::node_named(const std::string& name) const {
+  for (const auto& [route, starter] : by_route_) {
+    if (const std::optional<int> node = starter->node_named(name)) return node;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Starter> Starters::make(Route route) const {
+  if (route == Route::local) return make_local_starter(context_);
+  if (route == Route::scheduler) return scheduler_.traits.starter.make(context_);
+  const SshMethod method = method_ == StartMethod::ssh       ? SshMethod::program
+                           : method_ == StartMethod::libssh2 ? SshMethod::libssh2
+                                                             : SshMethod::automatic;
+  return make_ssh_starter(context_, method, ssh_overrides_);
+}
+
+}  // namespace xrun
