@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES interfaces.cpp resolver.cpp socket.cpp
+  SOURCES interfaces.cpp port_range.cpp resolver.cpp secret.cpp socket.cpp
   USES common/os)
