@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/join.hpp>
+#include <boost/locale/utf.hpp>
 #include <charconv>
 
 namespace xrun {
@@ -12,19 +14,13 @@ constexpr std::string_view white_space = " \t\r\n\v\f";
 
 // The bytes in the first character, or 0 if that is not UTF-8 or is one that a terminal acts on.
 size_t printable_bytes(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return 0;
-  uint32_t code = lead & (0x7fU >> size);
-  for (const char next : text.substr(1, size - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr uint32_t lowest[] = {0xa0, 0x800, 0x10000};  // below 0xa0 are the C1 controls
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  namespace utf = boost::locale::utf;
+  const char* end = text.data();
+  const utf::code_point code = utf::utf_traits<char>::decode(end, text.data() + text.size());
+  if (code == utf::illegal || code == utf::incomplete) return 0;
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
   const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code < lowest[size - 2] || code > 0x10ffff || is_surrogate || reorders ? 0 : size;
+  return is_control || reorders ? 0 : end - text.data();
 }
 
 }  // namespace
@@ -63,12 +59,7 @@ std::vector<std::string_view> split_words(std::string_view text) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) joined += separator;
-    joined += parts[i];
-  }
-  return joined;
+  return boost::algorithm::join(parts, separator);
 }
 
 std::optional<int> parse_int(std::string_view text, int lowest, int highest) {

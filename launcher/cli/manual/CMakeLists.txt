@@ -3,7 +3,7 @@ xrun_add_room(
   USES launcher/cli/foreign launcher/cli/settings)
 
 add_executable(fill-template fill_template.cpp)
-target_link_libraries(fill-template PRIVATE xrun_launcher_cli_manual)
+target_link_libraries(fill-template PRIVATE xrun_launcher_cli_manual Boost::headers)
 set_target_properties(fill-template PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The build folder gets the same layout as a prefix, so `man xrun` works with build/bin in PATH.

@@ -1,6 +1,7 @@
 // `fill-template IN OUT` makes the man page or a completion script at build time, by replacing
 // each @NAME@ with what the tables of options say.
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
 #include <utility>
 
@@ -18,12 +19,7 @@ namespace {
 using Parts = std::map<std::string, std::string>;
 
 std::string replace_all(std::string_view text, std::string_view old, std::string_view with) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(old)) != std::string_view::npos;) {
-    result.append(text.substr(0, at)).append(with);
-    text.remove_prefix(at + old.size());
-  }
-  return result.append(text);
+  return boost::replace_all_copy(std::string(text), old, with);
 }
 
 std::string roff(std::string_view text) {

@@ -1,10 +1,10 @@
 #include "launcher/cli/settings/sources.hpp"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 #include <set>
 
 #include "common/error.hpp"
@@ -21,13 +21,12 @@ namespace {
 constexpr std::string_view setting_prefix = "XRUN_OPT_";
 constexpr std::string_view site_file = "/etc/xrun/config.json";
 
-std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
-
 // Empty if it is the root, or unknown.
 std::string install_prefix() {
-  char path[PATH_MAX];
-  const ssize_t size = readlink("/proc/self/exe", path, sizeof path);
-  return std::string(folder_of(folder_of({path, static_cast<size_t>(std::max<ssize_t>(size, 0))})));
+  std::error_code ignored;
+  const auto self = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  const std::filesystem::path prefix = self.parent_path().parent_path();
+  return prefix.has_relative_path() ? prefix.string() : "";
 }
 
 bool parse_switch(std::string_view who, std::string_view text) {

@@ -21,3 +21,13 @@ TEST_CASE("a shell word reaches the program unchanged") {
   const std::string text = "a b'c\"$HOME `id` \\ !x ; * \n\xff";
   CHECK(capture_output({"sh", "-c", "printf %s " + shell_word(text)}, {}, 30s) == text);
 }
+
+TEST_CASE("only whole, printable UTF-8 characters are harmless") {
+  CHECK(harmless("\u00a0\u00e9\u20ac\U0010ffff") == "\u00a0\u00e9\u20ac\U0010ffff");
+  CHECK(harmless("\x7f\xc2\x9b") == R"(\x7f\xc2\x9b)");          // controls
+  CHECK(harmless("\xe2\x81\xa9") == R"(\xe2\x81\xa9)");          // the writing direction
+  CHECK(harmless("\xc0\xaf") == R"(\xc0\xaf)");                  // longer than it need be
+  CHECK(harmless("\xed\xa0\x80") == R"(\xed\xa0\x80)");          // a surrogate
+  CHECK(harmless("\xf4\x90\x80\x80") == R"(\xf4\x90\x80\x80)");  // past the last
+  CHECK(harmless("\xe2z\xe2\x82") == R"(\xe2z\xe2\x82)");        // cut short
+}
