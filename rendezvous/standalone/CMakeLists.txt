@@ -4,4 +4,4 @@ xrun_add_room(
 target_link_libraries(xrun_rendezvous_standalone PRIVATE crypto_headers)
 
 add_executable(xrun-rendezvous main.cpp)
-target_link_libraries(xrun-rendezvous PRIVATE xrun_rendezvous_standalone quick_start)
+target_link_libraries(xrun-rendezvous PRIVATE xrun_rendezvous_standalone CLI11::CLI11 quick_start)

@@ -1,7 +1,11 @@
 // xrun-rendezvous: introduces ranks that something else has started.
-#include <getopt.h>
+#include <unistd.h>
 
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <csignal>
+#include <span>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -38,42 +42,77 @@ void log_line(const std::string& text) {
   write_all(STDERR_FILENO, "xrun-rendezvous: " + harmless(text) + "\n");
 }
 
-int print_text(std::string_view text) {
+[[noreturn]] void answer_with(std::string_view text) {
   if (const int error = write_all(STDOUT_FILENO, text)) {
     fail("cannot write to stdout: {}", errno_text(error));
   }
-  return 0;
+  throw CLI::Success();
 }
 
-int run(int argc, char** argv) {
-  constexpr option flags[] = {{"ranks", required_argument, nullptr, 'n'},
-                              {"listen", required_argument, nullptr, 'l'},
-                              {"key-file", required_argument, nullptr, 'f'},
-                              {"keep", no_argument, nullptr, 'k'},
-                              {"help", no_argument, nullptr, 'h'},
-                              {"version", no_argument, nullptr, 'v'},
-                              {}};
-  ServerOptions options{.ends_with_first_world = true, .log = log_line};
-  for (int word = optind, flag; (flag = getopt_long(argc, argv, "+:n:h", flags, nullptr)) != -1;
-       word = optind) {
-    switch (flag) {
-      case 'n':
-        options.ranks = parse_int(optarg, 1, max_ranks).value_or(0);
-        if (options.ranks > 0) break;
-        refuse_input("--ranks takes 1 to {}, not {}", max_ranks, quote(optarg));
-      case 'l': options.address = optarg; break;
-      case 'f': options.key_file = optarg; break;
-      case 'k': options.ends_with_first_world = false; break;
-      case 'h': return print_text(help);
-      case 'v': return print_text("xrun-rendezvous " XRUN_VERSION "\n");
-      case ':': refuse_input("{} needs a value", quote(argv[word]));
-      default: refuse_input("{} is not an option; see --help", quote(argv[word]));
-    }
+// "-n,--ranks,--rank,...,--r". A long flag may be cut short, down to `fewest` letters.
+std::string abbreviated(std::string names, size_t fewest = 1) {
+  for (std::string name = names.substr(names.find("--")); name.size() > fewest + 2;) {
+    name.pop_back();
+    names += "," + name;
   }
-  if (optind < argc) refuse_input("{} is not an option; see --help", quote(argv[optind]));
+  return names;
+}
+
+// Throws CLI::Success once it has answered --help or --version.
+ServerOptions read_options(std::span<char*> arguments) {
+  CLI::App app;
+  app.set_help_flag();
+  app.prefix_command();
+  std::vector<std::string> unread(arguments.rbegin(), arguments.rend());
+  std::string word;  // the first since the last good option, which any refusal is about
+  const auto note_next_word = [&] {
+    word = unread.empty() ? "" : unread.back();
+    // CLI11 would take the word after "--NAME=" for its value.
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      unread.insert(unread.end() - 1, "");
+    }
+  };
+  const auto refuse_word = [&] { refuse_input("{} is not an option; see --help", quote(word)); };
+  using Text = const std::string&;
+  const auto add = [&](Text names, int values, const std::function<void(Text)>& set) {
+    const auto on_use = [&, values, set](const CLI::results_t& given) {
+      const bool has_value = word.starts_with("--") && word.find('=') != std::string::npos;
+      if (app.remaining_size() > 0 || (values == 0 && has_value)) refuse_word();
+      set(given.front());
+      note_next_word();
+      return true;
+    };
+    app.add_option(names, on_use)->expected(values)->trigger_on_parse();
+  };
+
+  ServerOptions options{.ends_with_first_world = true, .log = log_line};
+  add(abbreviated("-n,--ranks"), 1, [&](Text text) {
+    options.ranks = parse_int(text, 1, max_ranks).value_or(0);
+    if (options.ranks == 0) refuse_input("--ranks takes 1 to {}, not {}", max_ranks, quote(text));
+  });
+  add(abbreviated("--listen"), 1, [&](Text text) { options.address = text; });
+  add(abbreviated("--key-file", 3), 1, [&](Text text) { options.key_file = text; });
+  add(abbreviated("--keep", 3), 0, [&](Text) { options.ends_with_first_world = false; });
+  add(abbreviated("-h,--help"), 0, [](Text) { answer_with(help); });
+  add(abbreviated("--version"), 0, [](Text) { answer_with("xrun-rendezvous " XRUN_VERSION "\n"); });
+
+  note_next_word();
+  try {
+    app.parse(unread);
+  } catch (const CLI::ArgumentMismatch&) {
+    if (app.remaining_size() == 0) refuse_input("{} needs a value", quote(word));
+  }
+  if (app.remaining_size() > 0) {
+    if (word == "--") word = app.remaining().at(1);
+    refuse_word();
+  }
   if (options.ranks == 0 || options.address.empty() || options.key_file.empty()) {
     refuse_input("--ranks, --listen and --key-file are needed; see --help");
   }
+  return options;
+}
+
+int serve(ServerOptions options) {
   raise_open_file_limit();
   Server server(std::move(options));
   write_all(STDOUT_FILENO, fmt::format("listening on port {}\n", server.port()));
@@ -91,7 +130,9 @@ int main(int argc, char** argv) {
   try {
     guard_against_low_limits("xrun-rendezvous");
     const std::vector<Fd> stand_ins = occupy_standard_descriptors();
-    return run(argc, argv);
+    return serve(read_options({argv + 1, argv + argc}));
+  } catch (const CLI::Success&) {
+    return 0;
   } catch (const std::invalid_argument& error) {
     log_line(error.what());
     return exit_status::bad_input;

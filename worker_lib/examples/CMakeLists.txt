@@ -1,6 +1,6 @@
 # It carries its own copy of the library, so that the one file can be tried on any host.
 add_executable(train train.cpp)
-target_link_libraries(train PRIVATE xrun_worker_lib_api quick_start)
+target_link_libraries(train PRIVATE xrun_worker_lib_api CLI11::CLI11 quick_start)
 
 if(XRUN_CUDA_TARGETS)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)

@@ -1,6 +1,8 @@
 // Trains a small network on all ranks. The steps are in learner.hpp and gpu_learner.hpp.
+// To build it by itself, link libxrun and have CLI11's headers installed.
 #include <xrun/xrun.hpp>
 
+#include <CLI/CLI.hpp>
 #include <array>
 #include <charconv>
 #include <cstdio>
@@ -32,6 +34,7 @@ struct Settings {
   int checkpoint_every = 100;
 };
 
+// In decimal only, where CLI11 would read 010 as 8.
 int read_number(std::string_view text, int least) {
   int number = 0;
   const char* end = text.data() + text.size();
@@ -41,24 +44,28 @@ int read_number(std::string_view text, int least) {
   return number;
 }
 
-Settings read_settings(std::span<char*> words) {
+Settings read_settings(int argc, char** argv) {
   Settings settings;
-  for (size_t i = 0; i < words.size(); i += 2) {
-    const std::string_view name = words[i];
-    const std::string_view value = i + 1 < words.size() ? words[i + 1] : "";
-    if (name == "--save" && !value.empty()) {
-      settings.weights_file = value;
-    } else if (name == "--device" && (value == "gpu" || value == "cpu")) {
-      settings.device = value;
-    } else if (name == "--checkpoint" && !value.empty()) {
-      settings.checkpoint.emplace(std::string(value));
-    } else if (name == "--checkpoint-every") {
-      settings.checkpoint_every = read_number(value, 1);
-    } else if (name == "--steps") {
-      settings.steps = read_number(value, 0);
-    } else {
-      throw std::invalid_argument(usage);
-    }
+  CLI::App app;
+  app.set_help_flag();
+  using Text = const std::string&;
+  const auto add = [&](Text name, const std::function<void(Text)>& set) {
+    return app.add_option_function(name, set)->trigger_on_parse();
+  };
+  const auto is_named = [](Text file) { return file.empty() ? "no file name" : ""; };
+  add("--steps", [&](Text text) { settings.steps = read_number(text, 0); });
+  add("--save", [&](Text file) { settings.weights_file = file; })->check(is_named);
+  add("--device", [&](Text name) { settings.device = name; })->check(CLI::IsMember({"gpu", "cpu"}));
+  add("--checkpoint", [&](Text file) { settings.checkpoint.emplace(file); })->check(is_named);
+  add("--checkpoint-every", [&](Text text) { settings.checkpoint_every = read_number(text, 1); });
+  // Each value is a word of its own, as the usage shows.
+  for (int at = 1; at < argc; at += 2) {
+    if (app.get_option_no_throw(argv[at]) == nullptr) throw std::invalid_argument(usage);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError&) {
+    throw std::invalid_argument(usage);
   }
   return settings;
 }
@@ -147,7 +154,7 @@ void save(const std::vector<float>& weights, const std::string& path) {
 int main(int argc, char** argv) {
   try {
     if (argc == 2 && std::string_view(argv[1]) == "--help") return std::puts(usage) < 0;
-    const Settings settings = read_settings({argv + 1, argv + argc});
+    const Settings settings = read_settings(argc, argv);
     xrun::Communicator comm;
     const Progress start = starting_point(comm, settings);
     const std::unique_ptr<Learner> learner = make_learner(comm, settings.device, start);
