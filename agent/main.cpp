@@ -8,7 +8,7 @@
 #include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
 #include "common/os/resource_limits.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 #include "rendezvous/protocol/ticket.hpp"
 
 using namespace xrun;

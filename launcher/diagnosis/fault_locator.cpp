@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 
 namespace xrun {
 namespace {

@@ -34,12 +34,12 @@ struct RootAttempt {
       : plan(std::move(own_plan)),
         timers(loop),
         state(plan, children, with_timers(std::move(effects))),
-        shared_store(std::move(to_node)) {}
+        stores(std::move(to_node)) {}
 
   Plan plan;  // without the hosts that were lost before it
   TimerSet timers;
   JobState state;
-  StoreServer shared_store;
+  StoreServer stores;
 
  private:
   RootEffects with_timers(RootEffects effects) {

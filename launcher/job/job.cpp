@@ -150,7 +150,7 @@ void Job::from_child(int child, Frame frame) {
     restarts_.agent_done(child, decode<AttemptDone>(frame));
     busy_children_.finished(child);
     conclude_if_done();
-  } else if (!attempt_->shared_store.receive(frame)) {
+  } else if (!attempt_->stores.receive(frame)) {
     state().from_tree(frame);
   }
 }

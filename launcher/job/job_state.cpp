@@ -2,7 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 
 namespace xrun {
 namespace {
@@ -38,13 +38,13 @@ JobState::JobState(const Plan& plan, int children, RootEffects effects)
                    }}) {}
 
 void JobState::from_tree(const Frame& frame) {
-  if (frame.type == Embedded::type) {
-    const auto news = decode<Embedded>(frame);
-    if (news.departed) check_rank(*news.departed);
-    fences_.note_embedded(news);
-    return check_for_deserters();
-  }
   switch (frame.type) {
+    case HandleUpdate::type: {
+      const auto update = decode<HandleUpdate>(frame);
+      if (update.departed) check_rank(*update.departed);
+      fences_.note_handle(update);
+      return check_for_deserters();
+    }
     case RankEnded::type: {
       const auto message = decode<RankEnded>(frame);
       rank_ended(message.rank, message.end);
@@ -66,6 +66,7 @@ void JobState::from_tree(const Frame& frame) {
         throw ProtocolError("a message names no node");
       return kills_.add(killed);
     }
+    case ChildSilent::type: return tell_of_silence(decode<ChildSilent>(frame).agent);
     case Notice::type: return take_notice(decode<Notice>(frame));
     case StatusReply::type: {
       auto reply = decode<StatusReply>(frame);
@@ -164,13 +165,16 @@ std::vector<std::string> JobState::closing_summary() const {
   return lines;
 }
 
+void JobState::tell_of_silence(int agent) const {
+  const std::optional<int> node = plan_.launch.node_of_agent(agent);
+  if (!node) return;  // the job has gone on without it
+  if (*node < 0 || *node >= plan_.ranks.nodes()) throw ProtocolError("a message names no node");
+  effects_.say(fmt::format("the agent on {} has been silent for {}", plan_.name_nodes({*node}),
+                           format_duration(ChildSilent::after)));
+}
+
 void JobState::take_notice(const Notice& notice) {
-  if (notice.topic == silent_child_topic) {
-    const auto node = plan_.launch.node_of_agent(parse_int(notice.text, 0, INT32_MAX).value_or(0));
-    if (!node) return;  // the job has gone on without it
-    effects_.say(fmt::format("the agent on {} has been silent for {}", plan_.name_nodes({*node}),
-                             format_duration(silence_worth_telling)));
-  } else if (notice.topic == unreachable_peer_topic) {
+  if (notice.kind == Notice::Kind::unreachable_peer) {
     if (ending() || std::exchange(checking_reach_, true)) return;
     collector_.take({}, [this, text = notice.text](const RankStatuses& statuses) {
       checking_reach_ = false;
@@ -179,7 +183,7 @@ void JobState::take_notice(const Notice& notice) {
         end(exit_status::own_failure, text + ", though both hosts reach the launcher");
     });
   } else if (notice_topics_.insert(notice.topic).second) {
-    notice.topic.starts_with(slow_topic) ? locator_.warn(notice) : effects_.say(notice.text);
+    notice.kind == Notice::Kind::slow_call ? locator_.warn(notice) : effects_.say(notice.text);
   }
 }
 

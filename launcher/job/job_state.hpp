@@ -40,6 +40,7 @@ class JobState {
 
  private:
   void tell_reason();
+  void tell_of_silence(int agent) const;
   void take_notice(const Notice& notice);
   void rank_ended(int rank, ProcessEnd end);
   void blame(int rank);

@@ -78,9 +78,9 @@ std::optional<std::string_view> RootFences::waiting_call() const {
   return call_behind(open_.begin()->first);
 }
 
-void RootFences::note_embedded(const HandleUpdate& news) {
-  HandleUpdate& known = handles_[news.fence.scope];
-  if (news.departed && (!known.departed || news.fence < known.fence)) known = news;
+void RootFences::note_handle(const HandleUpdate& update) {
+  HandleUpdate& known = handles_[update.fence.scope];
+  if (update.departed && (!known.departed || update.fence < known.fence)) known = update;
 }
 
 std::optional<Abort> RootFences::desertion() const {

@@ -8,8 +8,6 @@
 
 namespace xrun {
 
-using Embedded = HandleUpdate;
-
 // The root's part in fences: releases those that are complete, and names who keeps one open.
 // It owns no socket or clock.
 class RootFences {
@@ -28,7 +26,7 @@ class RootFences {
   // True if that released the fence.
   bool arrive(FenceArrival arrival);
   void note_absent(const Absent& absent);
-  void note_embedded(const HandleUpdate& news);
+  void note_handle(const HandleUpdate& update);
   // Its fences are no longer waited for. True the first time.
   bool abort(const Scope& scope);
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "rendezvous/client/interruption.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 
 namespace xrun::peer {
 namespace {

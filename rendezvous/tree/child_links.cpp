@@ -1,7 +1,7 @@
 #include "rendezvous/tree/child_links.hpp"
 
 #include "rendezvous/protocol/job_messages.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 
 namespace xrun {
 
@@ -22,10 +22,9 @@ void ChildLinks::add(int child, std::unique_ptr<Link> link) {
         handlers_.on_fewer();
       });
   link->on_beat([this, child, told = false](Duration silence) mutable {
-    const bool is_long = silence >= silence_worth_telling;
+    const bool is_long = silence >= ChildSilent::after;
     if (std::exchange(told, is_long) || !is_long) return;
-    handlers_.on_frame(child,
-                       encode(Notice{std::string(silent_child_topic), std::to_string(child)}));
+    handlers_.on_frame(child, encode(ChildSilent{child}));
   });
   children_[child].link = std::move(link);
 }

@@ -4,7 +4,6 @@
 #include <sched.h>
 
 #include "rendezvous/client/interruption.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::worker {
@@ -47,8 +46,7 @@ void StallDetector::check(const World& world, const Limit& limit,
       .waiter = world.name_of(world.rank)};
   if (gives_up) throw Fault(limit.cause, culprit, wait.as_failure());
   if (world.rendezvous)
-    world.rendezvous->notify(std::string(slow_topic) + activity, wait.as_warning(),
-                             Notice::Kind::slow_call);
+    world.rendezvous->notify(activity, wait.as_warning(), Notice::Kind::slow_call);
 }
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call) {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "common/net/socket.hpp"
-#include "rendezvous/protocol/silence_topics.hpp"
+#include "rendezvous/protocol/silence.hpp"
 #include "worker_lib/core/watchdog.hpp"
 
 namespace xrun::worker {
@@ -43,10 +43,11 @@ void Reachability::check(const World& world, int socket, int peer) {
   silence_ = peer_host_answers(socket) ? 0ms : silence_ + Wait::slice;
   if (silence_ < heartbeat_timeout()) return;
   silence_ = 0ms;
-  world.rendezvous->notify(std::string(unreachable_peer_topic),
+  world.rendezvous->notify("unreachable peer",
                            fmt::format("{} cannot reach {}: silent for {} (--heartbeat-timeout)",
                                        world.name_of(world.rank), world.name_of(peer),
-                                       format_duration(heartbeat_timeout())));
+                                       format_duration(heartbeat_timeout())),
+                           Notice::Kind::unreachable_peer);
 }
 
 }  // namespace xrun::worker

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <csignal>
-#include "rendezvous/protocol/silence_topics.hpp"
 
 namespace xrun::simulation {
 namespace {
@@ -169,7 +168,7 @@ bool Node::has_finished_init() {
 }
 
 void Node::warn_of_stall(int laggard) {
-  const Notice notice{fmt::format("{}call {}, allreduce", slow_topic, stalled_call),
+  const Notice notice{fmt::format("call {}, allreduce", stalled_call),
                       std::string(line_length, 'w'), Notice::Kind::slow_call};
   for (Rank& rank : ranks_) {
     rank.waits = rank.number != laggard;

@@ -1,4 +1,5 @@
 #include "launcher/job/job_state.hpp"
+#include "rendezvous/protocol/silence.hpp"
 #include "unit/catch.hpp"
 #include "unit/launcher/root.hpp"
 
@@ -27,13 +28,30 @@ RankStatuses statuses_of(const std::vector<RankStatus>& ranks) {
 TEST_CASE_METHOD(Root, "the warning names the rank that is behind, once, whoever reports it") {
   const std::vector<RankStatus> ranks = {in_call(0, 8, 2), in_call(1, 8, 0), in_call(2, 8, 3),
                                          in_call(3, 7, {})};
-  for (const char* topic : {"slow call 8", "slow call 9"}) {
-    hear(Notice{topic, "rank 1 has waited for rank 0"});
+  for (const char* topic : {"call 8", "call 9"}) {
+    hear(Notice{topic, "rank 1 has waited for rank 0", Notice::Kind::slow_call});
     answer_status_query(ranks);
   }
   CHECK(said == Words{"still waiting for rank 3 on b in call 8, barrier; it last called #7 barrier",
                       "  rank 3 on b: pid 103, sleeping, no output"});
   CHECK_FALSE(state.ending());
+}
+
+TEST_CASE_METHOD(Root, "the root goes by a notice's kind, whatever its topic says") {
+  hear(Notice{"slow call 8", "shown at once"});
+  hear(Notice{"unreachable peer", "shown too"});
+  CHECK(said == Words{"shown at once", "shown too"});
+  CHECK(broadcasts.empty());
+
+  hear(Notice{"", "0 cannot reach 2", Notice::Kind::unreachable_peer});
+  answer_status_query({in_call(0, 8, 2), in_call(1, 8, 0), in_call(2, 8, 0), in_call(3, 8, 2)});
+  CHECK(state.reason() == "0 cannot reach 2, though both hosts reach the launcher");
+}
+
+TEST_CASE_METHOD(Root, "a silent agent is named by its host") {
+  hear(ChildSilent{1});
+  CHECK(said == Words{"the agent on b has been silent for 10 s"});
+  CHECK_THROWS_AS(hear(ChildSilent{2}), ProtocolError);
 }
 
 TEST_CASE_METHOD(Root, "a stall ends the job even if no rank exits and no agent answers") {
