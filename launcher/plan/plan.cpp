@@ -10,6 +10,7 @@
 #include "common/error.hpp"
 #include "common/net/interfaces.hpp"
 #include "common/text/text.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 #include "scheduler_adapters/host_variables.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
 
@@ -178,21 +179,17 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
   return launch;
 }
 
-// Every rank prints the report of a fault, so its length must not grow with the job.
-std::string list_some_ranks(const std::vector<int>& ranks) {
-  constexpr size_t longest = 200;
-  std::string list = fold_numbers(ranks);
-  if (list.size() <= longest) return list;
-  return fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', longest)), ranks.size());
-}
-
 }  // namespace
 
 std::string Plan::name_ranks(const std::vector<int>& some) const {
+  // Every rank prints the report of a fault, so its length must not grow with the job.
+  constexpr size_t longest_list = 200;
   std::set<int> their_nodes;
   for (const int rank : some) their_nodes.insert(ranks.node_of(rank));
-  return fmt::format("rank{} {} on {}", some.size() == 1 ? "" : "s", list_some_ranks(some),
-                     name_nodes({their_nodes.begin(), their_nodes.end()}));
+  std::vector<std::string> hosts;
+  hosts.reserve(their_nodes.size());
+  for (const int node : their_nodes) hosts.push_back(nodes[node].name);
+  return xrun::name_ranks(some, hosts, longest_list);
 }
 
 std::string Plan::name_nodes(const std::vector<int>& some) const {
