@@ -85,6 +85,14 @@ void Timer::cancel() { state_->callback = {}; }
 
 bool Timer::pending() const { return static_cast<bool>(state_->callback); }
 
+void TimerSet::after(Duration delay, Callback callback) {
+  const auto timer = timers_.emplace(timers_.end(), loop_);
+  timer->start(delay, [this, timer, callback = std::move(callback)] {
+    timers_.erase(timer);
+    callback();
+  });
+}
+
 struct WatchedFd::State : std::enable_shared_from_this<State> {
   using Descriptor = asio::posix::stream_descriptor;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 
 #include "common/os/fd.hpp"
@@ -48,6 +49,18 @@ class Timer {
  private:
   struct State;
   std::shared_ptr<State> state_;
+};
+
+// Any number of calls that are due later. Destruction cancels them.
+class TimerSet {
+ public:
+  explicit TimerSet(const EventLoop& loop) : loop_(loop) {}
+
+  void after(Duration delay, Callback callback);
+
+ private:
+  EventLoop loop_;
+  std::list<Timer> timers_;
 };
 
 // Owns a socket or pipe, and makes it non-blocking.

@@ -12,7 +12,8 @@ namespace xrun {
 struct RootEffects {
   std::function<void(const Frame&)> broadcast;
   std::function<void(const std::string&)> say;
-  std::function<void(Duration, std::function<void()>)> after;
+  using After = std::function<void(Duration, std::function<void()>)>;
+  After after;
   // Whether it is ending the job, and why. Empty where there is no scheduler that tells.
   using OnEnding = std::function<void(const std::optional<SchedulerEnding>&)>;
   std::function<void(OnEnding)> ask_scheduler;

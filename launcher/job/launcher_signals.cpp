@@ -1,0 +1,36 @@
+#include "launcher/job/launcher_signals.hpp"
+
+#include <csignal>
+
+#include "common/os/process.hpp"
+
+namespace xrun {
+
+LauncherSignals::LauncherSignals(const EventLoop& loop, Handlers handlers)
+    : handlers_(std::move(handlers)) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    // As under nohup, or in a script's background. A job must still be able to be ended.
+    if (signal != SIGTERM && is_ignored(signal)) continue;
+    watches_.emplace_back(loop, signal, [this, signal] { interrupt(signal); });
+  }
+  for (const int signal : {SIGUSR1, SIGUSR2}) {
+    watches_.emplace_back(loop, signal, [this, signal] { handlers_.signal_ranks(signal); });
+  }
+  if (!is_ignored(SIGTSTP)) watches_.emplace_back(loop, SIGTSTP, [this] { suspend(); });
+}
+
+void LauncherSignals::interrupt(int signal) {
+  const bool insisting = signal == SIGINT && ending_signal_ != 0;
+  if (ending_signal_ == 0) ending_signal_ = signal;
+  handlers_.end_job(signal, insisting);
+}
+
+// Ctrl-Z reaches only the launcher.
+void LauncherSignals::suspend() const {
+  handlers_.signal_ranks(SIGSTOP);
+  raise(SIGSTOP);
+  handlers_.signal_ranks(SIGCONT);
+  handlers_.on_resumed();
+}
+
+}  // namespace xrun
