@@ -6,7 +6,6 @@
 #include "common/os/random.hpp"
 #include "common/os/resource_limits.hpp"
 #include "common/text/text.hpp"
-#include "launcher/plan/gpu_plan.hpp"
 #include "rendezvous/protocol/ticket.hpp"
 
 namespace xrun {
@@ -62,8 +61,7 @@ Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan
       starters_(start_context(), *plan.scheduler, options.start_method, options.ssh),
       ticket_(make_ticket(options, plan)),
       key_(ticket_.job_id, ticket_.key),
-      wireup_(plan.nodes, ticket_.tree),
-      frameworks_(plan),
+      wireup_(plan, ticket_.tree),
       links_(plan.nodes.size()),
       warning_(loop),
       deadline_(loop) {}
@@ -133,9 +131,7 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   auto message = decode<CheckIn>(frame);
   const int node =
       message.node ? *message.node : starters_.node_named(message.name_in_scheduler).value_or(-1);
-  const std::string remark = std::move(message.remark_on_limits);
   wireup_.check_in(node, std::move(message));
-  if (!remark.empty()) nodes_by_remark_[remark].push_back(node);
   starter_of(node).agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
@@ -147,32 +143,21 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
 }
 
 void Startup::assign() {
-  std::vector<GpuFinding> findings;
-  findings.reserve(links_.size());
-  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
-    findings.push_back({wireup_.gpus_found(node), starter_of(node).gpus_held(node)});
-  }
-  GpuPlan gpus;
+  const auto held_on = [this](int node) { return starter_of(node).gpus_held(node); };
   try {
-    gpus = plan_gpus(findings, plan_, options_, environment_);
+    for (const std::string& notice : wireup_.settle_gpus(options_, environment_, held_on))
+      handlers_.say(notice);
   } catch (const Error& error) {
     return fail_start(error.status(), error.what());
   }
-  for (const std::string& notice : gpus.notices) handlers_.say(notice);
-  for (auto& [remark, nodes] : nodes_by_remark_) {
-    std::ranges::sort(nodes);
-    handlers_.say(fmt::format("{}: {}", plan_.name_nodes(nodes), remark));
-  }
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
+    const Assignment assignment = wireup_.assignment(node);
     if (options_.verbose) {
       handlers_.say(fmt::format(
-          "{}: agent started by {}, {}", plan_.nodes[node].name,
+          "{}: agent started by {}, {}", assignment.host,
           plan_.routes[node] == Route::local ? "xrun itself" : agents_.process_of(node).name(),
-          describe_gpus(gpus.nodes[node])));
+          describe_gpus(assignment.gpus)));
     }
-    Assignment assignment = wireup_.assignment(node, std::move(gpus.nodes[node]));
-    assignment.ports_to_hold = frameworks_.ports_wanted_on(node);
-    assignment.names_to_check = frameworks_.names_to_check();
     links_[node]->send(encode(assignment));
   }
 }
@@ -185,11 +170,8 @@ void Startup::from_agent(int node, const Frame& frame) {
   if (frame.type == AgentLost::type) {
     return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
   }
-  const auto report = decode<ProbeReport>(frame);
-  wireup_.take_probe_report(node, report);
-  frameworks_.take_targets(node, report.name_targets);
   try {
-    frameworks_.take_ports(node, report.held_ports);
+    wireup_.take_probe_report(node, decode<ProbeReport>(frame));
   } catch (const Error& error) {
     return fail_start(error.status(), error.what());
   }
@@ -197,9 +179,7 @@ void Startup::from_agent(int node, const Frame& frame) {
 }
 
 void Startup::finish() {
-  Launch launch = plan_.launch;
-  launch.nodes = wireup_.addresses();
-  frameworks_.fill(launch);
+  const Launch launch = wireup_.launch();
   for (int node = 0; node < plan_.ranks.nodes() && options_.verbose; ++node) {
     const std::span<const int> ranks = plan_.ranks.ranks_on(node);
     handlers_.say(fmt::format("{}: address {} on {}",

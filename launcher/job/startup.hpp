@@ -3,7 +3,6 @@
 #include <list>
 
 #include "launcher/job/wireup.hpp"
-#include "launcher/plan/framework_plan.hpp"
 #include "launcher/plan/plan.hpp"
 #include "rendezvous/net/listener.hpp"
 #include "scheduler_adapters/starters.hpp"
@@ -57,11 +56,9 @@ class Startup {
   Ticket ticket_;
   JobKey key_;
   Wireup wireup_;
-  FrameworkPlan frameworks_;
   std::optional<Listener> listener_;
   std::list<std::unique_ptr<Link>> local_callers_;
   std::vector<std::unique_ptr<Link>> links_;
-  std::map<std::string, std::vector<int>> nodes_by_remark_;
   Timer warning_;
   Timer deadline_;
   bool closed_ = false;

@@ -1,10 +1,17 @@
 #include "launcher/job/wireup.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/plan/gpu_plan.hpp"
+
 namespace xrun {
 
-Wireup::Wireup(const std::vector<Host>& hosts, TreeShape tree)
-    : tree_(tree), nodes_(tree.nodes), candidates_(tree.nodes) {
-  for (int node = 0; node < tree.nodes; ++node) nodes_[node].contact = {node, hosts[node].name};
+Wireup::Wireup(const Plan& plan, TreeShape tree)
+    : plan_(plan), tree_(tree), frameworks_(plan), nodes_(tree.nodes), candidates_(tree.nodes) {
+  for (int node = 0; node < tree.nodes; ++node)
+    nodes_[node].contact = {node, plan.nodes[node].name};
 }
 
 void Wireup::check_in(int number, CheckIn message) {
@@ -18,10 +25,31 @@ void Wireup::check_in(int number, CheckIn message) {
   node.gpus = std::move(message.gpus);
   node.checked_in = true;
   ++checked_in_;
+  if (!message.remark_on_limits.empty())
+    nodes_by_remark_[message.remark_on_limits].push_back(number);
 }
 
-Assignment Wireup::assignment(int node, NodeGpus gpus) const {
-  Assignment assignment{.node = node, .host = nodes_[node].contact.host, .gpus = std::move(gpus)};
+std::vector<std::string> Wireup::settle_gpus(
+    const Options& options, const Environment& environment,
+    const std::function<std::optional<int>(int node)>& held_on) {
+  std::vector<GpuFinding> findings;
+  findings.reserve(nodes_.size());
+  for (Node& node : nodes_) findings.push_back({std::move(node.gpus), held_on(node.contact.node)});
+  GpuPlan gpus = plan_gpus(findings, plan_, options, environment);
+  for (Node& node : nodes_) node.gpus = std::move(gpus.nodes[node.contact.node]);
+  for (auto& [remark, numbers] : nodes_by_remark_) {
+    std::ranges::sort(numbers);
+    gpus.notices.push_back(fmt::format("{}: {}", plan_.name_nodes(numbers), remark));
+  }
+  return std::move(gpus.notices);
+}
+
+Assignment Wireup::assignment(int node) const {
+  Assignment assignment{.node = node,
+                        .host = nodes_[node].contact.host,
+                        .gpus = nodes_[node].gpus,
+                        .ports_to_hold = frameworks_.ports_wanted_on(node),
+                        .names_to_check = frameworks_.names_to_check()};
   const int parent = tree_.parent_of(node);
   if (parent != root_node) assignment.parent = nodes_[parent].contact;
   for (const int target : probe_targets(node, tree_.nodes)) {
@@ -39,6 +67,8 @@ void Wireup::take_probe_report(int node, const ProbeReport& report) {
   }
   nodes_[node].probed = true;
   ++probed_;
+  frameworks_.take_targets(node, report.name_targets);
+  frameworks_.take_ports(node, report.held_ports);
 }
 
 std::vector<int> Wireup::awaited() const {
@@ -49,11 +79,14 @@ std::vector<int> Wireup::awaited() const {
   return numbers;
 }
 
-std::vector<NodeAddress> Wireup::addresses() const {
+Launch Wireup::launch() const {
   std::vector<std::string> hosts;
   hosts.reserve(nodes_.size());
   for (const Node& node : nodes_) hosts.push_back(node.contact.host);
-  return choose_node_addresses(hosts, candidates_);
+  Launch launch = plan_.launch;
+  launch.nodes = choose_node_addresses(hosts, candidates_);
+  frameworks_.fill(launch);
+  return launch;
 }
 
 }  // namespace xrun

@@ -1,43 +1,53 @@
 #pragma once
 
+#include "launcher/plan/framework_plan.hpp"
 #include "rendezvous/net/address_choice.hpp"
-#include "rendezvous/protocol/store_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
-#include "scheduler_adapters/hosts/host.hpp"
 
 namespace xrun {
 
-// The root's account of start-up: first every agent checks in, then each probes the nodes that it
-// is assigned. It owns no socket or clock.
+// What the root decides during start-up. Every agent checks in, the GPUs are settled, each agent
+// probes the nodes that it is assigned, and the addresses are chosen. It owns no socket or clock.
 class Wireup {
  public:
-  Wireup(const std::vector<Host>& hosts, TreeShape tree);
+  // Throws on bad input. The plan must outlive it.
+  Wireup(const Plan& plan, TreeShape tree);
 
-  // These throw ProtocolError for a message that is out of turn.
+  // Throws ProtocolError for a message that is out of turn.
   void check_in(int node, CheckIn message);
-  void take_probe_report(int node, const ProbeReport& report);
-
+  bool has_checked_in(int node) const { return nodes_[node].checked_in; }
   bool all_checked_in() const { return checked_in_ == tree_.nodes; }
+
+  // `held_on` gives the scheduler's count. Returns what the user should be told of GPUs and limits.
+  // Throws an Error if the job must not start.
+  std::vector<std::string> settle_gpus(const Options& options, const Environment& environment,
+                                       const std::function<std::optional<int>(int node)>& held_on);
+  Assignment assignment(int node) const;
+
+  // Throws like check_in, and an Error if the node holds too few ports.
+  void take_probe_report(int node, const ProbeReport& report);
   bool all_have_probed() const { return probed_ == tree_.nodes; }
+
+  // The plan's, with the nodes' addresses and the frameworks' ports.
+  Launch launch() const;
+
   // The nodes that the current stage waits for.
   std::vector<int> awaited() const;
-  bool has_checked_in(int node) const { return nodes_[node].checked_in; }
-
-  const NodeGpus& gpus_found(int node) const { return nodes_[node].gpus; }
-  Assignment assignment(int node, NodeGpus gpus) const;
-  std::vector<NodeAddress> addresses() const;
 
  private:
   struct Node {
     Contact contact;
-    NodeGpus gpus;
+    NodeGpus gpus;  // those that it found, until they are settled
     bool checked_in = false;
     bool probed = false;
   };
 
+  const Plan& plan_;
   TreeShape tree_;
+  FrameworkPlan frameworks_;
   std::vector<Node> nodes_;
   std::vector<std::vector<Candidate>> candidates_;
+  std::map<std::string, std::vector<int>> nodes_by_remark_;
   int checked_in_ = 0;
   int probed_ = 0;
 };

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "launcher/cli/command_line.hpp"
-#include "launcher/plan/gpu_plan.hpp"
 #include "scheduler_adapters/slurm/srun.hpp"
 
 namespace xrun::simulation {
@@ -23,8 +22,7 @@ void Root::make_plan(TreeShape tree, int ranks_per_node) {
     for (size_t i = 0; i < step.nodes.size(); ++i)
       node_by_name_[step.slurm_names[i]] = step.nodes[i];
   }
-  wireup_.emplace(plan_.nodes, tree);
-  frameworks_.emplace(plan_);
+  wireup_.emplace(plan_, tree);
 }
 
 void Root::accept(int caller) { network_.send(root_node, caller, encode(Greeting{root_node})); }
@@ -38,28 +36,19 @@ void Root::receive(int sender, const FramePointer& frame) {
     if (wireup_->all_checked_in()) assign();
     return;
   }
-  const auto report = decode<ProbeReport>(*frame);
-  wireup_->take_probe_report(sender, report);
-  frameworks_->take_ports(sender, report.held_ports);
+  wireup_->take_probe_report(sender, decode<ProbeReport>(*frame));
   if (wireup_->all_have_probed()) finish_wireup();
 }
 
 void Root::assign() {
-  std::vector<GpuFinding> findings;
-  findings.reserve(tree_.nodes);
+  wireup_->settle_gpus(options_, environment_,
+                       [this](int node) { return plan_.ranks.local_size(node); });
   for (int node = 0; node < tree_.nodes; ++node)
-    findings.push_back({wireup_->gpus_found(node), plan_.ranks.local_size(node)});
-  GpuPlan gpus = plan_gpus(findings, plan_, options_, environment_);
-  for (int node = 0; node < tree_.nodes; ++node) {
-    Assignment assignment = wireup_->assignment(node, std::move(gpus.nodes[node]));
-    assignment.ports_to_hold = frameworks_->ports_wanted_on(node);
-    network_.send(root_node, node, encode(assignment));
-  }
+    network_.send(root_node, node, encode(wireup_->assignment(node)));
 }
 
 void Root::finish_wireup() {
-  plan_.launch.nodes = wireup_->addresses();
-  frameworks_->fill(plan_.launch);
+  plan_.launch = wireup_->launch();
   for (int node = 0; node < tree_.nodes; ++node) {
     tree_.parent_of(node) == root_node ? children_.push_back(node)
                                        : network_.hang_up(root_node, node);

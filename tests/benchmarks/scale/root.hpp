@@ -3,7 +3,6 @@
 #include "benchmarks/scale/network.hpp"
 #include "launcher/job/job_state.hpp"
 #include "launcher/job/wireup.hpp"
-#include "launcher/plan/framework_plan.hpp"
 #include "launcher/status/timeline.hpp"
 
 namespace xrun::simulation {
@@ -40,7 +39,6 @@ class Root : public Party {
   Plan plan_;
   std::map<std::string, int> node_by_name_;
   std::optional<Wireup> wireup_;
-  std::optional<FrameworkPlan> frameworks_;
   std::vector<int> children_;
   std::optional<JobState> state_;
   std::optional<AttemptRecord> record_;
