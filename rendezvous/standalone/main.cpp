@@ -5,7 +5,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
-#include <span>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -59,53 +58,31 @@ std::string abbreviated(std::string names, size_t fewest = 1) {
 }
 
 // Throws CLI::Success once it has answered --help or --version.
-ServerOptions read_options(std::span<char*> arguments) {
+ServerOptions read_options(int argc, char** argv) {
+  ServerOptions options{.ends_with_first_world = true, .log = log_line};
   CLI::App app;
   app.set_help_flag();
-  app.prefix_command();
-  std::vector<std::string> unread(arguments.rbegin(), arguments.rend());
-  std::string word;  // the first since the last good option, which any refusal is about
-  const auto note_next_word = [&] {
-    word = unread.empty() ? "" : unread.back();
-    // CLI11 would take the word after "--NAME=" for its value.
-    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
-      unread.insert(unread.end() - 1, "");
-    }
-  };
-  const auto refuse_word = [&] { refuse_input("{} is not an option; see --help", quote(word)); };
-  using Text = const std::string&;
-  const auto add = [&](Text names, int values, const std::function<void(Text)>& set) {
-    const auto on_use = [&, values, set](const CLI::results_t& given) {
-      const bool has_value = word.starts_with("--") && word.find('=') != std::string::npos;
-      if (app.remaining_size() > 0 || (values == 0 && has_value)) refuse_word();
-      set(given.front());
-      note_next_word();
-      return true;
-    };
-    app.add_option(names, on_use)->expected(values)->trigger_on_parse();
-  };
-
-  ServerOptions options{.ends_with_first_world = true, .log = log_line};
-  add(abbreviated("-n,--ranks"), 1, [&](Text text) {
+  app.allow_extras();
+  app.option_defaults()->take_last();
+  app.add_flag_callback(abbreviated("-h,--help"), [] { answer_with(help); });
+  app.add_flag_callback(abbreviated("--version"),
+                        [] { answer_with("xrun-rendezvous " XRUN_VERSION "\n"); });
+  app.add_option_function<std::string>(abbreviated("-n,--ranks"), [&](const std::string& text) {
     options.ranks = parse_int(text, 1, max_ranks).value_or(0);
     if (options.ranks == 0) refuse_input("--ranks takes 1 to {}, not {}", max_ranks, quote(text));
   });
-  add(abbreviated("--listen"), 1, [&](Text text) { options.address = text; });
-  add(abbreviated("--key-file", 3), 1, [&](Text text) { options.key_file = text; });
-  add(abbreviated("--keep", 3), 0, [&](Text) { options.ends_with_first_world = false; });
-  add(abbreviated("-h,--help"), 0, [](Text) { answer_with(help); });
-  add(abbreviated("--version"), 0, [](Text) { answer_with("xrun-rendezvous " XRUN_VERSION "\n"); });
-
-  note_next_word();
+  app.add_option(abbreviated("--listen"), options.address);
+  app.add_option(abbreviated("--key-file", 3), options.key_file);
+  app.add_flag_callback(abbreviated("--keep", 3), [&] { options.ends_with_first_world = false; });
   try {
-    app.parse(unread);
+    app.parse(argc, argv);
   } catch (const CLI::ArgumentMismatch&) {
-    if (app.remaining_size() == 0) refuse_input("{} needs a value", quote(word));
+    refuse_input("{} needs a value", quote(argv[argc - 1]));  // any other word has one after it
+  } catch (const CLI::ConversionError& error) {
+    refuse_input("{}", error.what());
   }
-  if (app.remaining_size() > 0) {
-    if (word == "--") word = app.remaining().at(1);
-    refuse_word();
-  }
+  if (app.remaining_size() > 0)
+    refuse_input("{} is not an option; see --help", quote(app.remaining().front()));
   if (options.ranks == 0 || options.address.empty() || options.key_file.empty()) {
     refuse_input("--ranks, --listen and --key-file are needed; see --help");
   }
@@ -130,7 +107,7 @@ int main(int argc, char** argv) {
   try {
     guard_against_low_limits("xrun-rendezvous");
     const std::vector<Fd> stand_ins = occupy_standard_descriptors();
-    return serve(read_options({argv + 1, argv + argc}));
+    return serve(read_options(argc, argv));
   } catch (const CLI::Success&) {
     return 0;
   } catch (const std::invalid_argument& error) {

@@ -58,10 +58,6 @@ Settings read_settings(int argc, char** argv) {
   add("--device", [&](Text name) { settings.device = name; })->check(CLI::IsMember({"gpu", "cpu"}));
   add("--checkpoint", [&](Text file) { settings.checkpoint.emplace(file); })->check(is_named);
   add("--checkpoint-every", [&](Text text) { settings.checkpoint_every = read_number(text, 1); });
-  // Each value is a word of its own, as the usage shows.
-  for (int at = 1; at < argc; at += 2) {
-    if (app.get_option_no_throw(argv[at]) == nullptr) throw std::invalid_argument(usage);
-  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError&) {
