@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 #include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {

@@ -1,7 +1,7 @@
 #include "scheduler_adapters/interface/scheduler.hpp"
 
 #include "common/error.hpp"
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
 
 namespace xrun {

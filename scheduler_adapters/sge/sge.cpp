@@ -1,5 +1,5 @@
 // Grid Engine.
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/os/environment.hpp"
 #include "common/os/program_output.hpp"
-#include "common/os/variables.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
 

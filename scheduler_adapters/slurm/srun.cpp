@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/os/environment.hpp"
 #include "common/os/process.hpp"
 #include "common/os/program_output.hpp"
-#include "common/os/variables.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/folded_hosts.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/folded_hosts.hpp"
 

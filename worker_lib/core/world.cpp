@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "common/error.hpp"
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 #include "common/text/text.hpp"
 #include "rendezvous/client/client.hpp"
 #include "rendezvous/pmix/join.hpp"

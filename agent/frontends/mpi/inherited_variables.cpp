@@ -1,6 +1,6 @@
 #include "agent/frontends/mpi/inherited_variables.hpp"
 
-#include "common/os/variables.hpp"
+#include "common/os/environment.hpp"
 
 namespace xrun {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "common/os/environment.hpp"
 #include "common/os/fd.hpp"
-#include "common/os/variables.hpp"
 #include "launcher/doctor/rank/findings.hpp"
 
 namespace xrun::doctor {
