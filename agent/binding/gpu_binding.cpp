@@ -58,6 +58,7 @@ void bind_gpus(const Launch& launch, const NodeGpus& gpus, int local_rank,
   const std::vector<std::string> own = gpus_of_rank(launch, gpus, local_rank);
   if (own.empty()) return;
   // Shown several MIG instances, CUDA may take the first and hide all else, whole GPUs included.
+  // Before driver R570 a process gets only one.
   const bool isolate =
       launch.gpu_binding == GpuBinding::isolate || std::ranges::any_of(own, is_mig_instance);
   std::vector<std::string> visible = isolate ? own : gpus.tokens;

@@ -9,7 +9,7 @@
 
 namespace xrun {
 
-// Keeps what is worth knowing about the node's ranks in one attempt, and answers the root's census.
+// Keeps what is worth knowing about the node's ranks in one attempt, and answers status queries.
 class Inspector {
  public:
   Inspector(const EventLoop& loop, std::string job_id, int node, const std::vector<RankPlan>& plans,
@@ -19,7 +19,7 @@ class Inspector {
   void rank_started(int rank, pid_t pid);
   void rank_joined(int rank);
   void rank_wrote(int rank, Stream stream, std::string_view bytes);
-  // Sends an obituary if it failed.
+  // Sends ExitDetails if it failed.
   void rank_ended(int rank, ProcessEnd end);
   void answer(const StatusQuery& request);
 

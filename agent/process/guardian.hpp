@@ -1,4 +1,4 @@
-// The process that a carrier starts forks the agent and stays above it, so that whichever of the
+// The process that a starter runs forks the agent and stays above it, so that whichever of the
 // two is killed, the other is left to clean up.
 #pragma once
 

@@ -182,9 +182,9 @@ bool LocalRanks::may_yet_finish(const ProcessFacts& child) const {
   const std::optional<ino_t> input = input_pipe_of(child.pid);
   const bool is_filter = input && input != job_input_pipe_;
   if (stop_signal_ == SIGKILL || !(is_filter || child.is_busy())) return false;
-  const Duration patience =
+  const Duration timeout =
       is_filter && child.is_busy() ? grace_ : std::min(grace_, timeout_with_leftover);
-  return Clock::now() - *sweeping_since_ < patience;
+  return Clock::now() - *sweeping_since_ < timeout;
 }
 
 void LocalRanks::kill_leftover(const ProcessFacts& child) {

@@ -26,7 +26,7 @@ class JobMonitor {
   // Those with ranks that have not been heard to start.
   std::vector<int> nodes_yet_to_start() const;
 
-  // Says what --status --stacks would. It calls back within a census's deadline, written or not.
+  // Says what --status --stacks would. It calls back within a query's deadline, written or not.
   void show_ranks(const Callback& then);
 
   Timeline finish();

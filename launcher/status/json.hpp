@@ -1,4 +1,4 @@
-// The formats are in docs/status.md.
+// The formats are in docs/json.md.
 #pragma once
 
 #include "launcher/status/snapshot.hpp"

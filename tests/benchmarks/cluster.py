@@ -59,9 +59,9 @@ class Cluster:
     def run(self, command: Command, limit: float) -> Ending:
         """Runs it on `head` as an ordinary user, and returns once the lab is idle again."""
         ending = self._time(command, limit)
-        patience = time.monotonic() + (0 if ending.status is None else 2)
+        deadline = time.monotonic() + (0 if ending.status is None else 2)
         while left := self._processes() - self._residents:
-            if time.monotonic() > patience:
+            if time.monotonic() > deadline:
                 for pid in left:
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)

@@ -44,6 +44,7 @@ def assert_finalize_is_missed(result, rank):
 @pytest.mark.parametrize("env", [{}, LIBFABRIC], ids=["ucx", "libfabric"])
 @pytest.mark.parametrize("mpi", LATE_TO_TELL)
 def test_a_program_may_open_a_second_session(lab, mpi, env):
+    """Not Intel MPI, which fails in a second session under its own mpiexec too."""
     assert_ran_quietly(xrun(lab, mpi_program(lab, mpi, "mpi_sessions"), env=env), 2)
 
 

@@ -81,6 +81,8 @@ class Bench {
     const auto direct = [&, allreduce = NCCL(ncclAllReduce)](size_t size) {
       check_nccl(allreduce(in_, out_, size / 4, ncclFloat32, ncclSum, nccl, stream_));
     };
+    // The 97% is a guess. Recent NCCLs start a thread for each call on a non-blocking communicator,
+    // which should show in short calls.
     tabulate({libxrun("checked", checked_),
               libxrun("deferred", deferred_),
               {"ncclAllReduce", direct, true}},
@@ -98,6 +100,7 @@ class Bench {
     const auto on_host = [&](size_t size) {
       check(xrun_allreduce(comm_.get(), pinned_, pinned_, size / 4, XRUN_F32, XRUN_SUM, nullptr));
     };
+    // The 80% is a guess. Each rank reduces on one core, which is slower than a recent PCIe link.
     tabulate({libxrun("checked", checked_),
               libxrun("deferred", deferred_),
               {"copy to host", down, true},

@@ -30,7 +30,7 @@ for target in sys.argv[1:]:
             noisy[-1].sendall(opening)
             noisy[-1].sendall(FLOOD)
     wrong_key = ["openssl", "s_client", "-tls1_3", "-psk", 64 * "a", "-connect", target]
-    with contextlib.suppress(subprocess.TimeoutExpired):  # only a gate answers at all
+    with contextlib.suppress(subprocess.TimeoutExpired):  # only a job's listener answers at all
         assert subprocess.run(wrong_key, input=b"", capture_output=True, timeout=0.3).returncode
 print("sent", flush=True)
 

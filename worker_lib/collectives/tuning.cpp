@@ -20,6 +20,8 @@ size_t choose_segment(const RankMap& map) {
 
 // Sending eagerly saves waits, but every rank or leader then handles all the data in each round.
 // Between two that is no more than slices would move, and only the cache sets a limit.
+// The limits come from forcing each algorithm at each size, with 2 to 8 ranks on two cores. Sharing
+// cores favours fewer waits, so they lie below the sizes at which the algorithms were level.
 size_t choose_eager_limit(const RankMap& map) {
   size_t most_local = 1;
   for (int node = 0; node < map.nodes(); ++node) {

@@ -12,7 +12,8 @@
 namespace xrun::worker {
 namespace {
 
-constexpr int socket_spins = 16;  // each is a system call
+// Each is a system call. Spinning longer, or calling poll before recv, makes no clear difference.
+constexpr int socket_spins = 16;
 
 }  // namespace
 
@@ -111,6 +112,8 @@ void TcpNetwork::send_receive(const Send& send, const Receive& receive) {
   if (receive.consumer != nullptr) consume_piece();
 }
 
+// Not vmsplice: it saves a copy but is as often slower, and keeps the caller's buffer in use until
+// the peer has read it.
 bool TcpNetwork::send_some(Flow& flow) {
   if (flow.done()) return false;
   iovec parts[2];

@@ -9,8 +9,8 @@ namespace xrun::worker {
 
 using Connections = std::map<int, Fd>;  // by node
 
-// Replaces BBR, which spaces out the bursts that a collective is made of. Any other congestion
-// control is the site's choice for its network, and stays.
+// Replaces BBR, which spaces out a collective's bursts and so costs it 3 to 10%. Any other
+// congestion control is the site's choice for its network, and stays.
 void avoid_pacing(int socket);
 
 // Moves messages over a leader's TCP connections, from the calling thread.

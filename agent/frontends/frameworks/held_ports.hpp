@@ -8,6 +8,7 @@ namespace xrun {
 
 // TCP ports on which ranks will listen. While this lives the kernel picks them for nobody else and
 // no other job holds them, yet a server that sets SO_REUSEADDR can have them, as often as it likes.
+// In a crowded --port-range, another job's listener may therefore take one first.
 class HeldPorts {
  public:
   HeldPorts() = default;

@@ -23,7 +23,7 @@ constexpr std::string_view of_other_launchers[] = {
     "HYDI_CONTROL_FD", "HYDRA_BSTRAP_*", "HYDRA_USER_PROVIDED_BINDING", "MPI_LOCALNRANKS",
     "MPI_LOCALRANKID", "I_MPI_HYDRA_UUID", "I_MPI_INFO_*", "I_MPI_MPIRUN", "I_MPI_PIN_DOM",
     "I_MPI_PIN_INFO", "I_MPI_PIN_MAP*", "I_MPI_RETURN_*",
-    // MVAPICH's mpirun_rsh.
+    // MVAPICH's mpirun_rsh, which is untested.
     "MPIRUN_COMM_MULTIPLE", "MPIRUN_ID", "MPIRUN_NPROCS", "MPIRUN_RANK", "MPIRUN_RSH_LAUNCH",
     "MPISPAWN_*", "MV2_COMM_WORLD_*", "MV2_NODE_ID", "MV2_NUM_NODES_IN_JOB", "MVP_COMM_WORLD_*",
     "MVP_NODE_ID", "MVP_NUM_NODES_IN_JOB"};

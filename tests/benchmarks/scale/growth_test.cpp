@@ -31,7 +31,7 @@ TEST_CASE("traffic grows no faster than the job, and rounds with the depth of th
   }
 }
 
-TEST_CASE("a failure costs the root two frames for each rank, and a census one for each node") {
+TEST_CASE("a failure costs the root two frames for each rank, and a query one for each node") {
   constexpr int nodes = 100;
   const std::map<std::string, int> frames_per_node = {{"The two fences of `xrun_init`", 1},
                                                       {"A rank crashes", 16},

@@ -18,8 +18,8 @@ def knock(role):
     return connection
 
 
-def outcome(connection, patience):
-    answered = select.select([connection], [], [], patience)[0]
+def outcome(connection, timeout):
+    answered = select.select([connection], [], [], timeout)[0]
     return "admitted" if answered and connection.recv(4) == bytes(4) else "kept out"
 
 

@@ -23,7 +23,7 @@ struct Root {
 
   void hear(const auto& message) { state.from_tree(encode(message)); }
 
-  // Answers the latest census for both nodes.
+  // Answers the latest status query for both nodes.
   void answer_status_query(const std::vector<RankStatus>& ranks = {}) {
     const int id = decode<StatusQuery>(broadcasts.back()).id;
     hear(StatusReply{id, 0, ranks});

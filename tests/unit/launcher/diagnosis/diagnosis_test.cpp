@@ -139,7 +139,7 @@ TEST_CASE_METHOD(Root, "a rank held up inside xrun_init is not named as late") {
   CHECK_THAT(said.at(0), Mentions("waiting for rank 2 on b "));
 }
 
-TEST_CASE_METHOD(Root, "a census of some ranks' stacks waits only for their nodes") {
+TEST_CASE_METHOD(Root, "a query for some ranks' stacks waits only for their nodes") {
   std::optional<RankStatuses> taken;
   state.collector().take({.stacks_of = {3}},
                          [&](const RankStatuses& statuses) { taken = statuses; });
