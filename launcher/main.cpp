@@ -67,7 +67,7 @@ int carry_out(const Options& options, const Environment& environment, Run& run) 
   }
   if (options.show_plan) say(trim(plan_as_text(plan)));
   if (options.doctor) {
-    const DoctorsReport report = run_doctor(options, plan, environment);
+    const DoctorReport report = run_doctor(options, plan, environment);
     print(report.text);
     return report.job_can_run ? 0 : 1;
   }

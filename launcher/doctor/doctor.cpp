@@ -25,9 +25,9 @@ class Doctor {
       : options_(options),
         plan_(plan),
         environment_(environment),
-        patience_(
+        timeout_(
             at_most(options.timeout, options.start_timeout > 0s ? options.start_timeout : 60s)),
-        examiner_(plan.agent_path.substr(0, plan.agent_path.rfind('/') + 1) + "xrun-examine") {
+        rank_program_(plan.agent_path.substr(0, plan.agent_path.rfind('/') + 1) + "xrun-examine") {
     found_.hosts.resize(plan.nodes.size());
     for (const auto& program : options.programs) {
       if (program.argv.empty()) continue;
@@ -44,7 +44,7 @@ class Doctor {
     }
     examine_each_host();
     let_hosts_call_each_other();
-    dismiss_hosts();
+    end_host_jobs();
     run_allreduce();
     return std::move(found_);
   }
@@ -83,10 +83,10 @@ class Doctor {
     job.merge_stderr = job.cpus.report = false;
     job.output_directory.reset();
     job.report.reset();
-    job.start_timeout = patience_;
-    job.init_timeout = at_most(job.init_timeout, 2 * patience_);
-    job.stall_timeout = at_most(job.stall_timeout, patience_);
-    job.heartbeat_timeout = at_most(job.heartbeat_timeout, 2 * patience_);
+    job.start_timeout = timeout_;
+    job.init_timeout = at_most(job.init_timeout, 2 * timeout_);
+    job.stall_timeout = at_most(job.stall_timeout, timeout_);
+    job.heartbeat_timeout = at_most(job.heartbeat_timeout, 2 * timeout_);
     job.grace = at_most(job.grace, 2s);
     job.timeout = 0s;
     job.max_restarts = job.min_ranks = 0;
@@ -105,7 +105,7 @@ class Doctor {
     for (auto& program : job.programs) {
       program.argv.insert(
           program.argv.begin(),
-          {examiner_, "host", fmt::format("{}ms", patience_.count()), scope_of_calls(),
+          {rank_program_, "host", fmt::format("{}ms", timeout_.count()), scope_of_calls(),
            std::to_string(job.ports.first), std::to_string(job.ports.last), join(job.nics, ",")});
     }
     const auto keep = [this, node](Finding finding) {
@@ -113,11 +113,11 @@ class Doctor {
       if (finding.key == "contact" || finding.key == "called all") job_of_[node]->allow_any_time();
     };
     job_of_.push_back(&jobs_.emplace_back(job, environment_, keep, jobs_));
-    job_of_.back()->allow(2 * patience_ + 10s);
+    job_of_.back()->allow(2 * timeout_ + 10s);
   }
 
   // The nodes whose jobs stand and have not said that yet.
-  std::vector<int> yet_to_say(std::string_view key) const {
+  std::vector<int> running_without(std::string_view key) const {
     std::vector<int> nodes;
     for (int node = 0; node < std::ssize(job_of_); ++node) {
       if (!job_of_[node]->ended() && !found_.hosts[node].findings.contains(key))
@@ -126,7 +126,7 @@ class Doctor {
     return nodes;
   }
 
-  std::vector<int> standing() const { return yet_to_say(""); }
+  std::vector<int> running() const { return running_without(""); }
 
   void examine_each_host() {
     // Each job holds one of the ports while it starts, and this host's examiner may hold another.
@@ -135,18 +135,18 @@ class Doctor {
     const int width = few_ports ? std::clamp(ports.last - ports.first, 1, most_starting_at_once)
                                 : most_starting_at_once;
     wait_for("the examination of", [&] {
-      int starting = std::ranges::count_if(yet_to_say("contact"), [&](int node) {
+      int starting = std::ranges::count_if(running_without("contact"), [&](int node) {
         return few_ports || job_of_[node]->age() < usual_start;
       });
       for (; starting < width && job_of_.size() < plan_.nodes.size(); ++starting) {
         start_host_job(static_cast<int>(job_of_.size()));
       }
-      return yet_to_say("contact");
+      return running_without("contact");
     });
   }
 
   void let_hosts_call_each_other() {
-    const std::vector<int> nodes = standing();
+    const std::vector<int> nodes = running();
     const int count = static_cast<int>(nodes.size());
     for (int position = 0; position < count; ++position) {
       std::string orders;
@@ -156,22 +156,22 @@ class Doctor {
         found_.hosts[nodes[position]].called.push_back(node);
       }
       job_of_[nodes[position]]->send(orders + to_line({0, "that is all", ""}));
-      job_of_[nodes[position]]->allow(patience_ + 10s);
+      job_of_[nodes[position]]->allow(timeout_ + 10s);
     }
-    wait_for("calls from", [&] { return yet_to_say("called all"); });
+    wait_for("calls from", [&] { return running_without("called all"); });
   }
 
-  void dismiss_hosts() {
+  void end_host_jobs() {
     for (ChildJob& job : jobs_) {
       job.end_input();
-      job.allow(patience_ + 15s);
+      job.allow(timeout_ + 15s);
     }
-    wait_for("the end of the examination of", [&] { return standing(); });
+    wait_for("the end of the examination of", [&] { return running(); });
     for (size_t node = 0; node < job_of_.size(); ++node) {
       HostExamination& host = found_.hosts[node];
       host.job = job_of_[node]->outcome();
       if (!host.job.failed && !host.findings.contains("called all")) {
-        host.job = {true, {examiner_ + " ended without a report"}};
+        host.job = {true, {rank_program_ + " ended without a report"}};
       }
     }
     job_of_.clear();
@@ -191,14 +191,14 @@ class Doctor {
     if (nodes.empty()) return;
     Options options = job_on(nodes, false);
     options.doctor = false;  // so that its agents check the GPUs, as the real job's would
-    for (auto& program : options.programs) program.argv = {examiner_, "allreduce"};
+    for (auto& program : options.programs) program.argv = {rank_program_, "allreduce"};
     const auto keep = [&](Finding finding) {
       if (finding.node >= std::ssize(nodes)) return;
       found_.hosts[nodes[finding.node]].findings[finding.key].push_back(std::move(finding.value));
     };
     ChildJob& job = jobs_.emplace_back(options, environment_, keep, jobs_);
     job.end_input();
-    job.allow(5 * patience_ + 10s);
+    job.allow(5 * timeout_ + 10s);
     wait_for("the allreduce on", [&] { return job.ended() ? std::vector<int>() : nodes; });
     found_.allreduce_job = job.outcome();
   }
@@ -223,8 +223,8 @@ class Doctor {
   const Options& options_;
   const Plan& plan_;
   const Environment& environment_;
-  Duration patience_;
-  std::string examiner_;
+  Duration timeout_;
+  std::string rank_program_;
   Examination found_;
   std::list<ChildJob> jobs_;
   std::vector<ChildJob*> job_of_;
@@ -235,7 +235,7 @@ class Doctor {
 
 namespace xrun {
 
-DoctorsReport run_doctor(const Options& options, const Plan& plan, const Environment& environment) {
+DoctorReport run_doctor(const Options& options, const Plan& plan, const Environment& environment) {
   signal(SIGCHLD, SIG_DFL);  // ignored, it would take the jobs' statuses with it
   const doctor::Examination found = doctor::Doctor(options, plan, environment).examine();
   const std::vector<doctor::Check> checks = doctor::diagnose(plan, found);

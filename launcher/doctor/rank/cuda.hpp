@@ -36,24 +36,11 @@ struct Cuda {
     visit("cuMemcpyDtoH_v2", m.copy_out);
   }
 
-  static Cuda from(const SharedLibrary& library) {
-    Cuda cuda{};
-    if (const char* missing = library.fill(cuda)) fail("{} lacks {}", file, missing);
-    return cuda;
-  }
+  static Cuda from(const SharedLibrary& library);
 
-  void check(int result, const char* action) const {
-    if (result == 0) return;
-    const char* reason = nullptr;
-    if (get_error_string(result, &reason) != 0) reason = "unknown error";
-    fail("CUDA cannot {}: {} (error {})", action, reason, result);
-  }
+  void check(int result, const char* action) const;
 
-  int device(int ordinal) const {
-    int handle = 0;
-    check(get_device(&handle, ordinal), "find the GPU");
-    return handle;
-  }
+  int device(int ordinal) const;
 };
 
 }  // namespace xrun::doctor

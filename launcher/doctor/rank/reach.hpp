@@ -2,131 +2,13 @@
 // to the host that was meant; docker0, for one, has the same address everywhere.
 #pragma once
 
-#include <poll.h>
-
-#include <deque>
-#include <list>
-
-#include "common/error.hpp"
 #include "common/net/socket.hpp"
-#include "common/os/process.hpp"
-#include "common/os/random.hpp"
-#include "common/os/resource_limits.hpp"
-#include "launcher/doctor/rank/tell.hpp"
+#include "common/text/duration.hpp"
 
 namespace xrun::doctor {
 
-class Reach {
- public:
-  // Says "contact" with "TOKEN PORT ADDRESS...". Without addresses it does not listen.
-  Reach(const std::vector<IpAddress>& addresses, PortRange ports, Duration patience)
-      : patience_(patience), most_calls_(std::max<size_t>(raise_open_file_limit(), 24) - 16) {
-    std::string contact;
-    if (!addresses.empty()) {
-      const bool alone = addresses.size() == 1 && addresses[0].is_loopback();
-      listener_ = listen_tcp(alone ? std::optional(addresses[0]) : std::nullopt, ports);
-      contact = fmt::format("{} {}", token_, local_port(listener_.get()));
-      for (const IpAddress& address : addresses) contact += " " + address.text();
-    }
-    tell("contact", contact);
-  }
-
-  // Takes orders from stdin, and answers other hosts until it ends.
-  void serve() {
-    for (;;) {
-      while (!waiting_.empty() && calls_.size() < most_calls_) dial_next();
-      if (calls_.empty() && std::exchange(has_all_orders_, false)) tell("called all", "");
-      std::vector<pollfd> watched = {{STDIN_FILENO, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
-      for (const Call& call : calls_) {
-        watched.push_back({call.socket.get(), call.connected ? short{POLLIN} : short{POLLOUT}, 0});
-      }
-      if (poll(watched.data(), watched.size(), calls_.empty() ? -1 : 100) < 0) continue;
-      while (const Fd caller = watched[1].revents != 0 ? accept_connection(listener_.get()) : Fd())
-        send(caller.get(), token_.data(), token_.size(), MSG_NOSIGNAL);
-      size_t index = 2;
-      calls_.remove_if([&](Call& call) { return advance(call, watched[index++].revents != 0); });
-      if (watched[0].revents != 0 && !read_orders()) return;
-    }
-  }
-
- private:
-  struct Call {
-    int node;
-    std::string token;
-    int port;
-    IpAddress address;
-    Fd socket;
-    bool connected = false;
-    Clock::time_point deadline;
-  };
-
-  // TCP repeats its first packet after 1 s and 3 s.
-  static constexpr Duration time_to_connect = 4s;
-
-  static bool conclude(const Call& call, std::string_view outcome) {
-    tell(fmt::format("call {}", call.node), fmt::format("{}: {}", call.address.text(), outcome));
-    return true;
-  }
-
-  void dial_next() {
-    Call call = std::move(waiting_.front());
-    waiting_.pop_front();
-    call.deadline = Clock::now() + time_to_connect;
-    call.socket = begin_connect_tcp(call.address, call.port);
-    if (call.socket) {
-      calls_.push_back(std::move(call));
-    } else {
-      conclude(call, errno_text(errno));
-    }
-  }
-
-  // True when the call is over.
-  bool advance(Call& call, bool ready) const {
-    if (!ready) return Clock::now() > call.deadline && conclude(call, "no answer");
-    if (!call.connected) {
-      if (const int error = connect_result(call.socket.get())) {
-        return conclude(call, errno_text(error));
-      }
-      call.connected = true;
-      call.deadline = Clock::now() + patience_ / 2;
-      return false;
-    }
-    char answer[64];
-    const std::optional<size_t> size = read_available(call.socket.get(), answer, sizeof answer);
-    if (!size) return false;
-    const bool right = std::string_view(answer, *size) == call.token;
-    return conclude(call, right ? "reached" : "something else answered");
-  }
-
-  bool read_orders() {
-    char buffer[16384];
-    const std::optional<size_t> size = read_available(STDIN_FILENO, buffer, sizeof buffer);
-    orders_.append(buffer, size.value_or(0));
-    for (size_t end = 0; (end = orders_.find('\n')) != std::string::npos;) {
-      if (const auto order = from_line(std::string_view(orders_).substr(0, end))) take(*order);
-      orders_.erase(0, end + 1);
-    }
-    return size != 0;
-  }
-
-  void take(const Finding& order) {
-    if (order.key == "that is all") has_all_orders_ = true;
-    const std::vector<std::string_view> words = split_words(order.value);
-    for (size_t i = 2; i < words.size(); ++i) {
-      const std::optional<int> port = parse_int(words[1], 1, 65535);
-      const std::optional<IpAddress> address = IpAddress::parse(words[i]);
-      if (port && address) waiting_.push_back({order.node, std::string(words[0]), *port, *address});
-    }
-  }
-
-  Duration patience_;
-  size_t most_calls_;
-  std::string token_ = random_hex(16);
-  Fd listener_;
-  std::string orders_;
-  bool has_all_orders_ = false;
-  std::deque<Call> waiting_;
-  std::list<Call> calls_;
-};
+// Makes the calls that stdin orders, and answers other hosts until stdin ends. Without addresses it
+// does not listen.
+void probe_reach(const std::vector<IpAddress>& addresses, PortRange ports, Duration timeout);
 
 }  // namespace xrun::doctor

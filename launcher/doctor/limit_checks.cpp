@@ -1,29 +1,29 @@
-// Which limits are too low.
-#pragma once
+#include "launcher/doctor/limit_checks.hpp"
 
 #include <cstdlib>
 
-#include "launcher/doctor/report.hpp"
-
 namespace xrun::doctor {
+namespace {
 
-inline constexpr uint64_t mebibyte = 1 << 20;
-inline constexpr uint64_t unlimited = UINT64_MAX;
-inline constexpr const char* raise_limit =
+constexpr uint64_t mebibyte = 1 << 20;
+constexpr uint64_t unlimited = UINT64_MAX;
+constexpr const char* raise_limit =
     "raise it in /etc/security/limits.conf for ssh, with ulimit before sbatch or in slurmd's unit "
     "for Slurm, or in execd_params for SGE";
 
-inline uint64_t amount(const std::string& text) {
+}  // namespace
+
+uint64_t amount(const std::string& text) {
   return text == "unlimited" ? unlimited : std::strtoull(text.c_str(), nullptr, 10);
 }
 
-inline std::string size_text(uint64_t bytes) {
+std::string size_text(uint64_t bytes) {
   if (bytes == unlimited) return "unlimited";
   if (bytes < mebibyte) return fmt::format("{} KiB", bytes >> 10);
   return bytes >> 30 < 10 ? fmt::format("{} MiB", bytes >> 20) : fmt::format("{} GiB", bytes >> 30);
 }
 
-inline std::vector<Check> judge_limits(const Findings& findings, int ranks) {
+std::vector<Check> judge_limits(const Findings& findings, int ranks) {
   std::vector<Check> checks;
   const auto judge = [&](bool low, const std::string& message, const std::string& remedy) {
     checks.push_back({low ? Verdict::warning : Verdict::ok, "limits", message, low ? remedy : ""});

@@ -1,23 +1,19 @@
-#pragma once
+#include "launcher/doctor/rank/output.hpp"
 
 #include <unistd.h>
 
-#include "common/os/environment.hpp"
-#include "common/os/fd.hpp"
-#include "launcher/doctor/rank/findings.hpp"
-
 namespace xrun::doctor {
 
-inline int number_from_xrun(const char* variable) {
+int number_from_xrun(const char* variable) {
   return number_in(current_environment(), variable).value_or(0);
 }
 
-inline void tell(std::string key, std::string value) {
+void emit(std::string key, std::string value) {
   static const int node = number_from_xrun("XRUN_NODE_RANK");
   write_all(STDOUT_FILENO, to_line({node, std::move(key), std::move(value)}));
 }
 
-inline std::string real_path(const std::string& path) {
+std::string real_path(const std::string& path) {
   char resolved[PATH_MAX];
   return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
 }

@@ -1,5 +1,5 @@
-#include "launcher/doctor/gpu_health.hpp"
-#include "launcher/doctor/limits.hpp"
+#include "launcher/doctor/gpu_checks.hpp"
+#include "launcher/doctor/limit_checks.hpp"
 #include "launcher/doctor/remedies.hpp"
 #include "launcher/doctor/report.hpp"
 

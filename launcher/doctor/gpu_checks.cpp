@@ -1,20 +1,19 @@
-// What NVML's account of a host's GPUs means for the job.
-#pragma once
-
-#include "launcher/doctor/limits.hpp"
+#include "launcher/doctor/gpu_checks.hpp"
 
 namespace xrun::doctor {
+namespace {
 
 // "GPU 2 is", "GPUs 0-3 are".
-inline std::string gpus_are(const std::vector<std::string>& indices) {
+std::string gpus_are(const std::vector<std::string>& indices) {
   std::set<int> numbers;
   for (const std::string& index : indices) numbers.insert(static_cast<int>(amount(index)));
   const std::string folded = fold_numbers({numbers.begin(), numbers.end()});
   return numbers.size() == 1 ? "GPU " + folded + " is" : "GPUs " + folded + " are";
 }
 
-// xrun deals out `wanted` GPUs to the host's ranks, or 0 if it leaves them alone.
-inline std::vector<Check> judge_gpu_health(const Findings& findings, uint64_t wanted) {
+}  // namespace
+
+std::vector<Check> judge_gpu_health(const Findings& findings, uint64_t wanted) {
   using enum Verdict;
   std::vector<Check> checks;
   const auto judge_each = [&](const char* key, Verdict verdict, const std::string& remedy) {

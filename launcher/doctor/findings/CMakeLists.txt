@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES findings.cpp
+  USES rendezvous/protocol)
