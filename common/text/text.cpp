@@ -126,10 +126,9 @@ std::string fold_numbers(const std::vector<int>& numbers) {
 }
 
 std::string list_some(const std::vector<std::string>& names) {
-  constexpr size_t shown = 6;
-  if (names.size() <= shown) return join(names, ", ");
-  return fmt::format("{} and {} more", join({names.begin(), names.begin() + shown}, ", "),
-                     names.size() - shown);
+  if (names.size() <= most_listed) return join(names, ", ");
+  return fmt::format("{} and {} more", join({names.begin(), names.begin() + most_listed}, ", "),
+                     names.size() - most_listed);
 }
 
 }  // namespace xrun

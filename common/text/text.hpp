@@ -40,5 +40,6 @@ std::string fold_numbers(const std::vector<int>& numbers);
 
 // "a, b, c and 5 more".
 std::string list_some(const std::vector<std::string>& names);
+inline constexpr size_t most_listed = 6;
 
 }  // namespace xrun

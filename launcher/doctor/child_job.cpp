@@ -1,5 +1,7 @@
 #include "launcher/doctor/child_job.hpp"
 
+#include "common/text/text.hpp"
+
 namespace xrun::doctor {
 
 ChildJob::ChildJob(const Options& options, const Environment& environment, OnFinding on_finding,
@@ -89,7 +91,7 @@ void ChildJob::read() {
 void ChildJob::take(std::string_view line) {
   constexpr std::string_view own = "xrun: ";
   constexpr size_t most_messages = 20;
-  if (std::optional<Finding> finding = from_line(line)) {
+  if (std::optional<FindingLine> finding = from_line(line)) {
     on_finding_(std::move(*finding));
   } else if (!line.starts_with(own)) {
     if (first_other_line_.empty()) first_other_line_ = trim(line);

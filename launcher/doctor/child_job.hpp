@@ -16,7 +16,7 @@ namespace xrun::doctor {
 
 class ChildJob {
  public:
-  using OnFinding = std::function<void(Finding)>;
+  using OnFinding = std::function<void(FindingLine)>;
 
   // `others` are closed in the child, which would otherwise keep their input open.
   ChildJob(const Options& options, const Environment& environment, OnFinding on_finding,

@@ -1,9 +1,11 @@
 // A job ends at its first fault. So each host is examined by a job of its own, the hosts call each
-// other while those jobs stand, and only then do the sound ones run one job together.
+// other while those jobs run, and only then do the sound ones run one job together.
 #include "launcher/doctor/doctor.hpp"
 
 #include "common/os/resource_limits.hpp"
+#include "common/text/text.hpp"
 #include "launcher/doctor/child_job.hpp"
+#include "launcher/doctor/host_names.hpp"
 #include "launcher/doctor/report.hpp"
 
 namespace xrun::doctor {
@@ -105,43 +107,50 @@ class Doctor {
     for (auto& program : job.programs) {
       program.argv.insert(
           program.argv.begin(),
-          {rank_program_, "host", fmt::format("{}ms", timeout_.count()), scope_of_calls(),
-           std::to_string(job.ports.first), std::to_string(job.ports.last), join(job.nics, ",")});
+          {rank_program_, std::string(findings_format), "host",
+           fmt::format("{}ms", timeout_.count()), scope_of_calls(), std::to_string(job.ports.first),
+           std::to_string(job.ports.last), join(job.nics, ",")});
     }
-    const auto keep = [this, node](Finding finding) {
-      found_.hosts[node].findings[finding.key].push_back(std::move(finding.value));
-      if (finding.key == "contact" || finding.key == "called all") job_of_[node]->allow_any_time();
+    const auto keep = [this, node](FindingLine line) {
+      if (std::holds_alternative<Listening>(line.finding) ||
+          std::holds_alternative<CallsDone>(line.finding)) {
+        job_of_[node]->allow_any_time();
+      }
+      found_.hosts[node].findings.list.push_back(std::move(line.finding));
     };
     job_of_.push_back(&jobs_.emplace_back(job, environment_, keep, jobs_));
     job_of_.back()->allow(2 * timeout_ + 10s);
   }
 
-  // The nodes whose jobs stand and have not said that yet.
-  std::vector<int> running_without(std::string_view key) const {
+  std::vector<int> running() const {
     std::vector<int> nodes;
     for (int node = 0; node < std::ssize(job_of_); ++node) {
-      if (!job_of_[node]->ended() && !found_.hosts[node].findings.contains(key))
-        nodes.push_back(node);
+      if (!job_of_[node]->ended()) nodes.push_back(node);
     }
     return nodes;
   }
 
-  std::vector<int> running() const { return running_without(""); }
+  template <typename Awaited>
+  std::vector<int> running_without() const {
+    std::vector<int> nodes = running();
+    std::erase_if(nodes, [&](int node) { return found_.hosts[node].findings.has<Awaited>(); });
+    return nodes;
+  }
 
   void examine_each_host() {
-    // Each job holds one of the ports while it starts, and this host's examiner may hold another.
+    // Each job holds one of the ports while it starts, and this host's rank may hold another.
     const PortRange ports = options_.ports;
     const bool few_ports = ports.first != 0;
     const int width = few_ports ? std::clamp(ports.last - ports.first, 1, most_starting_at_once)
                                 : most_starting_at_once;
     wait_for("the examination of", [&] {
-      int starting = std::ranges::count_if(running_without("contact"), [&](int node) {
+      int starting = std::ranges::count_if(running_without<Listening>(), [&](int node) {
         return few_ports || job_of_[node]->age() < usual_start;
       });
       for (; starting < width && job_of_.size() < plan_.nodes.size(); ++starting) {
         start_host_job(static_cast<int>(job_of_.size()));
       }
-      return running_without("contact");
+      return running_without<Listening>();
     });
   }
 
@@ -152,13 +161,15 @@ class Doctor {
       std::string orders;
       for (const int other : positions_to_call(position, count)) {
         const int node = nodes[other];
-        orders += to_line({node, "call", last_of(found_.hosts[node].findings, "contact")});
+        for (const Endpoint& endpoint : found_.hosts[node].findings.all<Endpoint>()) {
+          orders += to_line(node, endpoint);
+        }
         found_.hosts[nodes[position]].called.push_back(node);
       }
-      job_of_[nodes[position]]->send(orders + to_line({0, "that is all", ""}));
+      job_of_[nodes[position]]->send(orders + to_line(0, EndOfEndpoints{}));
       job_of_[nodes[position]]->allow(timeout_ + 10s);
     }
-    wait_for("calls from", [&] { return running_without("called all"); });
+    wait_for("calls from", [&] { return running_without<CallsDone>(); });
   }
 
   void end_host_jobs() {
@@ -170,7 +181,7 @@ class Doctor {
     for (size_t node = 0; node < job_of_.size(); ++node) {
       HostExamination& host = found_.hosts[node];
       host.job = job_of_[node]->outcome();
-      if (!host.job.failed && !host.findings.contains("called all")) {
+      if (!host.job.failed && !host.findings.has<CallsDone>()) {
         host.job = {true, {rank_program_ + " ended without a report"}};
       }
     }
@@ -183,18 +194,19 @@ class Doctor {
     std::vector<int>& nodes = found_.allreduce_nodes;
     for (int node = 0; node < plan_.ranks.nodes(); ++node) {
       const HostExamination& host = found_.hosts[node];
-      const bool is_refused =
-          options_.gpu_binding != GpuBinding::none && host.findings.contains("GPU fault");
+      const bool is_refused = options_.gpu_binding != GpuBinding::none &&
+                              host.findings.has<GpuFault>(GpuFault::Kind::of_job);
       if (!host.job.failed && !is_refused && std::ranges::count(cut_off, node) == 0)
         nodes.push_back(node);
     }
     if (nodes.empty()) return;
     Options options = job_on(nodes, false);
     options.doctor = false;  // so that its agents check the GPUs, as the real job's would
-    for (auto& program : options.programs) program.argv = {rank_program_, "allreduce"};
-    const auto keep = [&](Finding finding) {
-      if (finding.node >= std::ssize(nodes)) return;
-      found_.hosts[nodes[finding.node]].findings[finding.key].push_back(std::move(finding.value));
+    for (auto& program : options.programs)
+      program.argv = {rank_program_, std::string(findings_format), "allreduce"};
+    const auto keep = [&](FindingLine line) {
+      if (line.node >= std::ssize(nodes)) return;
+      found_.hosts[nodes[line.node]].findings.list.push_back(std::move(line.finding));
     };
     ChildJob& job = jobs_.emplace_back(options, environment_, keep, jobs_);
     job.end_input();
@@ -238,7 +250,7 @@ namespace xrun {
 DoctorReport run_doctor(const Options& options, const Plan& plan, const Environment& environment) {
   signal(SIGCHLD, SIG_DFL);  // ignored, it would take the jobs' statuses with it
   const doctor::Examination found = doctor::Doctor(options, plan, environment).examine();
-  const std::vector<doctor::Check> checks = doctor::diagnose(plan, found);
+  const std::vector<doctor::Check> checks = doctor::make_checks(plan, found);
   return {options.json ? doctor::as_json(plan, found, checks) : doctor::as_text(plan, checks),
           doctor::job_can_run(checks)};
 }

@@ -1,6 +1,22 @@
 #include "launcher/doctor/examination.hpp"
 
+#include <algorithm>
+#include <map>
+
+#include "common/text/text.hpp"
+
 namespace xrun::doctor {
+
+std::optional<Timing> Examination::timing(Timing::Kind memory) const {
+  if (allreduce_nodes.empty()) return std::nullopt;
+  return hosts[allreduce_nodes[0]].findings.last<Timing>(memory);
+}
+
+std::vector<Call> Examination::calls(int from, int to) const {
+  std::vector<Call> made = hosts[from].findings.all<Call>();
+  std::erase_if(made, [to](const Call& call) { return call.to != to; });
+  return made;
+}
 
 std::set<int> positions_to_call(int position, int hosts) {
   std::set<int> others;
@@ -10,25 +26,27 @@ std::set<int> positions_to_call(int position, int hosts) {
   return others;
 }
 
-const std::vector<std::string>& calls_of(const HostExamination& host, int to) {
-  return all_of(host.findings, fmt::format("call {}", to));
-}
-
-std::vector<BrokenPair> broken_pairs(const Examination& examination) {
+std::vector<BrokenPair> broken_pairs(const Examination& found) {
   std::vector<BrokenPair> pairs;
-  for (int from = 0; from < std::ssize(examination.hosts); ++from) {
-    for (const int to : examination.hosts[from].called) {
-      const HostExamination& target = examination.hosts[to];
-      std::vector<std::string> calls = calls_of(examination.hosts[from], to);
+  for (int from = 0; from < std::ssize(found.hosts); ++from) {
+    for (const int to : found.hosts[from].called) {
+      const HostExamination& target = found.hosts[to];
+      const std::vector<Call> calls = found.calls(from, to);
       if (target.job.failed || calls.empty()) continue;
-      const bool picked = examination.allreduce_nodes.size() > 1;
-      const std::string address = picked ? last_of(target.findings, "job address") : "";
-      const bool reached = std::ranges::any_of(calls, [&](const std::string& call) {
-        return address.empty() ? call.ends_with(": reached") : call == address + ": reached";
-      });
-      std::ranges::sort(calls);
-      if (!address.empty()) calls.push_back("ranks use " + address);
-      if (!reached) pairs.push_back({from, to, join(calls, "; ")});
+      const std::optional<JobAddress> used = target.findings.last<JobAddress>();
+      const std::string picked = used && found.allreduce_nodes.size() > 1 ? used->address : "";
+      const auto serves_job = [&](const Call& call) {
+        return !call.failure && (picked.empty() || call.address.text() == picked);
+      };
+      if (std::ranges::any_of(calls, serves_job)) continue;
+      std::vector<std::string> reasons;
+      reasons.reserve(calls.size() + 1);
+      for (const Call& call : calls) {
+        reasons.push_back(call.address.text() + ": " + call.failure.value_or("reached"));
+      }
+      std::ranges::sort(reasons);
+      if (!picked.empty()) reasons.push_back("ranks use " + picked);
+      pairs.push_back({from, to, join(reasons, "; ")});
     }
   }
   return pairs;

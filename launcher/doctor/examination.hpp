@@ -23,15 +23,16 @@ struct Examination {
   std::vector<HostExamination> hosts;
   std::vector<int> allreduce_nodes;
   JobOutcome allreduce_job;
+
+  std::optional<Timing> timing(Timing::Kind memory) const;
+  // One for each address that was tried.
+  std::vector<Call> calls(int from, int to) const;
 };
 
 inline constexpr int most_hosts_for_all_pairs = 32;
 
 // Beyond that, the hosts 1, 2, 4 ... places away in both directions, as trees and rings use them.
 std::set<int> positions_to_call(int position, int hosts);
-
-// "10.0.0.2: reached", "10.1.0.2: no answer"
-const std::vector<std::string>& calls_of(const HostExamination& host, int to);
 
 struct BrokenPair {
   int from = 0;
@@ -40,7 +41,7 @@ struct BrokenPair {
 };
 
 // Once a job has picked a host's address, its other addresses are no help.
-std::vector<BrokenPair> broken_pairs(const Examination& examination);
+std::vector<BrokenPair> broken_pairs(const Examination& found);
 
 // Few nodes that between them have a part in every pair, the worst first.
 std::vector<int> nodes_behind(std::vector<BrokenPair> pairs);

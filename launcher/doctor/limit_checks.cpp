@@ -1,57 +1,41 @@
-#include "launcher/doctor/limit_checks.hpp"
+// Which limits are too low.
+#include <fmt/core.h>
 
-#include <cstdlib>
+#include "launcher/doctor/checks.hpp"
 
 namespace xrun::doctor {
-namespace {
 
-constexpr uint64_t mebibyte = 1 << 20;
-constexpr uint64_t unlimited = UINT64_MAX;
-constexpr const char* raise_limit =
-    "raise it in /etc/security/limits.conf for ssh, with ulimit before sbatch or in slurmd's unit "
-    "for Slurm, or in execd_params for SGE";
-
-}  // namespace
-
-uint64_t amount(const std::string& text) {
-  return text == "unlimited" ? unlimited : std::strtoull(text.c_str(), nullptr, 10);
-}
-
-std::string size_text(uint64_t bytes) {
-  if (bytes == unlimited) return "unlimited";
-  if (bytes < mebibyte) return fmt::format("{} KiB", bytes >> 10);
-  return bytes >> 30 < 10 ? fmt::format("{} MiB", bytes >> 20) : fmt::format("{} GiB", bytes >> 30);
-}
-
-std::vector<Check> judge_limits(const Findings& findings, int ranks) {
-  std::vector<Check> checks;
-  const auto judge = [&](bool low, const std::string& message, const std::string& remedy) {
-    checks.push_back({low ? Verdict::warning : Verdict::ok, "limits", message, low ? remedy : ""});
-  };
-  if (findings.contains("memlock")) {
-    const uint64_t limit = amount(last_of(findings, "memlock"));
-    judge(limit < (findings.contains("rdma") ? 1024 * mebibyte : mebibyte),
-          "memlock (ulimit -l): " + size_text(limit),
-          fmt::format("RDMA needs it unlimited; {}", raise_limit));
-  }
-  if (findings.contains("open files")) {
-    const std::string limit = last_of(findings, "open files");
-    const uint64_t wanted = std::max(1024, ranks + 64);  // a socket for each peer
-    judge(amount(limit) < wanted, "open files (ulimit -n): " + limit,
-          fmt::format("this job may need {}; {}", wanted, raise_limit));
-  }
-  const std::string enlarge =
+void check_limits(CheckList& checks) {
+  constexpr uint64_t mebibyte = 1 << 20;
+  constexpr const char* raise_it =
+      "raise it in /etc/security/limits.conf for ssh, with ulimit before sbatch or in slurmd's "
+      "unit "
+      "for Slurm, or in execd_params for SGE";
+  constexpr const char* enlarge =
       "NCCL, MPI and data loaders need room there: delete stale files, or enlarge it "
       "(mount -o remount,size=8g /dev/shm; docker run --shm-size 8g)";
-  if (findings.contains("shm error")) {
-    judge(true, "/dev/shm is unusable: " + last_of(findings, "shm error"), enlarge);
-  } else if (findings.contains("shm free")) {
-    const uint64_t free = amount(last_of(findings, "shm free"));
-    const bool low = free < 512 * mebibyte;
-    const std::string size = "/dev/shm: " + size_text(amount(last_of(findings, "shm size")));
-    judge(low, low ? fmt::format("{}, with {} free", size, size_text(free)) : size, enlarge);
-  }
-  return checks;
+  const uint64_t files_wanted = std::max(1024, checks.plan().ranks.size() + 64);  // a socket a peer
+
+  checks.for_each_host([&](int node, const Findings& findings) {
+    const auto add = [&](bool low, const std::string& message, const std::string& remedy) {
+      checks.add(node,
+                 {low ? Verdict::warning : Verdict::ok, Topic::limits, message, low ? remedy : ""});
+    };
+    if (const std::optional<Limits> limits = findings.last<Limits>()) {
+      add(limits->memlock < (findings.has<RdmaDevice>() ? 1024 * mebibyte : mebibyte),
+          "memlock (ulimit -l): " + size_text(limits->memlock),
+          fmt::format("RDMA needs it unlimited; {}", raise_it));
+      add(limits->open_files < files_wanted,
+          "open files (ulimit -n): " + limit_text(limits->open_files),
+          fmt::format("this job may need {}; {}", files_wanted, raise_it));
+    }
+    const std::optional<SharedMemory> shm = findings.last<SharedMemory>();
+    if (!shm) return;
+    if (shm->error) return add(true, "/dev/shm is unusable: " + *shm->error, enlarge);
+    const bool low = shm->free < 512 * mebibyte;
+    const std::string size = "/dev/shm: " + size_text(shm->size);
+    add(low, low ? fmt::format("{}, with {} free", size, size_text(shm->free)) : size, enlarge);
+  });
 }
 
 }  // namespace xrun::doctor

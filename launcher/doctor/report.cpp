@@ -1,6 +1,12 @@
 #include "launcher/doctor/report.hpp"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
+
+#include "common/text/text.hpp"
+#include "launcher/doctor/finding_keys.hpp"
+#include "launcher/doctor/host_names.hpp"
 
 namespace xrun::doctor {
 namespace {
@@ -16,24 +22,17 @@ std::string_view verdict_name(Verdict verdict) {
   return names[static_cast<size_t>(verdict)];
 }
 
-// "01-16,20", for numbers of at least `width` digits.
-std::string fold_padded(const std::set<int>& numbers, size_t width) {
-  constexpr size_t most_ranges = 8;
-  const std::string folded = fold_numbers({numbers.begin(), numbers.end()});
-  std::vector<std::string> ranges;
-  for (const std::string_view range : split(folded, ',')) {
-    if (ranges.size() == most_ranges) return join(ranges, ",") + ",...";
-    std::vector<std::string> ends;
-    for (const auto end : split(range, '-')) ends.push_back(fmt::format("{:0>{}}", end, width));
-    ranges.push_back(join(ends, "-"));
-  }
-  return join(ranges, ",");
+std::string_view topic_name(Topic topic) {
+  constexpr std::string_view names[] = {"hosts",   "agents",    "versions",  "addresses",
+                                        "reach",   "gpus",      "libraries", "limits",
+                                        "program", "allreduce", "job"};
+  return names[static_cast<size_t>(topic)];
 }
 
 std::string line_of(const Plan& plan, const Check& check) {
-  const bool is_plain = check.nodes.empty() || check.topic == "reach" ||
+  const bool is_plain = check.nodes.empty() || check.topic == Topic::reach ||
                         (check.nodes.size() == plan.nodes.size() && check.verdict == Verdict::ok);
-  return fmt::format("{:<7}  {:<9}  {}{}\n", verdict_name(check.verdict), check.topic,
+  return fmt::format("{:<7}  {:<9}  {}{}\n", verdict_name(check.verdict), topic_name(check.topic),
                      is_plain ? "" : fold_hosts(plan, check.nodes) + ": ", check.message);
 }
 
@@ -44,17 +43,13 @@ json names_of(const Plan& plan, const std::vector<int>& nodes) {
 }
 
 json host_as_json(const Plan& plan, int node, const HostExamination& host) {
-  json findings = json::object();
-  for (const auto& [key, values] : host.findings) {
-    if (!key.starts_with("call") && key != "contact") findings[key] = values;
-  }
   json entry;
   entry["name"] = plan.nodes[node].name;
   entry["ranks"] = plan.ranks.local_size(node);
   entry["start"] = plan.route_name(node);
   entry["examined"] = !host.job.failed;
   entry["called"] = names_of(plan, host.called);
-  entry["findings"] = std::move(findings);
+  entry["findings"] = findings_by_key(host.findings);
   if (host.job.failed) entry["error"] = join(host.job.messages, "; ");
   return entry;
 }
@@ -63,59 +58,25 @@ json timing_as_json(const std::optional<Timing>& timing) {
   if (!timing) return nullptr;
   json entry;
   entry["bytes"] = timing->bytes;
-  entry["seconds"] = timing->seconds;
-  entry["bytes_per_second"] = static_cast<double>(timing->bytes) / timing->seconds;
-  entry["latency_seconds"] = timing->smallest_seconds;
+  entry["seconds"] = timing->seconds();
+  entry["bytes_per_second"] = timing->bytes_per_second();
+  entry["latency_seconds"] = timing->latency_seconds();
   return entry;
 }
 
 }  // namespace
 
-std::string fold_hosts(const Plan& plan, const std::vector<int>& nodes) {
-  // Names that differ only in their last number, by the text before and after it.
-  std::map<std::pair<std::string, std::string>, std::vector<std::string>> families;
-  std::vector<std::string> parts;
-  for (const int node : nodes) {
-    const std::string& name = plan.nodes[node].name;
-    const size_t end = name.find_last_of("0123456789") + 1;
-    const size_t begin = end == 0 ? 0 : name.find_last_not_of("0123456789", end - 1) + 1;
-    if (end == 0 || end - begin > 9) {
-      parts.push_back(name);
-    } else {
-      families[{name.substr(0, begin), name.substr(end)}].push_back(
-          name.substr(begin, end - begin));
-    }
-  }
-  for (const auto& [around, members] : families) {
-    std::set<size_t> padded_widths;
-    for (const std::string& digits : members) {
-      if (digits.starts_with('0')) padded_widths.insert(digits.size());
-    }
-    std::map<size_t, std::set<int>> by_width;
-    for (const std::string& digits : members) {
-      by_width[padded_widths.contains(digits.size()) ? digits.size() : 1].insert(std::stoi(digits));
-    }
-    for (const auto& [width, numbers] : by_width) {
-      const std::string folded = fold_padded(numbers, width);
-      parts.push_back(around.first + (numbers.size() > 1 ? "[" + folded + "]" : folded) +
-                      around.second);
-    }
-  }
-  const std::string text = list_some(parts);
-  const bool is_cut = text.ends_with(" more") || text.find("...") != std::string::npos;
-  return is_cut ? fmt::format("{} ({} hosts)", text, nodes.size()) : text;
-}
-
 std::string as_text(const Plan& plan, const std::vector<Check>& checks) {
   std::string text;
   std::map<Verdict, int> totals;
-  std::map<std::pair<std::string, Verdict>, int> lines;
+  std::map<std::pair<Topic, Verdict>, int> lines;
   for (size_t i = 0; i < checks.size(); ++i) {
     const Check& check = checks[i];
     const Check* next = i + 1 < checks.size() ? &checks[i + 1] : nullptr;
     ++totals[check.verdict];
     // What a program links is the answer that was asked for, however long.
-    const bool is_wanted = check.topic == "program" && check.nodes.size() * 2 > plan.nodes.size();
+    const bool is_wanted =
+        check.topic == Topic::program && check.nodes.size() * 2 > plan.nodes.size();
     const int place = is_wanted ? 0 : ++lines[{check.topic, check.verdict}];
     if (place <= most_lines) {
       text += line_of(plan, check);
@@ -152,7 +113,7 @@ std::string as_json(const Plan& plan, const Examination& found, const std::vecto
   for (const Check& check : checks) {
     json& entry = whole["checks"].emplace_back();
     entry["status"] = verdict_name(check.verdict);
-    entry["topic"] = check.topic;
+    entry["topic"] = topic_name(check.topic);
     entry["message"] = check.message;
     entry["hosts"] = names_of(plan, check.nodes);
     if (!check.remedy.empty()) entry["remedy"] = check.remedy;
@@ -165,8 +126,8 @@ std::string as_json(const Plan& plan, const Examination& found, const std::vecto
     entry["reason"] = pair.reason;
   }
   whole["allreduce"]["hosts"] = names_of(plan, found.allreduce_nodes);
-  whole["allreduce"]["host"] = timing_as_json(timing_of(found, "host allreduce"));
-  whole["allreduce"]["gpu"] = timing_as_json(timing_of(found, "GPU allreduce"));
+  whole["allreduce"]["host"] = timing_as_json(found.timing(Timing::Kind::host));
+  whole["allreduce"]["gpu"] = timing_as_json(found.timing(Timing::Kind::gpu));
   // Paths and other programs' messages need not be UTF-8, but JSON must be.
   return whole.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
 }

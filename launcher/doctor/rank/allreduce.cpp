@@ -2,9 +2,11 @@
 
 #include <xrun/xrun.h>
 
+#include <cmath>
 #include <functional>
 
 #include "common/text/duration.hpp"
+#include "common/text/text.hpp"
 #include "launcher/doctor/rank/cuda.hpp"
 #include "launcher/doctor/rank/output.hpp"
 
@@ -16,8 +18,8 @@ class AllreduceTrial {
   void run() {
     if (number_from_xrun("XRUN_LOCAL_RANK") == 0) {
       const Environment environment = current_environment();
-      emit("job interface", lookup(environment, "XRUN_IFNAME").value_or(""));
-      emit("job address", lookup(environment, "XRUN_ADDR").value_or(""));
+      emit(JobAddress{lookup(environment, "XRUN_IFNAME").value_or(""),
+                      lookup(environment, "XRUN_ADDR").value_or("")});
     }
     must(xrun_init(nullptr, &comm_));
     try_host_memory();
@@ -33,8 +35,8 @@ class AllreduceTrial {
     if (status != XRUN_OK) fail("{}", xrun_last_error());
   }
 
-  void emit_once(std::string key, std::string value) const {
-    if (xrun_rank(comm_) == 0) emit(std::move(key), std::move(value));
+  void emit_once(Finding finding) const {
+    if (xrun_rank(comm_) == 0) emit(std::move(finding));
   }
 
   // Small whole numbers, whose sums are exact in any order.
@@ -55,8 +57,8 @@ class AllreduceTrial {
     }
   }
 
-  // Seconds for the best of some rounds, by the slowest rank. A slow network gets fewer rounds.
-  double time(int rounds, const std::function<void()>& call) const {
+  // Nanoseconds for the best of some rounds, by the slowest rank. A slow network gets fewer rounds.
+  int64_t time(int rounds, const std::function<void()>& call) const {
     double best = 1e9;
     for (double spent = 0; rounds > 0 && spent < 1; --rounds) {
       const auto start = Clock::now();
@@ -66,27 +68,27 @@ class AllreduceTrial {
       best = std::min(best, seconds);
       spent += seconds;
     }
-    return best;
+    return std::llround(best * 1e9);
   }
 
-  // "BYTES SECONDS SECONDS_FOR_ONE_ELEMENT"
-  std::string measure(const void* in, void* out) const {
+  Timing measure(const void* in, void* out) const {
     const auto sum = [&](size_t elements) {
       must(xrun_allreduce(comm_, in, out, elements, XRUN_F32, XRUN_SUM, nullptr));
       if (on_gpu_) must(xrun_wait(comm_, nullptr));
     };
-    const double small = time(20, [&] { sum(1); });
+    const int64_t small = time(20, [&] { sum(1); });
     sum(count);  // pays for first touches
-    return fmt::format("{} {} {}", bytes, time(3, [&] { sum(count); }), small);
+    return {on_gpu_ ? Timing::Kind::gpu : Timing::Kind::host, bytes, time(3, [&] { sum(count); }),
+            small};
   }
 
   void try_host_memory() const {
     const std::vector<float> in = contribution();
     std::vector<float> out(count);
-    const std::string timing = measure(in.data(), out.data());
+    const Timing timing = measure(in.data(), out.data());
     verify(out);
     must(xrun_barrier(comm_));  // every rank has verified
-    emit_once("host allreduce", timing);
+    emit_once(timing);
   }
 
   // A host whose driver does not work has been reported already, and leaves the job a CPU job.
@@ -113,7 +115,7 @@ class AllreduceTrial {
     const char* report = nullptr;
     must(xrun_gpu_report(comm_, &report));
     for (const std::string_view line : split(trim(report), '\n')) {
-      emit_once("GPU report", std::string(line));
+      emit_once(GpuReport{std::string(line)});
     }
 
     std::vector<float> data = contribution();
@@ -122,11 +124,11 @@ class AllreduceTrial {
     cuda.check(cuda.allocate(&in, bytes), "allocate memory");
     cuda.check(cuda.allocate(&out, bytes), "allocate memory");
     cuda.check(cuda.copy_in(in, data.data(), bytes), "copy to the GPU");
-    const std::string timing = measure(in, out);
+    const Timing timing = measure(in, out);
     cuda.check(cuda.copy_out(data.data(), out, bytes), "copy from the GPU");
     verify(data);
     must(xrun_barrier(comm_));
-    emit_once("GPU allreduce", timing);
+    emit_once(timing);
   }
 
   xrun_comm* comm_ = nullptr;

@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "common/error.hpp"
 #include "common/os/process.hpp"
+#include "common/text/text.hpp"
 #include "launcher/doctor/rank/output.hpp"
 #include "launcher/doctor/rank/program.hpp"
 #include "launcher/doctor/rank/python_module.hpp"
@@ -35,7 +38,7 @@ std::vector<std::string> places_of_script(const std::string& script, const Synta
 void probe_script(const std::string& script, const Syntax& syntax, const std::string& interpreter,
                   const Environment& environment) {
   const std::string name = subject_for(script);
-  emit("also examined", name);
+  emit(ProgramFact{ProgramFact::Kind::followed, name});
   const auto places = places_of_script(script, syntax, interpreter, environment);
   const auto place = std::ranges::find_if(places, exists);
   std::string path = place != places.end() ? *place : script;
@@ -47,17 +50,19 @@ void probe_script(const std::string& script, const Syntax& syntax, const std::st
     const bool is_package = syntax.kind == Syntax::Kind::python;
     path += exists(path + "/__main__.pyc") ? "/__main__.pyc" : "/__main__.py";
     if (!is_package || !exists(path)) {
-      return emit("script fault of " + name,
-                  is_package ? "is a directory with no __main__.py" : "is a directory");
+      return emit(
+          ProgramFact{ProgramFact::Kind::script_fault, name,
+                      is_package ? "is a directory with no __main__.py" : "is a directory"});
     }
   }
   if (access(path.c_str(), R_OK) != 0) {
     const int code = errno;
-    return emit("script fault of " + name,
-                code == ENOENT ? "is not found" : "cannot be read: " + errno_text(code));
+    return emit(
+        ProgramFact{ProgramFact::Kind::script_fault, name,
+                    code == ENOENT ? "is not found" : "cannot be read: " + errno_text(code)});
   }
   // Reading a pipe would use it up.
-  if (is_regular_file(path)) emit("file of " + name, describe_file(path));
+  if (is_regular_file(path)) emit(ProgramFact{ProgramFact::Kind::file, name, describe_file(path)});
 }
 
 // False if the interpreter cannot tell.
@@ -66,19 +71,20 @@ bool probe_module(const std::string& interpreter, const CommandLine& line,
   const std::string& module = *line.options.back().value;
   const std::string name = subject_for("module " + module);
   const ModuleSearch search = find_python_module(interpreter, line, environment);
-  emit("also examined", name);
+  emit(ProgramFact{ProgramFact::Kind::followed, name});
   if (search.missing) {
-    emit("module fault of " + name,
-         fmt::format("is not found by {}{}", interpreter,
-                     search.missing == module ? "" : ", which has no " + *search.missing));
+    emit(ProgramFact{
+        ProgramFact::Kind::module_fault, name,
+        fmt::format("is not found by {}{}", interpreter,
+                    search.missing == module ? "" : ", which has no " + *search.missing)});
   } else if (search.file) {
-    emit("file of " + name,
-         is_regular_file(*search.file) ? describe_file(*search.file) : *search.file);
+    emit(ProgramFact{ProgramFact::Kind::file, name,
+                     is_regular_file(*search.file) ? describe_file(*search.file) : *search.file});
   }
   return search.missing || search.file;
 }
 
-// Takes on what env would give its command, which is left in `line`. This process is the check's
+// Takes on what env would give its command, which is left in `line`. This process is the probe's
 // own.
 bool act_as_env(CommandLine& line, Environment& environment) {
   for (const auto& [name, value] : line.options) {
@@ -87,8 +93,9 @@ bool act_as_env(CommandLine& line, Environment& environment) {
     if ((name == "-C" || name == "--chdir") && chdir(value->c_str()) != 0) {
       const int code = errno;
       const std::string folder = subject_for(*value);
-      emit("also examined", folder);
-      emit("script fault of " + folder, "cannot be entered: " + errno_text(code));
+      emit(ProgramFact{ProgramFact::Kind::followed, folder});
+      emit(ProgramFact{ProgramFact::Kind::script_fault, folder,
+                       "cannot be entered: " + errno_text(code)});
       return false;
     }
   }
@@ -148,22 +155,24 @@ void probe_command(std::span<const std::string> words) {
   for (bool is_first = true; !words.empty(); is_first = false) {
     const std::string& program = words.front();
     const std::string name = subject_for(program);
-    if (!is_first) emit("also examined", name);
+    if (!is_first) emit(ProgramFact{ProgramFact::Kind::followed, name});
     // xrun, unlike a wrapper, also looks in the working directory.
     const std::string path =
         program.find('/') != std::string::npos
             ? program
             : find_in_path(program, environment).value_or(is_first ? "./" + program : "");
-    if (path.empty()) return emit("path fault of " + name, "is not found in PATH");
+    if (path.empty())
+      return emit(ProgramFact{ProgramFact::Kind::path_fault, name, "is not found in PATH"});
     if (const auto fault = probe_file(name, path, environment))
-      return emit("fault of " + name, *fault);
+      return emit(ProgramFact{ProgramFact::Kind::program_fault, name, *fault});
 
     const Syntax* syntax = syntax_of(program);
     if (syntax == nullptr) return;
     std::optional<CommandLine> line = parse_command_line(*syntax, words.subspan(1));
     if (line && syntax->kind == env && !act_as_env(*line, environment)) return;
     if (!line || (syntax->kind != wrapper && syntax->kind != env)) {
-      if (!line || !probe_operand(path, *syntax, *line, environment)) emit("unfollowed", name);
+      if (!line || !probe_operand(path, *syntax, *line, environment))
+        emit(ProgramFact{ProgramFact::Kind::unfollowed, name});
       return;
     }
     words = line->operands;

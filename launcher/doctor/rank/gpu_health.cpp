@@ -1,8 +1,12 @@
 #include "launcher/doctor/rank/gpu_health.hpp"
 
+#include <algorithm>
+#include <climits>
 #include <set>
 
+#include "common/error.hpp"
 #include "common/gpu/nvml_faults.hpp"
+#include "common/text/text.hpp"
 #include "launcher/doctor/rank/host.hpp"
 #include "launcher/doctor/rank/output.hpp"
 
@@ -53,15 +57,16 @@ void probe_gpu(const NvmlSession& nvml, Gpu& gpu) {
   if (answered(NVML_CALL(nvml, nvmlDeviceGetTotalEccErrors, device,
                          NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, &errors)) &&
       errors > 0) {
-    emit("ECC errors",
-         fmt::format("{} has had {} since the driver was loaded", name_of(gpu),
-                     count_of(static_cast<int64_t>(errors), "uncorrected ECC error")));
+    emit(GpuFault{GpuFault::Kind::ecc_errors,
+                  fmt::format("{} has had {} since the driver was loaded", name_of(gpu),
+                              count_of(static_cast<int64_t>(errors), "uncorrected ECC error"))});
   }
   nvmlComputeMode_t mode = NVML_COMPUTEMODE_DEFAULT;
   if (answered(NVML_CALL(nvml, nvmlDeviceGetComputeMode, device, &mode)) &&
       mode != NVML_COMPUTEMODE_DEFAULT) {
-    emit(mode == NVML_COMPUTEMODE_PROHIBITED ? "prohibited GPU" : "exclusive GPU",
-         std::to_string(gpu.nvml_index));
+    using enum ComputeMode::Kind;
+    emit(ComputeMode{mode == NVML_COMPUTEMODE_PROHIBITED ? prohibited : exclusive,
+                     static_cast<int>(gpu.nvml_index)});
   }
   // A divided GPU's processes may all be on other jobs' instances.
   if (gpu.mig_mode) return;
@@ -70,8 +75,9 @@ void probe_gpu(const NvmlSession& nvml, Gpu& gpu) {
   const nvmlReturn_t result =
       NVML_CALL(nvml, nvmlDeviceGetComputeRunningProcesses_v3, device, &users, nullptr);
   if (!answered(result) && result == NVML_ERROR_INSUFFICIENT_SIZE) {
-    emit("GPU in use", fmt::format("GPU {} is in use by {} other {}", gpu.nvml_index, users,
-                                   users == 1 ? "process" : "processes"));
+    emit(GpuFault{GpuFault::Kind::in_use,
+                  fmt::format("GPU {} is in use by {} other {}", gpu.nvml_index, users,
+                              users == 1 ? "process" : "processes")});
   }
 }
 
@@ -84,16 +90,17 @@ void probe_gpu_health() {
   const NvmlSession nvml;
   const GpuSurvey survey = survey_gpus(nvml);
   const GpuFaults faults = find_gpu_faults(survey, granted);
-  for (const std::string& fault : faults.of_job) emit("GPU fault", fault);
-  for (const std::string& fault : faults.beside_job) emit("GPU fault beside the job", fault);
-  if (!faults.remedy.empty()) emit("remedy for GPU faults", faults.remedy);
+  using enum GpuFault::Kind;
+  for (const std::string& fault : faults.of_job) emit(GpuFault{of_job, fault, faults.remedy});
+  for (const std::string& fault : faults.beside_job)
+    emit(GpuFault{beside_job, fault, faults.remedy});
 
   std::vector<Gpu> gpus = gpus_of_job(survey, granted, environment);
   for (Gpu& gpu : gpus) {
     probe_gpu(nvml, gpu);
-    if (!gpu.failure.empty()) emit("GPU down", describe_failure(gpu));
+    if (!gpu.failure.empty()) emit(GpuFault{down, describe_failure(gpu)});
   }
-  if (!gpus.empty()) emit("GPUs in NVML", std::to_string(gpus.size()));
+  if (!gpus.empty()) emit(GpuCount{GpuCount::Kind::in_nvml, static_cast<int>(gpus.size())});
 }
 
 }  // namespace xrun::doctor

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "common/text/text.hpp"
 #include "launcher/doctor/rank/cuda.hpp"
 #include "launcher/doctor/rank/output.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
@@ -14,25 +15,25 @@
 namespace xrun::doctor {
 namespace {
 
-void emit_limit(const char* key, decltype(RLIMIT_NOFILE) resource) {
+uint64_t soft_limit(decltype(RLIMIT_NOFILE) resource) {
   rlimit limit{};
   if (getrlimit(resource, &limit) != 0) fail_with_errno("cannot read a limit");
-  emit(key, limit.rlim_cur == RLIM_INFINITY ? "unlimited" : std::to_string(limit.rlim_cur));
+  return limit.rlim_cur == RLIM_INFINITY ? unlimited : limit.rlim_cur;
 }
 
-// Tells the version and path of the first of the files that is there.
+// Reports the version and path of the first of the files that is there.
 template <typename Function>
-void probe_library(const std::string& name, const std::vector<std::string>& files,
-                   const char* symbol, std::string (*version_from)(Function*)) {
+void probe_library(Probe probe, const std::vector<std::string>& files, const char* symbol,
+                   std::string (*version_from)(Function*)) {
   for (const std::string& file : files) {
     const std::optional<SharedLibrary> library = open_if_present(file);
     if (!library) continue;
     Function* function = nullptr;
     if (!library->find(symbol, function)) fail("{} lacks {}", file, symbol);
     const std::string path = real_path(file_holding(reinterpret_cast<void*>(function)));
-    return emit(name, fmt::format("{} ({})", version_from(function), path));
+    return emit(Description{probe, fmt::format("{} ({})", version_from(function), path)});
   }
-  emit(name, "not found");
+  emit(Description{probe, "not found"});
 }
 
 std::string cuda_version(int (*get)(int*)) {
@@ -69,29 +70,28 @@ std::vector<std::string> nccl_files() {
 }  // namespace
 
 void probe_system() {
-  emit("xrun", XRUN_VERSION);
+  emit(XrunVersion{XRUN_VERSION});
   utsname system{};
   uname(&system);
   char c_library[64] = "an unknown C library";
   confstr(_CS_GNU_LIBC_VERSION, c_library, sizeof c_library);
-  emit("system",
-       fmt::format("{} {} {}, {}", +system.sysname, +system.release, +system.machine, +c_library));
-  emit_limit("memlock", RLIMIT_MEMLOCK);
-  emit_limit("open files", RLIMIT_NOFILE);
+  emit(Description{Probe::system, fmt::format("{} {} {}, {}", +system.sysname, +system.release,
+                                              +system.machine, +c_library)});
+  emit(Limits{soft_limit(RLIMIT_MEMLOCK), soft_limit(RLIMIT_NOFILE)});
 
   struct statvfs shm {};
   if (access("/dev/shm", W_OK) == 0 && statvfs("/dev/shm", &shm) == 0) {
     const bool bounded = shm.f_blocks > 0;
-    emit("shm size", bounded ? std::to_string(shm.f_blocks * shm.f_frsize) : "unlimited");
-    emit("shm free", bounded ? std::to_string(shm.f_bavail * shm.f_frsize) : "unlimited");
+    emit(bounded ? SharedMemory{shm.f_blocks * shm.f_frsize, shm.f_bavail * shm.f_frsize}
+                 : SharedMemory{unlimited, unlimited});
   } else {
-    emit("shm error", errno_text(errno));
+    emit(SharedMemory{.error = errno_text(errno)});
   }
 
   glob_t devices{};
   glob("/sys/class/infiniband/*", 0, nullptr, &devices);
   for (size_t i = 0; i < devices.gl_pathc; ++i) {
-    emit("rdma", std::string(split(devices.gl_pathv[i], '/').back()));
+    emit(RdmaDevice{std::string(split(devices.gl_pathv[i], '/').back())});
   }
   globfree(&devices);
 }
@@ -107,23 +107,23 @@ std::optional<SharedLibrary> open_if_present(const std::string& file) {
 }
 
 void probe_cuda_driver() {
-  probe_library("CUDA driver", {Cuda::file}, "cuDriverGetVersion", cuda_version);
+  probe_library(Probe::cuda_driver, {Cuda::file}, "cuDriverGetVersion", cuda_version);
 }
 
 void probe_cuda_runtime() {
-  probe_library("CUDA runtime", {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"},
+  probe_library(Probe::cuda_runtime, {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"},
                 "cudaRuntimeGetVersion", cuda_version);
 }
 
-void probe_nccl() { probe_library("NCCL", nccl_files(), "ncclGetVersion", nccl_version); }
+void probe_nccl() { probe_library(Probe::nccl, nccl_files(), "ncclGetVersion", nccl_version); }
 
 void probe_pmix() {
   const auto chosen = lookup(current_environment(), "XRUN_OPT_PMIX_LIBRARY");
-  probe_library("PMIx", {chosen.value_or("libpmix.so.2")}, "PMIx_Get_version", worded_version);
+  probe_library(Probe::pmix, {chosen.value_or("libpmix.so.2")}, "PMIx_Get_version", worded_version);
 }
 
 void probe_ucx() {
-  probe_library("UCX", {"libucp.so.0"}, "ucp_get_version_string", worded_version);
+  probe_library(Probe::ucx, {"libucp.so.0"}, "ucp_get_version_string", worded_version);
 }
 
 void probe_gpus() {
@@ -134,12 +134,12 @@ void probe_gpus() {
   const bool for_cuda = list == std::end(gpu_list_variables) || NodeGpus{list->source}.binds_cuda();
   if (environment.contains("XRUN_GPU") && for_cuda) {
     const std::string granted = lookup(environment, "CUDA_VISIBLE_DEVICES").value_or("");
-    emit("GPUs given", std::to_string(split(granted, ',').size()));
+    emit(GpuCount{GpuCount::Kind::given_to_job, static_cast<int>(split(granted, ',').size())});
   }
   const std::optional<SharedLibrary> library = open_if_present(Cuda::file);
   if (!library) {
-    emit("GPUs found", "0");
-    return emit("GPUs", "none");
+    emit(GpuCount{GpuCount::Kind::in_cuda, 0});
+    return emit(Description{Probe::gpus, "none"});
   }
   const Cuda cuda = Cuda::from(*library);
   int count = 0;
@@ -153,21 +153,21 @@ void probe_gpus() {
     char name[256] = {};
     cuda.check(cuda.get_name(name, sizeof name - 1, cuda.device(gpu)), "name the GPU");
     ++models[name];
-    std::vector<int> strangers;
+    std::vector<int> unreached;
     for (int peer = gpu + 1; peer < count; ++peer) {
       int possible = 0;
       cuda.check(cuda.can_access_peer(&possible, cuda.device(gpu), cuda.device(peer)),
                  "ask about peer access");
-      if (possible == 0) strangers.push_back(peer);
+      if (possible == 0) unreached.push_back(peer);
     }
-    if (!strangers.empty()) apart.push_back(fmt::format("{} and {}", gpu, fold_numbers(strangers)));
+    if (!unreached.empty()) apart.push_back(fmt::format("{} and {}", gpu, fold_numbers(unreached)));
   }
   std::vector<std::string> kinds;
   kinds.reserve(models.size());
   for (const auto& [name, number] : models) kinds.push_back(fmt::format("{} x {}", number, name));
-  emit("GPUs found", std::to_string(count));
-  emit("GPUs", count == 0 ? "none" : join(kinds, ", "));
-  if (count > 1) emit("no peer access", join(apart, "; "));
+  emit(GpuCount{GpuCount::Kind::in_cuda, count});
+  emit(Description{Probe::gpus, count == 0 ? "none" : join(kinds, ", ")});
+  if (count > 1) emit(apart.empty() ? PeerAccess{} : PeerAccess{join(apart, "; ")});
 }
 
 }  // namespace xrun::doctor

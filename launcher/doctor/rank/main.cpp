@@ -1,7 +1,7 @@
-// The program that xrun --doctor runs as ranks. It states facts, and the launcher judges them.
+// The program that xrun --doctor runs as ranks. It reports findings, and the launcher checks them.
 //
-//   xrun-examine host TIMEOUT none|loopback|network FIRST_PORT LAST_PORT NICS [COMMAND...]
-//   xrun-examine allreduce
+//   xrun-examine FORMAT host TIMEOUT none|loopback|network FIRST_PORT LAST_PORT NICS [COMMAND...]
+//   xrun-examine FORMAT allreduce
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,18 +26,18 @@ using namespace xrun::doctor;
 
 namespace {
 
-// Each check has a process of its own, since a driver or a file server may crash or block it.
+// Each probe has a process of its own, since a driver or a file server may crash or block it.
 class Probes {
  public:
-  void start(const std::string& name, const std::function<void()>& check) {
+  void start(Probe kind, const std::function<void()>& probe, const std::string& program = "") {
     const pid_t pid = fork();
     if (pid < 0) fail_with_errno("cannot start a process");
-    if (pid > 0) return void(running_.emplace(pid, name));
+    if (pid > 0) return void(running_.emplace(pid, ProbeFailure{kind, program}));
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
-      check();
+      probe();
     } catch (const std::exception& error) {
-      emit("trouble with " + name, error.what());
+      emit(ProbeFailure{kind, program, error.what()});
     }
     _exit(0);
   }
@@ -50,29 +50,33 @@ class Probes {
       if (!ended) {
         usleep(10'000);
       } else if (status != 0) {
-        emit("trouble with " + ended.mapped(),
-             "the check " + ProcessEnd::from_wait_status(status).describe());
+        report(ended.mapped(), ProcessEnd::from_wait_status(status).describe());
       }
     }
-    for (const auto& [pid, name] : running_) {
+    for (const auto& [pid, failure] : running_) {
       kill(pid, SIGKILL);
-      emit("trouble with " + name, "the check did not end within " + format_duration(timeout));
+      report(failure, "did not end within " + format_duration(timeout));
     }
   }
 
  private:
-  std::map<pid_t, std::string> running_;
+  static void report(ProbeFailure failure, const std::string& what_it_did) {
+    failure.text = "the check " + what_it_did;
+    emit(std::move(failure));
+  }
+
+  std::map<pid_t, ProbeFailure> running_;
 };
 
 void start_host_probes(Probes& probes) {
-  probes.start("system", probe_system);
-  probes.start("GPUs", probe_gpus);
-  probes.start("NVML", probe_gpu_health);
-  probes.start("CUDA driver", probe_cuda_driver);
-  probes.start("CUDA runtime", probe_cuda_runtime);
-  probes.start("NCCL", probe_nccl);
-  probes.start("PMIx", probe_pmix);
-  probes.start("UCX", probe_ucx);
+  probes.start(Probe::system, probe_system);
+  probes.start(Probe::gpus, probe_gpus);
+  probes.start(Probe::nvml, probe_gpu_health);
+  probes.start(Probe::cuda_driver, probe_cuda_driver);
+  probes.start(Probe::cuda_runtime, probe_cuda_runtime);
+  probes.start(Probe::nccl, probe_nccl);
+  probes.start(Probe::pmix, probe_pmix);
+  probes.start(Probe::ucx, probe_ucx);
 }
 
 std::vector<IpAddress> emit_addresses(std::string_view scope, std::string_view nic_list) {
@@ -82,10 +86,7 @@ std::vector<IpAddress> emit_addresses(std::string_view scope, std::string_view n
   }
   std::vector<IpAddress> addresses;
   for (const Interface& one : select_interfaces(list_interfaces(), nics)) {
-    const std::string speed = one.megabits > 0 ? fmt::format(", {} Gb/s", one.megabits / 1e3) : "";
-    emit("address", fmt::format("{} {}", one.name, one.address.text()));
-    emit("network", fmt::format("{} in {}/{}{}", one.name, one.address.network(one.prefix).text(),
-                                one.prefix, speed));
+    emit(HostAddress{one.name, one.address, one.prefix, one.megabits});
     if (scope == "network") addresses.push_back(one.address);
   }
   if (scope == "loopback") addresses.push_back(IpAddress::loopback());
@@ -102,7 +103,8 @@ void probe_host(std::span<const std::string> words) {
   Probes probes;
   if (first) start_host_probes(probes);
   if (!command.empty()) {
-    probes.start("program " + subject_for(command[0]), [&] { probe_command(command); });
+    probes.start(
+        Probe::program, [&] { probe_command(command); }, subject_for(command[0]));
   }
   probes.finish(timeout);
   if (first) probe_reach(emit_addresses(words[1], words[4]), ports, timeout);
@@ -113,9 +115,10 @@ void probe_host(std::span<const std::string> words) {
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   try {
-    if (words.size() >= 6 && words[0] == "host") {
-      probe_host(std::span(words).subspan(1));
-    } else if (words.size() == 1 && words[0] == "allreduce") {
+    const bool is_our_doctor = words.size() >= 2 && words[0] == findings_format;
+    if (is_our_doctor && words.size() >= 7 && words[1] == "host") {
+      probe_host(std::span(words).subspan(2));
+    } else if (is_our_doctor && words.size() == 2 && words[1] == "allreduce") {
       probe_allreduce();
     } else {
       refuse_input("xrun-examine {} is run by xrun --doctor of the same version", XRUN_VERSION);

@@ -8,7 +8,8 @@ namespace xrun::doctor {
 
 int number_from_xrun(const char* variable);
 
-void emit(std::string key, std::string value);
+// Prints it at once, so that it counts even if this process then hangs or crashes.
+void emit(Finding finding);
 
 std::string real_path(const std::string& path);
 

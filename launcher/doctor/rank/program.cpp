@@ -6,10 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+
 #include <cstring>
 
 #include "common/error.hpp"
 #include "common/os/process.hpp"
+#include "common/text/text.hpp"
 #include "launcher/doctor/rank/output.hpp"
 
 namespace xrun::doctor {
@@ -85,23 +89,24 @@ bool is_mpi_or_cuda(std::string_view library) {
 
 void probe_links(const std::string& name, const std::string& path, const Environment& environment) {
   const std::string trace = trace_libraries(path, environment);
-  std::vector<std::string> links;
+
   for (const std::string_view raw : split(trace, '\n')) {
     const std::string_view line = trim(raw);
     const size_t arrow = line.find(" => ");
     if (arrow == std::string::npos) {
       // "./train: /lib/libc.so.6: version `GLIBC_2.38' not found (required by ./train)"
       if (line.find("' not found") != std::string::npos && line.find("weak v") == std::string::npos)
-        emit("too old for " + name, std::string(line.substr(line.find(": ") + 2)));
+        emit(ProgramFact{ProgramFact::Kind::library_too_old, name,
+                         std::string(line.substr(line.find(": ") + 2))});
       continue;
     }
     const std::string library(line.substr(0, arrow));
     const std::string_view place = line.substr(arrow + 4);
     if (place == "not found") {
-      emit("missing for " + name, library);
+      emit(ProgramFact{ProgramFact::Kind::library_missing, name, "", library});
     } else if (is_mpi_or_cuda(library)) {
       const std::string file(place.substr(0, place.rfind(" (0x")));
-      emit("linked by " + name, fmt::format("{} => {}", library, describe_file(file)));
+      emit(ProgramFact{ProgramFact::Kind::link, name, describe_file(file), library});
     }
   }
 }
@@ -129,7 +134,7 @@ std::optional<std::string> probe_file(const std::string& name, const std::string
                                            : "is not found";
   }
   if (!S_ISREG(info.st_mode) || access(path.c_str(), X_OK) != 0) return "is not executable";
-  emit("file of " + name, describe_file(path));
+  emit(ProgramFact{ProgramFact::Kind::file, name, describe_file(path)});
   const std::string head = read_part(path, 0, 256);
   if (!head.starts_with(ELFMAG)) {
     const std::string line = head.substr(0, head.find('\n'));
@@ -145,7 +150,7 @@ std::optional<std::string> probe_file(const std::string& name, const std::string
         return "lacks its interpreter " + quote(words[1]) + " in PATH";
       }
     }
-    emit("kind of " + name, "is a script; name the program that it runs to have that examined");
+    emit(ProgramFact{ProgramFact::Kind::script, name});
     return std::nullopt;
   }
   const auto machine_of = [](const std::string& file) {
@@ -154,12 +159,12 @@ std::optional<std::string> probe_file(const std::string& name, const std::string
   if (machine_of(path) != machine_of("/proc/self/exe")) return "is built for another kind of CPU";
   const std::optional<std::string> loader = loader_of(path);
   if (!loader) {
-    emit("kind of " + name, "is linked statically");
+    emit(ProgramFact{ProgramFact::Kind::static_program, name});
   } else if (access(loader->c_str(), X_OK) != 0) {
     return "lacks its loader " + quote(*loader);
   } else {
     probe_links(name, real_path(path), environment);
-    emit("kind of " + name, "dynamic");
+    emit(ProgramFact{ProgramFact::Kind::dynamic_program, name});
   }
   return std::nullopt;
 }

@@ -17,42 +17,38 @@ namespace {
 
 class Reach {
  public:
-  // Says "contact" with "TOKEN PORT ADDRESS...". Without addresses it does not listen.
   Reach(const std::vector<IpAddress>& addresses, PortRange ports, Duration timeout)
       : timeout_(timeout), most_calls_(std::max<size_t>(raise_open_file_limit(), 24) - 16) {
-    std::string contact;
     if (!addresses.empty()) {
       const bool alone = addresses.size() == 1 && addresses[0].is_loopback();
       listener_ = listen_tcp(alone ? std::optional(addresses[0]) : std::nullopt, ports);
-      contact = fmt::format("{} {}", token_, local_port(listener_.get()));
-      for (const IpAddress& address : addresses) contact += " " + address.text();
+      const int port = local_port(listener_.get());
+      for (const IpAddress& address : addresses) emit(Endpoint{address, port, token_});
     }
-    emit("contact", contact);
+    emit(Listening{});
   }
 
   void serve() {
     for (;;) {
       while (!waiting_.empty() && calls_.size() < most_calls_) dial_next();
-      if (calls_.empty() && std::exchange(has_all_orders_, false)) emit("called all", "");
+      if (calls_.empty() && std::exchange(has_all_orders_, false)) emit(CallsDone{});
       std::vector<pollfd> watched = {{STDIN_FILENO, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
-      for (const Call& call : calls_) {
+      for (const Dial& call : calls_) {
         watched.push_back({call.socket.get(), call.connected ? short{POLLIN} : short{POLLOUT}, 0});
       }
       if (poll(watched.data(), watched.size(), calls_.empty() ? -1 : 100) < 0) continue;
       while (const Fd caller = watched[1].revents != 0 ? accept_connection(listener_.get()) : Fd())
         send(caller.get(), token_.data(), token_.size(), MSG_NOSIGNAL);
       size_t index = 2;
-      calls_.remove_if([&](Call& call) { return advance(call, watched[index++].revents != 0); });
+      calls_.remove_if([&](Dial& call) { return advance(call, watched[index++].revents != 0); });
       if (watched[0].revents != 0 && !read_orders()) return;
     }
   }
 
  private:
-  struct Call {
+  struct Dial {
     int node;
-    std::string token;
-    int port;
-    IpAddress address;
+    Endpoint endpoint;
     Fd socket;
     bool connected = false;
     Clock::time_point deadline;
@@ -61,16 +57,16 @@ class Reach {
   // TCP repeats its first packet after 1 s and 3 s.
   static constexpr Duration time_to_connect = 4s;
 
-  static bool conclude(const Call& call, std::string_view outcome) {
-    emit(fmt::format("call {}", call.node), fmt::format("{}: {}", call.address.text(), outcome));
+  static bool conclude(const Dial& call, std::optional<std::string> failure) {
+    emit(Call{call.node, call.endpoint.address, std::move(failure)});
     return true;
   }
 
   void dial_next() {
-    Call call = std::move(waiting_.front());
+    Dial call = std::move(waiting_.front());
     waiting_.pop_front();
     call.deadline = Clock::now() + time_to_connect;
-    call.socket = begin_connect_tcp(call.address, call.port);
+    call.socket = begin_connect_tcp(call.endpoint.address, call.endpoint.port);
     if (call.socket) {
       calls_.push_back(std::move(call));
     } else {
@@ -79,7 +75,7 @@ class Reach {
   }
 
   // True when the call is over.
-  bool advance(Call& call, bool ready) const {
+  bool advance(Dial& call, bool ready) const {
     if (!ready) return Clock::now() > call.deadline && conclude(call, "no answer");
     if (!call.connected) {
       if (const int error = connect_result(call.socket.get())) {
@@ -92,8 +88,8 @@ class Reach {
     char answer[64];
     const std::optional<size_t> size = read_available(call.socket.get(), answer, sizeof answer);
     if (!size) return false;
-    const bool right = std::string_view(answer, *size) == call.token;
-    return conclude(call, right ? "reached" : "something else answered");
+    if (std::string_view(answer, *size) == call.endpoint.token) return conclude(call, std::nullopt);
+    return conclude(call, "something else answered");
   }
 
   bool read_orders() {
@@ -107,14 +103,10 @@ class Reach {
     return size != 0;
   }
 
-  void take(const Finding& order) {
-    if (order.key == "that is all") has_all_orders_ = true;
-    const std::vector<std::string_view> words = split_words(order.value);
-    for (size_t i = 2; i < words.size(); ++i) {
-      const std::optional<int> port = parse_int(words[1], 1, 65535);
-      const std::optional<IpAddress> address = IpAddress::parse(words[i]);
-      if (port && address) waiting_.push_back({order.node, std::string(words[0]), *port, *address});
-    }
+  void take(const FindingLine& order) {
+    if (std::holds_alternative<EndOfEndpoints>(order.finding)) has_all_orders_ = true;
+    if (const auto* endpoint = std::get_if<Endpoint>(&order.finding))
+      waiting_.push_back({order.node, *endpoint});
   }
 
   Duration timeout_;
@@ -123,8 +115,8 @@ class Reach {
   Fd listener_;
   std::string orders_;
   bool has_all_orders_ = false;
-  std::deque<Call> waiting_;
-  std::list<Call> calls_;
+  std::deque<Dial> waiting_;
+  std::list<Dial> calls_;
 };
 
 }  // namespace

@@ -1,0 +1,24 @@
+// From findings to checks. Nothing here has a socket or a clock.
+#pragma once
+
+#include "launcher/doctor/check_list.hpp"
+
+namespace xrun::doctor {
+
+std::vector<Check> make_checks(const Plan& plan, const Examination& found);
+bool job_can_run(const std::vector<Check>& checks);
+
+// Its parts, each in a file of its own.
+void check_starts(CheckList& checks);
+void check_network(CheckList& checks);
+void check_gpus(CheckList& checks);
+void check_limits(CheckList& checks);
+void check_programs(CheckList& checks);
+void check_allreduce(CheckList& checks);
+
+// "1024", "unlimited"
+std::string limit_text(uint64_t limit);
+// "64 KiB", "unlimited"
+std::string size_text(uint64_t bytes);
+
+}  // namespace xrun::doctor
