@@ -56,9 +56,10 @@ void Agent::run() {
     loop_.run();
   } catch (const std::exception& error) {
     // Otherwise the launcher would know only that the link has closed.
-    send_up(encode(
-        Failure{exit_status::own_failure,
-                fmt::format("the agent on {} failed: {}", assignment_.host, error.what()), true}));
+    send_up(
+        encode(Failure{exit_status::own_failure,
+                       fmt::format("the agent on {} failed: {}", assignment_.host, error.what()),
+                       true, std::nullopt, diagnostic_of(error).cause}));
     throw;
   }
 }

@@ -105,7 +105,9 @@ void Attempt::start_ranks() {
           add_mpi_defaults({here.interface, map_.nodes() == 1, oversubscribed_}, plans);
         }
         add_hooks(launch_, plans);
-        std::vector<std::string> notices = finish_binding(launch_, here, assignment_.gpus, plans);
+        const std::vector<std::string> lines =
+            finish_binding(launch_, here, assignment_.gpus, plans);
+        std::vector<Diagnostic> notices(lines.begin(), lines.end());
         tell_of_binding(plans);
         if (context_.ticket.check_gpus) check_gpus(assignment_.gpus, launch_.attempt, notices);
         return notices;
@@ -141,8 +143,10 @@ LocalRanks::Handlers Attempt::rank_handlers() {
                 context_.to_parent(encode(RankEnded{rank, end}));
               },
           .on_notice =
-              [this](const std::string& text) {
-                context_.to_parent(encode(Notice{text, assignment_.host + ": " + text}));
+              [this](const Diagnostic& message) {
+                context_.to_parent(encode(Notice{.topic = message.text,
+                                                 .text = assignment_.host + ": " + message.text,
+                                                 .cause = message.cause}));
               },
           .on_all_gone =
               [this](Killed killed) {
@@ -183,8 +187,9 @@ void Attempt::look_for_remains(int looks_left) {
   context_.on_over();
 }
 
-void Attempt::report(int status, const std::string& text) const {
-  context_.to_parent(encode(Failure{status, fmt::format("{}: {}", assignment_.host, text)}));
+void Attempt::report(int status, const Diagnostic& message) const {
+  context_.to_parent(encode(Failure{
+      .status = status, .text = assignment_.host + ": " + message.text, .cause = message.cause}));
 }
 
 }  // namespace xrun

@@ -50,7 +50,7 @@ class Attempt {
   LocalRanks::Handlers rank_handlers();
   std::vector<RankPlan> plan_ranks();
   void look_for_remains(int looks_left);
-  void report(int status, const std::string& text) const;
+  void report(int status, const Diagnostic& message) const;
 
   Context context_;
   Assignment assignment_;

@@ -10,6 +10,7 @@
 #include "common/os/resource_limits.hpp"
 #include "rendezvous/protocol/silence.hpp"
 #include "rendezvous/protocol/ticket.hpp"
+#include "scheduler_adapters/start/agent_process.hpp"
 
 using namespace xrun;
 
@@ -38,7 +39,7 @@ int main(int argc, char** argv) {
     agent.run();
     _exit(0);  // a background thread may be stuck in a system call
   } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, fmt::format("xrun-agent: {}\n", error.what()));
+    write_all(STDERR_FILENO, agent_error_lines(diagnostic_of(error)));
     _exit(exit_status::own_failure);
   }
 }

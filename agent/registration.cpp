@@ -20,7 +20,8 @@ std::vector<Interface> candidate_interfaces(const Ticket& ticket) {
   const std::vector<Interface> all = list_interfaces();
   std::vector<Interface> selected = select_interfaces(all, ticket.nics);
   if (selected.empty()) {
-    fail("no interface matches --nic {}; there are {}", join(ticket.nics, ","), describe(all));
+    fail(Cause::no_interface, "no interface matches --nic {}; there are {}", join(ticket.nics, ","),
+         describe(all));
   }
   return selected;
 }
@@ -54,7 +55,8 @@ Registration::Registration(const EventLoop& loop, const Ticket& ticket, Fd input
       loop, key_, *ticket.root, Dialer::Goal::first_link, ticket.dial_timeout,
       [this](Dialer::Result result) {
         if (!result.link) {
-          fail("cannot reach the launcher on {} {}; {}", ticket_.root->host, result.failure,
+          fail(Cause::unreachable, "cannot reach the launcher on {} {}; {}", ticket_.root->host,
+               result.failure,
                ticket_.nics.empty()
                    ? "behind a firewall, open some ports and give them as --port-range"
                    : "does --nic name a network that joins these hosts?");
@@ -123,11 +125,12 @@ void Registration::take_assignment(Assignment assignment) {
 }
 
 void Registration::dial(const Contact& peer, Dialer::Goal goal, const Dialer::OnDone& on_success) {
-  dialers_.emplace_back(loop_, key_, peer, goal, ticket_.dial_timeout,
-                        [this, on_success, host = peer.host](Dialer::Result result) {
-                          if (!result.proved.empty()) return on_success(std::move(result));
-                          report(fmt::format("cannot reach {} {}", host, result.failure));
-                        });
+  dialers_.emplace_back(
+      loop_, key_, peer, goal, ticket_.dial_timeout,
+      [this, on_success, host = peer.host](Dialer::Result result) {
+        if (!result.proved.empty()) return on_success(std::move(result));
+        report({fmt::format("cannot reach {} {}", host, result.failure), Cause::unreachable});
+      });
 }
 
 void Registration::attach(std::unique_ptr<Link> parent) {
@@ -179,8 +182,10 @@ void Registration::admit_child(std::unique_ptr<Link>& link, const Frame& first) 
   handlers_.on_child(child, std::move(link));
 }
 
-void Registration::report(const std::string& text) {
-  root_->send(encode(Failure{exit_status::own_failure, assignment_->host + " " + text}));
+void Registration::report(const Diagnostic& message) {
+  root_->send(encode(Failure{.status = exit_status::own_failure,
+                             .text = assignment_->host + " " + message.text,
+                             .cause = message.cause}));
 }
 
 }  // namespace xrun

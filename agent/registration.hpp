@@ -40,7 +40,7 @@ class Registration {
   void watch_parent(Link& parent);
   void tell_of_silence(Duration silence);
   void admit_child(std::unique_ptr<Link>& link, const Frame& first);
-  void report(const std::string& text);
+  void report(const Diagnostic& message);
 
   EventLoop loop_;
   const Ticket& ticket_;

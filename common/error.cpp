@@ -10,6 +10,11 @@ int status_of(const std::exception& error) {
   return ours != nullptr ? ours->status() : exit_status::own_failure;
 }
 
+Diagnostic diagnostic_of(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  return {error.what(), ours != nullptr ? ours->cause() : Cause::other};
+}
+
 std::string errno_text(int code) {
   return std::generic_category().message(code) + (code == EMFILE ? " (see ulimit -Hn)" : "");
 }

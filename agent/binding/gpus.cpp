@@ -79,17 +79,18 @@ std::string reason_to_refuse(const NodeGpus& gpus) {
   return needs_nvml(gpus) ? refusal_for(find_gpu_faults(first_gpu_survey(), gpus)) : "";
 }
 
-void check_gpus(const NodeGpus& gpus, int attempt, std::vector<std::string>& notices) {
+void check_gpus(const NodeGpus& gpus, int attempt, std::vector<Diagnostic>& notices) {
   if (!needs_nvml(gpus)) return;
   const GpuSurvey survey = attempt == 0 ? first_gpu_survey() : survey_gpus(NvmlSession());
   const GpuFaults faults = find_gpu_faults(survey, gpus);
-  if (!faults.of_job.empty()) fail("{}", refusal_for(faults));
+  if (!faults.of_job.empty()) fail(Cause::gpu_fault, "{}", refusal_for(faults));
   if (!gpus.granted() && tokens_for(survey.usable).size() < gpus.tokens.size()) {
     fail("NVML now lists only {} of the {} that the job began with; see nvidia-smi -L",
          tokens_for(survey.usable).size(), count_of(std::ssize(gpus.tokens), "GPU"));
   }
   if (!faults.beside_job.empty()) {
-    notices.push_back(fmt::format("{}; {}", join(faults.beside_job, "; "), faults.remedy));
+    notices.emplace_back(fmt::format("{}; {}", join(faults.beside_job, "; "), faults.remedy),
+                         Cause::gpu_fault);
   }
 }
 

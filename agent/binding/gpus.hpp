@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/binding/nvml.hpp"
+#include "common/error.hpp"
 #include "common/gpu/node_gpus.hpp"
 #include "common/os/environment.hpp"
 
@@ -15,7 +16,7 @@ std::string reason_to_refuse(const NodeGpus& gpus);
 
 // Throws that reason, or adds what the user should hear. A later attempt asks NVML again, since a
 // GPU's failure may be what ended the last.
-void check_gpus(const NodeGpus& gpus, int attempt, std::vector<std::string>& notices);
+void check_gpus(const NodeGpus& gpus, int attempt, std::vector<Diagnostic>& notices);
 
 // Indices; but with MIG, which has none, the UUIDs of the instances and of the undivided GPUs.
 std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus);

@@ -32,13 +32,13 @@ void LocalRanks::start(std::vector<RankPlan> plans, Preparation prepare, Duratio
   start_deadlines();
   spawner_.run([this, plans = std::move(plans), prepare = std::move(prepare)]() mutable {
     try {
-      for (const std::string& notice : prepare(plans)) {
+      for (const Diagnostic& notice : prepare(plans)) {
         loop_.post([this, notice] { handlers_.on_notice(notice); });
       }
       spawn_all(plans);
     } catch (const std::exception& error) {
-      loop_.post([this, status = status_of(error), text = std::string(error.what())] {
-        handlers_.on_failure(status, text);
+      loop_.post([this, status = status_of(error), message = diagnostic_of(error)] {
+        handlers_.on_failure(status, message);
       });
     }
     loop_.post([this] {
@@ -54,9 +54,10 @@ void LocalRanks::start_deadlines() {
   if (!spawning_ || start_timeout_ == 0s) return;
   spawn_deadline_.start(start_timeout_, [this] {
     handlers_.on_failure(exit_status::deadline,
-                         fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
-                                     "the program or its directory on a stuck file server?",
-                                     format_duration(start_timeout_)));
+                         {fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
+                                      "the program or its directory on a stuck file server?",
+                                      format_duration(start_timeout_)),
+                          Cause::host_down});
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/process/descendants.hpp"
 #include "agent/process/rank_plan.hpp"
+#include "common/error.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
@@ -25,14 +26,14 @@ class LocalRanks {
  public:
   struct Handlers {
     std::function<void(int rank, pid_t, RankPipes)> on_started;
-    std::function<void(int status, const std::string& text)> on_failure;
+    std::function<void(int status, const Diagnostic&)> on_failure;
     std::function<void(int rank, ProcessEnd)> on_ended;
-    std::function<void(const std::string& text)> on_notice;
+    std::function<void(const Diagnostic&)> on_notice;
     std::function<void(Killed)> on_all_gone;
   };
 
   // Runs off the loop, before the first rank starts. Returns notices.
-  using Preparation = std::function<std::vector<std::string>(std::vector<RankPlan>&)>;
+  using Preparation = std::function<std::vector<Diagnostic>(std::vector<RankPlan>&)>;
 
   LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
 

@@ -210,8 +210,8 @@ Fd listen_tcp(const std::optional<IpAddress>& address, PortRange ports) {
     if (errno != EADDRINUSE && errno != EACCES) break;
   }
   if (ports.first == 0) fail_with_errno("cannot listen on a TCP port");
-  fail("cannot listen on any port of --port-range {}-{}: {}", ports.first, ports.last,
-       errno_text(errno));
+  fail(Cause::no_free_port, "cannot listen on any port of --port-range {}-{}: {}", ports.first,
+       ports.last, errno_text(errno));
 }
 
 int local_port(int socket) {

@@ -53,7 +53,8 @@ std::string find_program(const ProcessSpec& spec) {
   if (!fallback.empty()) return fallback;
   throw Error(exit_status::not_found,
               fmt::format("cannot run {}: not found in PATH{}", quote(name),
-                          spec.directory.empty() ? "" : " or in " + spec.directory));
+                          spec.directory.empty() ? "" : " or in " + spec.directory),
+              Cause::cannot_run);
 }
 
 std::vector<char*> c_strings(std::vector<std::string>& strings) {
@@ -168,11 +169,14 @@ std::string first_line_of(const std::string& path) {
     if (line.ends_with('\r')) cause += " (the file has Windows line ends)";
   }
   throw Error(code == ENOENT ? exit_status::not_found : exit_status::cannot_execute,
-              fmt::format("cannot run {}: {}", quote(name), cause));
+              fmt::format("cannot run {}: {}", quote(name), cause), Cause::cannot_run);
 }
 
 [[noreturn]] void explain_directory_failure(const std::string& directory, int code) {
-  refuse_input("cannot enter the working directory {}: {}", quote(directory), errno_text(code));
+  throw Error(
+      exit_status::bad_input,
+      fmt::format("cannot enter the working directory {}: {}", quote(directory), errno_text(code)),
+      Cause::no_directory);
 }
 
 }  // namespace

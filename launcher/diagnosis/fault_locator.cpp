@@ -98,13 +98,13 @@ void FaultLocator::warn(const Notice& notice) {
     const std::optional<int> generation = busiest_generation(statuses);
     const auto explanation =
         generation ? explain_stall(plan_, statuses, *generation) : std::nullopt;
-    if (!explanation) return effects_.say(notice.text);
+    if (!explanation) return effects_.say({notice.text, Cause::still_waiting});
     // Ranks that wait in different calls report the same stall.
     const std::string warning = explanation->wait.as_warning();
     if (!warnings_.insert(warning).second) return;
-    effects_.say(warning);
+    effects_.say({warning, Cause::still_waiting});
     for (const std::string& line : detail_lines(plan_, statuses, explanation->culprits))
-      effects_.say(line);
+      effects_.say({line, Cause::still_waiting});
   });
 }
 

@@ -11,7 +11,7 @@ namespace xrun {
 // How the root's plain objects act on the world. They own no socket or clock.
 struct RootEffects {
   std::function<void(const Frame&)> broadcast;
-  std::function<void(const std::string&)> say;
+  std::function<void(const Diagnostic&)> say;
   using After = std::function<void(Duration, std::function<void()>)>;
   After after;
   // Whether it is ending the job, and why. Empty where there is no scheduler that tells.

@@ -34,11 +34,11 @@ void check_allreduce(CheckList& checks) {
 
   const JobOutcome& job = found.allreduce_job;
   if (job.failed || !found.timing(Timing::Kind::host)) {
-    const std::string reason = job.failed ? join(job.messages, "; ") : "ended without a report";
-    // Notices come before the message that ended the job.
-    const std::string_view last = job.failed ? job.messages.back() : reason;
-    return checks.add({Verdict::failure, Topic::allreduce, reason,
-                       remedy_for(last, remedy_for(reason, rerun)), nodes});
+    const Diagnostic failure = job.failed
+                                   ? Diagnostic(job.text(), job.cause())
+                                   : Diagnostic("ended without a report", Cause::wrong_program);
+    return checks.add(
+        {Verdict::failure, Topic::allreduce, failure.text, remedy_for(failure.cause), nodes});
   }
   const auto has_gpus = [&](int node) {
     const auto gpus = found.hosts[node].findings.last<GpuCount>(GpuCount::Kind::in_cuda);
@@ -48,13 +48,12 @@ void check_allreduce(CheckList& checks) {
     checks.add({Verdict::ok, Topic::allreduce,
                 "GPU memory was not tried, as not every rank was given a working GPU"});
   }
-  for (const std::string& notice : job.messages) {
-    const auto is_repeated = [&](int node) {
-      const auto fault = found.hosts[node].findings.last<GpuFault>(GpuFault::Kind::beside_job);
-      return fault && notice.ends_with(fault->remedy);
-    };
-    if (std::ranges::any_of(nodes, is_repeated)) continue;
-    checks.add({Verdict::warning, Topic::job, notice, remedy_for(notice, rerun)});
+  const bool gpu_fault_is_listed = std::ranges::any_of(nodes, [&](int node) {
+    return found.hosts[node].findings.has<GpuFault>(GpuFault::Kind::beside_job);
+  });
+  for (const Diagnostic& notice : job.messages) {
+    if (notice.cause == Cause::gpu_fault && gpu_fault_is_listed) continue;
+    checks.add({Verdict::warning, Topic::job, notice.text, remedy_for(notice.cause)});
   }
 }
 

@@ -1,8 +1,42 @@
 #include "launcher/doctor/child_job.hpp"
 
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "common/text/text.hpp"
+#include "launcher/job/job.hpp"
 
 namespace xrun::doctor {
+namespace {
+
+constexpr size_t most_messages = 20;
+
+[[noreturn]] void become_launcher(const Options& options, const Environment& environment,
+                                  int doctor) {
+  const auto send = [doctor](const Diagnostic& message) {
+    std::string bytes;
+    append_frame(encode(Notice{.text = message.text, .cause = message.cause}), bytes);
+    write_all(doctor, bytes);
+  };
+  try {
+    const Plan plan = make_plan(options, environment);
+    Job job(options, plan, environment);
+    job.divert_messages(send);
+    _exit(job.run());
+  } catch (const std::exception& error) {
+    send(diagnostic_of(error));
+    _exit(status_of(error));
+  }
+}
+
+std::string as_one_line(std::string text) {
+  std::ranges::replace(text, '\n', ' ');
+  return harmless(trim(text), "\t");
+}
+
+}  // namespace
 
 ChildJob::ChildJob(const Options& options, const Environment& environment, OnFinding on_finding,
                    std::list<ChildJob>& others)
@@ -21,20 +55,24 @@ ChildJob::ChildJob(const Options& options, const Environment& environment, OnFin
     ours.reset();
     output = {};
     others.clear();
-    become_launcher(options, environment);
+    become_launcher(options, environment, theirs.get());
   }
-  input_ = std::move(ours);
+  socket_ = std::move(ours);
   output_ = std::move(output.read_end);
-  set_nonblocking(input_.get());
+  set_nonblocking(socket_.get());
+  set_nonblocking(output_.get());
 }
 
-void ChildJob::send(const std::string& text) {
-  unsent_ += text;
-  flush();
+void ChildJob::watch(std::vector<pollfd>& watched) const {
+  if (ended()) return;
+  watched.push_back({output_.get(), POLLIN, 0});
+  if (socket_) watched.push_back({socket_.get(), POLLIN, 0});
 }
 
-void ChildJob::advance(bool readable) {
-  if (readable) read();
+void ChildJob::advance() {
+  if (ended()) return;
+  read_output();
+  read_messages();
   if (ended()) return;
   flush();
   if (Clock::now() < deadline_) return;
@@ -46,40 +84,47 @@ void ChildJob::advance(bool readable) {
   allow(10s);
 }
 
-JobOutcome ChildJob::outcome() const {
-  if (overdue_) return {true, {"the examination did not end in time"}};
-  if (status_ == 0) return {false, messages_};
-  std::vector<std::string> all = messages_;
-  // What a rank printed is the reason, when xrun knows only how it ended.
-  if (!first_other_line_.empty() && join(all, "").find(" after this error") == std::string::npos)
-    all.push_back(first_other_line_);
-  if (all.empty()) all.push_back("xrun " + ProcessEnd::from_wait_status(status_).describe());
-  return {true, all};
+void ChildJob::send(const std::string& text) {
+  unsent_ += text;
+  flush();
 }
 
-void ChildJob::become_launcher(const Options& options, const Environment& environment) {
-  try {
-    const Plan plan = make_plan(options, environment);
-    Job job(options, plan, environment);
-    _exit(job.run());
-  } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, fmt::format("xrun: {}\n", error.what()));
-    _exit(status_of(error));
+void ChildJob::end_input() {
+  if (socket_) shutdown(socket_.get(), SHUT_WR);
+}
+
+JobOutcome ChildJob::outcome() const {
+  if (overdue_) return {true, {"the examination did not end in time"}};
+  JobOutcome outcome{status_ != 0, messages_};
+  if (!outcome.failed) return outcome;
+  const ProcessEnd end = ProcessEnd::from_wait_status(status_);
+  // What a rank printed is the reason, when xrun knows only how it ended.
+  const bool needs_reason =
+      messages_.empty() || std::ranges::count(messages_, Cause::rank_ended, &Diagnostic::cause) > 0;
+  if (needs_reason && !rank_error_.text.empty()) {
+    outcome.messages.push_back(rank_error_);
+    // An xrun-examine of another build refuses its arguments, and the loader gives 127.
+    if (end.shell_status() == exit_status::bad_input ||
+        end.shell_status() == exit_status::not_found)
+      outcome.messages.back().cause = Cause::wrong_program;
   }
+  if (outcome.messages.empty()) outcome.messages.emplace_back("xrun " + end.describe());
+  if (outcome.cause() == Cause::other) outcome.messages.back().cause = rank_error_.cause;
+  return outcome;
 }
 
 void ChildJob::flush() {
-  if (unsent_.empty() || !input_) return;
-  const ssize_t sent = write(input_.get(), unsent_.data(), unsent_.size());
+  if (unsent_.empty() || !socket_) return;
+  const ssize_t sent = write(socket_.get(), unsent_.data(), unsent_.size());
   if (sent > 0) unsent_.erase(0, sent);
 }
 
-void ChildJob::read() {
+void ChildJob::read_output() {
   char buffer[16384];
   const std::optional<size_t> size = read_available(output_.get(), buffer, sizeof buffer);
   unread_.append(buffer, size.value_or(0));
   for (size_t end = 0; (end = unread_.find('\n')) != std::string::npos;) {
-    take(std::string_view(unread_).substr(0, end));
+    take_line(std::string_view(unread_).substr(0, end));
     unread_.erase(0, end + 1);
   }
   if (unread_.size() > sizeof buffer) unread_.clear();  // no line of ours is that long
@@ -88,15 +133,30 @@ void ChildJob::read() {
   TEMP_FAILURE_RETRY(waitpid(pid_, &status_, 0));
 }
 
-void ChildJob::take(std::string_view line) {
-  constexpr std::string_view own = "xrun: ";
-  constexpr size_t most_messages = 20;
-  if (std::optional<FindingLine> finding = from_line(line)) {
-    on_finding_(std::move(*finding));
-  } else if (!line.starts_with(own)) {
-    if (first_other_line_.empty()) first_other_line_ = trim(line);
-  } else if (!line.starts_with("xrun: still ") && messages_.size() < most_messages) {
-    messages_.emplace_back(trim(line.substr(own.size())));
+void ChildJob::take_line(std::string_view line) {
+  std::optional<FindingLine> found = from_line(line);
+  if (!found) {
+    if (rank_error_.text.empty()) rank_error_.text = trim(line);
+  } else if (const auto* error = std::get_if<RankError>(&found->finding)) {
+    if (rank_error_.cause == Cause::other) rank_error_.cause = error->cause;
+  } else {
+    on_finding_(std::move(*found));
+  }
+}
+
+void ChildJob::read_messages() {
+  char buffer[4096];
+  while (socket_) {
+    const std::optional<size_t> size = read_available(socket_.get(), buffer, sizeof buffer);
+    if (!size) break;
+    if (size == 0) socket_.reset();
+    frames_.feed({buffer, *size});
+  }
+  while (const std::optional<Frame> frame = frames_.next()) {
+    const auto notice = decode<Notice>(*frame);
+    if (notice.cause != Cause::still_waiting && messages_.size() < most_messages) {
+      messages_.emplace_back(as_one_line(notice.text), notice.cause);
+    }
   }
 }
 

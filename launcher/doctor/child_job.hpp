@@ -1,16 +1,16 @@
-// An ordinary job in a child process, whose ranks print findings.
+// An ordinary job in a child process. Its ranks print findings on a pipe. A socket is its stdin,
+// and brings xrun's own messages back as Notice frames.
 #pragma once
 
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include <functional>
 #include <list>
 
-#include "common/error.hpp"
+#include "common/os/fd.hpp"
 #include "launcher/doctor/examination.hpp"
-#include "launcher/job/job.hpp"
+#include "launcher/plan/options.hpp"
+#include "rendezvous/protocol/frame.hpp"
 
 namespace xrun::doctor {
 
@@ -18,46 +18,44 @@ class ChildJob {
  public:
   using OnFinding = std::function<void(FindingLine)>;
 
-  // `others` are closed in the child, which would otherwise keep their input open.
+  // `others` are closed in the child, which would otherwise keep their descriptors open.
   ChildJob(const Options& options, const Environment& environment, OnFinding on_finding,
            std::list<ChildJob>& others);
 
   bool ended() const { return !output_; }
-  Clock::duration age() const { return Clock::now() - born_; }
-  pollfd watch() const { return {output_.get(), static_cast<short>(POLLIN), 0}; }
+  Clock::duration age() const { return Clock::now() - started_; }
+  // Adds what to poll before the next advance().
+  void watch(std::vector<pollfd>& watched) const;
+  void advance();
 
   void send(const std::string& text);
-  void end_input() { input_.reset(); }
+  void end_input();
 
   // Unless it has ended by then, or been given more time, the job is ended and counts as failed.
   void allow(Duration time) { deadline_ = Clock::now() + time; }
   void allow_any_time() { deadline_ = Clock::time_point::max(); }
 
-  void advance(bool readable);
-
   JobOutcome outcome() const;
 
  private:
-  [[noreturn]] static void become_launcher(const Options& options, const Environment& environment);
-
   void flush();
-
-  void read();
-
-  void take(std::string_view line);
+  void read_output();
+  void take_line(std::string_view line);
+  void read_messages();
 
   OnFinding on_finding_;
   pid_t pid_ = 0;
-  Fd input_;
+  Fd socket_;
   Fd output_;
   std::string unsent_;
   std::string unread_;
-  Clock::time_point born_ = Clock::now();
+  FrameDecoder frames_;
+  Clock::time_point started_ = Clock::now();
   Clock::time_point deadline_ = Clock::time_point::max();
   bool overdue_ = false;
   int status_ = 0;
-  std::vector<std::string> messages_;
-  std::string first_other_line_;
+  std::vector<Diagnostic> messages_;
+  Diagnostic rank_error_;  // the first line that is no finding, and the first RankError's cause
 };
 
 }  // namespace xrun::doctor

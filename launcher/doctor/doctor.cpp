@@ -2,6 +2,10 @@
 // other while those jobs run, and only then do the sound ones run one job together.
 #include "launcher/doctor/doctor.hpp"
 
+#include <unistd.h>
+
+#include <csignal>
+
 #include "common/os/resource_limits.hpp"
 #include "common/text/text.hpp"
 #include "launcher/doctor/child_job.hpp"
@@ -182,7 +186,8 @@ class Doctor {
       HostExamination& host = found_.hosts[node];
       host.job = job_of_[node]->outcome();
       if (!host.job.failed && !host.findings.has<CallsDone>()) {
-        host.job = {true, {rank_program_ + " ended without a report"}};
+        host.job = {true,
+                    {Diagnostic(rank_program_ + " ended without a report", Cause::wrong_program)}};
       }
     }
     job_of_.clear();
@@ -225,10 +230,9 @@ class Doctor {
         warning = Clock::time_point::max();
       }
       std::vector<pollfd> watched;
-      for (const ChildJob& job : jobs_) watched.push_back(job.watch());
+      for (const ChildJob& job : jobs_) job.watch(watched);
       poll(watched.data(), watched.size(), 100);
-      size_t index = 0;
-      for (ChildJob& job : jobs_) job.advance(watched[index++].revents != 0);
+      for (ChildJob& job : jobs_) job.advance();
     }
   }
 

@@ -7,6 +7,21 @@
 
 namespace xrun::doctor {
 
+std::string JobOutcome::text() const {
+  std::vector<std::string> texts;
+  texts.reserve(messages.size());
+  for (const Diagnostic& message : messages) texts.push_back(message.text);
+  return join(texts, "; ");
+}
+
+Cause JobOutcome::cause() const {
+  Cause last = Cause::other;
+  for (const Diagnostic& message : messages) {
+    if (message.cause != Cause::other && message.cause != Cause::rank_ended) last = message.cause;
+  }
+  return last;
+}
+
 std::optional<Timing> Examination::timing(Timing::Kind memory) const {
   if (allreduce_nodes.empty()) return std::nullopt;
   return hosts[allreduce_nodes[0]].findings.last<Timing>(memory);

@@ -9,7 +9,11 @@ namespace xrun::doctor {
 
 struct JobOutcome {
   bool failed = false;
-  std::vector<std::string> messages;  // xrun's own, or else whatever was printed
+  std::vector<Diagnostic> messages;  // xrun's own, or else whatever was printed
+
+  std::string text() const;
+  // The last that is known, since notices come before the message that ends a job.
+  Cause cause() const;
 };
 
 struct HostExamination {

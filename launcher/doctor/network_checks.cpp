@@ -38,7 +38,7 @@ Check check_of_broken(const Plan& plan, const std::vector<BrokenPair>& pairs) {
   return {Verdict::failure,
           Topic::reach,
           message,
-          remedy_for(message, rerun),
+          remedy_for(Cause::unreachable),
           {from.begin(), from.end()}};
 }
 

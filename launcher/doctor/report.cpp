@@ -50,7 +50,7 @@ json host_as_json(const Plan& plan, int node, const HostExamination& host) {
   entry["examined"] = !host.job.failed;
   entry["called"] = names_of(plan, host.called);
   entry["findings"] = findings_by_key(host.findings);
-  if (host.job.failed) entry["error"] = join(host.job.messages, "; ");
+  if (host.job.failed) entry["error"] = host.job.text();
   return entry;
 }
 

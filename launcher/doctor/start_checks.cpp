@@ -1,15 +1,14 @@
 // Whether each host's job ran.
-#include <fmt/core.h>
 
-#include "common/text/text.hpp"
 #include "launcher/doctor/checks.hpp"
 #include "launcher/doctor/remedies.hpp"
 
 namespace xrun::doctor {
 namespace {
 
-// So that "cannot start the agent on node7" folds with its like.
-std::string without_name(std::string text, const std::string& name) {
+// The wording of a line that stands for several hosts: "cannot start the agent on HOST".
+std::string for_any_host(const JobOutcome& job, const std::string& name) {
+  std::string text = job.text();
   const auto in_word = [&](size_t at) {
     return at < text.size() &&
            (isalnum(text[at] & 0xff) != 0 || text[at] == '-' || text[at] == '/');
@@ -19,9 +18,10 @@ std::string without_name(std::string text, const std::string& name) {
     text.replace(at, name.size(), "HOST");
     at += 3;
   }
-  // Each host's job had a port of its own.
-  if (const size_t at = text.find(" port ", text.find("cannot reach")); at != std::string::npos) {
-    text.erase(at, text.find_first_not_of("0123456789", at + 6) - at);
+  // Each host's job had a launcher with a port of its own.
+  const size_t port = text.find(" port ");
+  if (job.cause() == Cause::unreachable && port != std::string::npos) {
+    text.erase(port, text.find_first_not_of("0123456789", port + 6) - port);
   }
   return text;
 }
@@ -37,11 +37,11 @@ void check_starts(CheckList& checks) {
       checks.add(node, {Verdict::ok, Topic::agents, "started by " + starter});
       continue;
     }
-    const std::string reason = join(job.messages, "; ");
-    const std::string shared = without_name(reason, plan.nodes[node].name);
+
+    const std::string shared = for_any_host(job, plan.nodes[node].name);
     Check& check =
-        checks.add(node, {Verdict::failure, Topic::agents, shared, remedy_for(reason, rerun)});
-    check.message = check.nodes.size() == 1 ? reason : shared;
+        checks.add(node, {Verdict::failure, Topic::agents, shared, remedy_for(job.cause())});
+    check.message = check.nodes.size() == 1 ? job.text() : shared;
   }
 }
 

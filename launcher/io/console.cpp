@@ -58,8 +58,9 @@ void Console::show(Output output, Callback on_written) {
       std::move(after_both));
 }
 
-void Console::say(const std::string& text) {
-  print(Stream::err, OutputFormatter::launcher, "", as_message(text), [] {});
+void Console::say(const Diagnostic& message) {
+  if (receiver_) return receiver_(message);
+  print(Stream::err, OutputFormatter::launcher, "", as_message(message.text), [] {});
 }
 
 void Console::print(Stream stream, int writer, std::string_view prefix, std::string bytes,

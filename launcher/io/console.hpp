@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/error.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
 #include "launcher/io/output_files.hpp"
@@ -17,11 +18,15 @@ class Console {
   // An empty text means that the reader has simply gone, as `head` does.
   using OnError = std::function<void(int status, const std::string& text)>;
 
+  using OnMessage = std::function<void(const Diagnostic&)>;
+
   Console(const EventLoop& loop, const Options& options, int ranks, OnError on_error);
 
   void show(Output output, Callback on_written);
   // "xrun: <text>" on stderr.
-  void say(const std::string& text);
+  void say(const Diagnostic& message);
+  // From now on, what would be said goes there instead.
+  void divert_messages(OnMessage receiver) { receiver_ = std::move(receiver); }
   // A rank has left a line unfinished, such as a prompt, on either stream.
   bool line_is_open() const {
     return out_.formatter.line_is_open() || err_.formatter.line_is_open();
@@ -42,6 +47,7 @@ class Console {
   EventLoop loop_;
   const Options& options_;
   OnError on_error_;
+  OnMessage receiver_;
   Sink out_;
   Sink separate_err_;
   Sink& err_;  // out_ when both are one file, which keeps their order

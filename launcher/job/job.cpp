@@ -34,10 +34,11 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                  .on_fewer = [this] { supervisor_.link_closed(); }}),
       agents_(loop_),
       scheduler_(loop_, *plan.scheduler, environment),
-      startup_(loop_, options, plan, environment, agents_,
-               {.say = std::bind_front(&Console::say, &console_),
-                .on_failure = [this](int status, const std::string& text) { end(status, text); },
-                .on_ready = std::bind_front(&Job::launch, this)}),
+      startup_(
+          loop_, options, plan, environment, agents_,
+          {.say = std::bind_front(&Console::say, &console_),
+           .on_failure = [this](int status, const Diagnostic& message) { end(status, message); },
+           .on_ready = std::bind_front(&Job::launch, this)}),
       monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
       supervisor_(options, plan, supervisor_effects(plan)),
       shutdown_(loop_, console_, children_, agents_) {}
@@ -71,7 +72,7 @@ int Job::run() {
   try {
     startup_.begin();
   } catch (const Error& error) {
-    end(error.status(), error.what());
+    end(error.status(), diagnostic_of(error));
   }
   loop_.run();
   return supervisor_.status();
@@ -106,7 +107,7 @@ void Job::check_start() {
                   format_duration(options_.start_timeout), plan().name_nodes(late));
   if (state().ending()) console_.say(text);
   supervisor_.restarts().rule_out_silently();
-  end(exit_status::deadline, text);
+  end(exit_status::deadline, {text, Cause::host_down});
   shutdown_.limit(options_.grace);
 }
 
@@ -133,8 +134,8 @@ void Job::forward_input(std::string bytes) {
                   InputReplay::most_kept >> 20));
 }
 
-void Job::end(int status, const std::string& text, int signal) {
-  supervisor_.end(status, text, signal);
+void Job::end(int status, const Diagnostic& message, int signal) {
+  supervisor_.end(status, message, signal);
   if (phase_ != Phase::starting) return;
   startup_.close();
   phase_ = Phase::shutting_down;

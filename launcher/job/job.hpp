@@ -17,6 +17,10 @@ class Job {
  public:
   Job(const Options& options, const Plan& plan, const Environment& environment);
 
+  // For a caller that wants xrun's messages itself, and not on stderr.
+  void divert_messages(Console::OnMessage receiver) {
+    console_.divert_messages(std::move(receiver));
+  }
   // Returns the exit status. The process must then end without destroying the job, which
   // background threads may still refer to.
   int run();
@@ -39,7 +43,7 @@ class Job {
   void check_start();
   void from_child(int child, Frame frame);
   void forward_input(std::string bytes);
-  void end(int status, const std::string& text, int signal = SIGTERM);
+  void end(int status, const Diagnostic& message, int signal = SIGTERM);
   void time_out();
   void interrupt(int signal, bool insisting);
   void shut_down();

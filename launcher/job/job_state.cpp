@@ -54,7 +54,7 @@ void JobState::from_tree(const Frame& frame) {
       const auto failure = decode<Failure>(frame);
       if (unfinalized_) return;  // such as the MPI_Abort of a peer that noticed
       if (!ending()) culprit_ = failure.culprit;
-      return end(failure.status, failure.text);
+      return end(failure.status, {failure.text, failure.cause});
     }
     case AgentLost::type:
       has_lost_a_host_ = true;
@@ -98,10 +98,10 @@ void JobState::from_tree(const Frame& frame) {
   }
 }
 
-void JobState::end(int status, const std::string& text, int signal, Duration delay) {
+void JobState::end(int status, const Diagnostic& message, int signal, Duration delay) {
   if (ending()) return;
   status_ = status;
-  reason_ = text;
+  reason_ = message;
   stop_signal_ = signal;
   tell_reason();
   const auto stop = [this, signal] { effects_.broadcast(encode(Stop{signal})); };
@@ -111,7 +111,7 @@ void JobState::end(int status, const std::string& text, int signal, Duration del
 // A scheduler that ends a job signals ranks, agents and launcher in no order, and srun may kill
 // the agents. Whichever of that is heard of first is not the cause.
 void JobState::tell_reason() {
-  if (reason_.empty()) return;
+  if (reason_.text.empty()) return;
   const bool may_be_schedulers_doing = has_lost_a_host_ ||
                                        status_ == exit_status::signal_base + SIGTERM ||
                                        status_ == exit_status::signal_base + SIGHUP;
@@ -121,7 +121,7 @@ void JobState::tell_reason() {
     has_asked_scheduler_ = ending.has_value();  // otherwise it may yet do so
     const bool is_loss = status_ == exit_status::own_failure;
     if (ending && is_loss && ending->may_follow_from_lost_host) {
-      reason_ += "; " + ending->text;
+      reason_.text += "; " + ending->text;
     } else if (ending) {
       if (is_loss) status_ = exit_status::signal_base + SIGTERM;
       reason_ = ending->text;
@@ -143,7 +143,7 @@ void JobState::agent_signalled(int signal, const std::string& text) {
 
 void JobState::tell_of_kills() {
   for (const std::string& line : std::exchange(kills_, {}).describe(plan_, stop_signal_)) {
-    effects_.say(reason_.empty() ? line : "  " + line);
+    effects_.say(reason_.text.empty() ? line : "  " + line);
   }
 }
 
@@ -158,7 +158,7 @@ std::vector<std::string> JobState::closing_summary() const {
   const bool has_last_words =
       exit_details != exit_details_.end() && !exit_details->second.last_errors.empty();
   if (!has_last_words && !output_since_news_) return {};
-  std::vector<std::string> lines = {"summary: " + reason_};
+  std::vector<std::string> lines = {"summary: " + reason_.text};
   if (!has_last_words) return lines;
   lines.push_back(fmt::format("  rank {}'s last lines on stderr:", *culprit_));
   for (const std::string& line : exit_details->second.last_errors) lines.push_back("  | " + line);
@@ -180,10 +180,12 @@ void JobState::take_notice(const Notice& notice) {
       checking_reach_ = false;
       // Otherwise a heartbeat is about to name a lost node, or else the rank will tell us again.
       if (statuses.silent_nodes.empty())
-        end(exit_status::own_failure, text + ", though both hosts reach the launcher");
+        end(exit_status::own_failure,
+            {text + ", though both hosts reach the launcher", Cause::unreachable});
     });
   } else if (notice_topics_.insert(notice.topic).second) {
-    notice.kind == Notice::Kind::slow_call ? locator_.warn(notice) : effects_.say(notice.text);
+    notice.kind == Notice::Kind::slow_call ? locator_.warn(notice)
+                                           : effects_.say({notice.text, notice.cause});
   }
 }
 
@@ -221,16 +223,17 @@ std::string JobState::describe_end(int rank) const {
 
 void JobState::blame(int rank) {
   if (ending()) return;
-  std::string text = describe_end(rank);
+  Diagnostic message(describe_end(rank), Cause::rank_ended);
   int status = ended_.at(rank).shell_status();
   culprit_ = rank;
   if (const std::optional<Abort>& abort = latest_abort_) {
     const bool says_nothing_new = abort->cause == AbortCause::peer_left && abort->culprit == rank;
-    if (!says_nothing_new) text += " after this error: " + abort->reason;
+    if (!says_nothing_new)
+      message = {message.text + " after this error: " + abort->reason, abort->origin};
     if (is_deadline(abort->cause)) status = exit_status::deadline;
     culprit_ = abort->culprit;
   }
-  end(status, text);
+  end(status, message);
 }
 
 // Releasing a GPU or much memory can take a dying process longer than its victims take to fail.
@@ -241,7 +244,7 @@ void JobState::revise_blame(int rank) {
   if (status == 0 || we_did_it) return;
   status_ = status;
   reason_ = describe_end(rank);
-  effects_.say("the first to fail: " + reason_);
+  effects_.say("the first to fail: " + reason_.text);
 }
 
 void JobState::note_unfinalized(int rank) {
@@ -278,7 +281,7 @@ void JobState::announce(const Abort& abort, const std::vector<std::string>& deta
   if (abort.cause == AbortCause::deadline && !ending()) {
     // The ranks get a moment to tell of the error themselves, but the user hears first.
     culprit_ = abort.culprit;
-    end(exit_status::deadline, abort.reason, SIGTERM, time_to_tell_error);
+    end(exit_status::deadline, {abort.reason, abort.origin}, SIGTERM, time_to_tell_error);
     for (const std::string& line : details) effects_.say(line);
     return;
   }
@@ -299,7 +302,7 @@ void JobState::act_on_abort() {
     // Every rank has the error, and may deal with it.
     if (abort && abort->cause == AbortCause::mismatch &&
         notice_topics_.insert(abort->reason).second)
-      effects_.say(abort->reason);
+      effects_.say({abort->reason, abort->origin});
     return;
   }
   if (somebody_left && !ended_.contains(abort->culprit)) {

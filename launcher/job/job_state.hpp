@@ -18,7 +18,7 @@ class JobState {
   // Throws ProtocolError for a frame that is not its business.
   void from_tree(const Frame& frame);
   // Only the first reason to end counts. An empty text says nothing.
-  void end(int status, const std::string& text, int signal = SIGTERM, Duration delay = 0s);
+  void end(int status, const Diagnostic& message, int signal = SIGTERM, Duration delay = 0s);
   void agent_signalled(int signal, const std::string& text);
   // Nothing more will come from the tree.
   void settle();
@@ -32,7 +32,7 @@ class JobState {
 
   StatusCollector& collector() { return collector_; }
   // Why the job is ending, and whose fault that is.
-  const std::string& reason() const { return reason_; }
+  const std::string& reason() const { return reason_.text; }
   std::optional<int> culprit() const { return culprit_; }
   bool ending() const { return status_.has_value(); }
   bool all_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
@@ -66,7 +66,7 @@ class JobState {
   bool has_asked_scheduler_ = false;
   KillTally kills_;
   bool checking_reach_ = false;
-  std::string reason_;
+  Diagnostic reason_;
   std::optional<int> culprit_;
   bool output_since_news_ = false;
   std::map<int, ExitDetails> exit_details_;

@@ -129,9 +129,10 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
       handlers_.on_deadline(absent.empty() ? std::nullopt : std::optional(absent.front()),
                             wait.as_failure());
     } else {
-      effects_.say(wait.as_warning());
+      effects_.say({wait.as_warning(), Cause::still_waiting});
     }
-    for (const std::string& line : detail_lines(plan_, statuses, absent)) effects_.say(line);
+    for (const std::string& line : detail_lines(plan_, statuses, absent))
+      effects_.say({line, give_up ? Cause::other : Cause::still_waiting});
   });
 }
 

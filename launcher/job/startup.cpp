@@ -71,11 +71,14 @@ void Startup::begin() {
   if (options_.start_timeout > 0s) {
     deadline_.start(options_.start_timeout, [this] {
       fail_start(exit_status::deadline,
-                 fmt::format("gave up after {} (--start-timeout) {}",
-                             format_duration(options_.start_timeout), describe_wait()));
+                 {fmt::format("gave up after {} (--start-timeout) {}",
+                              format_duration(options_.start_timeout), describe_wait()),
+                  cause_of_delay()});
     });
   }
-  warning_.start(warn_after, [this] { handlers_.say("still " + describe_wait()); });
+  warning_.start(warn_after, [this] {
+    handlers_.say({"still " + describe_wait(), Cause::still_waiting});
+  });
   if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
     open_listener();
   }
@@ -145,10 +148,10 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
 void Startup::assign() {
   const auto held_on = [this](int node) { return starter_of(node).gpus_held(node); };
   try {
-    for (const std::string& notice : wireup_.settle_gpus(options_, environment_, held_on))
+    for (const Diagnostic& notice : wireup_.settle_gpus(options_, environment_, held_on))
       handlers_.say(notice);
   } catch (const Error& error) {
-    return fail_start(error.status(), error.what());
+    return fail_start(error.status(), diagnostic_of(error));
   }
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
     const Assignment assignment = wireup_.assignment(node);
@@ -165,7 +168,7 @@ void Startup::assign() {
 void Startup::from_agent(int node, const Frame& frame) {
   if (frame.type == Failure::type) {
     const auto failure = decode<Failure>(frame);
-    return fail_start(failure.status, failure.text);
+    return fail_start(failure.status, {failure.text, failure.cause});
   }
   if (frame.type == AgentLost::type) {
     return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
@@ -173,7 +176,7 @@ void Startup::from_agent(int node, const Frame& frame) {
   try {
     wireup_.take_probe_report(node, decode<ProbeReport>(frame));
   } catch (const Error& error) {
-    return fail_start(error.status(), error.what());
+    return fail_start(error.status(), diagnostic_of(error));
   }
   if (wireup_.all_have_probed()) finish();
 }
@@ -202,7 +205,8 @@ void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) 
       fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
       missing.front());
   fail_start(exit_status::own_failure,
-             with_advice(text, starter_of(missing.front()).advice_on_failure()));
+             {with_advice(text, starter_of(missing.front()).advice_on_failure()),
+              agents_.process_of(missing.front()).cause()});
 }
 
 int Startup::agents_up() const {
@@ -229,9 +233,16 @@ std::string Startup::with_last_words(std::string text, int node) const {
   return text;
 }
 
-void Startup::fail_start(int status, const std::string& text) {
+Cause Startup::cause_of_delay() const {
+  const Cause known = wireup_.all_checked_in()
+                          ? Cause::other
+                          : agents_.process_of(wireup_.awaited().front()).cause();
+  return known != Cause::other ? known : Cause::host_down;
+}
+
+void Startup::fail_start(int status, const Diagnostic& message) {
   close();
-  handlers_.on_failure(status, text);
+  handlers_.on_failure(status, message);
 }
 
 void Startup::close() {

@@ -13,9 +13,9 @@ namespace xrun {
 class Startup {
  public:
   struct Handlers {
-    std::function<void(const std::string&)> say;
+    std::function<void(const Diagnostic&)> say;
     // Exactly one of these two is called. The links are those of the root's children.
-    std::function<void(int status, const std::string& text)> on_failure;
+    std::function<void(int status, const Diagnostic&)> on_failure;
     std::function<void(const Launch&, std::vector<std::unique_ptr<Link>>)> on_ready;
   };
 
@@ -44,7 +44,8 @@ class Startup {
   void finish();
   void agent_gone(const std::vector<int>& nodes, const std::string& how);
   std::string with_last_words(std::string text, int node) const;
-  void fail_start(int status, const std::string& text);
+  Cause cause_of_delay() const;
+  void fail_start(int status, const Diagnostic& message);
 
   EventLoop loop_;
   const Options& options_;

@@ -72,9 +72,9 @@ void Supervisor::to_node(int node, const Frame& frame) const {
   effects_.to_agent(plan().launch.agent_of(node), frame);
 }
 
-void Supervisor::end(int status, const std::string& text, int signal) {
-  restarts_.rule_out(state().ending() ? text : "");
-  state().end(status, text, signal);
+void Supervisor::end(int status, const Diagnostic& message, int signal) {
+  restarts_.rule_out(state().ending() ? message.text : "");
+  state().end(status, message, signal);
   if (restart_delays_ > 0) conclude_if_done();
 }
 

@@ -36,7 +36,7 @@ class Supervisor {
   void link_closed() { conclude_if_done(); }
   void to_node(int node, const Frame& frame) const;
   // Ends the job, and not only the attempt.
-  void end(int status, const std::string& text, int signal);
+  void end(int status, const Diagnostic& message, int signal);
 
   // These two are the present attempt's, so no reference to them may be kept.
   JobState& state() { return attempt_->state; }

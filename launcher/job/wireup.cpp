@@ -29,7 +29,7 @@ void Wireup::check_in(int number, CheckIn message) {
     nodes_by_remark_[message.remark_on_limits].push_back(number);
 }
 
-std::vector<std::string> Wireup::settle_gpus(
+std::vector<Diagnostic> Wireup::settle_gpus(
     const Options& options, const Environment& environment,
     const std::function<std::optional<int>(int node)>& held_on) {
   std::vector<GpuFinding> findings;
@@ -39,7 +39,7 @@ std::vector<std::string> Wireup::settle_gpus(
   for (Node& node : nodes_) node.gpus = std::move(gpus.nodes[node.contact.node]);
   for (auto& [remark, numbers] : nodes_by_remark_) {
     std::ranges::sort(numbers);
-    gpus.notices.push_back(fmt::format("{}: {}", plan_.name_nodes(numbers), remark));
+    gpus.notices.emplace_back(fmt::format("{}: {}", plan_.name_nodes(numbers), remark));
   }
   return std::move(gpus.notices);
 }

@@ -20,8 +20,8 @@ class Wireup {
 
   // `held_on` gives the scheduler's count. Returns what the user should be told of GPUs and limits.
   // Throws an Error if the job must not start.
-  std::vector<std::string> settle_gpus(const Options& options, const Environment& environment,
-                                       const std::function<std::optional<int>(int node)>& held_on);
+  std::vector<Diagnostic> settle_gpus(const Options& options, const Environment& environment,
+                                      const std::function<std::optional<int>(int node)>& held_on);
   Assignment assignment(int node) const;
 
   // Throws like check_in, and an Error if the node holds too few ports.

@@ -86,7 +86,8 @@ int FrameworkPlan::ports_wanted_on(int node) const {
 void FrameworkPlan::take_ports(int node, const std::vector<int>& ports) {
   const int needed = tensorflow_ports_on(node);
   if (std::ssize(ports) < needed) {
-    fail("--tf-config needs {} on {}, one for each rank, but found {} free; widen --port-range",
+    fail(Cause::no_free_port,
+         "--tf-config needs {} on {}, one for each rank, but found {} free; widen --port-range",
          count_of(needed, "port"), plan_.nodes[node].name, ports.size());
   }
   for (int i = 0; i < needed; ++i)

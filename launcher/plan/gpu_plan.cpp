@@ -33,7 +33,7 @@ void refuse_ungranted(const std::vector<NodeGpus>& gpus, const Plan& plan) {
 
 // An agent can silently be given fewer GPUs than the job holds, above all from inside a task.
 void compare_with_holdings(const std::vector<GpuFinding>& findings, const Plan& plan,
-                           const Environment& environment, std::vector<std::string>& notices) {
+                           const Environment& environment, std::vector<Diagnostic>& notices) {
   const std::string advice = plan.scheduler->advice_inside_task(environment);
   const bool in_task = !advice.empty();
   const std::vector<int> short_nodes = nodes_where(plan, [&](int node) {
@@ -49,7 +49,7 @@ void compare_with_holdings(const std::vector<GpuFinding>& findings, const Plan& 
     if (in_task && count(findings[node].found) < needed) {
       fail("{}; {}", text, advice);
     }
-    if (node == short_nodes.back()) notices.push_back(text);
+    if (node == short_nodes.back()) notices.emplace_back(text);
   }
 }
 
@@ -59,10 +59,13 @@ void compare_with_count(int counted, const Plan& plan, GpuPlan& gpus) {
     return !gpus.nodes[node].granted() && count(gpus.nodes[node]) > counted;
   });
   if (unsure.empty()) return;
-  gpus.notices.push_back(fmt::format(
-      "{} granted {} without saying which, so on {} ranks may get another user's; name them with "
-      "-x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job has those nodes to itself",
-      plan.scheduler->traits.title, count_of(counted, "GPU"), plan.name_nodes(unsure)));
+  gpus.notices.emplace_back(
+      fmt::format("{} granted {} without saying which, so on {} ranks may get another user's; name "
+                  "them with "
+                  "-x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job has those nodes "
+                  "to itself",
+                  plan.scheduler->traits.title, count_of(counted, "GPU"), plan.name_nodes(unsure)),
+      Cause::gpus_unnamed);
 }
 
 std::string advice_on_unused(const Plan& plan, int node, int granted) {
@@ -90,10 +93,12 @@ void remark_on_unused(const Plan& plan, GpuPlan& gpus) {
   if (idle.empty()) return;
   const int first = idle.front();
   const int granted = count(gpus.nodes[first]);
-  gpus.notices.push_back(fmt::format(
-      "granted GPUs are left unused on {} (ranks get {} of {}{}); {}", plan.name_nodes(idle),
-      dealt(first), granted, idle.size() == 1 ? "" : " on " + plan.nodes[first].name,
-      advice_on_unused(plan, first, granted)));
+  gpus.notices.emplace_back(
+      fmt::format("granted GPUs are left unused on {} (ranks get {} of {}{}); {}",
+                  plan.name_nodes(idle), dealt(first), granted,
+                  idle.size() == 1 ? "" : " on " + plan.nodes[first].name,
+                  advice_on_unused(plan, first, granted)),
+      Cause::gpus_unused);
 }
 
 // Another vendor's list says nothing about the GPUs that NVML found.
@@ -110,30 +115,36 @@ void check_demand(const Plan& plan, const Options& options, GpuPlan& gpus) {
     if (available == 0) {
       without.push_back(node);
     } else if (each > available) {
-      refuse_input("--gpus-per-rank is {}, but the job has only {} on {}", each,
-                   count_of(available, "GPU"), plan.nodes[node].name);
+      throw Error(exit_status::bad_input,
+                  fmt::format("--gpus-per-rank is {}, but the job has only {} on {}", each,
+                              count_of(available, "GPU"), plan.nodes[node].name),
+                  Cause::gpus_per_rank);
     } else if (plan.ranks.local_size(node) * each > available) {
       sharing.push_back(node);
     }
   }
   if (!sharing.empty()) {
     const int first = sharing.front();
-    gpus.notices.push_back(fmt::format(
-        "ranks share GPUs on {} ({} and {}{})", plan.name_nodes(sharing),
-        count_of(plan.ranks.local_size(first), "rank"), count_of(count(gpus.nodes[first]), "GPU"),
-        sharing.size() == 1 ? "" : " on " + plan.nodes[first].name));
+    gpus.notices.emplace_back(
+        fmt::format("ranks share GPUs on {} ({} and {}{})", plan.name_nodes(sharing),
+                    count_of(plan.ranks.local_size(first), "rank"),
+                    count_of(count(gpus.nodes[first]), "GPU"),
+                    sharing.size() == 1 ? "" : " on " + plan.nodes[first].name),
+        Cause::gpus_shared);
   }
   const std::vector<int> divided = nodes_where(plan, [&](int node) {
     return std::ranges::any_of(gpus.nodes[node].tokens, is_mig_instance);
   });
   if (!divided.empty() && each > 1) {
-    gpus.notices.push_back(fmt::format(
-        "--gpus-per-rank deals out MIG instances on {}, but before driver R570 a process can use "
-        "only one",
-        plan.name_nodes(divided)));
+    gpus.notices.emplace_back(fmt::format("--gpus-per-rank deals out MIG instances on {}, but "
+                                          "before driver R570 a process can use "
+                                          "only one",
+                                          plan.name_nodes(divided)),
+                              Cause::gpus_per_rank);
   }
   if (!without.empty() && options.gpus_per_rank) {
-    gpus.notices.push_back("--gpus-per-rank finds no GPU on " + plan.name_nodes(without));
+    gpus.notices.emplace_back("--gpus-per-rank finds no GPU on " + plan.name_nodes(without),
+                              Cause::gpus_per_rank);
   }
 }
 

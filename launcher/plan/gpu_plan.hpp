@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/error.hpp"
 #include "common/gpu/node_gpus.hpp"
 #include "launcher/plan/plan.hpp"
 
@@ -12,7 +13,7 @@ struct GpuFinding {
 
 struct GpuPlan {
   std::vector<NodeGpus> nodes;
-  std::vector<std::string> notices;
+  std::vector<Diagnostic> notices;
 };
 
 // Decides which GPUs each node's ranks get. Throws rather than take GPUs that may be somebody

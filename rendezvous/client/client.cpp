@@ -46,8 +46,9 @@ std::optional<StoreReply> RendezvousClient::await_store(uint64_t sequence, Durat
   });
 }
 
-void RendezvousClient::report_abort(AbortCause cause, int culprit, const std::string& reason) {
-  send(encode(Abort{welcome_.scope, cause, culprit, reason}));
+void RendezvousClient::report_abort(const Aborted& error, int culprit) {
+  send(encode(
+      Abort{welcome_.scope, error.cause(), culprit, error.what(), std::nullopt, error.origin()}));
 }
 
 void RendezvousClient::send_notice(const Notice& notice) { send(encode(notice)); }
@@ -86,7 +87,7 @@ std::optional<Frame> RendezvousClient::receive(Duration timeout) {
     throw Aborted(AbortCause::system, "the connection to xrun-agent closed");
   if (!frame || frame->type != Abort::type) return frame;
   const auto abort = decode<Abort>(*frame);
-  throw Aborted(aborted_.emplace(abort.cause, abort.reason));
+  throw Aborted(aborted_.emplace(abort.cause, abort.reason, abort.origin));
 }
 
 }  // namespace xrun

@@ -26,7 +26,7 @@ class RendezvousClient final : public Rendezvous {
   std::string name_of_store() override { return "the launcher"; }
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
-  void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
+  void report_abort(const Aborted& error, int culprit) override;
   void close() override { channel_.close_own_copy(); }
 
  private:

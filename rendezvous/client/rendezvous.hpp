@@ -9,11 +9,14 @@ namespace xrun {
 // The generation has been aborted, here or elsewhere.
 class Aborted : public std::runtime_error {
  public:
-  Aborted(AbortCause cause, const std::string& reason) : runtime_error(reason), cause_(cause) {}
+  Aborted(AbortCause cause, const std::string& reason, Cause origin = Cause::other)
+      : runtime_error(reason), cause_(cause), origin_(origin) {}
   AbortCause cause() const { return cause_; }
+  Cause origin() const { return origin_; }
 
  private:
   AbortCause cause_;
+  Cause origin_;
 };
 
 // A rank's line to the rest of one generation of its world, however that was found. A fence has
@@ -45,10 +48,10 @@ class Rendezvous {
 
   // Any thread may call these three. All ranks learn of the same abort, the first to be reported,
   // and the user sees the first notice on each topic.
-  virtual void report_abort(AbortCause cause, int culprit, const std::string& reason) = 0;
-  void notify(const std::string& topic, const std::string& text,
+  virtual void report_abort(const Aborted& error, int culprit) = 0;
+  void notify(const std::string& topic, const Diagnostic& message,
               Notice::Kind kind = Notice::Kind::plain) {
-    send_notice({topic, text, kind});
+    send_notice({topic, message.text, kind, message.cause});
   }
   // Throws Aborted if the generation has been aborted, or is within `timeout`.
   void check_for_abort(Duration timeout = 0ms) { await_abort(timeout); }

@@ -175,8 +175,8 @@ void PeerGroup::exchange_peer_info(const PeerInfo& own, Discovery& discovery,
   } catch (const Error& error) {
     rendezvous.give_up(AbortCause::system, error.what());
   } catch (const Interrupted&) {
-    rendezvous.report_abort(AbortCause::requested, peers.rank(),
-                            peers.name({peers.rank()}) + " was interrupted");
+    rendezvous.report_abort(
+        {AbortCause::requested, peers.name({peers.rank()}) + " was interrupted"}, peers.rank());
     throw;
   }
   peers.settle_addresses(welcome_.nodes);

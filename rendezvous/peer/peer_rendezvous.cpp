@@ -87,9 +87,10 @@ std::optional<std::string> PeerRendezvous::get(const std::string& key) {
   return keys_.get(peers_.rank(), key);
 }
 
-void PeerRendezvous::report_abort(AbortCause cause, int culprit, const std::string& reason) {
-  FaultReport fault{std::string(FaultReport::abort_topic), cause, reason};
-  if (cause == AbortCause::peer_left && culprit != peers_.rank() && is_still_here(culprit)) {
+void PeerRendezvous::report_abort(const Aborted& error, int culprit) {
+  FaultReport fault{std::string(FaultReport::abort_topic), error.cause(), error.what()};
+  if (error.cause() == AbortCause::peer_left && culprit != peers_.rank() &&
+      is_still_here(culprit)) {
     fault.cause = AbortCause::broken_connection;
     fault.text = describe_broken_connection(peers_.name({peers_.rank()}), peers_.name({culprit}));
   }
@@ -116,7 +117,7 @@ void PeerRendezvous::send_notice(const Notice& notice) {
 }
 
 void PeerRendezvous::give_up(AbortCause cause, const std::string& reason) {
-  report_abort(cause, peers_.rank(), reason);
+  report_abort({cause, reason}, peers_.rank());
   check_for_abort();
   throw Aborted(cause, reason);
 }

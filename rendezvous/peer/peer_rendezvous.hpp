@@ -31,7 +31,7 @@ class PeerRendezvous final : public Rendezvous {
   std::string name_of_store() override { return peers_.name({0}) + ", which keeps the store,"; }
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
-  void report_abort(AbortCause cause, int culprit, const std::string& reason) override;
+  void report_abort(const Aborted& error, int culprit) override;
   void close() override { is_forked_copy_ = true; }
 
   // Throws the report that all ranks agree on.

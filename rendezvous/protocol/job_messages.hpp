@@ -166,8 +166,11 @@ struct Failure {
   std::string text;
   bool allows_restart = false;
   std::optional<int> culprit;
+  Cause cause = Cause::other;
 
-  static auto fields(auto& m) { return std::tie(m.status, m.text, m.allows_restart, m.culprit); }
+  static auto fields(auto& m) {
+    return std::tie(m.status, m.text, m.allows_restart, m.culprit, m.cause);
+  }
 };
 
 // From the lost agent's parent.

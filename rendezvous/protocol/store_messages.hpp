@@ -4,6 +4,7 @@
 #include <climits>
 #include <compare>
 
+#include "common/error.hpp"
 #include "common/net/socket.hpp"
 #include "common/rank_map.hpp"
 #include "rendezvous/protocol/wire.hpp"
@@ -131,9 +132,12 @@ struct Abort {
   AbortCause cause{};
   int culprit = 0;
   std::string reason;
-  std::optional<int> witness;  // the rank that reported it
+  std::optional<int> witness;   // the rank that reported it
+  Cause origin = Cause::other;  // of the error behind it
 
-  static auto fields(auto& m) { return std::tie(m.scope, m.cause, m.culprit, m.reason, m.witness); }
+  static auto fields(auto& m) {
+    return std::tie(m.scope, m.cause, m.culprit, m.reason, m.witness, m.origin);
+  }
 };
 
 // For the user's eyes. Of notices on one topic only the first is shown.
@@ -148,8 +152,9 @@ struct Notice {
   std::string topic;
   std::string text;
   Kind kind = Kind::plain;
+  Cause cause = Cause::other;
 
-  static auto fields(auto& m) { return std::tie(m.topic, m.text, m.kind); }
+  static auto fields(auto& m) { return std::tie(m.topic, m.text, m.kind, m.cause); }
 };
 
 template <MessageType Type>

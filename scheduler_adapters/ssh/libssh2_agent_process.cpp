@@ -48,6 +48,10 @@ std::string Libssh2AgentProcess::last_words() const {
   return waiting_in_.empty() ? stderr_.last_lines() : waiting_in_;
 }
 
+Cause Libssh2AgentProcess::cause() const {
+  return cause_ != Cause::other ? cause_ : stderr_.cause();
+}
+
 void Libssh2AgentProcess::cancel() {
   if (!on_end_) return;
   disconnect();
@@ -62,7 +66,7 @@ void Libssh2AgentProcess::in_background(const WorkerPool& pool, Work work, Then 
     try {
       report = [this, then, result = work()]() mutable { (this->*then)(std::move(result)); };
     } catch (const std::exception& error) {
-      report = [this, how = std::string(error.what())] { end(how); };
+      report = [this, how = diagnostic_of(error)] { end(how); };
     }
     loop.post([wanted, report = std::move(report)] {
       if (!wanted.expired()) report();
@@ -99,10 +103,11 @@ void Libssh2AgentProcess::look_up() {
 void Libssh2AgentProcess::take_resolution(const Resolution& resolution) {
   const auto& [addresses, problem] = resolution;
   looked_up_name_ = true;
+  cause_ = addresses.empty() ? Cause::unknown_host : Cause::other;
   if (!addresses.empty()) return connect({addresses.begin(), addresses.end()});
   const std::string& name = plan_.settings.host_name;
   const std::string reason = fmt::format("cannot resolve {}: {}", name, problem);
-  if (!late_names_->keep_trying(name, problem)) return end(reason);
+  if (!late_names_->keep_trying(name, problem)) return end({reason, cause_});
   waiting_in_ = reason;
   timer_.start(LateNames::interval, [this] { look_up(); });
 }
@@ -118,7 +123,8 @@ void Libssh2AgentProcess::connect(std::deque<IpAddress> addresses) {
 void Libssh2AgentProcess::connect_to_next_address() {
   const auto on_failure = [this](int error) {
     if (addresses_.size() == 1) {
-      end(fmt::format("cannot connect to {}: {}", address_and_port(), errno_text(error)));
+      end({fmt::format("cannot connect to {}: {}", address_and_port(), errno_text(error)),
+           Cause::host_down});
     } else {
       addresses_.pop_front();
       connect_to_next_address();
@@ -201,13 +207,14 @@ void Libssh2AgentProcess::disconnect() {
   session_.reset();
 }
 
-void Libssh2AgentProcess::end(const std::string& how) {
+void Libssh2AgentProcess::end(const Diagnostic& how) {
+  cause_ = how.cause;
   disconnect();
   waiting_in_.clear();
   const OnEnd on_end = std::exchange(on_end_, {});
   const OnGiveUp on_give_up = std::exchange(on_give_up_, {});
-  if (command_may_have_started_) return on_end(how);
-  on_give_up(how, looked_up_name_);
+  if (command_may_have_started_) return on_end(how.text);
+  on_give_up(how.text, looked_up_name_);
 }
 
 }  // namespace xrun::ssh

@@ -40,6 +40,7 @@ class Libssh2AgentProcess : public AgentProcess {
 
   std::string name() const override { return "libssh2"; }
   std::string last_words() const override;
+  Cause cause() const override;
   void cancel() override;
 
  private:
@@ -59,7 +60,7 @@ class Libssh2AgentProcess : public AgentProcess {
   void connect_again_later();
   std::string address_and_port() const;
   void disconnect();
-  void end(const std::string& how);
+  void end(const Diagnostic& how);
 
   EventLoop loop_;
   Workers workers_;
@@ -80,6 +81,7 @@ class Libssh2AgentProcess : public AgentProcess {
   bool command_may_have_started_ = false;
   std::string waiting_in_;
   StderrTail stderr_;
+  Cause cause_ = Cause::other;
   Timer timer_;  // for retries and ConnectTimeout, then keepalives, and last for reporting the end
 };
 

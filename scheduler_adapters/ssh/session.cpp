@@ -55,7 +55,7 @@ Session::Progress Session::advance() {
     acknowledge_now(socket_.get());
   } catch (const std::exception& error) {
     progress.next = Next::ended;
-    progress.how_it_ended = error.what();
+    progress.how_it_ended = diagnostic_of(error);
     progress.turned_away = !server_has_greeted();
   }
   progress.step = step_;
@@ -84,7 +84,7 @@ bool Session::exchange_keys() {
   size_t size = 0;
   int type = 0;
   const char* blob = XRUN_LAZY(ssh2, libssh2_session_hostkey)(session_.get(), &size, &type);
-  if (blob == nullptr) fail("the server showed no host key");
+  if (blob == nullptr) fail(Cause::host_key, "the server showed no host key");
   plan_.check_host_key({std::string(blob, size)}, address_);
   return true;
 }
@@ -102,7 +102,8 @@ bool Session::log_in() {
     plan_.known_hosts.reset();
     return true;
   }
-  fail("the server accepted no key for the user {}", quote(plan_.settings.user));
+  fail(Cause::login_refused, "the server accepted no key for the user {}",
+       quote(plan_.settings.user));
 }
 
 int Session::offer(const Identity& identity) {
@@ -159,6 +160,8 @@ Session::Next Session::serve_command(Progress& progress) {
       finished(XRUN_LAZY(ssh2, libssh2_channel_wait_closed)(channel_),
                "the ssh connection was lost")) {
     progress.how_it_ended = describe_exit();
+    if (XRUN_LAZY(ssh2, libssh2_channel_get_exit_status)(channel_) == exit_status::not_found)
+      progress.how_it_ended.cause = Cause::cannot_run;
     return Next::ended;
   }
   const Next next = awaited();

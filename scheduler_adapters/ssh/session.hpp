@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/error.hpp"
 #include "common/os/fd.hpp"
 #include "scheduler_adapters/ssh/libssh2_library.hpp"
 #include "scheduler_adapters/ssh/user_setup.hpp"
@@ -29,7 +30,7 @@ class Session {
     Next next = Next::ended;
     std::string remote_errors;             // new since the last call
     std::chrono::seconds keepalive_in{0};  // when to call again at the latest; 0: never
-    std::string how_it_ended;
+    Diagnostic how_it_ended;
     bool turned_away = false;  // it ended before the server had introduced itself
   };
 

@@ -20,6 +20,7 @@ class SshAgentProcess : public AgentProcess {
 
   std::string name() const override { return command_.name; }
   std::string last_words() const override { return process_->last_words(); }
+  Cause cause() const override { return process_->cause(); }
   void cancel() override;
   void abandon() override { process_->abandon(); }
 

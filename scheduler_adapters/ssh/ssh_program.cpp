@@ -8,6 +8,15 @@
 #include "common/text/text.hpp"
 
 namespace xrun::ssh {
+namespace {
+
+std::optional<Cause> cause_in_words_of_ssh(const std::string& last_words) {
+  if (to_lower(last_words).find("host key") != std::string::npos) return Cause::host_key;
+  if (last_words.find("Permission denied (") != std::string::npos) return Cause::login_refused;
+  return std::nullopt;
+}
+
+}  // namespace
 
 StartCommand program_command(const Host& host, const std::string& remote_command,
                              Environment environment, const Overrides& overrides) {
@@ -37,7 +46,8 @@ StartCommand program_command(const Host& host, const std::string& remote_command
           .argv = std::move(argv),
           .environment = std::move(environment),
           .cancel_signal = SIGTERM,
-          .dies_with_launcher = true};
+          .dies_with_launcher = true,
+          .cause_in = cause_in_words_of_ssh};
 }
 
 std::optional<Destination> direct_destination(StartCommand command) {

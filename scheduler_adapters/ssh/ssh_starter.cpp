@@ -13,6 +13,7 @@ namespace {
 struct ReplaceableAgentProcess : AgentProcess {
   std::string name() const override { return current->name(); }
   std::string last_words() const override { return current->last_words(); }
+  Cause cause() const override { return current->cause(); }
   void cancel() override { current->cancel(); }
   void abandon() override { current->abandon(); }
 

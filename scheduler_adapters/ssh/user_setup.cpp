@@ -53,18 +53,21 @@ bool contains(const std::vector<PublicKey>& keys, const PublicKey& key) {
 
 void LoginPlan::check_host_key(const PublicKey& key, const IpAddress& address) const {
   constexpr size_t shortest_rsa_blob = 2048 / 8;
-  if (known_hosts->is_revoked(key)) fail("the host key of {} is revoked", settings.known_as);
+  if (known_hosts->is_revoked(key))
+    fail(Cause::host_key, "the host key of {} is revoked", settings.known_as);
   if (!contains(host_keys, key)) {
-    fail("the host key of {} differs from the one in known_hosts", settings.known_as);
+    fail(Cause::host_key, "the host key of {} differs from the one in known_hosts",
+         settings.known_as);
   }
   if (key.type() == "ssh-rsa" && key.blob.size() < shortest_rsa_blob) {
-    fail("the RSA host key of {} is too short", settings.known_as);
+    fail(Cause::host_key, "the RSA host key of {} is too short", settings.known_as);
   }
   if (!settings.check_host_ip || address.is_loopback()) return;
   const std::string name = known_hosts_name(address.text(), settings.port);
   const std::vector<PublicKey> keys = known_hosts->keys_of(name);
   if (!contains(keys, key) && std::ranges::count(keys, key.type(), &PublicKey::type) > 0) {
-    fail("the host key of {} differs from the one in known_hosts for its address, {}",
+    fail(Cause::host_key,
+         "the host key of {} differs from the one in known_hosts for its address, {}",
          settings.known_as, name);
   }
 }
@@ -75,9 +78,9 @@ LoginPlan UserSetup::plan_for(const Host& host) {
   const std::string& known_as = plan.settings.known_as;
   plan.known_hosts = known_hosts_in(plan.settings.known_hosts_files);
   plan.host_keys = plan.known_hosts->keys_of(known_as);
-  if (plan.host_keys.empty()) fail("known_hosts has no host key for {}", known_as);
+  if (plan.host_keys.empty()) fail(Cause::host_key, "known_hosts has no host key for {}", known_as);
   if (host_key_algorithms(plan.host_keys).empty()) {
-    fail("the host key of {} has a type that is not supported ({})", known_as,
+    fail(Cause::host_key, "the host key of {} has a type that is not supported ({})", known_as,
          plan.host_keys[0].type());
   }
   plan.identities = identities_for(plan.settings);

@@ -6,6 +6,24 @@
 #include "common/text/text.hpp"
 
 namespace xrun {
+namespace {
+
+constexpr std::string_view cause_mark = "xrun-agent-cause=";
+
+// Other programs can only be read. An agent of another version counts as one. The first wins.
+constexpr std::pair<std::string_view, Cause> foreign_phrases[] = {
+    {"version mismatch", Cause::wrong_program}, {"No such file", Cause::cannot_run},
+    {"resolve", Cause::unknown_host},           {"Connection refused", Cause::host_down},
+    {"No route to host", Cause::host_down},     {"timed out", Cause::host_down}};
+
+}  // namespace
+
+std::string agent_error_lines(const Diagnostic& error) {
+  std::string lines = fmt::format("xrun-agent: {}\n", error.text);
+  if (error.cause != Cause::other)
+    lines += fmt::format("{}{}\n", cause_mark, static_cast<int>(error.cause));
+  return lines;
+}
 
 void StderrTail::append(std::string_view bytes) {
   constexpr size_t kept_bytes = 4096;
@@ -17,12 +35,26 @@ std::string StderrTail::last_lines() const {
   constexpr ptrdiff_t kept_lines = 5;
   std::vector<std::string> lines;
   for (const std::string_view raw : split(tail_, '\n')) {
+    if (raw.find(cause_mark) != std::string_view::npos) continue;
     std::string line(trim(raw));
     std::replace_if(
         line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
     if (!line.empty() && (lines.empty() || lines.back() != line)) lines.push_back(std::move(line));
   }
   return join({lines.end() - std::min(kept_lines, std::ssize(lines)), lines.end()}, "; ");
+}
+
+Cause StderrTail::cause() const {
+  if (const size_t mark = tail_.rfind(cause_mark); mark != std::string::npos) {
+    const std::string_view rest = std::string_view(tail_).substr(mark + cause_mark.size());
+    const auto number = parse_int(trim(rest.substr(0, rest.find('\n'))), 0, UINT8_MAX);
+    if (number) return static_cast<Cause>(*number);
+  }
+  const std::string lines = last_lines();
+  for (const auto& [phrase, meaning] : foreign_phrases) {
+    if (lines.find(phrase) != std::string::npos) return meaning;
+  }
+  return Cause::other;
 }
 
 }  // namespace xrun

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/error.hpp"
+
 namespace xrun {
 
 class AgentProcess {
@@ -21,11 +23,17 @@ class AgentProcess {
   // What it can tell about a start that failed or is late: the end of its stderr, or the step that
   // it is waiting in. One line, perhaps empty.
   virtual std::string last_words() const = 0;
+  // Why that is, as far as it knows.
+  virtual Cause cause() const = 0;
   // Its agents are no longer wanted: closes their stdin, and gives up where that is safe.
   virtual void cancel() = 0;
   // It has not ended when cancelled, and the launcher is about to exit.
   virtual void abandon() {}
 };
+
+// What an agent prints when it fails. Until it has a link only its stderr reaches the launcher, so
+// a line there carries the cause. StderrTail takes that line out again.
+std::string agent_error_lines(const Diagnostic& error);
 
 // Remembers the end of a stream.
 class StderrTail {
@@ -33,6 +41,8 @@ class StderrTail {
   void append(std::string_view bytes);
   // The last few lines that are not blank, joined by "; ".
   std::string last_lines() const;
+  // The agent's own, or else what a shell's or the system's words mean.
+  Cause cause() const;
 
  private:
   std::string tail_;

@@ -22,6 +22,7 @@ SpawnedAgentProcess::SpawnedAgentProcess(const EventLoop& loop, StartCommand com
   try {
     start(loop, ticket);
   } catch (const Error& error) {
+    could_not_run_ = error.cause() == Cause::cannot_run;
     deferred_.start(0ms, [report = on_end_, how = std::string(error.what())] { report(how); });
   }
 }
@@ -42,6 +43,12 @@ void SpawnedAgentProcess::start(const EventLoop& loop, const std::string& ticket
   input_ = std::move(ours);
   errors_.emplace(loop, std::move(errors.read_end));
   watch_errors();
+}
+
+Cause SpawnedAgentProcess::cause() const {
+  if (could_not_run_ || exit_code_ == exit_status::not_found) return Cause::cannot_run;
+  const auto own = command_.cause_in ? command_.cause_in(last_words()) : std::nullopt;
+  return own.value_or(stderr_.cause());
 }
 
 void SpawnedAgentProcess::cancel() {

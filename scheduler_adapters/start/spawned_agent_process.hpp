@@ -20,6 +20,8 @@ struct StartCommand {
   std::function<bool(const std::string& last_words)> reports_failure;
   // Hears its stderr as it comes.
   std::function<void(std::string_view bytes)> on_errors;
+  // Knows the words that only this program uses.
+  std::function<std::optional<Cause>(const std::string& last_words)> cause_in;
 };
 
 // Runs a program away from the terminal, so that it can neither prompt nor see Ctrl-C. Its stdin
@@ -32,6 +34,7 @@ class SpawnedAgentProcess : public AgentProcess {
 
   std::string name() const override { return command_.name; }
   std::string last_words() const override { return stderr_.last_lines(); }
+  Cause cause() const override;
   void cancel() override;
   void abandon() override;
 
@@ -55,6 +58,7 @@ class SpawnedAgentProcess : public AgentProcess {
   std::optional<WatchedFd> errors_;
   StderrTail stderr_;
   std::optional<int> exit_code_;
+  bool could_not_run_ = false;
 };
 
 }  // namespace xrun

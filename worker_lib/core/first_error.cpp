@@ -25,14 +25,15 @@ const Aborted& FirstError::take_current() {
     return remember(elsewhere);
   } catch (const std::exception& error) {
     const std::string reason = fmt::format("{}: {}", world_.name_of(world_.rank), error.what());
-    return settle({AbortCause::system, world_.rank, reason});
+    return settle({AbortCause::system, world_.rank, reason, diagnostic_of(error).cause});
   }
 }
 
 void FirstError::abort(const std::string& reason) {
   const std::string text = harmless(reason, "\n\t");  // every rank may print it
   remember({AbortCause::requested, text});
-  if (world_.rendezvous) world_.rendezvous->report_abort(AbortCause::requested, world_.rank, text);
+  if (world_.rendezvous)
+    world_.rendezvous->report_abort({AbortCause::requested, text}, world_.rank);
 }
 
 const Aborted& FirstError::remember(const Aborted& failure) {
@@ -46,7 +47,7 @@ const Aborted& FirstError::remember(const Aborted& failure) {
 // first report, and every rank repeats that.
 const Aborted& FirstError::settle(const Fault& fault) {
   if (happened() || !world_.rendezvous) return remember(fault);
-  world_.rendezvous->report_abort(fault.cause(), fault.culprit, fault.what());
+  world_.rendezvous->report_abort(fault, fault.culprit);
   try {
     world_.rendezvous->check_for_abort(time_for_root_to_answer);
   } catch (const Aborted& first) {

@@ -35,7 +35,7 @@ void StallDetector::check(const World& world, const Limit& limit,
   const bool gives_up = deadline_->has_expired();
   if (!gives_up && !deadline_->should_warn(limit.warn_after)) return;
 
-  const auto [culprit, what, activity] = awaited();
+  const auto [culprit, what, activity, origin] = awaited();
   const bool is_xruns = world.rendezvous && limit.cause == AbortCause::deadline;
   const WaitReport wait{
       .awaited = what,
@@ -44,7 +44,7 @@ void StallDetector::check(const World& world, const Limit& limit,
       .waited = gives_up ? limit.give_up_after : limit.warn_after,
       .setting = is_xruns ? world.rendezvous->name_of_setting(limit.flag) : limit.flag,
       .waiter = world.name_of(world.rank)};
-  if (gives_up) throw Fault(limit.cause, culprit, wait.as_failure());
+  if (gives_up) throw Fault(limit.cause, culprit, wait.as_failure(), origin);
   if (world.rendezvous)
     world.rendezvous->notify(activity, wait.as_warning(), Notice::Kind::slow_call);
 }

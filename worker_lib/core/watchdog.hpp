@@ -13,8 +13,8 @@ namespace xrun::worker {
 
 // Found by this rank, and not yet reported.
 struct Fault : Aborted {
-  Fault(AbortCause cause, int blamed, const std::string& reason)
-      : Aborted(cause, reason), culprit(blamed) {}
+  Fault(AbortCause cause, int blamed, const std::string& reason, Cause origin = Cause::other)
+      : Aborted(cause, reason, origin), culprit(blamed) {}
   int culprit;
 };
 
@@ -38,6 +38,7 @@ class StallDetector {
     int culprit;
     std::string what;      // "rank 2 on node2"
     std::string activity;  // "call 7, barrier"
+    Cause origin = Cause::other;
   };
 
   // Called about once a slice. Throws if the job is aborted or the limit has passed.

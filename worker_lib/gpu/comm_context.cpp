@@ -58,9 +58,9 @@ std::vector<std::string> CommContext::gather(const Signature& signature,
   return texts;
 }
 
-void CommContext::announce(const std::string& text) const {
-  if (world.rendezvous) return world.rendezvous->notify(text, text);
-  std::fprintf(stderr, "xrun: %s\n", text.c_str());
+void CommContext::announce(const Diagnostic& message) const {
+  if (world.rendezvous) return world.rendezvous->notify(message.text, message);
+  std::fprintf(stderr, "xrun: %s\n", message.text.c_str());
 }
 
 }  // namespace xrun::worker

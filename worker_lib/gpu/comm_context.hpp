@@ -32,7 +32,7 @@ struct CommContext {
   std::vector<std::string> gather(const Signature& signature, const std::string& own) const;
 
   // To the user, once for the job.
-  void announce(const std::string& text) const;
+  void announce(const Diagnostic& message) const;
 };
 
 }  // namespace xrun::worker

@@ -99,10 +99,10 @@ void GpuCollectives::announce_choice() const {
     for (const std::string& line : report_lines(facts_, choice_, nccl_library_.path))
       context_.announce(line);
   }
-  for (const std::string& warning : choice_.warnings) context_.announce(warning);
+  for (const Diagnostic& warning : choice_.warnings) context_.announce(warning);
   if (choice_.route != XRUN_ROUTE_NCCL) return;
   if (const std::optional<std::string> warning = warn_of_hidden_peers(facts_))
-    context_.announce(*warning);
+    context_.announce({*warning, Cause::gpus_hidden});
 }
 
 xrun_gpu_info GpuCollectives::describe(int rank) const {

@@ -41,7 +41,8 @@ void NcclCommunicator::begin() {
   }
   world.rendezvous->fence();
   const std::string published = world.rendezvous->get(id_key).value_or("");
-  if (published.copy(id.data(), id.size()) != id.size()) fail("rank 0 published no NCCL id");
+  if (published.copy(id.data(), id.size()) != id.size())
+    fail(Cause::nccl, "rank 0 published no NCCL id");
 
   nccl::Config config;
   nccl::Comm comm = nullptr;
@@ -51,12 +52,12 @@ void NcclCommunicator::begin() {
 }
 
 void NcclCommunicator::await_start(const Signature& first_call) {
-  context_.poll_until([this] { return has_settled(); },
-                      StallDetector::Limit::for_init(context_.world),
-                      [&] {
-                        return StallDetector::Awaited{context_.world.rank, "NCCL to start",
-                                                      activity_of(first_call) + nccl::debug_hint};
-                      });
+  context_.poll_until(
+      [this] { return has_settled(); }, StallDetector::Limit::for_init(context_.world),
+      [&] {
+        return StallDetector::Awaited{context_.world.rank, "NCCL to start",
+                                      activity_of(first_call) + nccl::debug_hint, Cause::nccl};
+      });
   await_settled();
 }
 
@@ -136,7 +137,7 @@ void NcclCommunicator::check(nccl::Result result) const {
   const World& world = context_.world;
   const std::optional<int> peer = context_.transport->departed_neighbour();
   if (!peer) world.rendezvous->check_for_abort(time_to_hear_of_a_death);
-  if (!peer) fail("{}", reason);
+  if (!peer) fail(Cause::nccl, "{}", reason);
   throw Fault(AbortCause::peer_left, *peer,
               fmt::format("{} left, and for {} {}", world.name_of(*peer), world.name_of(world.rank),
                           reason));

@@ -95,8 +95,9 @@ void NcclRoute::enqueue_directly(const Call& call, cuda::Stream stream) {
     if (average_)
       return average_->run(call, stream, [&](const Call& sum) { nccl_.enqueue(sum, stream); });
     if (context_.world.rank == 0 && !why_no_average_.empty()) {
-      context_.announce("averages are left to NCCL, which rounds them more coarsely, because " +
-                        std::exchange(why_no_average_, ""));
+      context_.announce({"averages are left to NCCL, which rounds them more coarsely, because " +
+                             std::exchange(why_no_average_, ""),
+                         Cause::nccl});
     }
   }
   nccl_.enqueue(call, stream);

@@ -78,8 +78,9 @@ void NcclShutdown::perform(std::function<void()> work, Clock::time_point start) 
     thread_.detach();
     if (one_is_late || !sees_neighbours) return;  // NCCL may not be to blame
     return context_.announce(
-        std::string("NCCL is slow to shut down and is left to it") +
-        (in_a_graph_ ? "; destroy CUDA graphs that hold its calls before xrun_finalize" : ""));
+        {std::string("NCCL is slow to shut down and is left to it") +
+             (in_a_graph_ ? "; destroy CUDA graphs that hold its calls before xrun_finalize" : ""),
+         Cause::nccl});
   }
   thread_.join();
 }

@@ -13,13 +13,17 @@ constexpr Duration time_to_finish_after_a_peer = 3s;
 StallDetector::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
   using enum NcclWatchdog::Stage;
   switch (stage) {
-    case connecting: return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint};
+    case connecting:
+      return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint, Cause::nccl};
     case connecting_in_capture:
       return {rank, "NCCL to connect",
               activity_of(call) + "; it waits for every rank, so make this call once before " +
-                  "capturing it into a graph"};
-    case queuing: return {rank, "NCCL to queue the work", activity_of(call) + nccl::debug_hint};
-    case queued: return {rank, "NCCL, or earlier work on the stream,", activity_of(call)};
+                  "capturing it into a graph",
+              Cause::nccl};
+    case queuing:
+      return {rank, "NCCL to queue the work", activity_of(call) + nccl::debug_hint, Cause::nccl};
+    case queued:
+      return {rank, "NCCL, or earlier work on the stream,", activity_of(call), Cause::nccl};
     default: return stream_awaited_by(rank);
   }
 }
@@ -118,7 +122,8 @@ void NcclWatchdog::keep_deadlines() {
     const Aborted& failure = context_.first_error.take_current();
     // A program that only synchronises its stream would never know.
     if (nccl_.is_in_a_graph() || has_unfinished_work())
-      context_.announce(fmt::format("queued GPU work was abandoned: {}", failure.what()));
+      context_.announce(
+          {fmt::format("queued GPU work was abandoned: {}", failure.what()), failure.origin()});
     nccl_.abort();
   }
 }

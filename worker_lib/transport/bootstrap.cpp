@@ -163,8 +163,8 @@ Fd Bootstrap::dial(int group) {
   if (error == 0) return socket;
   // If the peer has died, its agent's report explains more.
   rendezvous_.check_for_abort(500ms);
-  fail("cannot connect to {} at {} port {}: {}", world_.name_of(place_.leader_of(group)),
-       address.text(), port, errno_text(error));
+  fail(Cause::unreachable, "cannot connect to {} at {} port {}: {}",
+       world_.name_of(place_.leader_of(group)), address.text(), port, errno_text(error));
 }
 
 // All callers are read at once, so that a silent stranger delays nobody.

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "common/error.hpp"
 #include "common/net/socket.hpp"
 
 namespace xrun::doctor {
@@ -190,13 +191,20 @@ struct Timing {
   }
 };
 
-using Finding =
-    std::variant<ProbeFailure, Description, XrunVersion, Limits, SharedMemory, RdmaDevice,
-                 HostAddress, JobAddress, Endpoint, Listening, EndOfEndpoints, Call, CallsDone,
-                 GpuCount, PeerAccess, GpuFault, ComputeMode, ProgramFact, GpuReport, Timing>;
+// With which the rank is about to exit. Its text goes to stderr.
+struct RankError {
+  Cause cause{};
+
+  static auto fields(auto& m) { return std::tie(m.cause); }
+};
+
+using Finding = std::variant<ProbeFailure, Description, XrunVersion, Limits, SharedMemory,
+                             RdmaDevice, HostAddress, JobAddress, Endpoint, Listening,
+                             EndOfEndpoints, Call, CallsDone, GpuCount, PeerAccess, GpuFault,
+                             ComputeMode, ProgramFact, GpuReport, Timing, RankError>;
 
 // It begins every line, and is xrun-examine's first argument. Raise its number with any change
-// above, so that the two programs refuse each other rather than misread.
+// above or to Cause, so that the two programs refuse each other rather than misread.
 inline constexpr std::string_view findings_format = "xrun-finding-2";
 
 // One host's, in the order of arrival.

@@ -31,8 +31,11 @@ class AllreduceTrial {
   static constexpr size_t count = size_t{2} << 20;
   static constexpr size_t bytes = count * sizeof(float);
 
-  static void must(xrun_status status) {
-    if (status != XRUN_OK) fail("{}", xrun_last_error());
+  void must(xrun_status status) const {
+    if (status == XRUN_OK) return;
+    // libxrun tells the launcher a better cause, if it has one.
+    fail(on_gpu_ && status == XRUN_ERROR_SYSTEM ? Cause::cuda : Cause::other, "{}",
+         xrun_last_error());
   }
 
   void emit_once(Finding finding) const {

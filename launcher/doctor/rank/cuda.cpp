@@ -12,7 +12,7 @@ void Cuda::check(int result, const char* action) const {
   if (result == 0) return;
   const char* reason = nullptr;
   if (get_error_string(result, &reason) != 0) reason = "unknown error";
-  fail("CUDA cannot {}: {} (error {})", action, reason, result);
+  fail(Cause::cuda, "CUDA cannot {}: {} (error {})", action, reason, result);
 }
 
 int Cuda::device(int ordinal) const {

@@ -125,6 +125,8 @@ int main(int argc, char** argv) {
     }
     return 0;
   } catch (const std::exception& error) {
+    if (const Cause cause = diagnostic_of(error).cause; cause != Cause::other)
+      emit(RankError{cause});
     write_all(STDERR_FILENO, fmt::format("xrun-examine: {}\n", error.what()));
     _exit(status_of(error));
   }

@@ -61,7 +61,7 @@ void Root::begin_attempt() {
   timers_.clear();
   state_.emplace(plan_, static_cast<int>(children_.size()),
                  RootEffects{.broadcast = std::bind_front(&Root::broadcast, this),
-                             .say = [](const std::string&) {},
+                             .say = [](const Diagnostic&) {},
                              .after =
                                  [this](Duration delay, std::function<void()> action) {
                                    timers_.emplace(now_ + delay, std::move(action));

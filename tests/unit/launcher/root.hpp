@@ -18,7 +18,7 @@ struct Root {
       plan,
       2,
       {[this](const Frame& frame) { broadcasts.push_back(frame); },
-       [this](const std::string& text) { said.push_back(text); },
+       [this](const Diagnostic& message) { said.push_back(message.text); },
        [this](Duration delay, const auto& action) { timers.emplace(now + delay, action); }}};
 
   void hear(const auto& message) { state.from_tree(encode(message)); }

@@ -75,18 +75,22 @@ std::optional<Difference> find_difference(const AllFacts& facts, const Ranks& ra
 }
 
 void require_alike(const AllFacts& facts, const Ranks& ranks, std::string_view subject,
-                   const Reading& read) {
+                   const Reading& read, Cause origin = Cause::other) {
   if (const auto difference = find_difference(facts, ranks, subject, read)) {
     throw Fault(AbortCause::mismatch, difference->first_of_minority,
-                "ranks disagree on " + difference->text);
+                "ranks disagree on " + difference->text, origin);
   }
 }
 
-void require_setting_alike(const AllFacts& facts, const Ranks& ranks, const char* name) {
-  require_alike(facts, ranks, name, [name](const RankFacts& rank) {
-    const std::optional<std::string> value = lookup(rank.settings, name);
-    return value ? quote(*value) : "unset";
-  });
+void require_setting_alike(const AllFacts& facts, const Ranks& ranks, const char* name,
+                           Cause origin = Cause::other) {
+  require_alike(
+      facts, ranks, name,
+      [name](const RankFacts& rank) {
+        const std::optional<std::string> value = lookup(rank.settings, name);
+        return value ? quote(*value) : "unset";
+      },
+      origin);
 }
 
 std::optional<std::string> explain_missing_nccl(const AllFacts& facts) {
@@ -130,22 +134,25 @@ std::string driver_text(const RankFacts& rank) {
 }
 
 void agree_on_nccl(const AllFacts& facts, const Ranks& all, RouteChoice& choice) {
-  require_alike(facts, all, "the version of NCCL",
-                [](const RankFacts& rank) { return nccl::version_text(rank.nccl_version); });
-  for (const char* name : alike_everywhere) require_setting_alike(facts, all, name);
+  require_alike(
+      facts, all, "the version of NCCL",
+      [](const RankFacts& rank) { return nccl::version_text(rank.nccl_version); }, Cause::nccl);
+  for (const char* name : alike_everywhere) require_setting_alike(facts, all, name, Cause::nccl);
   constexpr std::string_view driver = "the driver's CUDA version";
   for (const Ranks& on_node : ranks_by_node(facts)) {
-    for (const char* name : alike_on_a_node) require_setting_alike(facts, on_node, name);
-    require_alike(facts, on_node, driver, driver_text);  // they pass memory handles to each other
+    for (const char* name : alike_on_a_node)
+      require_setting_alike(facts, on_node, name, Cause::nccl);
+    // They pass memory handles to each other.
+    require_alike(facts, on_node, driver, driver_text, Cause::cuda);
   }
   if (const auto difference = find_difference(facts, all, driver, driver_text)) {
-    choice.warnings.push_back("nodes differ in " + difference->text);
+    choice.warnings.emplace_back("nodes differ in " + difference->text, Cause::cuda);
   }
   if (std::any_of(facts.begin(), facts.end(), [](const RankFacts& rank) {
         return lookup(rank.settings, "NCCL_COMM_BLOCKING") == "1";
       })) {
     choice.warnings.emplace_back(
-        "with NCCL_COMM_BLOCKING=1, NCCL's start has no deadline; unset it");
+        "with NCCL_COMM_BLOCKING=1, NCCL's start has no deadline; unset it", Cause::nccl);
   }
 }
 
@@ -193,13 +200,14 @@ RouteChoice choose_route(const AllFacts& facts) {
   if (!obstacle) obstacle = explain_shared_gpu(facts);
   if (obstacle && required == "nccl") {
     throw Fault(AbortCause::system, 0,
-                fmt::format("{} is nccl, but {}", require_route_variable, *obstacle));
+                fmt::format("{} is nccl, but {}", require_route_variable, *obstacle), Cause::nccl);
   }
   if (obstacle) {
     return {.route = XRUN_ROUTE_STAGED,
             .why_staged = *obstacle,
-            .warnings = {"GPU data is staged through host memory, which is slow, because " +
-                         *obstacle}};
+            .warnings = {Diagnostic(
+                "GPU data is staged through host memory, which is slow, because " + *obstacle,
+                Cause::staged_route)}};
   }
   RouteChoice choice{
       .route = XRUN_ROUTE_NCCL,

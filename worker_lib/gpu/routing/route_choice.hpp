@@ -1,6 +1,7 @@
 // Which way GPU data travels, as a pure function of what the ranks know.
 #pragma once
 
+#include "common/error.hpp"
 #include "worker_lib/gpu/routing/rank_facts.hpp"
 
 namespace xrun::worker {
@@ -13,7 +14,7 @@ struct RouteChoice {
   bool defers_checks = false;
   size_t piece_floats = 16 << 20;  // of an f16 average through NCCL
   std::string why_staged;
-  std::vector<std::string> warnings;
+  std::vector<Diagnostic> warnings;
 };
 
 // For RankFacts::settings. Throws std::invalid_argument for a bad value of one of xrun's own.

@@ -14,7 +14,7 @@ void Driver::check(Result result, const char* action) const {
   if (result == success) return;
   const char* reason = nullptr;
   if (get_error_string(result, &reason) != success) reason = "unknown error";
-  fail("CUDA cannot {}: {} (error {})", action, reason, result);
+  fail(Cause::cuda, "CUDA cannot {}: {} (error {})", action, reason, result);
 }
 
 int Driver::device_count() const {
@@ -46,10 +46,11 @@ const Driver& LazyDriver::load() {
   try {
     SharedLibrary::open(library_name);
   } catch (const Error& error) {
-    fail("there is no CUDA driver: {}", error.what());
+    fail(Cause::cuda, "there is no CUDA driver: {}", error.what());
   }
   const Driver* driver = if_loaded();
-  if (driver == nullptr || driver->init == nullptr) fail("{} is not a CUDA driver", library_name);
+  if (driver == nullptr || driver->init == nullptr)
+    fail(Cause::cuda, "{} is not a CUDA driver", library_name);
   driver->check(driver->init(0), "start");
   return *driver;
 }

@@ -16,7 +16,8 @@ Device::Scope::~Scope() {
 
 Device::Device(const cuda::Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {
   if (driver.missing != nullptr) {
-    fail("the CUDA driver lacks {}; one for CUDA 11.4 or later is needed", driver.missing);
+    fail(Cause::cuda, "the CUDA driver lacks {}; one for CUDA 11.4 or later is needed",
+         driver.missing);
   }
   handle_ = handle_of(ordinal);
   driver_.check(driver_.retain_primary_context(&context_, handle_), "open the GPU");

@@ -13,7 +13,7 @@ struct UnderSlurm {
   JobState state{plan,
                  2,
                  {.broadcast = [](const Frame&) {},
-                  .say = [this](const std::string& text) { said.push_back(text); },
+                  .say = [this](const Diagnostic& message) { said.push_back(message.text); },
                   .ask_scheduler = [this](auto on_answer) { answer = std::move(on_answer); }}};
 };
 

@@ -45,18 +45,19 @@ struct SupervisedJob {
   std::vector<std::string> said;
   int attempts = 0;
   bool has_ended = false;
-  Supervisor supervisor{options,
-                        make_plan(options, {}),
-                        {.root = {.broadcast = [](const Frame&) {},
-                                  .say = [this](const std::string& text) { said.push_back(text); }},
-                         .make_timers = [this] { return make_timers(); },
-                         .to_agent = [](int, const Frame&) {},
-                         .has_links = [] { return true; },
-                         .is_cut_from_parent = [](int) { return false; },
-                         .when_scheduler_has_answered = [](const auto& then) { then(); },
-                         .on_attempt_start = [this] { ++attempts; },
-                         .on_attempt_end = [] {},
-                         .on_job_end = [this] { has_ended = true; }}};
+  Supervisor supervisor{
+      options,
+      make_plan(options, {}),
+      {.root = {.broadcast = [](const Frame&) {},
+                .say = [this](const Diagnostic& message) { said.push_back(message.text); }},
+       .make_timers = [this] { return make_timers(); },
+       .to_agent = [](int, const Frame&) {},
+       .has_links = [] { return true; },
+       .is_cut_from_parent = [](int) { return false; },
+       .when_scheduler_has_answered = [](const auto& then) { then(); },
+       .on_attempt_start = [this] { ++attempts; },
+       .on_attempt_end = [] {},
+       .on_job_end = [this] { has_ended = true; }}};
 };
 
 }  // namespace

@@ -26,7 +26,11 @@ struct StartingJob {
   }
 
   std::vector<std::string> settle() {
-    return wireup.settle_gpus(options, {}, [](int) { return std::nullopt; });
+    std::vector<std::string> texts;
+    for (const Diagnostic& notice :
+         wireup.settle_gpus(options, {}, [](int) { return std::nullopt; }))
+      texts.push_back(notice.text);
+    return texts;
   }
 
   void check_in_all() {

@@ -79,8 +79,10 @@ TEST_CASE("under a scheduler, GPUs that nobody granted are refused") {
 
 TEST_CASE("sharing GPUs gives one notice, and asking for too many is refused") {
   const std::vector findings = {grant({"0"}), grant({"0"})};
-  CHECK(gpus_for("-H a:2,b:2 p", {}, findings).notices ==
-        Words{"ranks share GPUs on a, b (2 ranks and 1 GPU on a)"});
+  const std::vector<Diagnostic> notices = gpus_for("-H a:2,b:2 p", {}, findings).notices;
+  REQUIRE(notices.size() == 1);
+  CHECK(notices[0].text == "ranks share GPUs on a, b (2 ranks and 1 GPU on a)");
+  CHECK(notices[0].cause == Cause::gpus_shared);
   CHECK(gpus_for("-H a,b p", {}, findings).notices.empty());
   CHECK_THROWS_WITH(gpus_for("-H a,b --gpus-per-rank 2 p", {}, findings), Mentions("only 1 GPU"));
 }
@@ -92,14 +94,17 @@ TEST_CASE("inside a step, GPUs that Slurm dropped are noticed") {
   std::vector findings = {grant({"0"}), grant({"0", "1"})};
   for (GpuFinding& finding : findings) finding.job_holds = 2;
   CHECK_THROWS_WITH(gpus_for("p", step, findings), Mentions("n1 only 1 of the job's 2 GPUs"));
-  CHECK_THAT(gpus_for("-N 1 p", step, findings).notices.at(0), Mentions("n1 only 1"));
+  CHECK_THAT(gpus_for("-N 1 p", step, findings).notices.at(0).text, Mentions("n1 only 1"));
 }
 
 TEST_CASE("granted GPUs that no rank gets are remarked on, with what would use them") {
   const auto notices = [](const std::string& line, const char* tasks) {
     const Environment job = {{"SLURM_JOB_NODELIST", "n[1-2]"}, {"SLURM_TASKS_PER_NODE", tasks}};
     const GpuFinding four = grant({"0", "1", "2", "3"});
-    return join(gpus_for(line, job, {four, four}).notices, "\n");
+    Words texts;
+    for (const Diagnostic& notice : gpus_for(line, job, {four, four}).notices)
+      texts.push_back(notice.text);
+    return join(texts, "\n");
   };
   CHECK(notices("p", "1,1") ==
         "granted GPUs are left unused on n1, n2 (ranks get 1 of 4 on n1); ask Slurm for "

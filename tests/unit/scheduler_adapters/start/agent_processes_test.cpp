@@ -32,6 +32,17 @@ struct FollowedProcesses {
 
 }  // namespace
 
+TEST_CASE("a program that is missing, here or for a shell, is the cause of a failed start") {
+  FollowedProcesses followed;
+  followed.processes.spawn({0}, {.name = "agent", .argv = {"/nonexistent/agent"}}, "ticket\n");
+  followed.run({1}, "exit 127");
+  followed.run({2}, "exit 1");
+  followed.wind_up(60s);
+  CHECK(followed.processes.process_of(0).cause() == Cause::cannot_run);
+  CHECK(followed.processes.process_of(1).cause() == Cause::cannot_run);
+  CHECK(followed.processes.process_of(2).cause() == Cause::other);
+}
+
 TEST_CASE_METHOD(FollowedProcesses, "a process's end is told for its nodes, if it has any") {
   run({2, 0}, "read -r line; echo $line >&2; exit 3");
   run({1}, "echo " + parent_silence_line(1, true) + " >&2");

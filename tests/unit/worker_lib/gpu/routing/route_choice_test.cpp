@@ -67,7 +67,7 @@ TEST_CASE("NCCL's settings do not matter on the staged route") {
 TEST_CASE("a blocking NCCL gets a warning") {
   AllFacts facts = four_ranks();
   facts[2].settings = settings_to_share({}, {{"NCCL_COMM_BLOCKING", "1"}});
-  CHECK_THAT(choose_route(facts).warnings.at(0), Mentions("no deadline"));
+  CHECK_THAT(choose_route(facts).warnings.at(0).text, Mentions("no deadline"));
 }
 
 TEST_CASE("peers hidden by Slurm name Slurm's flags") {
