@@ -79,7 +79,7 @@ Fd try_listen(const SocketAddress& address) {
   return listener;
 }
 
-Fd try_listen_tcp(const std::optional<IpAddress>& address, int port) {
+Fd listen_on_port(const std::optional<IpAddress>& address, int port) {
   if (address) return try_listen({*address, port});
   Fd listener = try_listen({IpAddress{}, port});
   if (listener || errno == EADDRINUSE) return listener;
@@ -200,15 +200,20 @@ std::string IpAddress::text() const {
                  : inet_ntop(AF_INET6, bytes.data(), buffer, sizeof buffer);
 }
 
-Fd listen_tcp(const std::optional<IpAddress>& address, PortRange ports) {
+Fd try_listen_tcp(const std::optional<IpAddress>& address, PortRange ports) {
   // Two sockets that both reuse addresses can be given one ephemeral port; the second listen fails.
   const int tries = ports.first == 0 ? 16 : ports.last - ports.first + 1;
   for (int i = 0; i < tries; ++i) {
     // Starting from the pid keeps jobs on one host from all walking the same ports.
     const int port = ports.first == 0 ? 0 : ports.first + (getpid() + i) % tries;
-    if (Fd listener = try_listen_tcp(address, port)) return listener;
+    if (Fd listener = listen_on_port(address, port)) return listener;
     if (errno != EADDRINUSE && errno != EACCES) break;
   }
+  return {};
+}
+
+Fd listen_tcp(const std::optional<IpAddress>& address, PortRange ports) {
+  if (Fd listener = try_listen_tcp(address, ports)) return listener;
   if (ports.first == 0) fail_with_errno("cannot listen on a TCP port");
   fail(Cause::no_free_port, "cannot listen on any port of --port-range {}-{}: {}", ports.first,
        ports.last, errno_text(errno));

@@ -45,6 +45,8 @@ struct PortRange {
 
 // With no address, listens on all of both families.
 Fd listen_tcp(const std::optional<IpAddress>& address, PortRange ports);
+// The same, but on failure it is empty, and errno says why.
+Fd try_listen_tcp(const std::optional<IpAddress>& address, PortRange ports);
 int local_port(int socket);
 
 // The socket turns writable when the attempt has ended. On failure it is empty and errno says why.

@@ -50,12 +50,9 @@ std::optional<IpAddress> address_to_listen_on(const std::string& host) {
 Fd listen_at(const std::string& text) {
   const Endpoint endpoint = Endpoint::parse(text, true);
   const std::optional<IpAddress> address = address_to_listen_on(endpoint.host);
-  try {
-    return listen_tcp(address, {endpoint.port, endpoint.port});
-  } catch (const Error& error) {
-    const std::string_view message = error.what();  // it speaks of --port-range
-    fail("cannot listen on {}{}", trim(text), message.substr(message.find(':')));
-  }
+  Fd listener = try_listen_tcp(address, {endpoint.port, endpoint.port});
+  if (!listener) fail("cannot listen on {}: {}", trim(text), errno_text(errno));
+  return listener;
 }
 
 std::string address_of_caller(int socket) {
