@@ -2,7 +2,7 @@
 
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
-#include "launcher/diagnosis/status_collector.hpp"
+#include "launcher/diagnosis/root_effects.hpp"
 
 namespace xrun {
 

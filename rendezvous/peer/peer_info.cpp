@@ -15,8 +15,8 @@ namespace xrun::peer {
 
 std::string variable_for(std::string_view option) {
   std::string name = "XRUN_OPT";
-  for (const char message : option.substr(1)) {
-    name += message == '-' ? '_' : static_cast<char>(message - 'a' + 'A');
+  for (const char letter : option.substr(1)) {
+    name += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
   }
   return name;
 }

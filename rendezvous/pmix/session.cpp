@@ -81,6 +81,7 @@ Session::Session(const Environment& environment, Duration timeout, std::string_v
 
   const std::optional<off_t> earlier = count_earlier_programs(environment, self_);
   has_fresh_key_ = earlier.has_value();
+  // The same in every protocol version, so that another version's rank is found, and refused.
   key_ = fmt::format("xrun.card.{}", earlier.value_or(0));
 }
 

@@ -14,12 +14,7 @@ struct CoordinatorVariable {
   const char* name;
   bool has_port;
 
-  std::string_view host_in(std::string_view value) const {
-    if (!has_port) return value;
-    value = value.substr(0, value.rfind(':'));
-    return value.starts_with('[') && value.ends_with(']') ? value.substr(1, value.size() - 2)
-                                                          : value;
-  }
+  std::string_view host_in(std::string_view value) const;
 };
 
 inline constexpr CoordinatorVariable coordinator_variables[] = {{"MASTER_ADDR", false},

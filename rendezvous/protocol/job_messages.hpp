@@ -26,11 +26,7 @@ struct Program {
   static auto fields(auto& m) { return std::tie(m.ranks, m.argv, m.own_variables, m.directory); }
 };
 
-inline int program_of(const std::vector<Program>& programs, int rank) {
-  int index = 0;
-  while (rank >= programs[index].ranks) rank -= programs[index++].ranks;
-  return index;
-}
+int program_of(const std::vector<Program>& programs, int rank);
 
 struct Launch {
   static constexpr MessageType type = MessageType::launch;
@@ -65,12 +61,7 @@ struct Launch {
 
   bool may_restart() const { return max_restarts > 0 || min_ranks > 0; }
   int agent_of(int node) const { return agents.empty() ? node : agents.at(node); }
-  std::optional<int> node_of_agent(int agent) const {
-    if (agents.empty()) return agent;
-    const auto found = std::ranges::lower_bound(agents, agent);
-    if (found == agents.end() || *found != agent) return std::nullopt;
-    return static_cast<int>(found - agents.begin());
-  }
+  std::optional<int> node_of_agent(int agent) const;
 
   static auto fields(auto& m) {
     return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
@@ -111,23 +102,9 @@ struct Output {
   std::string bytes;
 };
 
-inline Frame encode(Output output) {
-  WireWriter trailer(output.bytes);
-  trailer.write(output.rank);
-  trailer.write(output.stream);
-  return {Output::type, 0, std::move(output.bytes)};
-}
+Frame encode(Output output);
 
-inline Output take_output(Frame frame) {
-  const size_t size = frame.body.size() - std::min(frame.body.size(), Output::trailer_bytes);
-  WireReader trailer(std::string_view(frame.body).substr(size));
-  Output output;
-  trailer.read(output.rank);
-  trailer.read(output.stream);
-  frame.body.resize(size);
-  output.bytes = std::move(frame.body);
-  return output;
-}
+Output take_output(Frame frame);
 
 // How much output a link may have under way, and what a frame counts towards that.
 inline constexpr int64_t output_window = 1 << 20;

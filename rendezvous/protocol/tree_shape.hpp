@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <optional>
 #include <tuple>
 
@@ -17,17 +15,10 @@ struct TreeShape {
 
   int parent_of(int node) const { return node / fanout - 1; }
 
-  int child_count(int node) const {
-    return static_cast<int>(std::clamp<int64_t>(nodes - int64_t{node + 1} * fanout, 0, fanout));
-  }
+  int child_count(int node) const;
 
   // The child of `node` whose subtree holds `target`.
-  std::optional<int> child_toward(int node, int target) const {
-    for (; target > node; target = parent_of(target)) {
-      if (parent_of(target) == node) return target;
-    }
-    return std::nullopt;
-  }
+  std::optional<int> child_toward(int node, int target) const;
 
   static auto fields(auto& m) { return std::tie(m.nodes, m.fanout); }
 };

@@ -152,6 +152,7 @@ std::optional<std::string> ServerSession::request_at(const IpAddress& address,
   return std::nullopt;
 }
 
+// What a rank sends is small, so even a stopped server cannot make a send block.
 std::string ServerSession::fence(const ServerFence& own) {
   channel_->send(encode(own));
   Deadline deadline(timeout_);

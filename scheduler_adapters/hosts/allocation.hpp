@@ -1,4 +1,4 @@
-// Where may this job run? Reads variables and files; resolves and contacts nothing.
+// The hosts on which a job may run. Reading them resolves and contacts nothing.
 #pragma once
 
 #include <string>
@@ -16,8 +16,7 @@ struct Allocation {
   std::string source;
 };
 
-// These throw an Error with the bad-input status, naming the file and line, or the variable, and
-// quoting the bad entry.
+// These throw an Error with the bad-input status, saying where the bad entry is and quoting it.
 Allocation read_hostfile(const std::string& path);
 Allocation parse_host_option(std::string_view list);
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "worker_lib/core/call.hpp"
-#include "worker_lib/transport/transport.hpp"
+#include "worker_lib/transport/interface/transport.hpp"
 
 namespace xrun::worker {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "worker_lib/core/call.hpp"
-#include "worker_lib/transport/shared_slots.hpp"
+#include "worker_lib/transport/interface/shared_slots.hpp"
 
 namespace xrun::worker {
 

@@ -3,7 +3,7 @@
 #include "worker_lib/collectives/inbox_reducer.hpp"
 #include "worker_lib/collectives/schedule_runner.hpp"
 #include "worker_lib/collectives/tuning.hpp"
-#include "worker_lib/transport/transport.hpp"
+#include "worker_lib/transport/interface/transport.hpp"
 
 namespace xrun::worker {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "worker_lib/core/span.hpp"
-#include "worker_lib/transport/point_to_point.hpp"
+#include "worker_lib/transport/interface/point_to_point.hpp"
 
 namespace xrun::worker {
 

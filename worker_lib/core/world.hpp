@@ -20,7 +20,6 @@ struct Place {
   int size() const { return map.size(); }
   int nodes() const { return map.nodes(); }
   int local_size() const { return map.local_size(node); }
-  int local_peer(int local) const { return map.ranks_on(node)[local]; }
   // The rank that speaks for a node on the network.
   int leader_of(int some_node) const { return map.ranks_on(some_node)[0]; }
 };

@@ -1,4 +1,6 @@
+add_subdirectory(interface)
+
 xrun_add_room(
   SOURCES bootstrap.cpp connect.cpp memory_handover.cpp reachability.cpp shared_memory.cpp
     tcp_network.cpp
-  USES worker_lib/core)
+  USES worker_lib/transport/interface)

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "common/text/duration.hpp"
-#include "worker_lib/transport/transport.hpp"
+#include "worker_lib/transport/interface/transport.hpp"
 
 namespace xrun::worker {
 

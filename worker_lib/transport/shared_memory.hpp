@@ -1,7 +1,7 @@
 #pragma once
 
 #include "worker_lib/core/watchdog.hpp"
-#include "worker_lib/transport/shared_slots.hpp"
+#include "worker_lib/transport/interface/shared_slots.hpp"
 
 namespace xrun::worker {
 

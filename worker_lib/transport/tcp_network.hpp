@@ -3,7 +3,7 @@
 #include <map>
 
 #include "worker_lib/core/watchdog.hpp"
-#include "worker_lib/transport/point_to_point.hpp"
+#include "worker_lib/transport/interface/point_to_point.hpp"
 
 namespace xrun::worker {
 

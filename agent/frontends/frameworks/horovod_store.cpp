@@ -11,6 +11,7 @@ namespace xrun {
 namespace {
 
 constexpr ImmediateStore::Limits limits = ImmediateStore::for_horovod;
+// It counts towards the longest key, and so sets the longest path.
 constexpr std::string_view key_prefix = "horovod";
 
 }  // namespace

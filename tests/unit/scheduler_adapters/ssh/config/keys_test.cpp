@@ -4,7 +4,7 @@
 #include "scheduler_adapters/ssh/config/known_hosts.hpp"
 #include "scheduler_adapters/ssh/user_setup.hpp"
 #include "unit/catch.hpp"
-#include "unit/scheduler_adapters/ssh/scratch_home.hpp"
+#include "unit/scheduler_adapters/ssh/config/scratch_home.hpp"
 
 using namespace xrun;
 using namespace xrun::ssh;

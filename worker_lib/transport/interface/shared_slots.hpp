@@ -20,9 +20,7 @@ class SharedSlots {
     size_t slot_bytes = 0;
     size_t common_bytes = 0;
 
-    size_t total_bytes() const {
-      return ranks * (2 * (payload_offset + slot_bytes)) + common_bytes;
-    }
+    size_t total_bytes() const;
   };
 
   SharedSlots(const SharedSlots&) = delete;

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "common/rank_map.hpp"
-#include "worker_lib/transport/point_to_point.hpp"
-#include "worker_lib/transport/shared_slots.hpp"
+#include "worker_lib/transport/interface/point_to_point.hpp"
+#include "worker_lib/transport/interface/shared_slots.hpp"
 
 namespace xrun::worker {
 

@@ -1,0 +1,36 @@
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+int program_of(const std::vector<Program>& programs, int rank) {
+  int index = 0;
+  while (rank >= programs[index].ranks) rank -= programs[index++].ranks;
+  return index;
+}
+
+std::optional<int> Launch::node_of_agent(int agent) const {
+  if (agents.empty()) return agent;
+  const auto found = std::ranges::lower_bound(agents, agent);
+  if (found == agents.end() || *found != agent) return std::nullopt;
+  return static_cast<int>(found - agents.begin());
+}
+
+Frame encode(Output output) {
+  WireWriter trailer(output.bytes);
+  trailer.write(output.rank);
+  trailer.write(output.stream);
+  return {Output::type, 0, std::move(output.bytes)};
+}
+
+Output take_output(Frame frame) {
+  const size_t size = frame.body.size() - std::min(frame.body.size(), Output::trailer_bytes);
+  WireReader trailer(std::string_view(frame.body).substr(size));
+  Output output;
+  trailer.read(output.rank);
+  trailer.read(output.stream);
+  frame.body.resize(size);
+  output.bytes = std::move(frame.body);
+  return output;
+}
+
+}  // namespace xrun
