@@ -2,6 +2,7 @@
 
 #include "agent/process/guardian.hpp"
 #include "common/error.hpp"
+#include "rendezvous/protocol/silence.hpp"
 
 namespace xrun {
 namespace {
@@ -112,6 +113,7 @@ void Agent::from_child(int child, Frame frame) {
     busy_children_.finished(child);
     return finish_if_done();
   }
+  if (frame.type == ChildSilent::type && reported_done_) return;  // nothing waits for that child
   if (frame.type == AgentLost::type) busy_children_.remove(decode<AgentLost>(frame).node);
   if (!attempt_ || !attempt_->from_child(frame)) send_up(frame);
 }

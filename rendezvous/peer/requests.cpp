@@ -41,6 +41,13 @@ struct Exchange {
     }
   }
 
+  std::optional<std::string> next_body() {
+    std::optional<Frame> frame = channel.next();
+    if (!frame) return std::nullopt;
+    if (frame->type != MessageType::peer_body) reject_unexpected(*frame);
+    return std::move(frame->body);
+  }
+
   Channel channel;
   std::optional<std::string> secret;               // that the other end sent
   Clock::time_point last_progress = Clock::now();  // a stranger's trickle is none
@@ -64,7 +71,7 @@ struct Attempt {
   void take_reply() {
     if (!is_same_secret(*exchange.secret, request.secrets->answer))
       throw ProtocolError("the secret is wrong");
-    if (std::optional<Frame> body = exchange.channel.next()) request.reply = std::move(body->body);
+    request.reply = exchange.next_body();
   }
 };
 
@@ -94,9 +101,9 @@ bool attend(Exchange& caller, const Secrets& secrets,
       if (!caller.secret) return channel.is_open();
       if (!is_same_secret(*caller.secret, secrets.probe)) {
         if (!is_same_secret(*caller.secret, secrets.password)) return false;
-        const std::optional<Frame> request = channel.next();
+        const std::optional<std::string> request = caller.next_body();
         if (!request) return channel.is_open();
-        reply.body = answer(request->body);
+        reply.body = answer(*request);
       }
     } catch (const ProtocolError&) {
       return false;
@@ -161,7 +168,10 @@ void serve_requests(int listener, const Secrets& secrets,
   std::list<Exchange> callers;
   for (bool can_accept = true;;) {
     std::vector<pollfd> sockets = {{can_accept ? listener : -1, POLLIN, 0}};
-    for (const Exchange& caller : callers) sockets.push_back(caller.channel.interest());
+    for (const Exchange& caller : callers) {
+      pollfd& socket = sockets.emplace_back(caller.channel.interest());
+      if (caller.channel.is_sending()) socket.events = POLLOUT;  // nothing more is read from it
+    }
     poll(sockets.data(), sockets.size(), can_accept ? -1 : pause_when_full);
     auto socket = sockets.begin();
     for (auto caller = callers.begin(); caller != callers.end();) {

@@ -56,7 +56,8 @@ ImmediateStore::Result ImmediateStore::apply(StoreRequest request) {
       }
       break;
     case Operation::leave:
-      if (++departures_ == request.ranks) *this = ImmediateStore(limits_);
+      result.all_have_left = ++departures_ == request.ranks;
+      if (result.all_have_left) *this = ImmediateStore(limits_);
       break;
   }
   forget_if_unused(key);

@@ -26,6 +26,7 @@ class ImmediateStore {
   struct Result {
     StoreReply reply;
     std::vector<StoreCaller> to_wake;  // they watch the key or have cached it, and it has changed
+    bool all_have_left = false;
   };
 
   explicit ImmediateStore(Limits limits = for_ranks) : limits_(limits) {}

@@ -11,7 +11,8 @@ bool StoreServer::receive(const Frame& frame) {
   ImmediateStore& store =
       stores_.try_emplace(scope, scope.is_horovods() ? for_horovod_ : ImmediateStore::for_ranks)
           .first->second;
-  const auto [reply, to_wake] = store.apply(std::move(request));
+  const auto [reply, to_wake, all_have_left] = store.apply(std::move(request));
+  if (all_have_left) stores_.erase(scope);
   // Before the reply, so that a node never reads an old copy after its own put.
   for (const StoreCaller& one : to_wake)
     to_node_(one.node, encode(StoreReply{.caller = one, .changed_key = key}));
