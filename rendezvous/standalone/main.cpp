@@ -5,6 +5,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
+#include <span>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -74,6 +75,11 @@ ServerOptions read_options(int argc, char** argv) {
   app.add_option(abbreviated("--listen"), options.address);
   app.add_option(abbreviated("--key-file", 3), options.key_file);
   app.add_flag_callback(abbreviated("--keep", 3), [&] { options.ends_with_first_world = false; });
+  for (const std::string_view word : std::span(argv + 1, argv + argc)) {
+    // CLI11 would take the next word for its value.
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      refuse_input("{} needs a value", quote(word));
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ArgumentMismatch&) {

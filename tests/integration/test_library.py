@@ -147,3 +147,9 @@ def test_a_stand_in_for_an_old_pmix_library_is_named(xrun, tmp_path, source, ver
 def test_libxrun_loads_without_pmix(xrun, build_dir):
     needed = output_of(xrun.shell(f"ldd {build_dir}/lib/libxrun.so"))
     assert "libc.so" in needed and "pmix" not in needed
+
+
+def test_train_takes_no_flag_for_an_empty_value(xrun, tmp_path):
+    result = xrun.shell("train --steps 1 --save= --device")
+    assert result.returncode == 1 and "usage: train" in result.stderr
+    assert not list(tmp_path.iterdir())

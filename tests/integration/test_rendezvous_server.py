@@ -195,6 +195,7 @@ def test_a_bad_variable_is_named_without_a_wait(meeting, setting, message):
     [
         ("-n 0", 2, "--ranks takes 1 to 1000000, not '0'"),
         ("-n", 2, "'-n' needs a value"),
+        ("--key-file= --keep", 2, "'--key-file=' needs a value"),
         ("--rnaks 2", 2, "'--rnaks' is not an option; see --help"),
         ("train", 2, "'train' is not an option; see --help"),
         ("--listen ''", 2, "--ranks, --listen and --key-file are needed"),

@@ -58,6 +58,11 @@ Settings read_settings(int argc, char** argv) {
   add("--device", [&](Text name) { settings.device = name; })->check(CLI::IsMember({"gpu", "cpu"}));
   add("--checkpoint", [&](Text file) { settings.checkpoint.emplace(file); })->check(is_named);
   add("--checkpoint-every", [&](Text text) { settings.checkpoint_every = read_number(text, 1); });
+  for (const std::string_view word : std::span(argv + 1, argv + argc)) {
+    // CLI11 would take the next word for its value.
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw std::invalid_argument(usage);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError&) {
