@@ -1,5 +1,6 @@
 #include "scheduler_adapters/starters.hpp"
 
+#include "scheduler_adapters/schedulers.hpp"
 #include "scheduler_adapters/ssh/ssh_starter.hpp"
 #include "scheduler_adapters/start/local_starter.hpp"
 
@@ -18,10 +19,13 @@ void Starters::start(const std::vector<Route>& routes) {
     nodes_by_route[routes[node]].push_back(node);
   for (const auto& [route, nodes] : nodes_by_route) add(route).start(nodes);
 
-  const bool spared_starter = scheduler_.traits.starter.make != nullptr &&
-                              method_ == StartMethod::automatic &&
-                              routes == std::vector{Route::local};
-  if (spared_starter) add(Route::scheduler).relay_signals();
+  if (method_ != StartMethod::automatic || routes != std::vector{Route::local}) return;
+  // Any scheduler may be asked, since a task's variables may describe no allocation.
+  for (const Scheduler* each : all_schedulers()) {
+    if (each->traits.starter.make == nullptr || !each->is_task(context_.environment)) continue;
+    signal_relay_ = each->traits.starter.make(context_);
+    return signal_relay_->relay_signals();
+  }
 }
 
 std::optional<int> Starters::node_named(const std::string& name) const {

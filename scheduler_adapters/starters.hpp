@@ -32,6 +32,7 @@ class Starters {
   StartMethod method_;
   ssh::Overrides ssh_overrides_;
   std::map<Route, std::unique_ptr<Starter>> by_route_;
+  std::unique_ptr<Starter> signal_relay_;  // for a job that needed no starter of its scheduler
 };
 
 }  // namespace xrun

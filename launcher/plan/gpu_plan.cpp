@@ -5,6 +5,7 @@
 #include "common/error.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/gpu_grant.hpp"
+#include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {
 namespace {
@@ -31,14 +32,13 @@ void refuse_ungranted(const std::vector<NodeGpus>& gpus, const Plan& plan) {
       plan.name_nodes(ungranted));
 }
 
-// An agent can silently be given fewer GPUs than the job holds, above all from inside a task.
+// An agent can silently be given fewer GPUs than the job holds, above all from inside a step.
 void compare_with_holdings(const std::vector<GpuFinding>& findings, const Plan& plan,
                            const Environment& environment, std::vector<Diagnostic>& notices) {
-  const std::string advice = plan.scheduler->advice_inside_task(environment);
-  const bool in_task = !advice.empty();
+  const bool in_step = plan.scheduler->is_inside_step(environment);
   const std::vector<int> short_nodes = nodes_where(plan, [&](int node) {
     const GpuFinding& finding = findings[node];
-    return (in_task || finding.found.granted()) && count(finding.found) < finding.job_holds;
+    return (in_step || finding.found.granted()) && count(finding.found) < finding.job_holds;
   });
   for (const int node : short_nodes) {
     const std::string text =
@@ -46,25 +46,23 @@ void compare_with_holdings(const std::vector<GpuFinding>& findings, const Plan& 
                     plan.scheduler->traits.title, plan.nodes[node].name,
                     count(findings[node].found), count_of(*findings[node].job_holds, "GPU"));
     const int needed = plan.ranks.local_size(node) * plan.launch.gpus_per_rank;
-    if (in_task && count(findings[node].found) < needed) {
-      fail("{}; {}", text, advice);
-    }
+    if (in_step && count(findings[node].found) < needed)
+      fail("{}; {}", text, plan.scheduler->advice_on_leaving_step());
     if (node == short_nodes.back()) notices.emplace_back(text);
   }
 }
 
 // The same job runs without a word where the count is not passed on, so this is no error.
-void compare_with_count(int counted, const Plan& plan, GpuPlan& gpus) {
+void compare_with_count(const Scheduler& granter, int counted, const Plan& plan, GpuPlan& gpus) {
   const std::vector<int> unsure = nodes_where(plan, [&](int node) {
     return !gpus.nodes[node].granted() && count(gpus.nodes[node]) > counted;
   });
   if (unsure.empty()) return;
   gpus.notices.emplace_back(
-      fmt::format("{} granted {} without saying which, so on {} ranks may get another user's; name "
-                  "them with "
-                  "-x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job has those nodes "
-                  "to itself",
-                  plan.scheduler->traits.title, count_of(counted, "GPU"), plan.name_nodes(unsure)),
+      fmt::format("{} granted {} without saying which, so on {} ranks may get another user's; "
+                  "name them with -x CUDA_VISIBLE_DEVICES=LIST, or add --use-all-gpus if the job "
+                  "has those nodes to itself",
+                  granter.traits.title, count_of(counted, "GPU"), plan.name_nodes(unsure)),
       Cause::gpus_unnamed);
 }
 
@@ -173,8 +171,9 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
     }
     if (plan.scheduler != Scheduler::none && !options.use_all_gpus) {
       if (job_has_grant) refuse_ungranted(gpus.nodes, plan);
-      if (const auto counted = plan.scheduler->granted_gpu_count(environment)) {
-        compare_with_count(*counted, plan, gpus);
+      for (const Scheduler* each : all_schedulers()) {
+        if (const auto counted = each->granted_gpu_count(environment))
+          compare_with_count(*each, *counted, plan, gpus);
       }
     }
     // A site that does not list this task's GPUs does not list the agents' either.

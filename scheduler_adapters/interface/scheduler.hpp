@@ -73,6 +73,8 @@ class Scheduler {
   // Without the ".server" that may follow it. Empty if there is none.
   std::string job_id(const Environment& environment) const;
   bool is_task(const Environment& environment) const;
+  // In a part of the job, from which agents may not get all that the job holds.
+  virtual bool is_inside_step(const Environment&) const { return false; }
   // May block for up to 2.5 s. Nothing if the job goes on, or the scheduler does not answer.
   virtual std::optional<SchedulerEnding> ask_why_job_ends(const Environment&) const { return {}; }
 
@@ -109,8 +111,7 @@ class Scheduler {
   // Advice for messages
 
   virtual std::string advice_on_slots(int slots_per_host) const;
-  // Empty unless xrun runs in a task that may keep agents from what the job holds.
-  virtual std::string advice_inside_task(const Environment&) const { return ""; }
+  virtual std::string advice_on_leaving_step() const { return ""; }
 
  protected:
   // "SGE job 7", or "the SGE job" with no id.

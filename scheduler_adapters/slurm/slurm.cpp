@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include "common/error.hpp"
+#include "common/text/text.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
 #include "scheduler_adapters/slurm/ending.hpp"
@@ -24,6 +26,10 @@ class Slurm : public Scheduler {
     return {std::move(allocation.hosts), allocation.is_step ? "this step of " + job : job};
   }
 
+  bool is_inside_step(const Environment& environment) const override {
+    return inside_slurm_step(environment);
+  }
+
   std::optional<SchedulerEnding> ask_why_job_ends(const Environment& environment) const override {
     return ask_why_slurm_ends_job(environment);
   }
@@ -43,8 +49,15 @@ class Slurm : public Scheduler {
     for (const SlurmComponent& component : slurm_components(environment)) {
       for (const std::string& node : component.nodes) allocated.add(node);
     }
+    std::map<size_t, size_t> host_of_node;
     for (size_t i = 0; i < hosts.size(); ++i) {
       routes[i] = route_to(hosts[i], routes[i], allocated, insisted);
+      if (routes[i] != Route::scheduler) continue;
+      const auto [first, is_new] = host_of_node.emplace(allocated.find(hosts[i].name).value(), i);
+      if (is_new) continue;
+      refuse_input(
+          "{} and {} are one Slurm node, on which srun starts one agent; use one name for it",
+          quote(hosts[first->second].name), quote(hosts[i].name));
     }
     return routes;
   }
@@ -78,9 +91,7 @@ class Slurm : public Scheduler {
     return fmt::format("ask Slurm for --ntasks-per-node={}", slots_per_host);
   }
 
-  std::string advice_inside_task(const Environment& environment) const override {
-    return advice_inside_step(environment);
-  }
+  std::string advice_on_leaving_step() const override { return std::string(advice_inside_step); }
 };
 
 }  // namespace

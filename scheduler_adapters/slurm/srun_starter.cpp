@@ -49,7 +49,7 @@ class SrunStarter : public Starter {
   std::optional<int> gpus_held(int node) const override { return value_at(gpus_held_, node); }
 
   std::string advice_on_failure() const override {
-    return advice_inside_step(context_.environment);
+    return inside_slurm_step(context_.environment) ? std::string(advice_inside_step) : "";
   }
 
   std::string advice_on_delay() const override {
@@ -80,11 +80,6 @@ class SrunStarter : public Starter {
 
 std::unique_ptr<Starter> make_srun_starter(const StartContext& context) {
   return std::make_unique<SrunStarter>(context);
-}
-
-std::string advice_inside_step(const Environment& environment) {
-  if (!inside_slurm_step(environment)) return "";
-  return "run xrun from the batch script or salloc's shell, not inside an srun step";
 }
 
 }  // namespace xrun

@@ -18,10 +18,7 @@ AgentProcess& AgentProcesses::add(const std::vector<int>& nodes, const Make& mak
     if (running_ == 0) finish();
   }));
   ++running_;
-  for (const int node : nodes) {
-    if (node >= std::ssize(process_of_node_)) process_of_node_.resize(node + 1);
-    process_of_node_[node] = &process;
-  }
+  for (const int node : nodes) process_of_node_[node] = &process;
   return process;
 }
 

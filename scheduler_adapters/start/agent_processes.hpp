@@ -25,7 +25,7 @@ class AgentProcesses {
   SpawnedAgentProcess& spawn(const std::vector<int>& nodes, StartCommand command,
                              const std::string& ticket);
 
-  const AgentProcess& process_of(int node) const { return *process_of_node_[node]; }
+  const AgentProcess& process_of(int node) const { return *process_of_node_.at(node); }
   // The node's agent has said on stderr that it cannot reach its parent.
   bool is_cut_from_parent(int node) const;
 
@@ -39,7 +39,7 @@ class AgentProcesses {
   OnAgentGone on_agent_gone_;
   Callback on_wind_up_;
   std::vector<std::unique_ptr<AgentProcess>> processes_;
-  std::vector<const AgentProcess*> process_of_node_;
+  std::map<int, const AgentProcess*> process_of_node_;
   size_t running_ = 0;
   Timer deadline_;
   Callback on_done_;

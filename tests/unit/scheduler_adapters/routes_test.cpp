@@ -27,6 +27,11 @@ TEST_CASE("routes follow the scheduler, and hosts outside its allocation get ssh
   CHECK_THROWS_WITH(routes_for({{"x"}}, {}, by("sge")), Mentions("qsub"));
 }
 
+TEST_CASE("two names of one Slurm node are refused, since one would never get an agent") {
+  CHECK_THROWS_WITH(routes_for({{"n2"}, {"n1"}, {"n2.example"}}, batch_job()),
+                    Mentions("'n2' and 'n2.example' are one Slurm node"));
+}
+
 TEST_CASE("a starter is by default for the allocation's other hosts") {
   using enum Route;
   const MemoryFile hosts("n1 1\nn2 1\n");
