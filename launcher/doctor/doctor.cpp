@@ -11,6 +11,7 @@
 #include "launcher/doctor/child_job.hpp"
 #include "launcher/doctor/host_names.hpp"
 #include "launcher/doctor/report.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::doctor {
 namespace {
@@ -225,8 +226,8 @@ class Doctor {
     auto warning = Clock::now() + warn_after;
     for (std::vector<int> nodes; !(nodes = awaited()).empty();) {
       if (Clock::now() > warning) {
-        write_all(STDERR_FILENO,
-                  fmt::format("xrun: still waiting for {} {}\n", what, fold_hosts(plan_, nodes)));
+        const WaitReport wait{fmt::format("{} {}", what, fold_hosts(plan_, nodes))};
+        write_all(STDERR_FILENO, as_message(wait.as_warning()));
         warning = Clock::time_point::max();
       }
       std::vector<pollfd> watched;

@@ -102,9 +102,12 @@ void Job::check_start() {
     return !children_.contains(child) || !supervisor_.is_busy(child);
   });
   if (late.empty()) return;
-  const std::string text =
-      fmt::format("gave up after {} (--start-timeout) waiting for {} to start the ranks",
-                  format_duration(options_.start_timeout), plan().name_nodes(late));
+  const WaitReport wait{.awaited = plan().name_nodes(late),
+                        .until = WaitReport::Until::it_does,
+                        .call = "start the ranks",
+                        .waited = options_.start_timeout,
+                        .setting = "--start-timeout"};
+  const std::string text = wait.as_failure();
   if (state().ending()) console_.say(text);
   supervisor_.restarts().rule_out_silently();
   end(exit_status::deadline, {text, Cause::host_down});

@@ -114,7 +114,7 @@ JobSummary JobMonitor::summary() const {
   }
   if (startup_.is_under_way()) {
     job.state = JobSummary::State::starting;
-    job.note = fmt::format("{}; {}", progress(), startup_.describe_wait());
+    job.note = fmt::format("{}; {}", progress(), startup_.current_wait().as_status());
   } else if (state_().ending() || state_().all_ranks_ended()) {
     job.state = JobSummary::State::ending;
     job.note = state_().reason();

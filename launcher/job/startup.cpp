@@ -70,14 +70,14 @@ void Startup::begin() {
   check_open_file_limit(plan_);
   if (options_.start_timeout > 0s) {
     deadline_.start(options_.start_timeout, [this] {
-      fail_start(exit_status::deadline,
-                 {fmt::format("gave up after {} (--start-timeout) {}",
-                              format_duration(options_.start_timeout), describe_wait()),
-                  cause_of_delay()});
+      WaitReport wait = current_wait();
+      wait.waited = options_.start_timeout;
+      wait.setting = "--start-timeout";
+      fail_start(exit_status::deadline, {wait.as_failure(), cause_of_delay()});
     });
   }
   warning_.start(warn_after, [this] {
-    handlers_.say({"still " + describe_wait(), Cause::still_waiting});
+    handlers_.say({current_wait().as_warning(), Cause::still_waiting});
   });
   if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
     open_listener();
@@ -214,17 +214,15 @@ int Startup::agents_up() const {
   return plan_.ranks.nodes() - missing;
 }
 
-std::string Startup::describe_wait() const {
+WaitReport Startup::current_wait() const {
   const std::vector<int> awaited = wireup_.awaited();
-  if (wireup_.all_checked_in()) {
-    return fmt::format("waiting for {} to reach the other hosts", plan_.name_nodes(awaited));
-  }
+  const std::string hosts = plan_.name_nodes(awaited);
+  if (wireup_.all_checked_in()) return {hosts, WaitReport::Until::it_does, "reach the other hosts"};
   const int node = awaited.front();
-  const std::string text =
-      with_last_words(fmt::format("waiting for {} to start the agent on {}",
-                                  agents_.process_of(node).name(), plan_.name_nodes(awaited)),
-                      node);
-  return with_advice(text, starter_of(node).advice_on_delay());
+  return {.awaited = agents_.process_of(node).name(),
+          .until = WaitReport::Until::it_does,
+          .call = with_last_words("start the agent on " + hosts, node),
+          .detail = starter_of(node).advice_on_delay()};
 }
 
 std::string Startup::with_last_words(std::string text, int node) const {

@@ -5,6 +5,7 @@
 #include "launcher/job/wireup.hpp"
 #include "launcher/plan/plan.hpp"
 #include "rendezvous/net/listener.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 #include "scheduler_adapters/starters.hpp"
 
 namespace xrun {
@@ -30,7 +31,7 @@ class Startup {
   bool is_under_way() const { return !closed_; }
   // These two are for while it is under way.
   int agents_up() const;
-  std::string describe_wait() const;
+  WaitReport current_wait() const;
 
  private:
   StartContext start_context();

@@ -17,6 +17,7 @@ std::string what_is_awaited(const WaitReport& wait) {
     case WaitReport::Until::it_calls: text += " to call"; break;
     case WaitReport::Until::it_finishes: text += " in"; break;
     case WaitReport::Until::it_answers: text += " to answer"; break;
+    case WaitReport::Until::it_does: text += " to"; break;
   }
   if (!wait.call.empty()) text += " " + wait.call;
   if (!wait.detail.empty()) text += "; " + wait.detail;

@@ -13,11 +13,11 @@ namespace xrun {
 // A wait that has become long.
 struct WaitReport {
   // What the awaited party has yet to do with `call`.
-  enum class Until { it_appears, it_joins, it_calls, it_finishes, it_answers };
+  enum class Until { it_appears, it_joins, it_calls, it_finishes, it_answers, it_does };
 
   std::string awaited;  // "rank 2 on node2"
   Until until = Until::it_appears;
-  std::string call;    // "xrun_init", or "call 7, barrier"
+  std::string call;    // "xrun_init", "call 7, barrier", or "start the ranks"
   std::string detail;  // what else is known
   std::optional<Duration> waited;
   std::string setting;  // that limits the wait, such as "--init-timeout"
