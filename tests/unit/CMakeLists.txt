@@ -21,7 +21,8 @@ endfunction()
 
 # The folders here mirror the rooms. Each of the top ones is a program, since Catch2 is slow to compile.
 function(xrun_add_unit_test_folder folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  xrun_escape_for_glob(pattern ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${pattern}/*_test.cpp)
   xrun_add_unit_tests(${folder} "${ARGN}" ${sources})
 endfunction()
 

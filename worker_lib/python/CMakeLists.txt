@@ -1,5 +1,6 @@
 # The package finds libxrun two folders above itself, in the build tree and once installed.
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} xrun/*.py xrun/py.typed)
+xrun_escape_for_glob(package ${CMAKE_CURRENT_SOURCE_DIR}/xrun)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${package}/*.py ${package}/py.typed)
 foreach(file IN LISTS files)
   configure_file(${file} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/${file} COPYONLY)
 endforeach()
