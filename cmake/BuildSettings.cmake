@@ -28,6 +28,8 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>) # takes sources for headers
 endif()
+# A unity build links a room whole. With this, --gc-sections drops what a program does not call.
+add_compile_options(-ffunction-sections)
 add_link_options(LINKER:--as-needed)
 if(XRUN_WERROR)
   add_compile_options(-Werror)
