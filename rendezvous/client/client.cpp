@@ -76,7 +76,8 @@ Frame RendezvousClient::ask(Frame request) {
     if (!reply) check_for_interruption();
   }
   if (reply->request != request.request) reject_unexpected(*reply);
-  if (reply->type == Refusal::type) fail("{}", decode<Refusal>(*reply).reason);
+  if (reply->type == Refusal::type)
+    fail(Cause::wrong_program, "{}", decode<Refusal>(*reply).reason);
   return std::move(*reply);
 }
 
