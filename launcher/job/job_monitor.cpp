@@ -103,7 +103,7 @@ JobSummary JobMonitor::summary() const {
   JobSummary job{.id = timeline_.job_id,
                  .scheduler_job = timeline_.scheduler_job,
                  .pid = getpid(),
-                 .state = JobSummary::State::running,
+                 .state = "running",
                  .ranks = plan_->ranks.size(),
                  .hosts = plan_->ranks.nodes(),
                  .attempt = timeline_.attempts.empty() ? 0 : timeline_.attempts.back().number,
@@ -113,10 +113,10 @@ JobSummary JobMonitor::summary() const {
     job.command.insert(job.command.end(), program.argv.begin(), program.argv.end());
   }
   if (startup_.is_under_way()) {
-    job.state = JobSummary::State::starting;
+    job.state = "starting";
     job.note = fmt::format("{}; {}", progress(), startup_.current_wait().as_status());
   } else if (state_().ending() || state_().all_ranks_ended()) {
-    job.state = JobSummary::State::ending;
+    job.state = "ending";
     job.note = state_().reason();
   }
   return job;

@@ -81,7 +81,7 @@ void ask(std::vector<Launcher>& launchers, const StatusRequest& request) {
     Fd connection = connect_now(launcher.socket_name);
     const bool suspended = is_suspended(job.pid);
     launcher.is_gone = connection ? !peer_is_same_user(connection.get()) : !suspended;
-    job.state = suspended ? JobSummary::State::suspended : JobSummary::State::unresponsive;
+    job.state = suspended ? "suspended" : "unresponsive";
     job.note = suspended ? "the launcher is stopped; fg or SIGCONT lets it go on"
                          : "the launcher has not answered in " + format_duration(timeout);
     if (launcher.is_gone || suspended) continue;

@@ -49,7 +49,7 @@ json job_object(const JobSummary& job) {
   return {{"job_id", job.id},
           {"scheduler_job", or_null(job.scheduler_job)},
           {"pid", job.pid},
-          {"state", job.state_name()},
+          {"state", job.state},
           {"note", or_null(job.note)},
           {"size", if_known(job.ranks)},
           {"num_nodes", if_known(job.hosts)},

@@ -1,4 +1,6 @@
 // Between `xrun --status` and a launcher on the same host. See docs/protocol.md.
+// A job may outlive an upgrade, and these messages carry no version, so their bytes must not
+// change.
 #pragma once
 
 #include <fmt/core.h>
@@ -23,13 +25,11 @@ struct StatusRequest {
 
 struct JobSummary {
   static constexpr MessageType type = MessageType::job_summary;
-  enum class State : uint8_t { starting, running, ending, suspended, unresponsive };
-
   std::string id;
   std::string scheduler_job;
   int pid = 0;
-  State state{};
-  std::string note;  // what it waits for, or why it ends
+  std::string state;  // starting, running, ending, suspended or unresponsive
+  std::string note;   // what it waits for, or why it ends
   // The rest is known only if the launcher answers.
   int ranks = 0;
   int hosts = 0;
@@ -37,7 +37,6 @@ struct JobSummary {
   Duration age{};
   std::vector<std::string> command;
 
-  std::string state_name() const;
   bool has_answered() const { return ranks > 0; }
   static auto fields(auto& m) {
     return std::tie(m.id, m.scheduler_job, m.pid, m.state, m.note, m.ranks, m.hosts, m.attempt,

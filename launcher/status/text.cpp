@@ -202,7 +202,7 @@ Lines job_table(const std::vector<JobSummary>& jobs) {
       {"JOB", "PID", "SCHEDULER", "STATE", "RANKS", "HOSTS", "TIME", "COMMAND"}};
   for (const JobSummary& job : jobs) {
     const auto if_known = [&](const std::string& text) { return job.has_answered() ? text : ""; };
-    rows.push_back({job.id, std::to_string(job.pid), job.scheduler_job, job.state_name(),
+    rows.push_back({job.id, std::to_string(job.pid), job.scheduler_job, job.state,
                     if_known(std::to_string(job.ranks)), if_known(std::to_string(job.hosts)),
                     if_known(clock_time(job.age)), command_of(job)});
   }
@@ -210,7 +210,7 @@ Lines job_table(const std::vector<JobSummary>& jobs) {
 }
 
 Lines job_heading(const JobSummary& job) {
-  std::string heading = fmt::format("job {}, pid {}: {}", job.id, job.pid, job.state_name());
+  std::string heading = fmt::format("job {}, pid {}: {}", job.id, job.pid, job.state);
   if (job.attempt > 0) heading += fmt::format(", attempt {}", job.attempt);
   if (job.has_answered()) {
     heading += fmt::format(", {} on {}, {}, {}", count_of(job.ranks, "rank"),
