@@ -95,7 +95,9 @@ void Registration::check_in(std::unique_ptr<Link> root) {
 
 void Registration::take_assignment(Assignment assignment) {
   if (const auto why = ticket_.check_gpus ? reason_to_refuse(assignment.gpus) : ""; !why.empty()) {
-    return root_->send(encode(Failure{exit_status::own_failure, assignment.host + ": " + why}));
+    return root_->send(encode(Failure{.status = exit_status::own_failure,
+                                      .text = assignment.host + ": " + why,
+                                      .cause = Cause::gpu_fault}));
   }
   assignment_ = std::move(assignment);
   handlers_.on_assigned(*assignment_);

@@ -98,17 +98,18 @@ JobOutcome ChildJob::outcome() const {
   JobOutcome outcome{status_ != 0, messages_};
   if (!outcome.failed) return outcome;
   const ProcessEnd end = ProcessEnd::from_wait_status(status_);
-  // What a rank printed is the reason, when xrun knows only how it ended.
+  const int status = end.shell_status();
+  // What a rank printed is the reason, when xrun knows only that it or its agent has ended.
   const bool needs_reason =
-      messages_.empty() || std::ranges::count(messages_, Cause::rank_ended, &Diagnostic::cause) > 0;
-  if (needs_reason && !rank_error_.text.empty()) {
-    outcome.messages.push_back(rank_error_);
-    // An xrun-examine of another build refuses its arguments, and the loader gives 127.
-    if (end.shell_status() == exit_status::bad_input ||
-        end.shell_status() == exit_status::not_found)
-      outcome.messages.back().cause = Cause::wrong_program;
-  }
+      messages_.empty() || status == exit_status::own_failure ||
+      std::ranges::count(messages_, Cause::rank_ended, &Diagnostic::cause) > 0;
+  const bool rank_has_spoken = needs_reason && !rank_error_.text.empty();
+  if (rank_has_spoken) outcome.messages.push_back(rank_error_);
   if (outcome.messages.empty()) outcome.messages.emplace_back("xrun " + end.describe());
+  // An xrun-examine of another build refuses its arguments, and the loader gives 127.
+  if ((rank_has_spoken && status == exit_status::bad_input) ||
+      (needs_reason && status == exit_status::not_found))
+    outcome.messages.back().cause = Cause::wrong_program;
   if (outcome.cause() == Cause::other) outcome.messages.back().cause = rank_error_.cause;
   return outcome;
 }

@@ -18,10 +18,10 @@ std::string for_any_host(const JobOutcome& job, const std::string& name) {
     text.replace(at, name.size(), "HOST");
     at += 3;
   }
+  if (job.cause() != Cause::unreachable) return text;
   // Each host's job had a launcher with a port of its own.
-  const size_t port = text.find(" port ");
-  if (job.cause() == Cause::unreachable && port != std::string::npos) {
-    text.erase(port, text.find_first_not_of("0123456789", port + 6) - port);
+  for (size_t at = 0; (at = text.find(" port ", at)) != std::string::npos;) {
+    text.erase(at, text.find_first_not_of("0123456789", at + 6) - at);
   }
   return text;
 }

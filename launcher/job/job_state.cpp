@@ -56,9 +56,11 @@ void JobState::from_tree(const Frame& frame) {
       if (!ending()) culprit_ = failure.culprit;
       return end(failure.status, {failure.text, failure.cause});
     }
-    case AgentLost::type:
+    case AgentLost::type: {
+      const auto lost = decode<AgentLost>(frame);
       has_lost_a_host_ = true;
-      return end(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
+      return end(exit_status::own_failure, {plan_.describe_loss(lost), lost.cause()});
+    }
     case Killed::type: {
       const auto killed = decode<Killed>(frame);
       for (const int rank : killed.ranks) check_rank(rank);

@@ -95,8 +95,8 @@ StartContext Startup::start_context() {
           .processes = agents_,
           .write_ticket = std::bind_front(&Startup::ticket_for, this),
           .on_local_agent = std::bind_front(&Startup::admit_local, this),
-          .say = [this](const std::string& text) {
-            if (!closed_) handlers_.say(text);
+          .say = [this](const Diagnostic& notice) {
+            if (!closed_) handlers_.say(notice);
           }};
 }
 
@@ -138,10 +138,10 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   starter_of(node).agent_checked_in(node);
   links_[node] = std::move(link);
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
-  links_[node]->receive(std::bind_front(&Startup::from_agent, this, node),
-                        [this, node](const std::string& reason) {
-                          from_agent(node, encode(AgentLost{node, reason}));
-                        });
+  links_[node]->receive(
+      std::bind_front(&Startup::from_agent, this, node), [this, node](const std::string& reason) {
+        from_agent(node, encode(AgentLost{node, reason, links_[node]->how_it_ended()}));
+      });
   if (wireup_.all_checked_in()) assign();
 }
 
@@ -171,7 +171,8 @@ void Startup::from_agent(int node, const Frame& frame) {
     return fail_start(failure.status, {failure.text, failure.cause});
   }
   if (frame.type == AgentLost::type) {
-    return fail_start(exit_status::own_failure, plan_.describe_loss(decode<AgentLost>(frame)));
+    const auto lost = decode<AgentLost>(frame);
+    return fail_start(exit_status::own_failure, {plan_.describe_loss(lost), lost.cause()});
   }
   try {
     wireup_.take_probe_report(node, decode<ProbeReport>(frame));

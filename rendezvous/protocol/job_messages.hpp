@@ -157,6 +157,7 @@ struct AgentLost {
   std::string reason;
   LinkEnd how{};
 
+  Cause cause() const { return how == LinkEnd::closed ? Cause::other : Cause::host_down; }
   static auto fields(auto& m) { return std::tie(m.node, m.reason, m.how); }
 };
 

@@ -23,8 +23,9 @@ bool LateNames::keep_trying(const std::string& name, const std::string& problem)
     notice_.start(interval / 2, [this, problem] {
       std::ranges::sort(names_);
       names_.erase(std::unique(names_.begin(), names_.end()), names_.end());
-      say_(fmt::format("cannot resolve {} yet ({}); trying again for up to {}", list_some(names_),
-                       problem, format_duration(timeout_)));
+      say_({fmt::format("cannot resolve {} yet ({}); trying again for up to {}", list_some(names_),
+                        problem, format_duration(timeout_)),
+            Cause::unknown_host});
     });
   }
   if (notice_.pending()) names_.push_back(name);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/error.hpp"
 #include "common/os/event_loop.hpp"
 
 namespace xrun::ssh {
@@ -13,7 +14,7 @@ namespace xrun::ssh {
 // a mistyped one until then. This decides how long a job's hosts wait for that.
 class LateNames {
  public:
-  using Say = std::function<void(const std::string&)>;
+  using Say = std::function<void(const Diagnostic&)>;
   static constexpr Duration interval = 500ms;
 
   // `say` is called at most once.

@@ -44,12 +44,16 @@ std::string StderrTail::last_lines() const {
   return join({lines.end() - std::min(kept_lines, std::ssize(lines)), lines.end()}, "; ");
 }
 
+std::optional<Cause> StderrTail::agents_cause() const {
+  const size_t mark = tail_.rfind(cause_mark);
+  if (mark == std::string::npos) return std::nullopt;
+  const std::string_view rest = std::string_view(tail_).substr(mark + cause_mark.size());
+  const auto number = parse_int(trim(rest.substr(0, rest.find('\n'))), 0, UINT8_MAX);
+  return number ? std::optional(static_cast<Cause>(*number)) : std::nullopt;
+}
+
 Cause StderrTail::cause() const {
-  if (const size_t mark = tail_.rfind(cause_mark); mark != std::string::npos) {
-    const std::string_view rest = std::string_view(tail_).substr(mark + cause_mark.size());
-    const auto number = parse_int(trim(rest.substr(0, rest.find('\n'))), 0, UINT8_MAX);
-    if (number) return static_cast<Cause>(*number);
-  }
+  if (const std::optional<Cause> own = agents_cause()) return *own;
   const std::string lines = last_lines();
   for (const auto& [phrase, meaning] : foreign_phrases) {
     if (lines.find(phrase) != std::string::npos) return meaning;

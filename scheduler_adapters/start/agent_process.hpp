@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -41,6 +42,7 @@ class StderrTail {
   void append(std::string_view bytes);
   // The last few lines that are not blank, joined by "; ".
   std::string last_lines() const;
+  std::optional<Cause> agents_cause() const;
   // The agent's own, or else what a shell's or the system's words mean.
   Cause cause() const;
 

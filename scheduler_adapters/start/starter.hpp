@@ -21,7 +21,7 @@ struct StartContext {
   std::function<std::string(std::optional<int> node, Route)> write_ticket;
   // Takes the launcher's end of a local agent's stdin.
   std::function<void(Fd)> on_local_agent;
-  std::function<void(const std::string&)> say;
+  std::function<void(const Diagnostic&)> say;
 };
 
 // One way to start agents: as children, or by ssh, srun or qrsh.

@@ -43,6 +43,21 @@ TEST_CASE("a program that is missing, here or for a shell, is the cause of a fai
   CHECK(followed.processes.process_of(2).cause() == Cause::other);
 }
 
+TEST_CASE_METHOD(FollowedProcesses, "an agent's own cause beats what its starter makes of stderr") {
+  const auto run_with_warning = [&](int node, const std::string& errors) {
+    processes.spawn({node},
+                    {.name = "ssh",
+                     .argv = {"/bin/sh", "-c", "printf %s \"$0\" >&2; exit 1", errors},
+                     .cause_in = [](const std::string&) { return Cause::host_key; }},
+                    "ticket\n");
+  };
+  run_with_warning(0, "");
+  run_with_warning(1, agent_error_lines({"no interface matches", Cause::no_interface}));
+  wind_up(60s);
+  CHECK(processes.process_of(0).cause() == Cause::host_key);
+  CHECK(processes.process_of(1).cause() == Cause::no_interface);
+}
+
 TEST_CASE_METHOD(FollowedProcesses, "a process's end is told for its nodes, if it has any") {
   run({2, 0}, "read -r line; echo $line >&2; exit 3");
   run({1}, "echo " + parent_silence_line(1, true) + " >&2");
