@@ -4,6 +4,7 @@
 
 #include "agent/frontends/frameworks/held_ports.hpp"
 #include "agent/frontends/frameworks/name_check.hpp"
+#include "common/error.hpp"
 #include "common/os/environment.hpp"
 #include "rendezvous/net/dialer.hpp"
 #include "rendezvous/net/listener.hpp"

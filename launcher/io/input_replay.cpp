@@ -1,5 +1,7 @@
 #include "launcher/io/input_replay.hpp"
 
+#include <cstddef>
+
 namespace xrun {
 
 void InputReplay::want() {

@@ -1,6 +1,8 @@
 // The calls of xrun/rendezvous.h.
 #include <xrun/rendezvous.h>
 
+#include <cmath>
+
 #include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/server.hpp"
 #include "worker_lib/api/boundary.hpp"

@@ -1,5 +1,6 @@
 #include "worker_lib/transport/tcp_network.hpp"
 
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/uio.h>

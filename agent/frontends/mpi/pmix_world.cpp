@@ -2,6 +2,7 @@
 
 #include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

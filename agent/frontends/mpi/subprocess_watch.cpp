@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/inspection/rank_processes.hpp"
+#include "common/text/text.hpp"
 
 namespace xrun {
 namespace {

@@ -1,5 +1,7 @@
 #include "launcher/doctor/rank/host.hpp"
 
+#include <algorithm>
+
 #include <glob.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>

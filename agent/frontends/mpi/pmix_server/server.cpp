@@ -11,6 +11,7 @@
 #include "agent/frontends/mpi/pmix_server/library.hpp"
 #include "agent/process/pmix_process.hpp"
 #include "common/os/resource_limits.hpp"
+#include "common/text/text.hpp"
 #include "rendezvous/net/link.hpp"
 
 namespace xrun {
