@@ -2,6 +2,8 @@
 // waits only when it wants the weights.
 #pragma once
 
+#include <cstdint>
+
 #include "cuda_driver.hpp"
 #include "learner.hpp"
 
