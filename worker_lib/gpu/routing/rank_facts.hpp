@@ -2,6 +2,7 @@
 
 #include <xrun/xrun.h>
 
+#include <cstdint>
 #include <tuple>
 #include <vector>
 
