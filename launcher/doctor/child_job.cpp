@@ -99,10 +99,9 @@ JobOutcome ChildJob::outcome() const {
   if (!outcome.failed) return outcome;
   const ProcessEnd end = ProcessEnd::from_wait_status(status_);
   const int status = end.shell_status();
-  // What a rank printed is the reason, when xrun knows only that it or its agent has ended.
+  // What a rank printed is the reason, when xrun knows only how it ended.
   const bool needs_reason =
-      messages_.empty() || status == exit_status::own_failure ||
-      std::ranges::count(messages_, Cause::rank_ended, &Diagnostic::cause) > 0;
+      messages_.empty() || std::ranges::count(messages_, Cause::rank_ended, &Diagnostic::cause) > 0;
   const bool rank_has_spoken = needs_reason && !rank_error_.text.empty();
   if (rank_has_spoken) outcome.messages.push_back(rank_error_);
   if (outcome.messages.empty()) outcome.messages.emplace_back("xrun " + end.describe());
