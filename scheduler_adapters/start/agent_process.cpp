@@ -10,11 +10,23 @@ namespace {
 
 constexpr std::string_view cause_mark = "xrun-agent-cause=";
 
-// Other programs can only be read. An agent of another version counts as one. The first wins.
+// Other programs can only be read. The first wins.
 constexpr std::pair<std::string_view, Cause> foreign_phrases[] = {
-    {"version mismatch", Cause::wrong_program}, {"No such file", Cause::cannot_run},
-    {"resolve", Cause::unknown_host},           {"Connection refused", Cause::host_down},
-    {"No route to host", Cause::host_down},     {"timed out", Cause::host_down}};
+    {"No such file", Cause::cannot_run},
+    {"resolve", Cause::unknown_host},
+    {"Connection refused", Cause::host_down},
+    {"No route to host", Cause::host_down},
+    {"timed out", Cause::host_down}};
+
+std::optional<Cause> agents_cause(std::string_view errors) {
+  // An agent of another version cannot be expected to number its causes as we do.
+  if (errors.find("version mismatch") != std::string_view::npos) return Cause::wrong_program;
+  const size_t mark = errors.rfind(cause_mark);
+  if (mark == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = errors.substr(mark + cause_mark.size());
+  const auto number = parse_int(trim(rest.substr(0, rest.find('\n'))), 0, UINT8_MAX);
+  return number ? std::optional(static_cast<Cause>(*number)) : std::nullopt;
+}
 
 }  // namespace
 
@@ -44,17 +56,11 @@ std::string StderrTail::last_lines() const {
   return join({lines.end() - std::min(kept_lines, std::ssize(lines)), lines.end()}, "; ");
 }
 
-std::optional<Cause> StderrTail::agents_cause() const {
-  const size_t mark = tail_.rfind(cause_mark);
-  if (mark == std::string::npos) return std::nullopt;
-  const std::string_view rest = std::string_view(tail_).substr(mark + cause_mark.size());
-  const auto number = parse_int(trim(rest.substr(0, rest.find('\n'))), 0, UINT8_MAX);
-  return number ? std::optional(static_cast<Cause>(*number)) : std::nullopt;
-}
-
-Cause StderrTail::cause() const {
-  if (const std::optional<Cause> own = agents_cause()) return *own;
+Cause StderrTail::cause(const CauseIn& starters_cause) const {
+  // Once the agent has run, whatever ssh printed was only a warning.
+  if (const std::optional<Cause> own = agents_cause(tail_)) return *own;
   const std::string lines = last_lines();
+  if (const auto known = starters_cause ? starters_cause(lines) : std::nullopt) return *known;
   for (const auto& [phrase, meaning] : foreign_phrases) {
     if (lines.find(phrase) != std::string::npos) return meaning;
   }

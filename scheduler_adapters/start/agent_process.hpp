@@ -39,12 +39,13 @@ std::string agent_error_lines(const Diagnostic& error);
 // Remembers the end of a stream.
 class StderrTail {
  public:
+  using CauseIn = std::function<std::optional<Cause>(const std::string& last_lines)>;
+
   void append(std::string_view bytes);
   // The last few lines that are not blank, joined by "; ".
   std::string last_lines() const;
-  std::optional<Cause> agents_cause() const;
-  // The agent's own, or else what a shell's or the system's words mean.
-  Cause cause() const;
+  // The agent's own, or else what the words of its starter, a shell or the system mean.
+  Cause cause(const CauseIn& starters_cause = {}) const;
 
  private:
   std::string tail_;

@@ -47,10 +47,7 @@ void SpawnedAgentProcess::start(const EventLoop& loop, const std::string& ticket
 
 Cause SpawnedAgentProcess::cause() const {
   if (could_not_run_ || exit_code_ == exit_status::not_found) return Cause::cannot_run;
-  // Once the agent has run, whatever ssh printed was only a warning.
-  if (const std::optional<Cause> agents = stderr_.agents_cause()) return *agents;
-  const auto own = command_.cause_in ? command_.cause_in(last_words()) : std::nullopt;
-  return own.value_or(stderr_.cause());
+  return stderr_.cause(command_.cause_in);
 }
 
 void SpawnedAgentProcess::cancel() {

@@ -21,7 +21,7 @@ struct StartCommand {
   // Hears its stderr as it comes.
   std::function<void(std::string_view bytes)> on_errors;
   // Knows the words that only this program uses.
-  std::function<std::optional<Cause>(const std::string& last_words)> cause_in;
+  StderrTail::CauseIn cause_in;
 };
 
 // Runs a program away from the terminal, so that it can neither prompt nor see Ctrl-C. Its stdin

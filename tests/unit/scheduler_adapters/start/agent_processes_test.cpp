@@ -53,9 +53,11 @@ TEST_CASE_METHOD(FollowedProcesses, "an agent's own cause beats what its starter
   };
   run_with_warning(0, "");
   run_with_warning(1, agent_error_lines({"no interface matches", Cause::no_interface}));
+  run_with_warning(2, agent_error_lines("version mismatch: the launcher is newer"));
   wind_up(60s);
   CHECK(processes.process_of(0).cause() == Cause::host_key);
   CHECK(processes.process_of(1).cause() == Cause::no_interface);
+  CHECK(processes.process_of(2).cause() == Cause::wrong_program);
 }
 
 TEST_CASE_METHOD(FollowedProcesses, "a process's end is told for its nodes, if it has any") {
