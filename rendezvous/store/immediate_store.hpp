@@ -35,25 +35,22 @@ class ImmediateStore {
   Result apply(StoreRequest request);
 
  private:
-  // Kept while it has a value, a cached copy or a watcher.
-  struct Entry {
-    std::optional<std::string> value;
-    std::set<int> caching_nodes;
-    std::map<int, StoreCaller> watchers;  // by rank
-  };
-
-  size_t cost_of(const std::string& key, const std::optional<std::string>& value,
-                 size_t copies) const;
-  void add(const std::string& key, Entry& entry, int64_t amount, Result& result);
-  void set(const std::string& key, Entry& entry, std::optional<std::string> value, Result& result);
-  bool note_copy(const std::string& key, Entry& entry, int node);
+  std::optional<std::string> value_of(const std::string& key) const;
+  size_t cost_of(const std::string& key, const std::string* value, size_t copies) const;
+  // What it costs now, or would with `more_copies`.
+  size_t present_cost_of(const std::string& key, size_t more_copies = 0) const;
+  void add(const std::string& key, int64_t amount, Result& result);
+  void set(const std::string& key, std::optional<std::string> value, Result& result);
+  bool note_copy(const std::string& key, int node);
   void stop_watching(int rank);
-  void forget_if_unused(const std::string& key);
 
   Limits limits_;
   size_t used_ = 0;
   int departures_ = 0;
-  std::map<std::string, Entry> entries_;
+  // Apart, since most keys have only a value, and cost_of_key must cover what one takes.
+  std::map<std::string, std::string> values_;
+  std::map<std::string, std::set<int>> caching_nodes_;
+  std::map<std::string, std::map<int, StoreCaller>> watchers_;  // by rank
   std::map<int, std::string> key_watched_by_;  // a rank's next request ends its watch
 };
 

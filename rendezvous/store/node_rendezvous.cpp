@@ -37,7 +37,8 @@ bool NodeRendezvous::from_parent(const Frame& frame) {
 
 bool NodeRendezvous::from_root(const Frame& frame) {
   if (frame.type != StoreReply::type) return false;
-  const StoreCaller caller = decode<StoreReply>(frame).caller;
+  StoreCaller caller;  // the first field, read alone since the value may be large
+  WireReader(frame.body).read(caller);
   if (caller.scope.is_horovods()) return false;
   sessions_.deliver(caller, frame);
   return true;
