@@ -139,7 +139,7 @@ std::string Session::doubt_about_info() const {
 
 // It goes early, so that the program may end in any way, even by _exit or exec, unless an MPI that
 // is yet to start may need it: before version 5, a rank's second connection lacks facts that
-// Open MPI needs.
+// Open MPI needs. Open MPI 5.0.11, on the other hand, cannot start while a connection is open.
 void Session::finish() {
   if (was_open_ || library_.major_version >= 5 || !SharedLibrary::find_loaded("MPI_Init")) {
     finalize();

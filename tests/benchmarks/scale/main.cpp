@@ -17,7 +17,8 @@ double in_ms(const Cost& cost) { return cost.cpu_seconds * 1000; }
 void print_root(const std::vector<Step>& steps, const std::vector<Step>& unencrypted,
                 const std::vector<Step>& tenth) {
   fmt::print(
-      "| At the root | Rounds | Frames in | Frames out | MiB in | MiB out | Heap, MiB | CPU, ms | "
+      "| At the root | Rounds | Messages in | Messages out | MiB in | MiB out | Heap, MiB | CPU, "
+      "ms | "
       "CPU without TLS, ms | CPU with a tenth of the nodes, ms |\n"
       "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n");
   for (size_t i = 0; i < steps.size(); ++i) {

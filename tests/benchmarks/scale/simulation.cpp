@@ -66,7 +66,7 @@ std::vector<Step> Cluster::run() {
     steps.push_back(take_step(std::move(name)));
   };
   measure("Planning", &Cluster::plan);
-  measure("Wire-up and launch", &Cluster::wire_up);
+  measure("Start-up", &Cluster::wire_up);
   measure("The two fences of `xrun_init`", &Cluster::fence);
   for (Node& node : nodes_) expect(node.has_finished_init(), "every rank has every port");
   measure("A rank crashes", &Cluster::crash);
