@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
     if (argc == 2 && argv[1] == pmix_server_flag) run_pmix_server();
     if (argc > 1 || isatty(STDIN_FILENO)) refuse_input("only xrun starts this; see xrun --help");
     guard_against_low_limits("xrun-agent");
-    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+    const std::vector<Fd> placeholders = occupy_standard_descriptors();
     fork_agent_under_guardian(argv[0]);
     raise_open_file_limit();
     Environment for_ranks = current_environment();

@@ -116,7 +116,7 @@ void let_signals_end_the_wait(int status, bool in_a_hurry) {
 }
 
 int run(const std::vector<std::string>& arguments) {
-  const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+  const std::vector<Fd> placeholders = occupy_standard_descriptors();
   const Environment environment = current_environment();
   const Options options = parse_options(arguments, environment);
   if (options.answer) {

@@ -1,6 +1,5 @@
 #include "scheduler_adapters/gpu_grant.hpp"
 
-#include <climits>
 #include <span>
 
 #include "common/text/text.hpp"
@@ -11,22 +10,11 @@ namespace {
 
 using GpuTokens = std::vector<std::string>;
 
-// Up to the first entry that is not valid.
-GpuTokens tokens_of_list(std::string_view list) {
-  GpuTokens tokens;
-  for (const std::string_view entry : split(list, ',')) {
-    const std::string_view token = trim(entry);
-    if (!is_gpu_uuid(token) && !parse_int(token, 0, INT_MAX)) break;
-    tokens.emplace_back(token);
-  }
-  return tokens;
-}
-
 // A list that is empty, or names parts of GPUs as ZE_AFFINITY_MASK can, is left to its runtime.
 std::optional<NodeGpus> read_other_vendors_list(const Environment& environment) {
   for (const auto& [source, name] : std::span(gpu_list_variables).subspan(1)) {
     const std::string list = lookup(environment, name).value_or("");
-    GpuTokens tokens = tokens_of_list(list);
+    GpuTokens tokens = gpu_tokens_in(list);
     if (!tokens.empty() && tokens.size() == split(list, ',').size()) {
       return NodeGpus{source, std::move(tokens)};
     }
@@ -45,7 +33,7 @@ std::optional<NodeGpus> read_schedulers_grant(const Environment& environment) {
 
 std::optional<NodeGpus> read_first_grant(const Environment& environment) {
   if (const auto list = lookup(environment, "CUDA_VISIBLE_DEVICES")) {
-    return NodeGpus{NodeGpus::Source::cuda_visible_devices, tokens_of_list(*list)};
+    return NodeGpus{NodeGpus::Source::cuda_visible_devices, gpu_tokens_in(*list)};
   }
   std::optional<NodeGpus> granted = read_schedulers_grant(environment);
   std::optional<NodeGpus> other = read_other_vendors_list(environment);

@@ -1,8 +1,8 @@
 // Which GPUs has this node been given?
 #pragma once
 
+#include "common/gpu/gpu_lists.hpp"
 #include "common/os/environment.hpp"
-#include "scheduler_adapters/interface/gpu_lists.hpp"
 
 namespace xrun {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/gpu/gpu_lists.hpp"
 #include "common/os/environment.hpp"
-#include "scheduler_adapters/interface/gpu_lists.hpp"
 #include "scheduler_adapters/schedulers.hpp"
 
 namespace xrun {

@@ -4,8 +4,8 @@
 #include <climits>
 #include <span>
 
+#include "common/gpu/gpu_lists.hpp"
 #include "common/text/text.hpp"
-#include "scheduler_adapters/interface/gpu_lists.hpp"
 
 namespace xrun {
 namespace {

@@ -61,7 +61,7 @@ void take_stack(RankStatus& rank, const Environment& environment, Clock::time_po
     const std::vector<std::string> command = command_for(tool, rank.pid);
     if (tool == StackTool::py_spy && !is_python(rank.pid)) continue;
     if (!find_in_path(command.front(), environment)) continue;
-    const auto left = std::chrono::ceil<Duration>(deadline - Clock::now());
+    const Duration left = time_until(deadline);
     if (left > 0s) rank.stack = read_frames(tool, output_until_end(command, environment, left));
     if (!rank.stack.empty()) return;
     tried.push_back(command.front());

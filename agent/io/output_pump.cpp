@@ -22,8 +22,7 @@ void OutputPump::add(int rank, Stream stream, Fd pipe) {
 void OutputPump::watch(Source& source) {
   source.pipe.when_readable([this, &source] { service(source); });
   if (!source.lines.holds_something() || source.flush.pending()) return;
-  source.flush.start(std::chrono::ceil<Duration>(source.lines.due() - Clock::now()),
-                     [this, &source] { service(source); });
+  source.flush.start(time_until(source.lines.due()), [this, &source] { service(source); });
 }
 
 // Always reads before it gives up on a line, since the rest may be waiting in the pipe.

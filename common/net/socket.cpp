@@ -234,6 +234,13 @@ Fd begin_connect_tcp(const IpAddress& address, int port) {
   return connection;
 }
 
+void set_keepalive(int socket, Duration idle, Duration interval, int probes) {
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(idle / 1s));
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, static_cast<int>(interval / 1s));
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, probes);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 int connect_result(int socket) {
   int error = 0;
   socklen_t size = sizeof error;

@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "common/os/fd.hpp"
+#include "common/text/duration.hpp"
 
 namespace xrun {
 
@@ -53,6 +54,8 @@ int local_port(int socket);
 Fd begin_connect_tcp(const IpAddress& address, int port);
 // 0, or the errno value with which the attempt ended.
 int connect_result(int socket);
+// The times count in whole seconds.
+void set_keepalive(int socket, Duration idle, Duration interval, int probes);
 
 // False while TCP has to repeat itself, or cannot send. The kernel answers even for a stopped
 // process.

@@ -84,11 +84,11 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
 }
 
 std::vector<Fd> occupy_standard_descriptors() {
-  std::vector<Fd> stand_ins;
+  std::vector<Fd> placeholders;
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) stand_ins.push_back(open_dev_null());
+    if (fcntl(fd, F_GETFD) < 0) placeholders.push_back(open_dev_null());
   }
-  return stand_ins;
+  return placeholders;
 }
 
 }  // namespace xrun

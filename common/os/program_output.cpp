@@ -35,7 +35,7 @@ Capture capture(std::vector<std::string> argv, Environment environment, Duration
 
   std::string output;
   for (const auto deadline = Clock::now() + limit;;) {
-    const auto left = std::chrono::ceil<Duration>(deadline - Clock::now());
+    const Duration left = time_until(deadline);
     if (left <= 0ms) {
       kill(-pid, SIGKILL);
       break;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <utility>
@@ -9,6 +10,10 @@
 #include "common/text/text.hpp"
 
 namespace xrun {
+
+Duration time_until(Clock::time_point moment) {
+  return std::max(0ms, std::chrono::ceil<Duration>(moment - Clock::now()));
+}
 
 std::optional<Duration> parse_duration(std::string_view text) {
   constexpr std::pair<std::string_view, Duration> units[] = {

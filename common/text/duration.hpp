@@ -11,6 +11,9 @@ using Duration = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
+// Rounded up, and 0 once it has come.
+Duration time_until(Clock::time_point moment);
+
 // "90", "1.5", "250ms", "90s", "5m", "1h" or "2d", up to a year.
 std::optional<Duration> parse_duration(std::string_view text);
 

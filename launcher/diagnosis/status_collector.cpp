@@ -21,7 +21,7 @@ void StatusCollector::take(StatusQuery request, OnTaken on_taken) {
 }
 
 void StatusCollector::receive(StatusReply reply) {
-  if (reply.node < 0 || reply.node >= map_.nodes()) throw ProtocolError("a message names no node");
+  check_node(map_, reply.node);
   const auto found = open_.find(reply.id);
   if (found == open_.end() || found->second.answered[reply.node]) return;
   Open& open = found->second;

@@ -16,6 +16,11 @@ void check_limits(CheckList& checks);
 void check_programs(CheckList& checks);
 void check_allreduce(CheckList& checks);
 
+// Of a program, in the report and in its JSON.
+inline constexpr const char* words_for_script =
+    "is a script; name the program that it runs to have that examined";
+inline constexpr const char* words_for_static_program = "is linked statically";
+
 // "1024", "unlimited"
 std::string limit_text(uint64_t limit);
 // "64 KiB", "unlimited"

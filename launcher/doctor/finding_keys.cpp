@@ -75,10 +75,8 @@ struct KeyedFindings {
       case followed: return put("also examined", name);
       case unfollowed: return put("unfollowed", name);
       case file: return put("file of " + name, fact.text);
-      case script:
-        return put("kind of " + name,
-                   "is a script; name the program that it runs to have that examined");
-      case static_program: return put("kind of " + name, "is linked statically");
+      case script: return put("kind of " + name, words_for_script);
+      case static_program: return put("kind of " + name, words_for_static_program);
       case dynamic_program: return put("kind of " + name, "dynamic");
       case link: return put("linked by " + name, fact.library + " => " + fact.text);
       case program_fault: return put("fault of " + name, fact.text);

@@ -9,8 +9,7 @@ void check_limits(CheckList& checks) {
   constexpr uint64_t mebibyte = 1 << 20;
   constexpr const char* raise_it =
       "raise it in /etc/security/limits.conf for ssh, with ulimit before sbatch or in slurmd's "
-      "unit "
-      "for Slurm, or in execd_params for SGE";
+      "unit for Slurm, or in execd_params for SGE";
   constexpr const char* enlarge =
       "NCCL, MPI and data loaders need room there: delete stale files, or enlarge it "
       "(mount -o remount,size=8g /dev/shm; docker run --shm-size 8g)";

@@ -77,13 +77,12 @@ void check_files(CheckList& checks, const std::string& name) {
 void note_what_was_not_seen(CheckList& checks, const std::string& name) {
   checks.for_each_host([&](int node, const Findings& findings) {
     const auto has = [&](FactKind kind) { return !facts_about(name, findings, kind).empty(); };
-    const auto note = [&](const char* text) {
+    const auto note = [&](const std::string& text) {
       checks.add(node, {Verdict::ok, Topic::program, name + text});
     };
     if (has(FactKind::unfollowed)) note(": what it is given to run was not examined");
-    if (has(FactKind::script))
-      note(" is a script; name the program that it runs to have that examined");
-    if (has(FactKind::static_program)) note(" is linked statically");
+    if (has(FactKind::script)) note(fmt::format(" {}", words_for_script));
+    if (has(FactKind::static_program)) note(fmt::format(" {}", words_for_static_program));
     if (has(FactKind::dynamic_program) && !has(FactKind::link) && !has(FactKind::library_missing)) {
       note(" links no MPI or CUDA library; what it opens as it runs is not seen");
     }

@@ -61,7 +61,7 @@ void JobMonitor::attempt_ended() {
   AttemptRecord& attempt = timeline_.attempts.back();
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
-  for (const auto& [id, on_statuses] : std::exchange(looks_, {}))
+  for (const auto& [id, on_statuses] : std::exchange(queries_, {}))
     on_statuses(completed({}, attempt));
 }
 
@@ -122,7 +122,7 @@ JobSummary JobMonitor::summary() const {
   return job;
 }
 
-void JobMonitor::look(bool stacks, const OnStatuses& on_statuses) {
+void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
   if (timeline_.attempts.empty()) {
     RankStatuses statuses;
     for (int rank = 0; rank < plan_->ranks.size(); ++rank) statuses.ranks[rank] = {.rank = rank};
@@ -130,10 +130,10 @@ void JobMonitor::look(bool stacks, const OnStatuses& on_statuses) {
   }
   if (!in_attempt_ || state_().all_ranks_ended())
     return on_statuses(completed({}, timeline_.attempts.back()));
-  looks_[++last_look_] = on_statuses;
+  queries_[++last_query_] = on_statuses;
   state_().collector().take({.all_stacks = stacks},
-                            [this, id = last_look_](const RankStatuses& statuses) {
-                              const auto waiting = looks_.extract(id);
+                            [this, id = last_query_](const RankStatuses& statuses) {
+                              const auto waiting = queries_.extract(id);
                               if (!waiting.empty())
                                 waiting.mapped()(completed(statuses, timeline_.attempts.back()));
                             });
@@ -141,7 +141,7 @@ void JobMonitor::look(bool stacks, const OnStatuses& on_statuses) {
 
 void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
   if (!request.ranks) return reply(encode(summary()));
-  look(request.stacks, [=, this](const RankStatuses& statuses) {
+  query_status(request.stacks, [=, this](const RankStatuses& statuses) {
     if (request.json)
       return reply(encode(StatusText{snapshot_as_json({summary(), statuses}, plan_)}));
     std::string text;
@@ -154,7 +154,7 @@ void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply&
 }
 
 void JobMonitor::show_ranks(const Callback& then) {
-  look(true, [this, then](const RankStatuses& statuses) {
+  query_status(true, [this, then](const RankStatuses& statuses) {
     for (const auto& part :
          {rank_table(*plan_, statuses), stack_groups(*plan_, statuses, most_stacks_unasked)}) {
       for (const std::string& line : part) console_.say("  " + line);
@@ -205,7 +205,7 @@ void JobMonitor::check_idleness() {
       idleness_.reset();
       return check_idleness();
     }
-    look(false, [this, interval, is_quiet](const RankStatuses& statuses) {
+    query_status(false, [this, interval, is_quiet](const RankStatuses& statuses) {
       if (!is_quiet() || !idleness_.has_lasted(statuses, interval)) return check_idleness();
       console_.say(fmt::format(
           "every rank has been idle and silent for {}; to see where, run on {}: xrun --status {} "

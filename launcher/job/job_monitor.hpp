@@ -36,7 +36,7 @@ class JobMonitor {
 
   JobSummary summary() const;
   Outcome outcome() const;
-  void look(bool stacks, const OnStatuses& on_statuses);
+  void query_status(bool stacks, const OnStatuses& on_statuses);
   void answer(const StatusRequest& request, const StatusServer::Reply& reply);
   std::string progress() const;
   void show_progress(Duration pause);
@@ -50,9 +50,9 @@ class JobMonitor {
   Timeline timeline_;
   bool in_attempt_ = false;
   std::optional<StatusServer> server_;
-  // Censuses under way. The end of an attempt would take them with it, unanswered.
-  std::map<uint64_t, OnStatuses> looks_;
-  uint64_t last_look_ = 0;
+  // Status queries under way. The end of an attempt would take them with it, unanswered.
+  std::map<uint64_t, OnStatuses> queries_;
+  uint64_t last_query_ = 0;
 
   Timer progress_timer_;
   std::string progress_shown_;

@@ -41,7 +41,7 @@ void JobState::from_tree(const Frame& frame) {
   switch (frame.type) {
     case HandleUpdate::type: {
       const auto update = decode<HandleUpdate>(frame);
-      if (update.departed) check_rank(*update.departed);
+      if (update.departed) check_rank(plan_.ranks, *update.departed);
       fences_.note_handle(update);
       return check_for_deserters();
     }
@@ -63,16 +63,15 @@ void JobState::from_tree(const Frame& frame) {
     }
     case Killed::type: {
       const auto killed = decode<Killed>(frame);
-      for (const int rank : killed.ranks) check_rank(rank);
-      if (killed.node < 0 || killed.node >= plan_.ranks.nodes())
-        throw ProtocolError("a message names no node");
+      for (const int rank : killed.ranks) check_rank(plan_.ranks, rank);
+      check_node(plan_.ranks, killed.node);
       return kills_.add(killed);
     }
     case ChildSilent::type: return tell_of_silence(decode<ChildSilent>(frame).agent);
     case Notice::type: return take_notice(decode<Notice>(frame));
     case StatusReply::type: {
       auto reply = decode<StatusReply>(frame);
-      for (const RankStatus& status : reply.ranks) check_rank(status.rank);
+      for (const RankStatus& status : reply.ranks) check_rank(plan_.ranks, status.rank);
       return collector_.receive(std::move(reply));
     }
     case ExitDetails::type: {
@@ -92,7 +91,7 @@ void JobState::from_tree(const Frame& frame) {
       return;
     case Absent::type: {
       const auto absent = decode<Absent>(frame);
-      for (const int rank : absent.ranks) check_rank(rank);
+      for (const int rank : absent.ranks) check_rank(plan_.ranks, rank);
       return fences_.note_absent(absent);
     }
     case Abort::type: return take_abort(decode<Abort>(frame));
@@ -170,7 +169,7 @@ std::vector<std::string> JobState::closing_summary() const {
 void JobState::tell_of_silence(int agent) const {
   const std::optional<int> node = plan_.launch.node_of_agent(agent);
   if (!node) return;  // the job has gone on without it
-  if (*node < 0 || *node >= plan_.ranks.nodes()) throw ProtocolError("a message names no node");
+  check_node(plan_.ranks, *node);
   effects_.say(fmt::format("the agent on {} has been silent for {}", plan_.name_nodes({*node}),
                            format_duration(ChildSilent::after)));
 }
@@ -192,7 +191,7 @@ void JobState::take_notice(const Notice& notice) {
 }
 
 void JobState::rank_ended(int rank, ProcessEnd end) {
-  check_rank(rank);
+  check_rank(plan_.ranks, rank);
   ended_[rank] = end;
   if (rank == still_dying_) revise_blame(rank);
   if (ending()) return;
@@ -269,8 +268,8 @@ void JobState::blame_unfinalized(int rank) {
 
 // Every rank is told the first reason, so that they all report the same fault.
 void JobState::take_abort(const Abort& abort) {
-  check_rank(abort.culprit);
-  check_rank(abort.witness.value_or(0));
+  check_rank(plan_.ranks, abort.culprit);
+  check_rank(plan_.ranks, abort.witness.value_or(0));
   if (abort.scope.is_mpi()) return note_unfinalized(abort.culprit);
   if (!fences_.abort(abort.scope)) return;
   latest_abort_ = abort;
@@ -326,10 +325,6 @@ void JobState::check_for_deserters() {
   if (!ending()) culprit_ = rank;
   end(deserted_status, fmt::format("{} {} while other ranks wait for it in {}",
                                    plan_.name_ranks({rank}), how.describe(), *call));
-}
-
-void JobState::check_rank(int rank) const {
-  if (rank < 0 || rank >= plan_.ranks.size()) throw ProtocolError("a message names no rank");
 }
 
 }  // namespace xrun

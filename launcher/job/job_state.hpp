@@ -52,7 +52,6 @@ class JobState {
   void announce(const Abort& abort, const std::vector<std::string>& details);
   void act_on_abort();
   void check_for_deserters();
-  void check_rank(int rank) const;
 
   const Plan& plan_;
   RootEffects effects_;

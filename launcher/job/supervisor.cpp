@@ -68,7 +68,7 @@ void Supervisor::from_child(int child, const Frame& frame) {
 }
 
 void Supervisor::to_node(int node, const Frame& frame) const {
-  if (node < 0 || node >= plan().ranks.nodes()) throw ProtocolError("a message names no node");
+  check_node(plan().ranks, node);
   effects_.to_agent(plan().launch.agent_of(node), frame);
 }
 
@@ -124,7 +124,7 @@ void Supervisor::await_lost_ranks(const AgentLost& lost) {
 void Supervisor::take_signal_to_agent(const AgentSignalled& news) {
   const std::optional<int> node = plan().launch.node_of_agent(news.agent);
   if (!node) return;  // the job has already gone on without it
-  if (*node < 0 || *node >= plan().ranks.nodes()) throw ProtocolError("a message names no node");
+  check_node(plan().ranks, *node);
   const std::string text = fmt::format("the agent on {} received {}", plan().name_nodes({*node}),
                                        signal_name(news.signal));
   const bool had_work = news.finished_attempt != plan().launch.attempt;

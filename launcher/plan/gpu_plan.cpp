@@ -135,8 +135,7 @@ void check_demand(const Plan& plan, const Options& options, GpuPlan& gpus) {
   });
   if (!divided.empty() && each > 1) {
     gpus.notices.emplace_back(fmt::format("--gpus-per-rank deals out MIG instances on {}, but "
-                                          "before driver R570 a process can use "
-                                          "only one",
+                                          "before driver R570 a process can use only one",
                                           plan.name_nodes(divided)),
                               Cause::gpus_per_rank);
   }

@@ -23,7 +23,7 @@ void Channel::send(const Frame& frame) {
 std::optional<Frame> Channel::receive(Duration timeout) {
   for (const Clock::time_point deadline = Clock::now() + timeout;; read()) {
     if (std::optional<Frame> frame = next()) return frame;
-    const Duration left = std::max(0ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
+    const Duration left = time_until(deadline);
     pollfd readable{socket_.get(), POLLIN, 0};
     if (!is_open() || poll(&readable, 1, static_cast<int>(left.count())) == 0) return std::nullopt;
   }

@@ -33,7 +33,7 @@ class Uninterrupted {
 template <typename WaitFor>
 auto wait_interruptibly(Duration timeout, const WaitFor& wait_for) {
   for (const Clock::time_point deadline = Clock::now() + timeout;;) {
-    const Duration left = std::max(0ms, std::chrono::ceil<Duration>(deadline - Clock::now()));
+    const Duration left = time_until(deadline);
     auto result = wait_for(std::min(left, interruption_slice));
     if (result || left == 0ms) return result;
     check_for_interruption();

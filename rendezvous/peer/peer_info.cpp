@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "common/error.hpp"
+#include "common/gpu/gpu_lists.hpp"
 #include "common/gpu/nvml_faults.hpp"
 #include "common/net/port_range.hpp"
 #include "common/os/cpu_mask.hpp"
@@ -60,16 +60,7 @@ Devices Devices::allowed_cpus() {
 Devices Devices::visible_gpus(const Environment& environment) {
   const std::optional<std::string> list = lookup(environment, "CUDA_VISIBLE_DEVICES");
   if (!list) return {"", count_gpus_or_refuse()};
-  Devices gpus{*list};
-  for (const std::string_view entry : split(*list, ',')) {
-    const std::string_view name = trim(entry);
-    // CUDA too stops at the first entry that names no GPU.
-    if (!parse_int(name, 0, INT_MAX) && !name.starts_with("GPU-") && !name.starts_with("MIG-")) {
-      break;
-    }
-    ++gpus.count;
-  }
-  return gpus;
+  return {*list, static_cast<int>(gpu_tokens_in(*list).size())};
 }
 
 PeerInfo PeerInfo::read(std::string_view bytes) {

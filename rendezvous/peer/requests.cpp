@@ -143,7 +143,7 @@ void send_requests(std::span<Request> requests, Duration timeout, Await goal) {
       sockets.push_back(attempt.exchange.channel.interest());
       soonest = std::min(soonest, deadline_of(attempt));
     }
-    const Duration left = std::max(0ms, std::chrono::ceil<Duration>(soonest - Clock::now()));
+    const Duration left = time_until(soonest);
     const int ready = poll(sockets.data(), sockets.size(), static_cast<int>(left.count()));
     if (ready <= 0) check_for_interruption();
     if (ready < 0) continue;

@@ -2,6 +2,14 @@
 
 namespace xrun {
 
+void check_rank(const RankMap& map, int rank) {
+  if (rank < 0 || rank >= map.size()) throw ProtocolError("a message names no rank");
+}
+
+void check_node(const RankMap& map, int node) {
+  if (node < 0 || node >= map.nodes()) throw ProtocolError("a message names no node");
+}
+
 int program_of(const std::vector<Program>& programs, int rank) {
   int index = 0;
   while (rank >= programs[index].ranks) rank -= programs[index++].ranks;

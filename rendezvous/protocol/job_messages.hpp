@@ -28,6 +28,10 @@ struct Program {
 
 int program_of(const std::vector<Program>& programs, int rank);
 
+// For numbers that came in a message. They throw ProtocolError.
+void check_rank(const RankMap& map, int rank);
+void check_node(const RankMap& map, int node);
+
 struct Launch {
   static constexpr MessageType type = MessageType::launch;
   int attempt = 0;

@@ -1,8 +1,6 @@
 #include "rendezvous/standalone/access.hpp"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <unistd.h>
@@ -12,6 +10,7 @@
 #include <cstdio>
 
 #include "common/error.hpp"
+#include "common/net/socket.hpp"
 #include "common/os/lazy_library.hpp"
 #include "common/os/random.hpp"
 #include "common/text/text.hpp"
@@ -69,15 +68,7 @@ Resolution resolve(const std::string& host) {
   return result;
 }
 
-void keep_alive(int socket) {
-  const auto set = [socket](int level, int name, int value) {
-    setsockopt(socket, level, name, &value, sizeof value);
-  };
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 20);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 8);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-}
+void keep_alive(int socket) { set_keepalive(socket, 20s, 5s, 8); }
 
 std::optional<std::string> read_key(const std::string& path) {
   if (path.empty()) throw std::invalid_argument("the key file's name is empty");

@@ -112,7 +112,7 @@ int main(int argc, char** argv) {
   }
   try {
     guard_against_low_limits("xrun-rendezvous");
-    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+    const std::vector<Fd> placeholders = occupy_standard_descriptors();
     return serve(read_options(argc, argv));
   } catch (const CLI::Success&) {
     return 0;

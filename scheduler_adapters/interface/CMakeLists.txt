@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES gpu_lists.cpp scheduler.cpp variable.cpp
+  SOURCES scheduler.cpp variable.cpp
   USES common/gpu scheduler_adapters/start)

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/gpu/gpu_lists.hpp"
 #include "common/text/text.hpp"
-#include "scheduler_adapters/interface/gpu_lists.hpp"
 
 namespace xrun {
 namespace {

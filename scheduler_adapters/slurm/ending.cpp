@@ -54,7 +54,7 @@ std::optional<SchedulerEnding> ask_why_slurm_ends_job(Environment environment) {
   // Slurm's signal may still be on its way to this node, and then ends squeue too.
   const Clock::time_point deadline = Clock::now() + time_for_squeue;
   for (int tries = 0; tries < 3 && Clock::now() < deadline; ++tries) {
-    const auto left = std::chrono::ceil<Duration>(deadline - Clock::now());
+    const Duration left = time_until(deadline);
     if (const auto output = capture_output(argv, environment, left)) {
       return read_slurm_ending(*output, environment);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/gpu/gpu_lists.hpp"
 #include "common/os/environment.hpp"
 #include "common/os/process.hpp"
 #include "common/os/program_output.hpp"
@@ -10,7 +11,6 @@
 #include "scheduler_adapters/hosts/folded_hosts.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
 #include "scheduler_adapters/hosts/hostlist.hpp"
-#include "scheduler_adapters/interface/gpu_lists.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
 #include "scheduler_adapters/slurm/variables.hpp"
 

@@ -194,6 +194,7 @@ def test_a_bad_variable_is_named_without_a_wait(meeting, setting, message):
     ("words", "status", "message"),
     [
         ("-n 0", 2, "--ranks takes 1 to 1000000, not '0'"),
+        ("--ran 0", 2, "--ranks takes 1 to 1000000, not '0'"),
         ("-n", 2, "'-n' needs a value"),
         ("--key-file= --keep", 2, "'--key-file=' needs a value"),
         ("--rnaks 2", 2, "'--rnaks' is not an option; see --help"),

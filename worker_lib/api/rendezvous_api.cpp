@@ -87,7 +87,7 @@ xrun_status xrun_rendezvous_open(const xrun_rendezvous_options* options_or_null,
   return guarded(__func__, [&] {
     if (rendezvous == nullptr) refuse("there is nowhere to put the rendezvous");
     *rendezvous = nullptr;
-    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+    const std::vector<Fd> placeholders = occupy_standard_descriptors();
     *rendezvous = new xrun_rendezvous(environment_with(options_or_null));
   });
 }
@@ -199,7 +199,7 @@ xrun_status xrun_rendezvous_server_start(const char* address, const char* key_fi
     *server = nullptr;
     if (address == nullptr) refuse("the address is null");
     if (key_file == nullptr) refuse("the key file is null");
-    const std::vector<Fd> stand_ins = occupy_standard_descriptors();
+    const std::vector<Fd> placeholders = occupy_standard_descriptors();
     *server = new xrun_rendezvous_server{standalone::ServerThread({address, key_file, ranks})};
   });
 }

@@ -1,22 +1,14 @@
 #include "worker_lib/core/watchdog.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::worker {
-namespace {
-
-// Waking a sleeper costs tens of microseconds, which is worth a core that nobody else wants.
-constexpr auto yield_time_with_spare_cores = 1ms;
-constexpr int yields_without_spare_cores = 16;
-
-}  // namespace
 
 StallDetector::Limit StallDetector::Limit::for_init(const World& world) {
-  return {world.rendezvous->welcome().init_timeout, 10s, "--init-timeout"};
+  return {world.rendezvous->welcome().init_timeout, init_warning_time, "--init-timeout"};
 }
 
 StallDetector::Limit StallDetector::Limit::for_calls(const World& world, Duration stall_timeout) {
@@ -70,36 +62,5 @@ void Watchdog::report_mismatch(const Signature& theirs, int peer) const {
 }
 
 void Watchdog::report_departure(int peer) const { throw left_while_awaited(world_, peer, call_); }
-
-bool Wait::yield() {
-  if (detector_.is_running()) return false;
-  const Clock::time_point now = Clock::now();
-  if (yields_++ == 0) first_yield_ = now;
-  if (watchdog_.cores_to_spare_ ? now - first_yield_ > yield_time_with_spare_cores
-                                : yields_ > yields_without_spare_cores) {
-    return false;
-  }
-  sched_yield();
-  return true;
-}
-
-void Wait::check(int peer) {
-  const World& world = watchdog_.world_;
-  watchdog_.journal_.await(peer);
-  const Signature& call = watchdog_.call_;
-  detector_.check(world,
-                  call.sequence == 0
-                      ? StallDetector::Limit::for_init(world)
-                      : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_),
-                  [&] {
-                    return StallDetector::Awaited{peer, world.name_of(peer), activity_of(call)};
-                  });
-}
-
-bool Wait::sleep_on(std::span<pollfd> descriptors, int peer) {
-  if (poll(descriptors.data(), descriptors.size(), slice.count()) > 0) return true;
-  check(peer);
-  return false;
-}
 
 }  // namespace xrun::worker

@@ -1,7 +1,5 @@
-// How a rank waits for another, and what ends the wait.
+// What ends a rank's wait for another: an abort, a mismatch, a departure or a deadline.
 #pragma once
-
-#include <poll.h>
 
 #include <functional>
 
@@ -77,49 +75,6 @@ class Watchdog {
   bool cores_to_spare_;
   Signature call_;
   CallJournal journal_;
-};
-
-// One wait for one peer. It spins if there are cores to spare, then yields, then sleeps in slices.
-class Wait {
- public:
-  static constexpr Duration slice = StallDetector::slice;
-
-  // `spins` is how many tries are worth making before the first yield.
-  Wait(const Watchdog& watchdog, int spins)
-      : watchdog_(watchdog), spins_left_(watchdog.cores_to_spare_ ? spins : 0) {}
-  Wait(const Wait&) = delete;
-  Wait& operator=(const Wait&) = delete;
-  // A wait that has failed stays on record, for the launcher to read.
-  ~Wait() {
-    if (detector_.is_running() && std::uncaught_exceptions() == 0)
-      watchdog_.journal_.await(CallLog::nobody);
-  }
-
-  // Lets a moment pass. False once the caller should sleep instead.
-  bool pause() {
-    if (spins_left_ == 0) return yield();
-    --spins_left_;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");
-#endif
-    return true;
-  }
-
-  // Called after each sleep. Throws if the job is aborted or the deadline has passed.
-  void check(int peer);
-  // Sleeps until a descriptor is ready, which gives true, or for a slice, and then checks.
-  bool sleep_on(std::span<pollfd> descriptors, int peer);
-
- private:
-  bool yield();
-
-  const Watchdog& watchdog_;
-  int spins_left_;
-  int yields_ = 0;
-  Clock::time_point first_yield_{};
-  StallDetector detector_;
 };
 
 }  // namespace xrun::worker

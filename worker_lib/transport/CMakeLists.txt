@@ -2,5 +2,5 @@ add_subdirectory(interface)
 
 xrun_add_room(
   SOURCES bootstrap.cpp connect.cpp memory_handover.cpp reachability.cpp shared_memory.cpp
-    tcp_network.cpp
+    tcp_network.cpp wait.cpp
   USES worker_lib/transport/interface)

@@ -11,6 +11,7 @@
 #include "common/os/random.hpp"
 #include "common/text/text.hpp"
 #include "worker_lib/transport/reachability.hpp"
+#include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {

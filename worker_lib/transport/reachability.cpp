@@ -1,15 +1,13 @@
 #include "worker_lib/transport/reachability.hpp"
 
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "common/net/socket.hpp"
 #include "rendezvous/protocol/silence.hpp"
-#include "worker_lib/core/watchdog.hpp"
+#include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {
@@ -26,16 +24,9 @@ Duration heartbeat_timeout() {
 
 void Reachability::prepare(int socket) {
   if (heartbeat_timeout() == 0s) return;
-  const auto set = [socket](int level, int name, int value) {
-    setsockopt(socket, level, name, &value, sizeof value);
-  };
-  const auto seconds =
-      static_cast<int>(std::clamp<Duration>(heartbeat_timeout() / 8, 1s, 1min) / 1s);
+  const Duration pause = std::clamp<Duration>(heartbeat_timeout() / 8, 1s, 1min);
   constexpr int most_probes_that_linux_allows = 127;
-  set(IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-  set(IPPROTO_TCP, TCP_KEEPCNT, most_probes_that_linux_allows);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_keepalive(socket, pause, pause, most_probes_that_linux_allows);
 }
 
 void Reachability::check(const World& world, int socket, int peer) {

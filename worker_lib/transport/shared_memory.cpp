@@ -10,6 +10,7 @@
 
 #include "common/error.hpp"
 #include "worker_lib/transport/memory_handover.hpp"
+#include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "worker_lib/transport/reachability.hpp"
+#include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/error.hpp"
+#include "common/gpu/gpu_lists.hpp"
 #include "common/gpu/nvml_faults.hpp"
 #include "common/text/text.hpp"
 #include "launcher/doctor/rank/host.hpp"
@@ -17,14 +18,7 @@ namespace {
 NodeGpus grant_in(const Environment& environment) {
   const std::optional<std::string> list = lookup(environment, "CUDA_VISIBLE_DEVICES");
   if (!list) return {};
-  NodeGpus gpus{NodeGpus::Source::cuda_visible_devices};
-  for (const std::string_view entry : split(*list, ',')) {
-    const std::string token(trim(entry));
-    if (!parse_int(token, 0, INT_MAX) && !token.starts_with("GPU-") && !is_mig_instance(token))
-      break;
-    gpus.tokens.push_back(token);
-  }
-  return gpus;
+  return {NodeGpus::Source::cuda_visible_devices, gpu_tokens_in(*list)};
 }
 
 // CUDA numbers the fastest first, so among unlike GPUs an index may mean any.

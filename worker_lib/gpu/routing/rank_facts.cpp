@@ -1,10 +1,9 @@
 #include "worker_lib/gpu/routing/rank_facts.hpp"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <set>
 
-#include "common/text/text.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::worker {
 
@@ -15,8 +14,7 @@ std::string name_ranks(const AllFacts& facts, const std::vector<int>& ranks) {
     const RankFacts& its = facts[rank];
     if (!its.host.empty() && nodes.insert(its.node).second) hosts.push_back(its.host);
   }
-  return fmt::format("rank{} {}{}{}", ranks.size() == 1 ? "" : "s", fold_numbers(ranks),
-                     hosts.empty() ? "" : " on ", list_some(hosts));
+  return xrun::name_ranks(ranks, hosts);
 }
 
 std::vector<std::vector<int>> ranks_by_node(const AllFacts& facts) {

@@ -27,4 +27,7 @@ bool is_gpu_list_variable(std::string_view name);
 // An entry such as "GPU-8932f937" or "MIG-b1".
 bool is_gpu_uuid(std::string_view token);
 
+// A list's entries up to the first that names no GPU, where CUDA stops too.
+std::vector<std::string> gpu_tokens_in(std::string_view list);
+
 }  // namespace xrun
