@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rendezvous/protocol/job_messages.hpp"
+
 namespace xrun {
 namespace {
 
