@@ -13,6 +13,7 @@ include(cmake/Rooms.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Linking.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Hooks.cmake)
 
 add_subdirectory(common)
 add_subdirectory(scheduler_adapters)

@@ -20,3 +20,4 @@ target_link_options(libxrun PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOUR
 
 add_subdirectory(examples)
 add_subdirectory(python)
+add_subdirectory(watch)

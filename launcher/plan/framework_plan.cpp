@@ -57,9 +57,9 @@ FrameworkPlan::FrameworkPlan(const Plan& plan)
   const std::string controller = to_lower(value_for_ranks(launch, "HOROVOD_CONTROLLER"));
   setup_.horovod_on_mpi =
       controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";
-  if (read_switch(launch, "XRUN_OPT_HOOKS", true)) {
+  setup_.watch = read_switch(launch, "XRUN_OPT_HOOKS", true) && launch.frameworks.watch;
+  if (setup_.watch) {
     setup_.line_buffer = read_switch(launch, "XRUN_OPT_LINE_BUFFER", true);
-    setup_.python_hook = setup_.enabled && plan.scheduler->traits.is_known_to_frameworks;
     setup_.own_name = choose_own_name(plan, controller == "gloo");
   }
   const bool has_remote_hosts = std::ranges::count(plan.is_here, false) > 0;

@@ -39,7 +39,7 @@ struct FrameworkSetup {
   bool enabled = true;  // --tf-config and the preloaded libraries do not depend on it
   bool horovod_on_mpi = false;
   bool line_buffer = false;
-  bool python_hook = false;
+  bool watch = true;  // false: nothing at all is loaded into ranks
   OwnName own_name = OwnName::unchanged;
   bool spans_hosts = false;            // in its first attempt
   std::vector<NamedHost> named_hosts;  // of those that inherited coordinator variables name
@@ -47,8 +47,8 @@ struct FrameworkSetup {
   std::vector<int> tensorflow_ports;   // by rank, each held on that rank's node
 
   static auto fields(auto& m) {
-    return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.python_hook, m.own_name,
-                    m.spans_hosts, m.named_hosts, m.jax_port, m.tensorflow_ports);
+    return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.watch,
+                    m.own_name, m.spans_hosts, m.named_hosts, m.jax_port, m.tensorflow_ports);
   }
 };
 

@@ -119,15 +119,15 @@ void preload_where_possible(const HooksLibrary& library, const Launch& launch,
 
 void add_hooks(const Launch& launch, std::vector<RankPlan>& plans) {
   const FrameworkSetup& setup = launch.frameworks;
+  if (!setup.watch) return;
   const std::filesystem::path folder = find_hooks_folder();
   for (RankPlan& plan : plans) {
     Environment& environment = plan.process.environment;
-    if (setup.python_hook) put_first_in_python_path(folder / "python", environment);
+    put_first_in_python_path(folder / "python", environment);
     if (setup.own_name == OwnName::proved) {
       preload_for_good(folder / "libxrun_own_name.so", environment);
     }
   }
-  if (!setup.line_buffer && setup.own_name != OwnName::proved_if_loopback) return;
   if (const auto& library = HooksLibrary::in(folder))
     preload_where_possible(*library, launch, plans);
 }
