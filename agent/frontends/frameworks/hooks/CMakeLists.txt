@@ -7,7 +7,8 @@ target_compile_definitions(xrun_program_check PRIVATE _GNU_SOURCE)
 target_compile_options(xrun_program_check PRIVATE -fno-sanitize=all)
 target_link_libraries(xrun_agent_frontends_frameworks PRIVATE xrun_program_check)
 
-add_library(xrun_hooks MODULE exec.c loopback_name.c mpi_finalize.c start.c)
+add_library(xrun_hooks MODULE exec.c loopback_name.c mpi_finalize.c mpi_start.c python_path.c
+  start.c)
 target_link_libraries(xrun_hooks PRIVATE xrun_program_check)
 xrun_add_hook_library(xrun_hooks)
 # Every process of a rank loads it, and pays for each segment, page and look-up.

@@ -44,21 +44,11 @@ static char* append_to_list(char* end, const char* entry) {
 }
 
 /* Our two variables come first. */
-__attribute__((noinline)) static int add_hooks(const struct Call* call, char* const* variables) {
-  size_t count = 0;
-  char* users_entry = "";
-  for (; variables != NULL && variables[count] != NULL; ++count) {
-    char* const entry = variables[count];
-    /* The first is an inner xrun's. */
-    if (value_after(entry, HOOKS_PREFIX) != NULL || strcmp(entry, "XRUN_OPT_HOOKS=0") == 0) {
-      return call->finish(call, variables);
-    }
-    if (value_after(entry, PRELOAD_PREFIX) != NULL) users_entry = entry;
-  }
+__attribute__((noinline)) static int add_library(const struct Call* call, char* const* variables,
+                                                 size_t count, char* users_entry) {
   const size_t users_bytes = strlen(users_entry);
   const struct ProgramCheck check = check_call(call);
-  if (count > most_variables || users_bytes > most_preload_bytes || !check.takes_hooks ||
-      !can_open_library()) {
+  if (users_bytes > most_preload_bytes || !check.takes_hooks || !can_open_library()) {
     return call->finish(call, variables);
   }
 
@@ -82,6 +72,37 @@ __attribute__((noinline)) static int add_hooks(const struct Call* call, char* co
   }
   *next = NULL;
   return call->finish(call, hooked);
+}
+
+__attribute__((noinline)) static int add_hooks(const struct Call* call, char* const* variables) {
+  size_t count = 0;
+  char* preload = "";
+  char* python_path = NULL;
+  bool is_rank = false;
+  for (; variables != NULL && variables[count] != NULL; ++count) {
+    char* const entry = variables[count];
+    /* The first is an inner xrun's. */
+    if (value_after(entry, HOOKS_PREFIX) != NULL || strcmp(entry, "XRUN_OPT_HOOKS=0") == 0) {
+      return call->finish(call, variables);
+    }
+    if (value_after(entry, PRELOAD_PREFIX) != NULL) preload = entry;
+    if (python_path == NULL && value_after(entry, PYTHON_PATH_PREFIX) != NULL) python_path = entry;
+    if (value_after(entry, "XRUN_AGENT_SOCKET=") != NULL) is_rank = true;
+  }
+  if (count > most_variables) return call->finish(call, variables);
+  const size_t bytes = is_rank ? python_path_bytes(python_path) : 0;
+  if (bytes == 0) return add_library(call, variables, count, preload);
+
+  char new_path[bytes];
+  write_python_path(python_path, new_path);
+  char* changed[count + 2];
+  size_t kept = 0;
+  for (size_t i = 0; i < count; ++i) {
+    if (value_after(variables[i], PYTHON_PATH_PREFIX) == NULL) changed[kept++] = variables[i];
+  }
+  changed[kept++] = new_path;
+  changed[kept] = NULL;
+  return add_library(call, changed, kept, preload);
 }
 
 static int call_with_hooks(const struct Call* call, char* const* variables) {

@@ -8,6 +8,7 @@
 
 struct HookSettings hook_settings;
 char hook_library_path[hook_library_path_bytes];
+char hook_folder[hook_folder_bytes];
 
 #define NEXT(function) .function = dlsym(RTLD_NEXT, #function)
 
@@ -16,7 +17,7 @@ const struct Hidden* hidden(void) {
   static struct Hidden found;
   if (found._exit == NULL) {
     found = (struct Hidden){NEXT(execve), NEXT(execvpe),     NEXT(posix_spawn), NEXT(posix_spawnp),
-                            NEXT(system), NEXT(getaddrinfo), NEXT(_exit)};
+                            NEXT(system), NEXT(getaddrinfo), NEXT(connect),     NEXT(_exit)};
   }
   return &found;
 }
@@ -42,6 +43,18 @@ static void remove_variable(const char* unwanted) {
   for (; entry < environ; ++entry) *entry = *environ;
 }
 
+/* Where LD_PRELOAD could not hold the library's path, it has a link in /proc. */
+static void find_hook_folder(void) {
+  const bool is_link = value_after(hook_library_path, "/proc/") != NULL;
+  ssize_t length = is_link ? readlink(hook_library_path, hook_folder, sizeof hook_folder) : 0;
+  for (; !is_link && hook_library_path[length] != '\0'; ++length) {
+    hook_folder[length] = hook_library_path[length];
+  }
+  if (length < 0 || length == sizeof hook_folder) length = 0;
+  while (length > 0 && hook_folder[length - 1] != '/') --length;
+  hook_folder[length] = '\0';
+}
+
 static bool take_settings(void) {
   char** const hooks = find_variable(HOOKS_PREFIX);
   char** const preload = find_variable(PRELOAD_PREFIX);
@@ -60,6 +73,10 @@ static bool take_settings(void) {
     }
   }
   hook_library_path[length] = '\0';
+  find_hook_folder();
+
+  char** const python_path = find_variable(PYTHON_PATH_PREFIX);
+  if (python_path != NULL && hide_python_folder(*python_path)) *python_path = *hooks;
 
   char* const users_preload = letters + hook_settings_letters;
   *preload = *users_preload != '\0' ? users_preload : *hooks;

@@ -1,0 +1,49 @@
+/* The agent puts the folder of our sitecustomize.py first in PYTHONPATH. A shell script must not
+ * see it, or ${PYTHONPATH:-src} would go wrong, and must not lose it by setting the variable. So we
+ * hide it from shells, and put it first again at each exec. */
+#include <errno.h>
+
+#include "library.h"
+
+#define PYTHON_FOLDER "python"
+
+static bool is_shell(void) {
+  static const char shells[][5] = {"sh", "bash", "dash", "zsh", "ksh", "mksh", "csh", "tcsh"};
+  for (size_t i = 0; i < sizeof shells / sizeof *shells; ++i) {
+    const char* const rest = value_after(program_invocation_short_name, shells[i]);
+    if (rest != NULL && *rest == '\0') return true;
+  }
+  return false;
+}
+
+/* Null unless the list starts with our folder. */
+static char* after_python_folder(char* list) {
+  char* rest = value_after(list, hook_folder);
+  if (rest != NULL) rest = value_after(rest, PYTHON_FOLDER);
+  return rest != NULL && (*rest == '\0' || *rest == ':') ? rest : NULL;
+}
+
+bool hide_python_folder(char* entry) {
+  char* list = value_after(entry, PYTHON_PATH_PREFIX);
+  char* rest = hook_folder[0] != '\0' && is_shell() ? after_python_folder(list) : NULL;
+  if (rest == NULL) return false;
+  if (*rest == '\0') return true;
+  if (strlen(rest) > most_python_path_bytes) return false; /* we could not put it back */
+  for (++rest; *list != '\0'; ++list) *list = *rest == '\0' ? '\0' : *rest++;
+  return false;
+}
+
+size_t python_path_bytes(char* entry) {
+  char* const list = entry == NULL ? "" : value_after(entry, PYTHON_PATH_PREFIX);
+  if (hook_folder[0] == '\0' || after_python_folder(list) != NULL ||
+      strchr(hook_folder, ':') != NULL || strlen(list) > most_python_path_bytes) {
+    return 0;
+  }
+  return sizeof PYTHON_PATH_PREFIX PYTHON_FOLDER ":" + strlen(hook_folder) + strlen(list);
+}
+
+void write_python_path(char* entry, char* result) {
+  const char* const list = entry == NULL ? "" : value_after(entry, PYTHON_PATH_PREFIX);
+  char* const end = stpcpy(stpcpy(stpcpy(result, PYTHON_PATH_PREFIX), hook_folder), PYTHON_FOLDER);
+  if (*list != '\0') stpcpy(stpcpy(end, ":"), list); /* an empty entry would mean "." */
+}
