@@ -15,7 +15,7 @@ static bool is_mpis_own(uintptr_t caller) {
          !runs_callbacks;
 }
 
-static int enter(struct MpiCall* call, uintptr_t caller) {
+__attribute__((noinline)) static int enter(struct MpiCall* call, uintptr_t caller) {
   int (*const watch)(struct MpiCall*) = call->function->watch;
   if (is_mpis_own(caller) && watch != watch_comm_free) return call_real(call);
   const enum Phase phase = __atomic_load_n(&process.phase, __ATOMIC_ACQUIRE);
