@@ -22,6 +22,7 @@ static int log_count;
 static void detach_child(void) {
   for (int i = 0; i < log_count && i < most_logs; ++i) {
     if (logs[i].log == NULL) continue;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): nothing could be done about a failure
     (void)mmap(logs[i].log, logs[i].bytes, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   }

@@ -115,8 +115,7 @@ int watch_message(struct MpiCall* call) {
   const int destination = peer_of(call, comm, role_destination);
   int32_t source = peer_of(call, comm, role_source);
   if (destination == watch_nobody && source == watch_nobody) return call_real(call);
-  struct WatchTraffic* const traffic = watch_traffic(process.log);
-  if (destination >= 0) count_message(&traffic[destination].sent);
+  if (destination >= 0) count_sent(destination);
 
   struct WatchCall record;
   describe_plainly(call, &record);
@@ -138,7 +137,7 @@ int watch_message(struct MpiCall* call) {
   if (source == watch_anybody) {
     count_sender(as_handle(argument(call, role_comm)), comm_id, argument(call, role_status), 0);
   } else if (source >= 0) {
-    count_message(&traffic[source].received);
+    count_received(source);
   }
   return 0;
 }

@@ -1,6 +1,7 @@
 #include "communicators.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -35,7 +35,9 @@ enum Trait {
   same_ranks = 1 << 2,   /* the new communicator is a duplicate */
   only_looks = 1 << 3,   /* the message stays where it is */
   never_blocks = 1 << 4,
-  any_request = 1 << 5, /* one of its requests is enough to end it */
+  any_request = 1 << 5,   /* one of its requests is enough to end it */
+  ends_handles = 1 << 6,  /* must be seen whoever calls it, since handles are used again */
+  has_callbacks = 1 << 7, /* runs the program's attribute callbacks */
 };
 
 struct MpiCall;
@@ -57,6 +59,7 @@ extern const int function_count;
 
 struct MpiCall {
   const struct Function* function;
+  bool is_mpis_own;
   Word arguments[most_arguments];
 };
 

@@ -1,7 +1,7 @@
 /* What the MPI source knows about this process. */
 #pragma once
 
-#include <pthread.h>
+#include <sched.h>
 
 #include "functions.h"
 #include "recorder.h"
@@ -18,7 +18,7 @@ struct Process {
   struct WatchLog* log;
   struct LoadedObject library;
   struct LoadedObject ours;
-  pthread_mutex_t tables; /* of communicators and requests; never held during an MPI call */
+  bool are_tables_locked; /* those of communicators and requests; never during an MPI call */
 };
 extern struct Process process;
 
@@ -26,18 +26,27 @@ extern struct Process process;
 bool begin_watching(void);
 bool is_main_thread(void);
 
+/* A mutex would take twice as long. */
 static inline void lock_tables(void) {
-  if (process.is_threaded) pthread_mutex_lock(&process.tables);
+  if (!process.is_threaded) return;
+  while (__atomic_test_and_set(&process.are_tables_locked, __ATOMIC_ACQUIRE)) sched_yield();
 }
 
 static inline void unlock_tables(void) {
-  if (process.is_threaded) pthread_mutex_unlock(&process.tables);
+  if (process.is_threaded) __atomic_clear(&process.are_tables_locked, __ATOMIC_RELEASE);
 }
 
-static inline void count_message(uint32_t* counter) {
+static inline void count_sent(int peer) {
+  uint32_t* const sent = &watch_traffic(process.log)[peer].sent;
   if (process.is_threaded) {
-    __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(sent, 1, __ATOMIC_RELAXED);
   } else {
-    ++*counter;
+    ++*sent;
   }
+}
+
+/* Racing threads may lose a count, which is safe, and their waits prove nothing anyway. */
+static inline void count_received(int peer) {
+  uint32_t* const received = &watch_traffic(process.log)[peer].received;
+  __atomic_store_n(received, __atomic_load_n(received, __ATOMIC_RELAXED) + 1, __ATOMIC_RELAXED);
 }

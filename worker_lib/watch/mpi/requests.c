@@ -58,7 +58,7 @@ void count_sender(Handle comm, uint64_t comm_id, Word statuses, int index) {
   const struct Communicator* const found = find_communicator(comm);
   if (found == NULL || found->id != comm_id) return;
   const int sender = job_rank(found, source_of_status(statuses, index));
-  if (sender >= 0) count_message(&watch_traffic(process.log)[sender].received);
+  if (sender >= 0) count_received(sender);
 }
 
 /* A cancelled receive may end without a message. */
@@ -122,7 +122,7 @@ static void end_request(const struct MpiCall* call, Handle handle, int index, ui
   const uint64_t comm_id = request->comm_id;
   unlock_tables();
 
-  if (source >= 0) count_message(&watch_traffic(process.log)[source].received);
+  if (source >= 0) count_received(source);
   if (!needs_status) return;
   if (has_argument(call, role_status)) {
     const Word status = argument(call, role_status);

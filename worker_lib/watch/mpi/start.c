@@ -1,4 +1,5 @@
 /* Finds the process's MPI while MPI_Init is connecting to xrun, and starts to watch it. */
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -10,7 +11,7 @@
 
 enum { mpi_thread_multiple = 3 };
 
-struct Process process = {.tables = PTHREAD_MUTEX_INITIALIZER};
+struct Process process;
 
 static int note_object(struct dl_phdr_info* info, size_t size, void* mpi_count) {
   (void)size;

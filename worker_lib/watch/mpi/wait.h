@@ -13,7 +13,8 @@ static inline void describe_plainly(const struct MpiCall* call, struct WatchCall
 }
 
 static inline bool shows_wait(const struct MpiCall* call) {
-  return !has_trait(call, never_blocks) && (!process.is_threaded || is_main_thread());
+  return !has_trait(call, never_blocks) && !call->is_mpis_own &&
+         (!process.is_threaded || is_main_thread());
 }
 
 /* Makes the real call. */

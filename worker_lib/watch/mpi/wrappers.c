@@ -17,10 +17,11 @@ static bool is_mpis_own(uintptr_t caller) {
 
 __attribute__((noinline)) static int enter(struct MpiCall* call, uintptr_t caller) {
   int (*const watch)(struct MpiCall*) = call->function->watch;
-  if (is_mpis_own(caller) && watch != watch_comm_free) return call_real(call);
+  call->is_mpis_own = is_mpis_own(caller);
+  if (call->is_mpis_own && !has_trait(call, ends_handles)) return call_real(call);
   const enum Phase phase = __atomic_load_n(&process.phase, __ATOMIC_ACQUIRE);
   if (phase != phase_watching && (phase == phase_off || !begin_watching())) return call_real(call);
-  if (watch != watch_comm_free && watch != watch_finalize) return watch(call);
+  if (!has_trait(call, has_callbacks)) return watch(call);
   const bool ran_callbacks = runs_callbacks;
   runs_callbacks = true;
   const int result = watch(call);
