@@ -39,6 +39,11 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
                          [this](bool suspended) {
                            if (attempt_) from_parent(encode(Signal{suspended ? SIGSTOP : SIGCONT}));
                          }}),
+      uplink_(
+          [this](Frame frame) {
+            if (parent_) parent_->send(std::move(frame));
+          },
+          std::bind_front(&Timer::start, &batch_timer_)),
       output_queue_(std::bind_front(&Agent::send_up, this),
                     std::bind_front(&Agent::output_moved_on, this)),
       output_pump_(
@@ -100,7 +105,9 @@ void Agent::from_parent(const Frame& frame) {
     if (routed.node != attempt_->node()) return children_->send_toward(routed.node, frame);
     return attempt_->deliver(routed.frame);
   }
-  children_->broadcast(frame);
+  const bool is_call_query = frame.type == CallQuery::type;
+  children_->broadcast(is_call_query ? encode(decode<CallQuery>(frame).for_children()) : frame);
+  if (frame.type == Stop::type) uplink_.note_stop(decode<Stop>(frame));
   if (frame.type == Signal::type)
     return outside_signals_.from_launcher(decode<Signal>(frame).signal);
   attempt_->from_parent(frame);
@@ -129,10 +136,12 @@ void Agent::launch(Launch message) {
   assignment.node = *node;
   reported_done_ = false;
   busy_children_.begin_attempt();
+  uplink_.begin_attempt();
   attempt_.emplace(Attempt::Context{.loop = loop_,
                                     .ticket = ticket_,
                                     .environment = environment_,
                                     .output = output_pump_,
+                                    .agent = assignment_.node,
                                     .children = ticket_.tree.child_count(assignment_.node),
                                     // The root would take late news for the next attempt's.
                                     .to_parent =
@@ -151,9 +160,7 @@ void Agent::output_moved_on(int source, int64_t cost) {
   }
 }
 
-void Agent::send_up(Frame frame) {
-  if (parent_) parent_->send(std::move(frame));
-}
+void Agent::send_up(Frame frame) { uplink_.send(std::move(frame)); }
 
 // A scheduler that ends a job signals agents and ranks alike.
 void Agent::on_signal(int signal) {
@@ -188,7 +195,9 @@ void Agent::finish_if_done() {
   if (!attempt_ || !output_queue_.empty()) return;
   const bool stands_by = attempt_->launch().may_restart();
   if (!(stands_by ? busy_children_.empty() : children_->empty())) return;
-  if (std::exchange(reported_done_, true)) return;
+  if (reported_done_) return;
+  attempt_->send_last_calls();
+  reported_done_ = true;
   if (!stands_by) return send_up(encode(SubtreeDone{}));
   if (attempt_->has_remains()) note_obstacle("processes outlive SIGKILL on " + assignment_.host);
   send_up(

@@ -8,6 +8,7 @@
 #include "agent/registration.hpp"
 #include "rendezvous/tree/busy_children.hpp"
 #include "rendezvous/tree/child_links.hpp"
+#include "rendezvous/tree/ending_batcher.hpp"
 
 namespace xrun {
 
@@ -41,6 +42,8 @@ class Agent {
   OutsideSignals outside_signals_;
   Registration registration_;
   std::unique_ptr<Link> parent_;
+  Timer batch_timer_{loop_};
+  EndingBatcher uplink_;
   std::optional<ChildLinks> children_;
   BusyChildren busy_children_;
   OutputQueue output_queue_;

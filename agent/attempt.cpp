@@ -34,6 +34,9 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
       launch_(std::move(launch)),
       map_(RankMap::from_blocks(launch_.rank_map)),
       oversubscribed_(map_.local_size(node()) > usable_cpu_count()),
+      timers_(context_.loop),
+      relay_(context_.agent, context_.children,
+             {context_.to_parent, std::bind_front(&TimerSet::after, &timers_)}),
       next_look_(context_.loop) {
   umask(launch_.umask);
   open_sockets();
@@ -49,6 +52,11 @@ void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_->signal(decode<Signal>(frame).signal);
   if (frame.type == Stop::type) return ranks_->stop(decode<Stop>(frame).signal);
   if (frame.type == StatusQuery::type) return inspector_->answer(decode<StatusQuery>(frame));
+  if (frame.type == CallQuery::type) {
+    const auto query = decode<CallQuery>(frame);
+    relay_.begin(query);
+    return inspector_->answer(query, std::bind_front(&CallRelay::answer, &relay_, query.id));
+  }
   if (!server_->rendezvous().from_parent(frame)) reject_unexpected(frame);
 }
 
@@ -92,8 +100,18 @@ void Attempt::open_sockets() {
 void Attempt::start_ranks() {
   std::vector<RankPlan> planned = plan_ranks();
   inspector_.emplace(
-      context_.loop, context_.ticket.job_id, node(), planned,
-      [this](int rank) { return server_->rendezvous().phase_of(rank); }, context_.to_parent);
+      Inspector::Context{
+          .loop = context_.loop,
+          .launch = launch_,
+          .job_id = context_.ticket.job_id,
+          .socket_name = server_->socket_name(),
+          .job_size = map_.size(),
+          .node = node(),
+          .phase_of = [this](int rank) { return server_->rendezvous().phase_of(rank); },
+          .uses_libxrun = [this] { return server_->has_clients(); },
+          .to_parent = context_.to_parent,
+          .on_alarm = [this] { relay_.raise_alarm(); }},
+      planned);
   ranks_.emplace(context_.loop, launch_.grace, rank_handlers());
   const auto token = std::make_shared<char>();
   spawners_task_ = token;

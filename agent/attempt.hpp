@@ -7,6 +7,7 @@
 #include "agent/process/local_ranks.hpp"
 #include "agent/rank_server.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/status/call_gatherer.hpp"
 
 namespace xrun {
 
@@ -19,6 +20,7 @@ class Attempt {
     const Ticket& ticket;
     const Environment& environment;
     OutputPump& output;
+    int agent = 0;
     int children = 0;
     std::function<void(const Frame&)> to_parent;
     Callback on_over;
@@ -30,11 +32,15 @@ class Attempt {
   // Throws ProtocolError for a frame that is not its business.
   void from_parent(const Frame& frame);
   // False if the frame is to be passed up.
-  bool from_child(const Frame& frame) { return server_->rendezvous().from_child(frame); }
+  bool from_child(const Frame& frame) {
+    return relay_.from_child(frame) || server_->rendezvous().from_child(frame);
+  }
   // A frame that was routed to this node.
   void deliver(const Frame& frame);
   void feed_input(std::string bytes);
   void rank_wrote(int rank, Stream stream, std::string_view bytes);
+  // The last word of a subtree whose ranks have all ended.
+  void send_last_calls() { relay_.finish(inspector_->last_calls()); }
   void stop(int signal, Duration at_most) { ranks_->stop(signal, at_most); }
 
   int node() const { return assignment_.node; }
@@ -60,6 +66,8 @@ class Attempt {
   std::optional<InputFeed> input_;
   std::optional<RankServer> server_;
   FrontEnds front_ends_;
+  TimerSet timers_;
+  CallRelay relay_;
   std::optional<Inspector> inspector_;
   std::optional<LocalRanks> ranks_;
   std::weak_ptr<void> spawners_task_;

@@ -15,6 +15,7 @@ class RankServer {
              Callback on_out_of_descriptors);
 
   const std::string& socket_name() const { return socket_name_; }
+  bool has_clients() const { return !clients_.empty(); }
   NodeRendezvous& rendezvous() { return rendezvous_; }
 
  private:

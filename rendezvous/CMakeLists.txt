@@ -1,4 +1,5 @@
 add_subdirectory(protocol)
+add_subdirectory(status)
 add_subdirectory(net)
 add_subdirectory(tree)
 add_subdirectory(store)

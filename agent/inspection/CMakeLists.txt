@@ -1,3 +1,4 @@
 xrun_add_room(
-  SOURCES inspector.cpp mpi_processes.cpp oom_kills.cpp rank_processes.cpp stacks.cpp
-  USES agent/process)
+  SOURCES inspector.cpp mpi_processes.cpp oom_kills.cpp python_stacks.cpp rank_processes.cpp
+    stacks.cpp watched_calls.cpp watched_process.cpp
+  USES agent/process rendezvous/net rendezvous/status)

@@ -28,16 +28,16 @@ std::vector<std::string> last_lines(std::string_view text, size_t most) {
   return lines;
 }
 
-Inspector::Inspector(const EventLoop& loop, std::string job_id, int node,
-                     const std::vector<RankPlan>& plans,
-                     std::function<RankPhase(int rank)> phase_of,
-                     std::function<void(const Frame&)> to_parent)
-    : loop_(loop),
-      job_id_(std::move(job_id)),
-      node_(node),
-      phase_of_(std::move(phase_of)),
-      to_parent_(std::make_shared<std::function<void(const Frame&)>>(std::move(to_parent))),
-      sending_(loop) {
+Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
+    : context_(std::move(context)),
+      sending_(context_.loop),
+      calls_(context_.loop, context_.socket_name, context_.launch, context_.job_size,
+             {.is_here = [this](int rank) { return ranks_.contains(rank); },
+              .on_alarm = context_.on_alarm,
+              .on_note =
+                  [this](const std::string& note) {
+                    if (context_.launch.verbose) context_.to_parent(encode(Notice{note, note}));
+                  }}) {
   for (const RankPlan& plan : plans) {
     const Environment& environment = plan.process.environment;
     ranks_[plan.rank].status = {.rank = plan.rank,
@@ -64,7 +64,7 @@ void Inspector::send_milestones() {
     milestone.age = std::chrono::duration_cast<Duration>(Clock::now() - time);
     message.list.push_back(milestone);
   }
-  if (!message.list.empty()) (*to_parent_)(encode(message));
+  if (!message.list.empty()) context_.to_parent(encode(message));
 }
 
 void Inspector::rank_wrote(int rank, Stream stream, std::string_view bytes) {
@@ -83,36 +83,67 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
   if (end.shell_status() == 0) return;
   const bool was_killed =
       end.shell_status() == exit_status::signal_base + SIGKILL;  // perhaps inside a script
-  (*to_parent_)(encode(
+  context_.to_parent(encode(
       ExitDetails{rank, was_killed ? oom_kills_.evidence() : "",
                   last_lines(ended.tails[static_cast<int>(Stream::err)], lines_in_exit_details)}));
 }
 
 void Inspector::answer(const StatusQuery& request) {
   const auto is_here = [this](int rank) { return ranks_.contains(rank); };
-  const std::vector<int> asked = request.ranks_asked();
-  if (!asked.empty() && std::ranges::none_of(asked, is_here)) return;
-  StatusReply reply{request.id, node_};
+  if (!request.ranks.empty() && std::ranges::none_of(request.ranks, is_here)) return;
+  calls_.when_described([this, request] {
+    look_closely(request, [this](const StatusReply& reply) { context_.to_parent(encode(reply)); });
+  });
+}
+
+void Inspector::answer(const CallQuery& request, const OnSummary& on_summary) {
+  const auto reply = [this, on_summary] {
+    if (!context_.uses_libxrun()) return on_summary(last_calls());
+    look_closely({}, [on_summary](StatusReply all) { on_summary(std::move(all.calls)); });
+  };
+  request.wants_descriptions ? calls_.when_described(reply) : reply();
+}
+
+CallSummary Inspector::last_calls() {
+  std::map<int, pid_t> ignored;
+  return look(ignored).calls;
+}
+
+StatusReply Inspector::look(std::map<int, pid_t>& callers) {
+  StatusReply reply{.node = context_.node};
   for (const auto& [number, rank] : ranks_) {
     RankStatus& status = reply.ranks.emplace_back(rank.status);
-    if (status.pid != 0) status.phase = status.end ? RankPhase::ended : phase_of_(number);
+    if (status.pid != 0) status.phase = status.end ? RankPhase::ended : context_.phase_of(number);
     status.silent_for = std::chrono::duration_cast<Duration>(Clock::now() - rank.last_heard);
     status.last_line = join(last_lines(rank.tails[static_cast<int>(rank.last_stream)], 1), "");
   }
-  BackgroundThread& thread = request.wants_stacks() ? stack_taking_ : quick_looks_;
-  thread.run([request, deadline = Clock::now() + StatusQuery::time_for_stacks,
-              reply = std::move(reply), job_id = job_id_, tools = tool_environment_, loop = loop_,
-              to_parent = std::weak_ptr(to_parent_)]() mutable {
-    look_at_processes(job_id, reply.ranks);
+  reply.calls = calls_.look(reply.ranks, callers);
+  reply.calls.nodes = {context_.node};
+  return reply;
+}
+
+void Inspector::look_closely(const StatusQuery& request,
+                             std::function<void(StatusReply)> on_reply) {
+  std::map<int, pid_t> callers;
+  StatusReply reply = look(callers);
+  reply.id = request.id;
+  BackgroundThread& thread = request.wants_stacks ? stack_taking_ : quick_looks_;
+  thread.run([request, deadline = Clock::now() + StatusQuery::time_for_stacks, callers,
+              reply = std::move(reply), job_id = context_.job_id, size = context_.job_size,
+              tools = tool_environment_, loop = context_.loop, alive = std::weak_ptr(alive_),
+              on_reply = std::move(on_reply)]() mutable {
+    CallSummary libxruns = look_at_processes(job_id, callers, reply.ranks);
+    for (Wait& wait : libxruns.waits) wait.neighbours = wait.neighbours.within(RankSet::all(size));
+    reply.calls = merge({std::move(reply.calls), std::move(libxruns)});
     std::vector<RankStatus*> wanted;
     for (RankStatus& rank : reply.ranks) {
       const bool is_wanted =
-          request.all_stacks || std::ranges::count(request.stacks_of, rank.rank) > 0;
-      if (is_wanted && rank.state != '?') wanted.push_back(&rank);
+          request.ranks.empty() || std::ranges::count(request.ranks, rank.rank) > 0;
+      if (request.wants_stacks && is_wanted && rank.state != '?') wanted.push_back(&rank);
     }
     take_stacks(wanted, tools, deadline);
-    loop.post([to_parent, frame = encode(reply)] {
-      if (const auto send = to_parent.lock()) (*send)(frame);
+    loop.post([alive, reply = std::move(reply), on_reply = std::move(on_reply)] {
+      if (!alive.expired()) on_reply(reply);
     });
   });
 }

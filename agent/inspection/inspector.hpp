@@ -1,20 +1,34 @@
 #pragma once
 
 #include "agent/inspection/oom_kills.hpp"
+#include "agent/inspection/watched_calls.hpp"
 #include "agent/process/rank_plan.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
 
 // Keeps what is worth knowing about the node's ranks in one attempt, and answers status queries.
 class Inspector {
  public:
-  Inspector(const EventLoop& loop, std::string job_id, int node, const std::vector<RankPlan>& plans,
-            std::function<RankPhase(int rank)> phase_of,
-            std::function<void(const Frame&)> to_parent);
+  // What the references name outlives the inspector.
+  struct Context {
+    const EventLoop& loop;
+    const Launch& launch;
+    std::string job_id;
+    std::string socket_name;
+    int job_size = 0;
+    int node = 0;
+    std::function<RankPhase(int rank)> phase_of;
+    std::function<bool()> uses_libxrun;
+    std::function<void(const Frame&)> to_parent;
+    Callback on_alarm;
+  };
+  using OnSummary = std::function<void(CallSummary)>;
+
+  Inspector(Context context, const std::vector<RankPlan>& plans);
 
   void rank_started(int rank, pid_t pid);
   void rank_joined(int rank);
@@ -22,6 +36,9 @@ class Inspector {
   // Sends ExitDetails if it failed.
   void rank_ended(int rank, ProcessEnd end);
   void answer(const StatusQuery& request);
+  void answer(const CallQuery& request, const OnSummary& on_summary);
+  // Once the ranks have ended.
+  CallSummary last_calls();
 
  private:
   struct Rank {
@@ -33,18 +50,19 @@ class Inspector {
 
   void note(Milestone milestone);
   void send_milestones();
+  // All that the agent knows without reading /proc.
+  StatusReply look(std::map<int, pid_t>& callers);
+  void look_closely(const StatusQuery& request, std::function<void(StatusReply)> on_reply);
 
-  EventLoop loop_;
-  std::string job_id_;
-  int node_;
-  std::function<RankPhase(int rank)> phase_of_;
+  Context context_;
   // Tasks hold it weakly, since they may outlive the attempt.
-  std::shared_ptr<std::function<void(const Frame&)>> to_parent_;
+  std::shared_ptr<char> alive_ = std::make_shared<char>();
   Environment tool_environment_;
   std::map<int, Rank> ranks_;
   std::vector<std::pair<Milestone, Clock::time_point>> unsent_;
   Timer sending_;
   OomKills oom_kills_;
+  WatchedCalls calls_;
   BackgroundThread quick_looks_;
   BackgroundThread stack_taking_;
 };

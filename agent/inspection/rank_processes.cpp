@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "agent/process/descendants.hpp"
 #include "common/os/fd.hpp"
@@ -24,29 +23,16 @@ bool is_wrapper(const ProcessFacts& process) {
 }
 
 std::vector<CallLog> call_logs_of(pid_t pid) {
-  const std::string wanted = fmt::format("/memfd:{} (deleted)", CallLog::file_name);
   std::vector<CallLog> logs;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", pid), error), end;
-       !error && entry != end; entry.increment(error)) {
-    std::error_code ignored;
-    if (std::filesystem::read_symlink(*entry, ignored).native() != wanted) continue;
-    const Fd file(open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  for (const std::string& path :
+       open_files_named(pid, fmt::format("/memfd:{} (deleted)", CallLog::file_name))) {
+    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     CallLog log;
     if (pread(file.get(), &log, sizeof log, 0) != sizeof log) continue;
     log.job_id.back() = 0;
     logs.push_back(log);
   }
   return logs;
-}
-
-CallHistory history_in(const CallLog& log) {
-  CallHistory history{.generation = log.generation};
-  if (log.awaited != CallLog::nobody) history.awaited = log.awaited;
-  std::ranges::copy_if(log.recent, std::back_inserter(history.calls),
-                       [](const Signature& call) { return call.sequence != 0; });
-  std::ranges::sort(history.calls, {}, &Signature::sequence);
-  return history;
 }
 
 class ProcessTree {
@@ -87,7 +73,24 @@ class ProcessTree {
 
 }  // namespace
 
-void look_at_processes(const std::string& job_id, std::vector<RankStatus>& ranks) {
+CallSummary summary_of(const CallLog& log) {
+  Cohort cohort{.group = GroupId::of_libxrun(log.generation), .ranks = {log.rank}};
+  for (const Signature& call : log.recent) {
+    if (call.sequence != 0) cohort.calls.push_back(call_of(call));
+  }
+  std::ranges::sort(cohort.calls, {}, &Call::sequence);
+  const Call latest = cohort.calls.empty() ? Call{.operation = "xrun_init"} : cohort.calls.back();
+  cohort.issued = latest.sequence;
+  CallSummary summary{.cohorts = {cohort}};
+  if (log.awaited >= 0) {
+    summary.waits = {
+        {.group = cohort.group, .call = latest, .ranks = {log.rank}, .neighbours = {log.awaited}}};
+  }
+  return summary;
+}
+
+CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid_t>& callers,
+                              std::vector<RankStatus>& ranks) {
   ProcessTree tree;
   const auto stands_for = [](const ProcessFacts& process, RankStatus& rank) {
     rank.pid = process.pid;
@@ -101,20 +104,34 @@ void look_at_processes(const std::string& job_id, std::vector<RankStatus>& ranks
     rank.cpu_time = started->cpu_time;
     for (const ProcessFacts* below : tree.descendants_of(rank.pid))
       rank.cpu_time += below->cpu_time;
-    stands_for(*tree.program_under(started), rank);
+    const ProcessFacts* caller =
+        callers.contains(rank.rank) ? tree.find(callers.at(rank.rank)) : nullptr;
+    stands_for(caller != nullptr ? *caller : *tree.program_under(started), rank);
   }
 
+  // A forked child has its parent's descriptors, and comes after it.
+  std::map<std::pair<int, int>, CallLog> logs;
   for (const ProcessFacts* process : tree.descendants_of(getpid())) {
     for (const CallLog& log : call_logs_of(process->pid)) {
       const auto rank = by_rank.find(log.rank);
       if (rank == by_rank.end() || job_id != log.job_id.data()) continue;
-      std::vector<CallHistory>& histories = rank->second->histories;
-      // A forked child has its parent's descriptors.
-      if (std::ranges::count(histories, log.generation, &CallHistory::generation) > 0) continue;
-      histories.push_back(history_in(log));
-      stands_for(*process, *rank->second);
+      if (logs.try_emplace({log.rank, log.generation}, log).second)
+        stands_for(*process, *rank->second);
     }
   }
+  std::vector<CallSummary> parts;
+  for (const auto& [place, log] : logs) {
+    RankStatus& rank = *by_rank.at(log.rank);
+    CallSummary& own = parts.emplace_back(summary_of(log));
+    if (rank.is_stopped()) own.stopped = {rank.rank};
+    // The communicator that it waits in is shown, or else its newest.
+    if (rank.is_waiting && own.waits.empty()) continue;
+    const std::vector<Call>& calls = own.cohorts.front().calls;
+    if (!calls.empty()) rank.last_call = calls.back();
+    rank.is_waiting = !own.waits.empty();
+    if (rank.is_waiting) rank.awaited = log.awaited;
+  }
+  return merge(std::move(parts));
 }
 
 }  // namespace xrun

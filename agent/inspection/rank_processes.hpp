@@ -1,11 +1,15 @@
 #pragma once
 
-#include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
 
 // Each status comes with the pid that the agent started. Fills in the program's own pid, its state,
-// CPU time and calls, from /proc.
-void look_at_processes(const std::string& job_id, std::vector<RankStatus>& ranks);
+// CPU time and libxrun's calls, from /proc. `callers` are known to be some ranks' programs.
+CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid_t>& callers,
+                              std::vector<RankStatus>& ranks);
+
+// What one of libxrun's logs says.
+CallSummary summary_of(const CallLog& log);
 
 }  // namespace xrun

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "agent/inspection/python_stacks.hpp"
 #include "agent/process/descendants.hpp"
 #include "common/error.hpp"
 #include "common/os/program_output.hpp"
@@ -59,6 +60,12 @@ void take_stack(RankStatus& rank, const Environment& environment, Clock::time_po
   std::vector<std::string> tried;
   for (const StackTool tool : {StackTool::py_spy, StackTool::eu_stack, StackTool::gdb}) {
     const std::vector<std::string> command = command_for(tool, rank.pid);
+    // py-spy disturbs the rank less, and the others would show only the interpreter.
+    if (tool == StackTool::eu_stack && Clock::now() < deadline) {
+      rank.stack = ask_python_for_stack(rank.pid);
+      rank.stack.resize(std::min(rank.stack.size(), most_frames));
+      if (!rank.stack.empty()) return;
+    }
     if (tool == StackTool::py_spy && !is_python(rank.pid)) continue;
     if (!find_in_path(command.front(), environment)) continue;
     const Duration left = time_until(deadline);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/os/environment.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
 

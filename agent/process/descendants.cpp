@@ -25,7 +25,7 @@ std::vector<pid_t> list_process_ids() {
   return pids;
 }
 
-std::vector<ProcessFacts> list_processes() {
+std::optional<ProcessFacts> facts_of_process(pid_t pid) {
   // Fields of /proc/PID/stat, counted from the one after the command's name.
   enum Field {
     state = 0,
@@ -36,30 +36,34 @@ std::vector<ProcessFacts> list_processes() {
     started = 19,
     caught = 31
   };
-  const long ticks_a_second = sysconf(_SC_CLK_TCK);
+  static const long ticks_a_second = sysconf(_SC_CLK_TCK);
 
+  const std::optional<std::string> stat = read_file(fmt::format("/proc/{}/stat", pid), 4096);
+  if (!stat) return std::nullopt;
+  const size_t name_begins = stat->find('(') + 1;
+  const size_t name_ends = stat->rfind(')');
+  const auto fields = split_words(std::string_view(*stat).substr(name_ends + 1));
+  if (fields.size() <= caught) return std::nullopt;
+  const auto number = [&](Field field) {
+    uint64_t value = 0;
+    std::from_chars(fields[field].data(), fields[field].data() + fields[field].size(), value);
+    return value;
+  };
+  return ProcessFacts{
+      .pid = pid,
+      .parent = static_cast<pid_t>(number(parent)),
+      .group = static_cast<pid_t>(number(group)),
+      .command = stat->substr(name_begins, name_ends - name_begins),
+      .state = fields[state].front(),
+      .cpu_time = Duration((number(user_time) + number(system_time)) * 1000 / ticks_a_second),
+      .started = number(started),
+      .caught_signals = number(caught)};
+}
+
+std::vector<ProcessFacts> list_processes() {
   std::vector<ProcessFacts> processes;
   for (const pid_t pid : list_process_ids()) {
-    const std::optional<std::string> stat = read_file(fmt::format("/proc/{}/stat", pid), 4096);
-    if (!stat) continue;
-    const size_t name_begins = stat->find('(') + 1;
-    const size_t name_ends = stat->rfind(')');
-    const auto fields = split_words(std::string_view(*stat).substr(name_ends + 1));
-    if (fields.size() <= caught) continue;
-    const auto number = [&](Field field) {
-      uint64_t value = 0;
-      std::from_chars(fields[field].data(), fields[field].data() + fields[field].size(), value);
-      return value;
-    };
-    processes.push_back(
-        {.pid = pid,
-         .parent = static_cast<pid_t>(number(parent)),
-         .group = static_cast<pid_t>(number(group)),
-         .command = stat->substr(name_begins, name_ends - name_begins),
-         .state = fields[state].front(),
-         .cpu_time = Duration((number(user_time) + number(system_time)) * 1000 / ticks_a_second),
-         .started = number(started),
-         .caught_signals = number(caught)});
+    if (auto process = facts_of_process(pid)) processes.push_back(std::move(*process));
   }
   std::stable_sort(processes.begin(), processes.end(),
                    [](const auto& a, const auto& b) { return a.started < b.started; });
@@ -76,6 +80,18 @@ std::vector<ProcessFacts> list_children() {
 std::string executable_name_of(pid_t pid) {
   std::error_code ignored;
   return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored).filename();
+}
+
+std::vector<std::string> open_files_named(pid_t pid, std::string_view prefix) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", pid), error), end;
+       !error && entry != end; entry.increment(error)) {
+    std::error_code ignored;
+    if (std::filesystem::read_symlink(*entry, ignored).native().starts_with(prefix))
+      paths.push_back(entry->path());
+  }
+  return paths;
 }
 
 std::optional<ino_t> input_pipe_of(pid_t pid) {

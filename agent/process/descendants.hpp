@@ -27,6 +27,8 @@ struct ProcessFacts {
 
 std::vector<pid_t> list_process_ids();
 
+std::optional<ProcessFacts> facts_of_process(pid_t pid);
+
 // All that can be seen, oldest first.
 std::vector<ProcessFacts> list_processes();
 
@@ -36,6 +38,9 @@ std::vector<ProcessFacts> list_children();
 
 // The file name of its program, or nothing if that cannot be seen.
 std::string executable_name_of(pid_t pid);
+
+// Its descriptors, as paths in /proc, whose files' names begin so.
+std::vector<std::string> open_files_named(pid_t pid, std::string_view prefix);
 
 // The inode of the pipe that is its stdin, if that is one.
 std::optional<ino_t> input_pipe_of(pid_t pid);

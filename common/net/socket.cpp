@@ -299,10 +299,33 @@ Fd connect_local(std::string_view name) {
   return connection;
 }
 
-bool peer_is_same_user(int socket) {
+static std::optional<ucred> credentials_of_peer(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+bool peer_is_same_user(int socket) {
+  const std::optional<ucred> peer = credentials_of_peer(socket);
+  return peer && peer->uid == geteuid();
+}
+
+pid_t pid_of_peer(int socket) { return credentials_of_peer(socket).value_or(ucred{}).pid; }
+
+ssize_t receive_with_descriptor(int socket, std::span<char> bytes, Fd& attached) {
+  iovec data{bytes.data(), bytes.size()};
+  alignas(cmsghdr) char control[CMSG_LEN(sizeof(int))] = {};
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  const ssize_t size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+  const cmsghdr* rights = size > 0 ? CMSG_FIRSTHDR(&header) : nullptr;
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    int descriptor = -1;
+    std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+    attached.reset(descriptor);
+  }
+  return size;
 }
 
 Fd accept_connection(int listener) {

@@ -7,6 +7,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -70,6 +71,10 @@ Fd listen_local(std::string_view name);
 // On failure it is empty and errno says why.
 Fd connect_local(std::string_view name);
 bool peer_is_same_user(int socket);
+// 0 if it is in a namespace that cannot be seen from here.
+pid_t pid_of_peer(int socket);
+// As recv does. A descriptor that came with the bytes is put in `attached`.
+ssize_t receive_with_descriptor(int socket, std::span<char> bytes, Fd& attached);
 
 // Empty when nobody waits, or when errno says what else went wrong.
 Fd accept_connection(int listener);

@@ -1,3 +1,6 @@
+add_subdirectory(calls)
+
 xrun_add_room(
-  SOURCES explanations.cpp fault_locator.cpp kill_tally.cpp status_collector.cpp
-  USES launcher/plan)
+  SOURCES call_watch.cpp failure_inquiry.cpp fault_locator.cpp kill_tally.cpp rank_details.cpp
+    status_collector.cpp
+  USES launcher/diagnosis/calls)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "launcher/diagnosis/calls/mismatches.hpp"
+#include "launcher/diagnosis/calls/stalls.hpp"
 #include "rendezvous/protocol/silence.hpp"
 
 namespace xrun {
@@ -15,9 +17,11 @@ constexpr Duration last_pause = 640ms;
 bool is_still_in(const Scope& scope, int rank, const RankStatuses& statuses) {
   const auto found = statuses.ranks.find(rank);
   if (found == statuses.ranks.end()) return false;
-  const RankStatus& status = found->second;
-  return status.phase != RankPhase::finalized &&
-         std::ranges::count(status.histories, scope.generation, &CallHistory::generation) > 0;
+  return found->second.phase != RankPhase::finalized &&
+         std::ranges::any_of(statuses.calls.cohorts, [&](const Cohort& cohort) {
+           return cohort.group == GroupId::of_libxrun(scope.generation) &&
+                  cohort.ranks.contains(rank);
+         });
 }
 
 }  // namespace
@@ -39,7 +43,7 @@ void FaultLocator::examine_departure(const Abort& abort, bool is_second_look,
   if (!abort.witness || map.node_of(*abort.witness) == map.node_of(abort.culprit)) {
     return on_verdict(abort, {});
   }
-  collector_.take({.only_rank = abort.culprit}, [=, this](const RankStatuses& statuses) {
+  collector_.take({.ranks = {abort.culprit}}, [=, this](const RankStatuses& statuses) {
     if (!is_still_in(abort.scope, abort.culprit, statuses)) return on_verdict(abort, {});
     if (!is_second_look) {
       return effects_.after(time_to_finish_leaving,
@@ -54,11 +58,12 @@ void FaultLocator::examine_departure(const Abort& abort, bool is_second_look,
 
 void FaultLocator::examine_mismatch(const Abort& abort, Duration next_pause,
                                     const OnVerdict& on_verdict) {
-  collector_.take({}, [=, this](const RankStatuses& statuses) {
-    const auto explanation = explain_mismatch(plan_, statuses, abort.scope.generation);
+  collector_.take_calls(false, [=, this](const CallSummary& calls) {
+    const WaitGraph graph(plan_, calls);
+    const auto explanation = explain_mismatch(graph, GroupId::of_libxrun(abort.scope.generation));
     if (!explanation) return on_verdict(abort, {});
     if (!explanation->all_have_arrived && next_pause <= last_pause &&
-        statuses.silent_nodes.empty()) {
+        graph.silent_nodes().empty()) {
       return effects_.after(next_pause,
                             [=, this] { examine_mismatch(abort, next_pause * 4, on_verdict); });
     }
@@ -67,10 +72,14 @@ void FaultLocator::examine_mismatch(const Abort& abort, Duration next_pause,
 }
 
 void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
-  collector_.take({}, [=, this](const RankStatuses& statuses) {
+  collector_.take_calls(false, [=, this](const CallSummary& calls) {
+    const WaitGraph graph(plan_, calls);
+    const auto is_in_scope = [&](const Wait& wait) {
+      return wait.group == GroupId::of_libxrun(abort.scope.generation);
+    };
     Abort verdict = abort;
     std::vector<int> culprits = {abort.culprit};
-    if (const auto explanation = explain_stall(plan_, statuses, abort.scope.generation)) {
+    if (const auto explanation = explain_stall(graph, is_in_scope)) {
       culprits = explanation->culprits;
       verdict.culprit = culprits.front();
       WaitReport wait = explanation->wait;
@@ -82,29 +91,23 @@ void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict
       }
       verdict.reason = wait.as_failure();
     }
+    if (!calls.nodes.contains(plan_.ranks.node_of(culprits.front()))) culprits.clear();
     // The program may recover from its own deadline, and a debugger would disturb it.
-    if (abort.cause == AbortCause::own_deadline || !statuses.silent_nodes.empty()) {
-      return on_verdict(verdict, detail_lines(plan_, statuses, culprits));
-    }
-    culprits.resize(std::min(culprits.size(), most_ranks_in_detail));
-    collector_.take({.stacks_of = culprits}, [=, this](const RankStatuses& with_stacks) {
-      on_verdict(verdict, detail_lines(plan_, with_stacks, culprits));
-    });
+    take_details(plan_, collector_, culprits, abort.cause != AbortCause::own_deadline,
+                 std::bind_front(on_verdict, verdict));
   });
 }
 
 void FaultLocator::warn(const Notice& notice) {
-  collector_.take({}, [=, this](const RankStatuses& statuses) {
-    const std::optional<int> generation = busiest_generation(statuses);
-    const auto explanation =
-        generation ? explain_stall(plan_, statuses, *generation) : std::nullopt;
+  collector_.take_calls(false, [=, this](const CallSummary& calls) {
+    auto explanation = explain_stall(WaitGraph(plan_, calls), [](const Wait& wait) {
+      return wait.group && wait.group->checks_itself();
+    });
     if (!explanation) return effects_.say({notice.text, Cause::still_waiting});
     // Ranks that wait in different calls report the same stall.
     const std::string warning = explanation->wait.as_warning();
     if (!warnings_.insert(warning).second) return;
-    effects_.say({warning, Cause::still_waiting});
-    for (const std::string& line : detail_lines(plan_, statuses, explanation->culprits))
-      effects_.say({line, Cause::still_waiting});
+    warn_of(plan_, collector_, effects_, warning, explanation->culprits, false);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "launcher/diagnosis/explanations.hpp"
+#include "launcher/diagnosis/rank_details.hpp"
 
 namespace xrun {
 

@@ -13,24 +13,39 @@ constexpr Duration time_to_answer = 2s;
 
 void StatusCollector::take(StatusQuery request, OnTaken on_taken) {
   request.id = ++last_id_;
-  const std::vector<int> asked = request.ranks_asked();
-  std::vector<bool> answered(map_.nodes(), !asked.empty());
-  for (const int rank : asked) answered[map_.node_of(rank)] = false;
+  std::vector<bool> answered(map_.nodes(), !request.ranks.empty());
+  for (const int rank : request.ranks) answered[map_.node_of(rank)] = false;
   open_[request.id] = {.answered = std::move(answered), .on_taken = std::move(on_taken)};
   effects_.broadcast(encode(request));
-  const Duration extra = request.wants_stacks() ? StatusQuery::time_for_stacks : 0s;
+  const Duration extra = request.wants_stacks ? StatusQuery::time_for_stacks : 0s;
   effects_.after(time_to_answer + extra, [this, id = request.id] { close(id); });
 }
 
 void StatusCollector::receive(StatusReply reply) {
   check_node(map_, reply.node);
+  for (const RankStatus& status : reply.ranks) check_rank(map_, status.rank);
+  check_summary(reply.calls, map_.nodes(), map_.size());
   const auto found = open_.find(reply.id);
   if (found == open_.end() || found->second.answered[reply.node]) return;
   Open& open = found->second;
   open.answered[reply.node] = true;
   for (RankStatus& status : reply.ranks)
     open.statuses.ranks.emplace(status.rank, std::move(status));
+  reply.calls.nodes = {reply.node};
+  open.calls.push_back(std::move(reply.calls));
   close_those_complete();
+}
+
+void StatusCollector::take_calls(bool wants_descriptions, CallGatherer::OnSummary on_summary) {
+  const CallQuery query{++last_id_, wants_descriptions};
+  effects_.broadcast(encode(query.for_children()));
+  effects_.after(query.time_left, [this, id = query.id] { calls_.close(id); });
+  calls_.open(query.id, std::move(on_summary));
+}
+
+void StatusCollector::receive(CallReply reply) {
+  check_summary(reply.summary, map_.nodes(), map_.size());
+  calls_.receive(std::move(reply));
 }
 
 bool StatusCollector::is_finished(int node) const {
@@ -52,16 +67,24 @@ void StatusCollector::close(int id) {
   const auto entry = open_.extract(id);
   if (entry.empty()) return;
   Open& open = entry.mapped();
+  CallSummary finished = last_calls();
+  const auto has_answered = [&](int node) { return open.answered[node]; };
+  if (!finished.nodes.empty() && std::ranges::none_of(finished.nodes.list(), has_answered))
+    open.calls.push_back(std::move(finished));
   for (int node = 0; node < map_.nodes(); ++node) {
     if (open.answered[node]) continue;
     if (!is_finished(node)) {
       open.statuses.silent_nodes.push_back(node);
       continue;
     }
+    open.calls.push_back({.nodes = {node}});
     for (const int rank : map_.ranks_on(node)) {
       open.statuses.ranks[rank] = {.rank = rank, .phase = RankPhase::ended, .end = ended_.at(rank)};
     }
   }
+  // In the order of the nodes, their sets of ranks grow at the end, which is quickest.
+  std::ranges::sort(open.calls, {}, [](const CallSummary& each) { return each.nodes.front(); });
+  open.statuses.calls = merge(std::move(open.calls));
   open.on_taken(open.statuses);
 }
 

@@ -4,13 +4,14 @@
 
 #include "common/rank_map.hpp"
 #include "launcher/diagnosis/root_effects.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
+#include "rendezvous/status/call_gatherer.hpp"
 
 namespace xrun {
 
 struct RankStatuses {
   std::map<int, RankStatus> ranks;  // those whose agents answered
   std::vector<int> silent_nodes;
+  CallSummary calls;
 };
 
 // Asks every agent about its ranks, and does not wait long for one that is silent.
@@ -19,18 +20,27 @@ class StatusCollector {
   using OnTaken = std::function<void(const RankStatuses&)>;
 
   // `ended` grows as ranks end. An agent whose ranks all have may be gone, and is not waited for.
-  StatusCollector(const RankMap& map, const std::map<int, ProcessEnd>& ended,
+  StatusCollector(const RankMap& map, int children, const std::map<int, ProcessEnd>& ended,
                   const RootEffects& effects)
-      : map_(map), ended_(ended), effects_(effects) {}
+      : map_(map), ended_(ended), effects_(effects), calls_(children) {}
 
   // The request needs no id.
   void take(StatusQuery request, OnTaken on_taken);
   void receive(StatusReply reply);
   void close_those_complete();
 
+  // Only the ranks' calls, which costs a frame for each child of the root.
+  void take_calls(bool wants_descriptions, CallGatherer::OnSummary on_summary);
+  void receive(CallReply reply);
+  // Of the subtrees that have finished.
+  CallSummary last_calls() const { return calls_.last_words(); }
+
+  const std::map<int, ProcessEnd>& ended() const { return ended_; }
+
  private:
   struct Open {
     RankStatuses statuses;
+    std::vector<CallSummary> calls;
     std::vector<bool> answered;
     int first_awaited = 0;
     OnTaken on_taken;
@@ -42,6 +52,7 @@ class StatusCollector {
   const RankMap& map_;
   const std::map<int, ProcessEnd>& ended_;
   const RootEffects& effects_;
+  CallGatherer calls_;
   int last_id_ = 0;
   std::map<int, Open> open_;
 };

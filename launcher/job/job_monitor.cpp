@@ -10,16 +10,6 @@ constexpr Duration first_progress_pause = 2s;
 constexpr Duration longest_progress_pause = 5s;
 constexpr size_t most_stacks_unasked = 8;
 
-Duration idle_time_of(const Plan& plan) {
-  constexpr std::string_view name = "XRUN_OPT_IDLE_HINT";
-  std::optional<std::string> text = lookup(plan.launch.forced, name);
-  if (!text) text = lookup(plan.launch.forwarded, name);
-  if (!text || text->empty()) return 2min;
-  const std::optional<Duration> time = parse_duration(*text);
-  if (!time) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", name, quote(*text));
-  return *time == 0s ? 0s : std::max<Duration>(*time, 200ms);
-}
-
 // Empty unless it can be part of a socket's name.
 std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
   const std::string id = plan.scheduler->job_id(environment);
@@ -37,8 +27,13 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
       state_(std::move(state)),
       timeline_{.job_id = startup.job_id(), .scheduler_job = scheduler_job_of(plan, environment)},
       progress_timer_(loop),
-      idle_time_(idle_time_of(plan)),
-      idle_timer_(loop) {
+      silence_(loop, timeline_.job_id,
+               {.plan = [this]() -> const Plan& { return *plan_; },
+                // Ranks whose output is not being read are idle for that reason.
+                .could_print =
+                    [this] { return console_.is_flushed() && in_attempt_ && !state_().ending(); },
+                .query = std::bind_front(&JobMonitor::query_status, this),
+                .say = [this](const std::string& line) { console_.say(line); }}) {
   try {
     server_.emplace(loop, timeline_.job_id, timeline_.scheduler_job,
                     std::bind_front(&JobMonitor::answer, this));
@@ -46,14 +41,13 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
     console_.say(fmt::format("--status will not find this job: {}", error.what()));
   }
   if (isatty(STDERR_FILENO) != 0) show_progress(first_progress_pause);
-  if (idle_time_ > 0s) check_idleness();
 }
 
 void JobMonitor::attempt_began(const Plan& plan) {
   plan_ = &plan;
   timeline_.attempts.emplace_back(plan, timeline_.now());
   in_attempt_ = true;
-  idleness_.reset();
+  if (timeline_.attempts.size() > 1) silence_.end_silence();
 }
 
 void JobMonitor::attempt_ended() {
@@ -61,13 +55,14 @@ void JobMonitor::attempt_ended() {
   AttemptRecord& attempt = timeline_.attempts.back();
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
+  attempt.straggler = state_().straggler();
   for (const auto& [id, on_statuses] : std::exchange(queries_, {}))
     on_statuses(completed({}, attempt));
 }
 
 bool JobMonitor::hear(const Frame& frame) {
   if (frame.type == Output::type) {
-    heard_output_ = true;
+    silence_.end_silence();
   } else if (frame.type == RankEnded::type && in_attempt_) {
     const auto message = decode<RankEnded>(frame);
     RankRecord& record = timeline_.attempts.back().rank(message.rank);
@@ -131,12 +126,12 @@ void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
   if (!in_attempt_ || state_().all_ranks_ended())
     return on_statuses(completed({}, timeline_.attempts.back()));
   queries_[++last_query_] = on_statuses;
-  state_().collector().take({.all_stacks = stacks},
-                            [this, id = last_query_](const RankStatuses& statuses) {
-                              const auto waiting = queries_.extract(id);
-                              if (!waiting.empty())
-                                waiting.mapped()(completed(statuses, timeline_.attempts.back()));
-                            });
+  state_().collector().take(
+      {.wants_stacks = stacks}, [this, id = last_query_](const RankStatuses& statuses) {
+        const auto waiting = queries_.extract(id);
+        if (!waiting.empty())
+          waiting.mapped()(with_awaited(completed(statuses, timeline_.attempts.back()), *plan_));
+      });
 }
 
 void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
@@ -189,29 +184,6 @@ void JobMonitor::show_progress(Duration pause) {
     if (is_wanted && !console_.line_is_open() && !text.empty() && text != progress_shown_)
       console_.say("starting: " + (progress_shown_ = text));
     show_progress(std::min<Duration>(pause + 250ms, longest_progress_pause));
-  });
-}
-
-// A job that prints is never asked, and a quiet one once in each interval.
-void JobMonitor::check_idleness() {
-  const Duration interval = idle_time_ / Idleness::intervals_needed;
-  idle_timer_.start(interval, [this, interval] {
-    const auto is_quiet = [this] {
-      // Ranks whose output is not being read are idle for that reason.
-      return !heard_output_ && console_.is_flushed() && in_attempt_ && !state_().ending();
-    };
-    if (!is_quiet()) {
-      heard_output_ = false;
-      idleness_.reset();
-      return check_idleness();
-    }
-    query_status(false, [this, interval, is_quiet](const RankStatuses& statuses) {
-      if (!is_quiet() || !idleness_.has_lasted(statuses, interval)) return check_idleness();
-      console_.say(fmt::format(
-          "every rank has been idle and silent for {}; to see where, run on {}: xrun --status {} "
-          "--stacks",
-          format_duration(idle_time_), this_host_name(), timeline_.job_id));
-    });
   });
 }
 

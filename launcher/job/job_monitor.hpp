@@ -2,8 +2,8 @@
 
 #include "launcher/io/console.hpp"
 #include "launcher/job/job_state.hpp"
+#include "launcher/job/silence_watch.hpp"
 #include "launcher/job/startup.hpp"
-#include "launcher/status/idleness.hpp"
 #include "launcher/status/server.hpp"
 
 namespace xrun {
@@ -32,7 +32,7 @@ class JobMonitor {
   Timeline finish();
 
  private:
-  using OnStatuses = std::function<void(const RankStatuses&)>;
+  using OnStatuses = SilenceWatch::OnStatuses;
 
   JobSummary summary() const;
   Outcome outcome() const;
@@ -40,7 +40,6 @@ class JobMonitor {
   void answer(const StatusRequest& request, const StatusServer::Reply& reply);
   std::string progress() const;
   void show_progress(Duration pause);
-  void check_idleness();
 
   EventLoop loop_;
   const Plan* plan_;
@@ -57,10 +56,7 @@ class JobMonitor {
   Timer progress_timer_;
   std::string progress_shown_;
 
-  Duration idle_time_;
-  Timer idle_timer_;
-  Idleness idleness_;
-  bool heard_output_ = false;
+  SilenceWatch silence_;
 };
 
 }  // namespace xrun

@@ -27,8 +27,15 @@ bool is_culprits_own_doing(AbortCause cause) {
 JobState::JobState(const Plan& plan, int children, RootEffects effects)
     : plan_(plan),
       effects_(std::move(effects)),
-      collector_(plan.ranks, ended_, effects_),
+      collector_(plan.ranks, children, ended_, effects_),
       locator_(plan, collector_, effects_),
+      watch_(plan, collector_, effects_,
+             {.is_ending = [this] { return ending(); },
+              .on_verdict = std::bind_front(&JobState::take_verdict, this),
+              .describe_end =
+                  [this](int rank) {
+                    return ended_.contains(rank) ? std::optional(describe_end(rank)) : std::nullopt;
+                  }}),
       fences_(plan, children, collector_, effects_,
               {.is_ending = [this] { return ending(); },
                .on_deadline =
@@ -48,13 +55,15 @@ void JobState::from_tree(const Frame& frame) {
     case RankEnded::type: {
       const auto message = decode<RankEnded>(frame);
       rank_ended(message.rank, message.end);
+      watch_.rank_ended(message.rank);
       return collector_.close_those_complete();
     }
     case Failure::type: {
       const auto failure = decode<Failure>(frame);
       if (unfinalized_) return;  // such as the MPI_Abort of a peer that noticed
-      if (!ending()) culprit_ = failure.culprit;
-      return end(failure.status, {failure.text, failure.cause});
+      if (failure.culprit) check_rank(plan_.ranks, *failure.culprit);
+      const Verdict verdict{failure.status, failure.culprit, {failure.text, failure.cause}};
+      return failure.allows_restart ? end_on_failure(verdict) : take_verdict(verdict);
     }
     case AgentLost::type: {
       const auto lost = decode<AgentLost>(frame);
@@ -69,14 +78,13 @@ void JobState::from_tree(const Frame& frame) {
     }
     case ChildSilent::type: return tell_of_silence(decode<ChildSilent>(frame).agent);
     case Notice::type: return take_notice(decode<Notice>(frame));
-    case StatusReply::type: {
-      auto reply = decode<StatusReply>(frame);
-      for (const RankStatus& status : reply.ranks) check_rank(plan_.ranks, status.rank);
-      return collector_.receive(std::move(reply));
-    }
+    case StatusReply::type: return collector_.receive(decode<StatusReply>(frame));
+    case CallReply::type: return collector_.receive(decode<CallReply>(frame));
+    case CallAlarm::type: return watch_.hear_alarm();
     case ExitDetails::type: {
       auto exit_details = decode<ExitDetails>(frame);
-      const bool may_be_blamed = !ending() && exit_details_.size() < most_exit_details;
+      const bool may_be_blamed =
+          (!ending() || watch_.inquiry().is_open()) && exit_details_.size() < most_exit_details;
       if (may_be_blamed || exit_details.rank == culprit_)
         exit_details_[exit_details.rank] = std::move(exit_details);
       return;
@@ -101,12 +109,41 @@ void JobState::from_tree(const Frame& frame) {
 
 void JobState::end(int status, const Diagnostic& message, int signal, Duration delay) {
   if (ending()) return;
+  declare_end(status, message, signal);
+  delay == 0s ? stop_ranks() : effects_.after(delay, [this] { stop_ranks(); });
+}
+
+void JobState::declare_end(int status, const Diagnostic& message, int signal) {
   status_ = status;
   reason_ = message;
   stop_signal_ = signal;
   tell_reason();
-  const auto stop = [this, signal] { effects_.broadcast(encode(Stop{signal})); };
-  delay == 0s ? stop() : effects_.after(delay, stop);
+}
+
+void JobState::stop_ranks() const { effects_.broadcast(encode(Stop{stop_signal_, culprit_})); }
+
+void JobState::take_verdict(const Verdict& verdict) {
+  if (ending()) return;
+  culprit_ = verdict.culprit;
+  declare_end(verdict.status, verdict.reason, SIGTERM);
+  for (const std::string& line : verdict.details) effects_.say(line);
+  take_details(plan_, collector_, verdict.suspects, true,
+               [this](const std::vector<std::string>& lines) {
+                 for (const std::string& line : lines) effects_.say(line);
+                 stop_ranks();
+               });
+}
+
+// The attempt is lost, but its ranks are left alone until it is known whose fault that is.
+void JobState::end_on_failure(const Verdict& apparent) {
+  if (ending()) return;
+  if (!watch_.is_active() || !apparent.culprit || latest_abort_) return take_verdict(apparent);
+  status_ = apparent.status;
+  reason_ = apparent.reason;
+  watch_.inquiry().begin(apparent, [this](const Verdict& verdict) {
+    status_.reset();
+    take_verdict(verdict);
+  });
 }
 
 // A scheduler that ends a job signals ranks, agents and launcher in no order, and srun may kill
@@ -149,6 +186,11 @@ void JobState::tell_of_kills() {
 }
 
 void JobState::settle() {
+  stop_waiting_for_culprit();
+  watch_.settle();
+}
+
+void JobState::stop_waiting_for_culprit() {
   if (unfinalized_) blame_unfinalized(*unfinalized_);
   act_on_abort();
 }
@@ -204,7 +246,7 @@ void JobState::rank_ended(int rank, ProcessEnd end) {
       !ended_.contains(latest_abort_->culprit)) {
     if (!failed || victim_) return;
     victim_ = rank;
-    effects_.after(time_for_culprit_to_end, [this] { settle(); });
+    effects_.after(time_for_culprit_to_end, [this] { stop_waiting_for_culprit(); });
   } else if (failed) {
     blame(rank);
   } else if (victim_) {
@@ -226,15 +268,14 @@ void JobState::blame(int rank) {
   if (ending()) return;
   Diagnostic message(describe_end(rank), Cause::rank_ended);
   int status = ended_.at(rank).shell_status();
-  culprit_ = rank;
   if (const std::optional<Abort>& abort = latest_abort_) {
     const bool says_nothing_new = abort->cause == AbortCause::peer_left && abort->culprit == rank;
     if (!says_nothing_new)
       message = {message.text + " after this error: " + abort->reason, abort->origin};
     if (is_deadline(abort->cause)) status = exit_status::deadline;
-    culprit_ = abort->culprit;
+    rank = abort->culprit;
   }
-  end(status, message);
+  end_on_failure({status, rank, message});
 }
 
 // Releasing a GPU or much memory can take a dying process longer than its victims take to fail.
@@ -252,18 +293,18 @@ void JobState::note_unfinalized(int rank) {
   if (unfinalized_) return;
   unfinalized_ = rank;
   if (ended_.contains(rank)) return blame_unfinalized(rank);
-  effects_.after(time_for_culprit_to_end, [this] { settle(); });
+  effects_.after(time_for_culprit_to_end, [this] { stop_waiting_for_culprit(); });
 }
 
 void JobState::blame_unfinalized(int rank) {
   const auto ended = ended_.find(rank);
   if (ended != ended_.end() && ended->second.shell_status() != 0) return blame(rank);
-  if (!ending()) culprit_ = rank;
   // A rank that lives on is a script that ran the program.
   const std::string deed =
       ended == ended_.end() ? "ran a program that ended" : ended->second.describe();
-  end(deserted_status,
-      fmt::format("{} {} without calling MPI_Finalize", plan_.name_ranks({rank}), deed));
+  end_on_failure(
+      {deserted_status, rank,
+       fmt::format("{} {} without calling MPI_Finalize", plan_.name_ranks({rank}), deed)});
 }
 
 // Every rank is told the first reason, so that they all report the same fault.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "launcher/diagnosis/call_watch.hpp"
 #include "launcher/diagnosis/fault_locator.hpp"
 #include "launcher/diagnosis/kill_tally.hpp"
 #include "launcher/job/root_fences.hpp"
@@ -34,11 +35,16 @@ class JobState {
   // Why the job is ending, and whose fault that is.
   const std::string& reason() const { return reason_.text; }
   std::optional<int> culprit() const { return culprit_; }
+  const std::optional<Straggler>& straggler() const { return watch_.straggler(); }
   bool ending() const { return status_.has_value(); }
   bool all_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
   int status() const { return status_.value_or(0); }
 
  private:
+  void declare_end(int status, const Diagnostic& message, int signal);
+  void stop_ranks() const;
+  void take_verdict(const Verdict& verdict);
+  void end_on_failure(const Verdict& apparent);
   void tell_reason();
   void tell_of_silence(int agent) const;
   void take_notice(const Notice& notice);
@@ -50,6 +56,7 @@ class JobState {
   void blame_unfinalized(int rank);
   void take_abort(const Abort& abort);
   void announce(const Abort& abort, const std::vector<std::string>& details);
+  void stop_waiting_for_culprit();
   void act_on_abort();
   void check_for_deserters();
 
@@ -58,6 +65,7 @@ class JobState {
   std::map<int, ProcessEnd> ended_;
   StatusCollector collector_;
   FaultLocator locator_;
+  CallWatch watch_;
   RootFences fences_;
   std::optional<int> status_;
   int stop_signal_ = SIGTERM;

@@ -1,5 +1,7 @@
 #include "launcher/job/root_fences.hpp"
 
+#include "launcher/diagnosis/calls/stalls.hpp"
+
 namespace xrun {
 namespace {
 
@@ -110,7 +112,7 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
     const auto open = open_.find(fence);
     if (handlers_.is_ending() || open == open_.end()) return;
     const std::vector<int> absent = without_victims(
-        {open->second.absent.begin(), open->second.absent.end()}, statuses, fence.scope.generation);
+        {open->second.absent.begin(), open->second.absent.end()}, WaitGraph(plan_, statuses.calls));
     if (absent.empty() && statuses.silent_nodes.empty()) {  // the last has just come
       if (give_up)
         effects_.after(time_for_last_arrival,

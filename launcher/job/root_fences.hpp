@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "launcher/diagnosis/explanations.hpp"
+#include "launcher/diagnosis/rank_details.hpp"
 #include "rendezvous/protocol/immediate_store_messages.hpp"
 #include "rendezvous/store/fence_state.hpp"
 

@@ -56,6 +56,9 @@ struct Options {
   Duration heartbeat_timeout = 30s;
   Duration grace = 10s;
   Duration timeout = 0s;
+  bool init_timeout_is_chosen = false;
+  bool stall_timeout_is_chosen = false;
+  bool watch = true;
 
   int max_restarts = 0;
   int min_ranks = 0;  // 0: the job needs every host

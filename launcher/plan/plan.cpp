@@ -149,27 +149,30 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
     refuse_input("--min-np is {}, but the job has only {}", options.min_ranks,
                  count_of(plan.ranks.size(), "rank"));
   }
-  Launch launch{.programs = make_programs(options, environment),
-                .directory = options.directory ? absolute_path(*options.directory, environment)
-                                               : current_directory(environment).string(),
-                .umask = current_umask(),
-                .forwarded = without_host_variables(environment),
-                .forced = forced_variables(options.exports, environment),
-                .rank_map = plan.ranks.blocks(),
-                .scheduler = std::string(plan.scheduler->traits.name),
-                .gpu_binding = options.gpu_binding,
-                .gpus_per_rank = options.gpus_per_rank.value_or(1),
-                .cpus = options.cpus,
-                .verbose = options.verbose,
-                .tf_config = options.tf_config,
-                .frameworks = {.horovod_on_mpi = options.horovod_on_mpi},
-                .input_rank = options.input_rank,
-                .grace = options.grace,
-                .start_timeout = options.start_timeout,
-                .init_timeout = options.init_timeout,
-                .stall_timeout = options.stall_timeout,
-                .max_restarts = options.max_restarts,
-                .min_ranks = options.min_ranks};
+  Launch launch{
+      .programs = make_programs(options, environment),
+      .directory = options.directory ? absolute_path(*options.directory, environment)
+                                     : current_directory(environment).string(),
+      .umask = current_umask(),
+      .forwarded = without_host_variables(environment),
+      .forced = forced_variables(options.exports, environment),
+      .rank_map = plan.ranks.blocks(),
+      .scheduler = std::string(plan.scheduler->traits.name),
+      .gpu_binding = options.gpu_binding,
+      .gpus_per_rank = options.gpus_per_rank.value_or(1),
+      .cpus = options.cpus,
+      .verbose = options.verbose,
+      .tf_config = options.tf_config,
+      .frameworks = {.horovod_on_mpi = options.horovod_on_mpi, .watch = options.watch},
+      .input_rank = options.input_rank,
+      .grace = options.grace,
+      .start_timeout = options.start_timeout,
+      .init_timeout = options.init_timeout,
+      .stall_timeout = options.stall_timeout,
+      .watched_init_timeout = options.init_timeout_is_chosen ? options.init_timeout : 0s,
+      .watched_stall_timeout = options.stall_timeout_is_chosen ? options.stall_timeout : 0s,
+      .max_restarts = options.max_restarts,
+      .min_ranks = options.min_ranks};
   if (launch.programs.size() == 1) {
     Program& only = launch.programs.front();
     only.ranks = plan.ranks.size();

@@ -16,10 +16,8 @@ bool Idleness::has_lasted(const RankStatuses& statuses, Duration interval) {
     if (rank.end) continue;
     now[number] = {rank.pid, rank.cpu_time};
     const auto earlier = before_.find(number);
-    const bool has_own_warning = rank.phase == RankPhase::starting ||
-                                 rank.phase == RankPhase::in_init || awaited_by(rank).has_value();
     // The time falls when a busy child ends.
-    idle = idle && !has_own_warning && earlier != before_.end() &&
+    idle = idle && !is_in_known_wait(rank) && earlier != before_.end() &&
            earlier->second.pid == rank.pid &&
            std::chrono::abs(rank.cpu_time - earlier->second.cpu_time) <= next_to_nothing;
   }

@@ -58,23 +58,36 @@ json job_object(const JobSummary& job) {
           {"command", if_known(job.command)}};
 }
 
-json rank_object(const Plan& plan, const RankStatus& rank) {
+std::vector<int> gpus_in(const std::string& list) {
   std::vector<int> gpus;
-  for (const std::string_view gpu : split(rank.gpus, ',')) {
+  for (const std::string_view gpu : split(list, ',')) {
     if (const auto ordinal = parse_int(gpu, 0, INT32_MAX)) gpus.push_back(*ordinal);
   }
+  return gpus;
+}
+
+json straggler_object(const std::optional<Straggler>& straggler) {
+  if (!straggler) return nullptr;
+  return {{"rank", straggler->slowest},
+          {"host", straggler->host},
+          {"gpus", gpus_in(straggler->gpus)},
+          {"ranks", straggler->ranks},
+          {"lost_share", straggler->lost_share}};
+}
+
+json rank_object(const Plan& plan, const RankStatus& rank) {
   const bool was_seen = rank.state != '?';
   json object = {{"rank", rank.rank},
                  {"host", plan.nodes[plan.ranks.node_of(rank.rank)].name},
                  {"pid", pid_or_null(rank.pid)},
-                 {"gpus", gpus},
+                 {"gpus", gpus_in(rank.gpus)},
                  {"phase", rank.end ? "ended" : phase_name(rank)},
                  {"last_call", nullptr},
-                 {"waits_for", or_null(awaited_by(rank))},
+                 {"waits_for", or_null(rank.awaited)},
                  {"cpu_seconds", was_seen ? seconds(rank.cpu_time) : json()},
                  {"silent_seconds", was_seen ? seconds(rank.silent_for) : json()},
                  {"last_line", or_null(rank.last_line)}};
-  if (const std::optional<Signature> call = last_call(rank))
+  if (const std::optional<Call>& call = rank.last_call)
     object["last_call"] = {{"number", call->sequence}, {"call", describe(*call)}};
   if (!rank.stack.empty()) object["stack"] = rank.stack;
   if (!rank.why_no_stack.empty()) object["why_no_stack"] = rank.why_no_stack;
@@ -97,6 +110,7 @@ json attempt_object(const AttemptRecord& attempt) {
   json object = {{"attempt", attempt.number},
                  {"started", seconds(attempt.launched)},
                  {"ended", seconds(attempt.ended)},
+                 {"straggler", straggler_object(attempt.straggler)},
                  {"ranks", std::move(ranks)}};
   add_outcome(object, attempt.outcome);
   return object;
@@ -113,7 +127,9 @@ std::string jobs_as_json(const std::vector<JobSummary>& jobs) {
 std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
   json whole = job_object(snapshot.job);
   whole["ranks"] = whole["silent_hosts"] = whole["awaited"] = json::array();
+  whole["straggler"] = nullptr;
   if (plan == nullptr) return finished(std::move(whole));
+  whole["straggler"] = straggler_object(find_straggler(*plan, snapshot.statuses.calls.pace));
   for (const auto& [number, rank] : snapshot.statuses.ranks)
     whole["ranks"].push_back(rank_object(*plan, rank));
   for (const int node : snapshot.statuses.silent_nodes)

@@ -1,7 +1,8 @@
 // A job at one moment, and the pure functions that put it into words.
 #pragma once
 
-#include "launcher/diagnosis/explanations.hpp"
+#include "launcher/diagnosis/calls/stalls.hpp"
+#include "launcher/diagnosis/rank_details.hpp"
 #include "launcher/status/messages.hpp"
 #include "launcher/status/timeline.hpp"
 
@@ -18,9 +19,10 @@ RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt);
 
 // "in init", "exited 3" and so on.
 std::string phase_name(const RankStatus& rank);
-// In the communicator in which it waits, or else in its newest.
-std::optional<Signature> last_call(const RankStatus& rank);
-std::optional<int> awaited_by(const RankStatus& rank);
+// In a wait that has a warning of its own.
+bool is_in_known_wait(const RankStatus& rank);
+// Only libxrun's ranks know whom they wait for. This works it out for the others.
+RankStatuses with_awaited(RankStatuses statuses, const Plan& plan);
 // The ranks that the others wait for, in init or in a collective.
 std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuses& statuses);
 

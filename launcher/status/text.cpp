@@ -76,8 +76,9 @@ std::string name_group(const Plan& plan, const Group& group) {
 }
 
 std::string call_name(const RankStatus& rank) {
-  const std::optional<Signature> call = last_call(rank);
-  return call ? fmt::format("#{} {}", call->sequence, describe(*call)) : "";
+  const std::optional<Call>& call = rank.last_call;
+  if (!call) return "";
+  return (call->sequence == 0 ? "" : fmt::format("#{} ", call->sequence)) + describe(*call);
 }
 
 Lines row_for(const Plan& plan, const RankStatuses& statuses, const Group& group) {
@@ -94,8 +95,8 @@ Lines row_for(const Plan& plan, const RankStatuses& statuses, const Group& group
     for (const std::string_view gpu : split(rank.gpus, ',')) {
       if (const auto ordinal = parse_int(gpu, 0, INT32_MAX)) gpus.insert(*ordinal);
     }
-    if (const auto peer = awaited_by(rank)) awaited.insert(*peer);
-    if (const auto call = last_call(rank)) sequences.insert(call->sequence);
+    if (rank.awaited) awaited.insert(*rank.awaited);
+    if (rank.last_call) sequences.insert(rank.last_call->sequence);
     calls.insert(call_name(rank));
   }
   const auto folded = [](const std::set<int>& numbers) {
@@ -131,13 +132,6 @@ size_t keep_rarest_and_commonest(std::vector<Group>& groups, size_t most) {
   return ranks;
 }
 
-const CallHistory* current_history(const RankStatus& rank) {
-  const auto found = std::ranges::max_element(rank.histories, {}, [](const CallHistory& history) {
-    return std::pair(history.awaited.has_value(), history.generation);
-  });
-  return found == rank.histories.end() ? nullptr : &*found;
-}
-
 }  // namespace
 
 RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt) {
@@ -163,22 +157,29 @@ std::string phase_name(const RankStatus& rank) {
     case RankPhase::starting: return "not started";
     case RankPhase::running: return "running";
     case RankPhase::in_init: return "in init";
-    case RankPhase::joined: return awaited_by(rank) ? "waiting" : "joined";
+    case RankPhase::joined: return rank.is_waiting ? "waiting" : "joined";
     case RankPhase::in_fence: return "in fence";
     case RankPhase::finalized: return "finalized";
     default: return "no answer";
   }
 }
 
-std::optional<Signature> last_call(const RankStatus& rank) {
-  const CallHistory* history = current_history(rank);
-  if (history == nullptr || history->calls.empty()) return std::nullopt;
-  return history->latest();
+bool is_in_known_wait(const RankStatus& rank) {
+  return rank.phase == RankPhase::starting || rank.phase == RankPhase::in_init || rank.is_waiting;
 }
 
-std::optional<int> awaited_by(const RankStatus& rank) {
-  const CallHistory* history = current_history(rank);
-  return history == nullptr ? std::nullopt : history->awaited;
+RankStatuses with_awaited(RankStatuses statuses, const Plan& plan) {
+  const WaitGraph graph(plan, statuses.calls);
+  std::map<const Wait*, RankSet> holding_up;
+  for (auto& [number, rank] : statuses.ranks) {
+    const Wait* const wait = graph.wait_of(number);
+    if (!rank.is_waiting || rank.awaited || wait == nullptr) continue;
+    const RankSet& awaited = graph.awaited_by(*wait);
+    if (!holding_up.contains(wait)) holding_up[wait] = awaited.without(graph.waiting());
+    if (!awaited.empty())
+      rank.awaited = (holding_up[wait].empty() ? awaited : holding_up[wait]).front();
+  }
+  return statuses;
 }
 
 std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuses& statuses) {
@@ -190,9 +191,11 @@ std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuse
   }
   if (some_wait && !late.empty())
     return StallExplanation{late, {name_group(plan, late), WaitReport::Until::it_joins}};
-  const std::optional<int> generation = busiest_generation(statuses);
+  // A job that gets on is always in some short wait.
   std::optional<StallExplanation> stall =
-      generation ? explain_stall(plan, statuses, *generation) : std::nullopt;
+      explain_stall(WaitGraph(plan, statuses.calls), [](const Wait& wait) {
+        return wait.longest > 0s || (wait.group && wait.group->checks_itself());
+      });
   if (stall) stall->wait.awaited = name_group(plan, stall->culprits);
   return stall;
 }
@@ -240,6 +243,8 @@ Lines rank_table(const Plan& plan, const RankStatuses& statuses) {
           harmless(fmt::format("  {}: {}", plan.name_ranks({rank.rank}), describe_process(rank))));
     }
   }
+  if (const std::optional<Straggler> straggler = find_straggler(plan, statuses.calls.pace))
+    lines.push_back(harmless(straggler->text));
   return lines;
 }
 

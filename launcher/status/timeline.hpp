@@ -1,8 +1,8 @@
 // What has happened in a job. Times count from its start.
 #pragma once
 
-#include "launcher/plan/plan.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
+#include "launcher/diagnosis/calls/stragglers.hpp"
+#include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
 
@@ -34,6 +34,7 @@ struct AttemptRecord {
   Duration launched;
   Duration ended{};
   Outcome outcome;
+  std::optional<Straggler> straggler;
   std::vector<std::string> hosts;
   std::vector<RankRecord> ranks;
 };

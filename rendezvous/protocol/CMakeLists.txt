@@ -1,4 +1,4 @@
 xrun_add_room(
-  SOURCES call_log.cpp frame.cpp framework_setup.cpp job_messages.cpp ticket.cpp tree_shape.cpp
+  SOURCES call.cpp frame.cpp framework_setup.cpp job_messages.cpp ticket.cpp tree_shape.cpp
     wait_report.cpp
   USES common/gpu)

@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 3;
+inline constexpr int protocol_version = 4;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
@@ -71,6 +71,10 @@ enum class MessageType : uint8_t {
   status_request = 71,
   job_summary = 72,
   status_text = 73,
+  call_query = 74,
+  call_reply = 75,
+  call_alarm = 76,
+  batch = 77,
 
   direct_modex = 80,
   pmix_job = 81,

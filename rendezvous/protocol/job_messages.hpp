@@ -58,6 +58,9 @@ struct Launch {
   Duration start_timeout{};
   Duration init_timeout{};
   Duration stall_timeout{};
+  // The same for other libraries' waits, which only the user's own choice limits.
+  Duration watched_init_timeout{};
+  Duration watched_stall_timeout{};
   int max_restarts = 0;
   int min_ranks = 0;  // 0: the job needs every host. Otherwise the tree is flat.
   // Each node's number in the tree, ascending. Empty until a lost host makes the two differ.
@@ -72,20 +75,26 @@ struct Launch {
                     m.nodes, m.scheduler, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
                     m.tf_config, m.master_port, m.frameworks, m.serves_mpi, m.mpi_secret,
                     m.input_rank, m.grace, m.start_timeout, m.init_timeout, m.stall_timeout,
-                    m.max_restarts, m.min_ranks, m.agents);
+                    m.watched_init_timeout, m.watched_stall_timeout, m.max_restarts, m.min_ranks,
+                    m.agents);
   }
 };
 
-template <MessageType Type>
-struct SignalMessage {
-  static constexpr MessageType type = Type;
+struct Signal {
+  static constexpr MessageType type = MessageType::signal;
   int signal = 0;
 
   static auto fields(auto& m) { return std::tie(m.signal); }
 };
-using Signal = SignalMessage<MessageType::signal>;
+
 // Like Signal, but SIGKILL follows after the grace period.
-using Stop = SignalMessage<MessageType::stop>;
+struct Stop {
+  static constexpr MessageType type = MessageType::stop;
+  int signal = 0;
+  std::optional<int> culprit;
+
+  static auto fields(auto& m) { return std::tie(m.signal, m.culprit); }
+};
 
 // Sent only in answer to InputWanted. No bytes mean the end of input.
 struct Input {

@@ -41,6 +41,18 @@ struct FenceId {
   static auto fields(auto& m) { return std::tie(m.scope, m.sequence); }
 };
 
+// As far as the rendezvous knows. It is unknown if the agent does not answer.
+enum class RankPhase : uint8_t {
+  starting,
+  running,
+  in_init,
+  joined,
+  in_fence,
+  finalized,
+  ended,
+  unknown
+};
+
 // A node's proved address.
 struct NodeAddress {
   std::string host;

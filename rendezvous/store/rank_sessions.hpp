@@ -1,7 +1,6 @@
 #pragma once
 
 #include "rendezvous/protocol/immediate_store_messages.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
 #include "rendezvous/store/fenced_store.hpp"
 #include "rendezvous/store/report_filter.hpp"
 

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES child_links.cpp
-  USES rendezvous/net)
+  SOURCES child_links.cpp ending_batcher.cpp
+  USES rendezvous/net rendezvous/status)

@@ -2,6 +2,7 @@
 
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/silence.hpp"
+#include "rendezvous/tree/ending_batcher.hpp"
 
 namespace xrun {
 
@@ -11,7 +12,8 @@ ChildLinks::ChildLinks(TreeShape tree, int node, Handlers handlers)
 void ChildLinks::add(int child, std::unique_ptr<Link> link) {
   link->receive(
       [this, child](Frame frame) {
-        if (frame.type != SubtreeDone::type) return handlers_.on_frame(child, std::move(frame));
+        if (frame.type != SubtreeDone::type)
+          return unpack(std::move(frame), std::bind_front(std::cref(handlers_.on_frame), child));
         children_.erase(child);
         handlers_.on_fewer();
       },

@@ -10,8 +10,8 @@
 #include "agent/frontends/mpi/pmi1.hpp"
 #include "common/error.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
-#include "rendezvous/protocol/status_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/status/status_messages.hpp"
 #include "scheduler_adapters/schedulers.hpp"
 
 namespace {

@@ -96,19 +96,18 @@ Fd ask_for_memory(const std::string& socket_name, const std::string& token) {
 }
 
 Fd take_memory(int socket) {
-  DescriptorMessage message;
-  const ssize_t size = recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
+  int error = 0;
+  Fd memory;
+  const ssize_t size =
+      receive_with_descriptor(socket, {reinterpret_cast<char*>(&error), sizeof error}, memory);
   if (size < 0) throw NoSharedMemory::after("cannot receive the descriptor");
   if (size == 0) throw NoSharedMemory("the node's first rank withholds it");
-  if (message.error != 0) {
-    errno = message.error;
+  if (error != 0) {
+    errno = error;
     throw NoSharedMemory::after("the node's first rank cannot pass the descriptor");
   }
-  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  if (rights == nullptr) throw NoSharedMemory("the system dropped the descriptor on its way");
-  int descriptor = -1;
-  std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
-  return Fd(descriptor);
+  if (!memory) throw NoSharedMemory("the system dropped the descriptor on its way");
+  return memory;
 }
 
 }  // namespace xrun::worker

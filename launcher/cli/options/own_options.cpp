@@ -103,11 +103,12 @@ class OptionTable {
     };
   }
 
-  void duration(Text name, Duration& target, Text text, Defaults defaults = any) {
-    OwnOption& row = value(name, "TIME", text, defaults, [&target](Text who, Value given) {
+  void duration(Text name, Duration& target, Text text, bool* is_chosen = nullptr) {
+    OwnOption& row = value(name, "TIME", text, any, [&target, is_chosen](Text who, Value given) {
       const std::optional<Duration> parsed = parse_duration(given);
       if (!parsed) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", who, quote(given));
       target = *parsed;
+      if (is_chosen != nullptr) *is_chosen = true;
     });
     row.show = [&target] { return target == 0s ? "0" : format_duration(target); };
   }
@@ -185,11 +186,14 @@ void OptionTable::add_network(Options& o) {
 void OptionTable::add_deadlines(Options& o) {
   section_ = "Deadlines";
   duration("--start-timeout", o.start_timeout, "for agents to come up");
-  duration("--init-timeout", o.init_timeout, "for all ranks to reach xrun_init");
-  duration("--stall-timeout", o.stall_timeout, "for a wait inside a collective");
+  duration("--init-timeout", o.init_timeout, "for all ranks to reach init; for PyTorch only if set",
+           &o.init_timeout_is_chosen);
+  duration("--stall-timeout", o.stall_timeout,
+           "for a wait inside a call; for PyTorch and MPI only if set", &o.stall_timeout_is_chosen);
   duration("--heartbeat-timeout", o.heartbeat_timeout, "for a silent host");
   duration("--grace", o.grace, "between SIGTERM and SIGKILL");
   duration("--timeout", o.timeout, "a limit for the whole job");
+  flag("--watch", o.watch, "see into PyTorch's and MPI's calls, through hooks in the ranks", any);
 
   section_ = "Restarts";
   count("--max-restarts", "K", o.max_restarts, 0, most_restarts,

@@ -75,13 +75,14 @@ void apply_defaults(Choices& choices, const std::vector<OwnOption>& table,
   for (const OwnOption& option : table) {
     const auto found = offered.options.find(option.key());
     if (found == offered.options.end() || choices.origins.contains(option.key())) continue;
-    const auto& [text, origin] = found->second;
+    const auto& [text, origin, is_off] = found->second;
     const auto reason = text ? reason_to_pass_over(option, *text, options, environment) : "";
     if (!reason.empty()) {
       passed_over[option.key()] = fmt::format("default; {} does not hold {}", origin, reason);
       continue;
     }
     choices.origins[option.key()] = origin;
+    if (is_off) option.clear();
     if (!text) continue;
     option.set(origin, *text);
     taken.push_back(fmt::format("{} is {}, from {}", option.key(), quote(option.show()), origin));

@@ -199,7 +199,7 @@ class SourceReader {
              const std::string& origin) {
     const bool is_off = option.label.empty() && !parse_switch(who, text);
     option.set(who, text);
-    found.options[option.key()] = {is_off ? std::nullopt : std::optional(text), origin};
+    found.options[option.key()] = {is_off ? std::nullopt : std::optional(text), origin, is_off};
   }
 
   void take_variables(const ConfigEntry& env) {

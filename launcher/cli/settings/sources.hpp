@@ -9,6 +9,7 @@ namespace xrun {
 struct OfferedValue {
   std::optional<std::string> text;  // none for no value, and for a switch that is off
   std::string origin;
+  bool is_off = false;
 };
 
 // The last word of all sources, each of which has been checked.

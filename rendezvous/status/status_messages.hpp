@@ -2,32 +2,10 @@
 #pragma once
 
 #include "common/os/process.hpp"
-#include "rendezvous/protocol/call_log.hpp"
-#include "rendezvous/protocol/wire.hpp"
+#include "rendezvous/protocol/store_messages.hpp"
+#include "rendezvous/status/call_summary.hpp"
 
 namespace xrun {
-
-// As far as the rendezvous knows. It is unknown if the agent does not answer.
-enum class RankPhase : uint8_t {
-  starting,
-  running,
-  in_init,
-  joined,
-  in_fence,
-  finalized,
-  ended,
-  unknown
-};
-
-// A rank's part in one communicator.
-struct CallHistory {
-  int generation = 0;
-  std::optional<int> awaited;
-  std::vector<Signature> calls;  // the last few, oldest first
-
-  Signature latest() const { return calls.empty() ? Signature{} : calls.back(); }
-  static auto fields(auto& m) { return std::tie(m.generation, m.awaited, m.calls); }
-};
 
 struct RankStatus {
   int rank = 0;
@@ -39,14 +17,16 @@ struct RankStatus {
   std::string gpus;     // XRUN_GPUS
   Duration silent_for{};
   std::string last_line;
-  std::vector<CallHistory> histories;
+  std::optional<Call> last_call;  // the one that it waits in, if it does
+  bool is_waiting = false;
+  std::optional<int> awaited;
   std::vector<std::string> stack;  // innermost first
   std::string why_no_stack;
 
   bool is_stopped() const { return state == 'T' || state == 't'; }
   static auto fields(auto& m) {
     return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.gpus, m.silent_for,
-                    m.last_line, m.histories, m.stack, m.why_no_stack);
+                    m.last_line, m.last_call, m.is_waiting, m.awaited, m.stack, m.why_no_stack);
   }
 };
 
@@ -56,14 +36,10 @@ struct StatusQuery {
   static constexpr Duration time_for_stacks = 8s;
 
   int id = 0;
-  bool all_stacks = false;
-  std::vector<int> stacks_of;    // if there are any, only their nodes answer
-  std::optional<int> only_rank;  // likewise, with no stack
+  bool wants_stacks = false;
+  std::vector<int> ranks;  // if there are any, only their nodes answer, and only they give stacks
 
-  bool wants_stacks() const { return all_stacks || !stacks_of.empty(); }
-  // Empty: all.
-  std::vector<int> ranks_asked() const { return only_rank ? std::vector{*only_rank} : stacks_of; }
-  static auto fields(auto& m) { return std::tie(m.id, m.all_stacks, m.stacks_of, m.only_rank); }
+  static auto fields(auto& m) { return std::tie(m.id, m.wants_stacks, m.ranks); }
 };
 
 struct StatusReply {
@@ -71,9 +47,45 @@ struct StatusReply {
   int id = 0;
   int node = 0;
   std::vector<RankStatus> ranks;
+  CallSummary calls;
 
-  static auto fields(auto& m) { return std::tie(m.id, m.node, m.ranks); }
+  static auto fields(auto& m) { return std::tie(m.id, m.node, m.ranks, m.calls); }
 };
+
+// Asks only where the ranks stand in their calls. Each subtree answers with one frame.
+struct CallQuery {
+  static constexpr MessageType type = MessageType::call_query;
+  int id = 0;
+  bool wants_descriptions = false;  // of calls that were only counted, which costs the ranks time
+  Duration time_left = 2s;
+
+  // A child must give up on its own children before its parent gives up on it.
+  CallQuery for_children() const { return {id, wants_descriptions, 1s + (time_left - 1s) * 3 / 4}; }
+  static auto fields(auto& m) { return std::tie(m.id, m.wants_descriptions, m.time_left); }
+};
+
+struct CallReply {
+  static constexpr MessageType type = MessageType::call_reply;
+  // As the id: the subtree has finished, and this answers every query from now on.
+  static constexpr int last = 0;
+  int id = 0;
+  int agent = 0;
+  CallSummary summary;
+
+  static auto fields(auto& m) { return std::tie(m.id, m.agent, m.summary); }
+};
+
+// The calls are worth a look: a rank has begun to record them, has waited long, or has left.
+using CallAlarm = EmptyMessage<MessageType::call_alarm>;
+
+// How long waits in other libraries must last before the root acts. Agents raise an alarm at each.
+namespace wait_age {
+inline constexpr Duration to_look = 500ms;
+// A query takes no longer, so waits this old were all under way at one moment.
+inline constexpr Duration to_prove = 2s;
+inline constexpr Duration to_warn_in_init = 10s;
+inline constexpr Duration to_warn = 60s;
+}  // namespace wait_age
 
 // A rank has started, or has joined: called xrun_init or MPI_Init.
 struct Milestone {

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <list>
+
+#include "agent/inspection/watched_process.hpp"
+#include "rendezvous/net/acceptor.hpp"
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+// Takes the WatchLogs that the node's ranks hand over, and keeps an eye on them.
+class WatchedCalls {
+ public:
+  struct Handlers {
+    std::function<bool(int rank)> is_here;
+    Callback on_alarm;
+    std::function<void(const std::string&)> on_note;
+  };
+
+  // `socket_name` is the ranks' XRUN_AGENT_SOCKET. The launch must outlive this.
+  WatchedCalls(const EventLoop& loop, const std::string& socket_name, const Launch& launch,
+               int job_size, Handlers handlers);
+
+  // Calls back once the ranks have described their last calls, or have had the time to.
+  void when_described(const Callback& then);
+  // Adds what it knows to `ranks`, and gives `callers` the processes that make the calls.
+  CallSummary look(std::vector<RankStatus>& ranks, std::map<int, pid_t>& callers);
+
+ private:
+  void admit(Fd socket);
+  void take(std::unique_ptr<WatchedProcess> process);
+  void tick();
+  void await_descriptions(int looks_left, const Callback& then);
+
+  EventLoop loop_;
+  const Launch& launch_;
+  int job_size_;
+  Handlers handlers_;
+  std::list<WatchedFd> arriving_;
+  std::vector<std::unique_ptr<WatchedProcess>> processes_;  // oldest first
+  Timer ticker_;
+  TimerSet timers_;
+  Acceptor acceptor_;
+};
+
+}  // namespace xrun

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+
+#include "common/os/fd.hpp"
+#include "rendezvous/status/status_messages.hpp"
+
+namespace xrun {
+
+// The agent's end of a WatchLog. The process may write anything there, at any moment.
+class WatchedProcess {
+ public:
+  static constexpr Duration tick_length = 250ms;
+
+  // Null unless the file holds a log for a job of this size.
+  static std::unique_ptr<WatchedProcess> open(const Fd& file, pid_t pid, int job_size);
+  WatchedProcess(WatchLog* mapped, pid_t pid, int job_size);
+  WatchedProcess(const WatchedProcess&) = delete;
+  WatchedProcess& operator=(const WatchedProcess&) = delete;
+  ~WatchedProcess();
+
+  // Waits age by ticks, so that they do not while the job is suspended. True if the process has
+  // just left, or if a wait has reached a wait_age or one of the `limits`.
+  bool tick(std::initializer_list<Duration> limits);
+  void check_for_end();
+
+  // Asks the process to describe its last calls, where it has only counted them.
+  void ask_for_descriptions();
+  bool owes_descriptions() const;
+
+  CallSummary summary() const;
+  // Adds the phase and the last call. `own` is its summary.
+  void describe(const CallSummary& own, RankStatus& status) const;
+  // Nothing until it has been making calls for a few seconds.
+  std::optional<Pace::Rank> pace() const;
+
+  int rank() const { return rank_; }
+  pid_t pid() const { return pid_; }
+  const std::string& library() const { return library_; }
+  std::string note() const;
+  bool is_gone() const { return is_gone_; }
+  bool has_groups() const { return log_->groups_used > 0; }
+  // The rank's programs number their worlds on from each other's.
+  int next_world() const { return first_world_ + static_cast<int>(log_->worlds); }
+  void set_first_world(int world) { first_world_ = world; }
+
+ private:
+  struct Age {
+    uint64_t serial = 0;
+    Duration time{};
+  };
+
+  std::optional<Wait> current_wait() const;
+  std::optional<Wait> read_wait(const WatchWait& shared, const Age& age) const;
+  std::vector<Cohort> read_groups(bool is_waiting) const;
+  std::optional<Traffic> read_traffic() const;
+  GroupId id_of(const WatchGroup& group) const;
+  Call call_in(const WatchCall& record) const;
+
+  WatchLog* log_;
+  pid_t pid_;
+  int job_size_;
+  int rank_;
+  std::string library_;
+  int first_world_ = 0;
+  Age wait_;
+  Age pending_;
+  uint64_t samples_ = 0;
+  Duration unsampled_{};
+  Duration quiet_{};
+  bool is_gone_ = false;
+  bool is_stopped_ = false;
+  bool was_seen_to_leave_ = false;
+};
+
+}  // namespace xrun

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+
+#include "launcher/plan/plan.hpp"
+#include "rendezvous/status/call_summary.hpp"
+
+namespace xrun {
+
+// Who waits for whom, in whichever library. The plan and the summary must outlive it.
+class WaitGraph {
+ public:
+  WaitGraph(const Plan& job_plan, const CallSummary& job_calls);
+
+  std::span<const Cohort> cohorts_of(const GroupId& group) const;
+  // Null if the rank has no record of the group.
+  const Cohort* cohort_of(const GroupId& group, int rank) const;
+  RankSet members_of(const GroupId& group) const;
+  RankSet left(const GroupId& group) const;
+  // Those that have yet to make the group's call of that number.
+  RankSet behind(const GroupId& group, uint64_t sequence) const;
+  // Whether the group's records can prove a fault.
+  bool is_reliable(const GroupId& group) const;
+
+  // Null for a rank that is running or stopped.
+  const Wait* wait_of(int rank) const { return wait_of_[rank]; }
+  const RankSet& waiting() const { return waiting_; }
+  // As far as can be told; none if all have made the call.
+  const RankSet& awaited_by(const Wait& wait) const;
+  // Whether `receiver` has had every message that `sender` has sent it.
+  bool has_received_all(int receiver, int sender, const GroupId& group) const;
+  std::vector<int> silent_nodes() const;
+
+  // "call 7, barrier on MPI_COMM_WORLD"
+  std::string name_call(const std::optional<GroupId>& group, const Call& call) const;
+  std::string name_call(const Wait& wait) const { return name_call(wait.group, wait.call); }
+  // " on MPI_COMM_WORLD", or nothing for a group without a name.
+  std::string name_group(const GroupId& group) const;
+  std::string name_ranks(const RankSet& ranks) const { return plan.name_ranks(ranks.list()); }
+
+  const Plan& plan;
+  const CallSummary& calls;
+
+ private:
+  RankSet find_awaited(const Wait& wait) const;
+  RankSet guess_awaited(const RankSet& candidates) const;
+  std::optional<Traffic::Peer> traffic_of(int rank, int peer, const GroupId& group) const;
+
+  RankSet answered_;
+  RankSet waiting_;
+  RankSet departed_;  // from every group
+  std::vector<const Wait*> wait_of_;
+  std::map<GroupId, const Wait*> earliest_collective_;
+  std::multimap<int, const Traffic*> traffic_;  // by rank; those of several under watch_nobody
+  mutable std::map<const Wait*, RankSet> awaited_;
+};
+
+}  // namespace xrun

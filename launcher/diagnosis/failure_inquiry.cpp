@@ -1,0 +1,118 @@
+#include "launcher/diagnosis/failure_inquiry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace xrun {
+namespace {
+
+// For the other ranks to reach the disputed call, or for the culprit to finish dying.
+constexpr Duration pauses_between_looks[] = {20ms, 80ms, 300ms, 600ms, 1s};
+
+// A call that timed out was waiting for ranks that are still there.
+std::vector<std::string> name_laggards(const WaitGraph& graph, int rank) {
+  for (const Cohort& own : graph.calls.cohorts) {
+    if (!own.ranks.contains(rank) || own.calls.empty() || !graph.is_reliable(own.group)) continue;
+    const RankSet late = graph.behind(own.group, own.issued).without(graph.calls.cut_off);
+    if (late.empty()) continue;
+    return {fmt::format("  {} had not reached its {}", graph.name_ranks(late),
+                        graph.name_call(own.group, own.calls.back()))};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string describe(const Departure& departure, const Plan& plan, const CallSummary& calls,
+                     const DescribeEnd& describe_end) {
+  if (departure.is_waiters_fault) {
+    return fmt::format("{} {} in {}, but {} left without making that call",
+                       plan.name_ranks(departure.waiting.list()),
+                       departure.waiting.size() == 1 ? "waits" : "wait", departure.call,
+                       plan.name_ranks(departure.departed.list()));
+  }
+  const int rank = departure.culprit();
+  const std::optional<std::string> end = describe_end(rank);
+  if (const std::optional<std::string> exception = exception_of(calls, rank)) {
+    return end ? fmt::format("{} after raising {}", *end, *exception)
+               : fmt::format("{} raised {}", plan.name_ranks({rank}), *exception);
+  }
+  const std::string deed = end.value_or(plan.name_ranks({rank}) + " left");
+  if (departure.call.empty()) return deed;
+  return fmt::format("{} while other ranks wait for it in {}", deed, departure.call);
+}
+
+FailureInquiry::FailureInquiry(const Plan& plan, StatusCollector& collector,
+                               const RootEffects& effects, DescribeEnd describe_end,
+                               IsHarmless is_harmless)
+    : plan_(plan),
+      collector_(collector),
+      effects_(effects),
+      describe_end_(std::move(describe_end)),
+      is_harmless_(std::move(is_harmless)) {}
+
+void FailureInquiry::begin(Verdict apparent, OnVerdict on_verdict) {
+  verdict_ = apparent_ = std::move(apparent);
+  on_verdict_ = std::move(on_verdict);
+  look();
+}
+
+void FailureInquiry::look() {
+  if (!is_open()) return;
+  collector_.take_calls(true, [this](const CallSummary& calls) {
+    if (!is_open()) return;
+    latest_ = calls;
+    const bool all_answer = calls.nodes.size() == plan_.ranks.nodes();
+    if (weigh(calls) || !all_answer || looks_ == std::size(pauses_between_looks)) return conclude();
+    effects_.after(pauses_between_looks[looks_++], [this] { look(); });
+  });
+}
+
+bool FailureInquiry::weigh(const CallSummary& calls) {
+  const WaitGraph graph(plan_, calls);
+  const int failed = *apparent_.culprit;
+  verdict_ = apparent_;
+  if (const std::optional<std::string> exception = exception_of(calls, failed)) {
+    verdict_.reason.text += " after raising " + *exception;
+    return true;
+  }
+  for (const MismatchExplanation& mismatch : find_mismatches(graph)) {
+    if (is_harmless_(mismatch)) continue;
+    verdict_ = {apparent_.status,
+                mismatch.culprits.front(),
+                mismatch.text,
+                {"  then " + apparent_.reason.text}};
+    // Two that have arrived are enough to crash, but not to tell who is in the minority.
+    return mismatch.all_have_arrived;
+  }
+  RankSet crashed;
+  for (const auto& [rank, end] : collector_.ended()) {
+    if (end.shell_status() != 0) crashed.add(rank);
+  }
+  const std::optional<Departure> departure = trace_failure(graph, failed, crashed);
+  if (!departure) {
+    if (calls.cut_off.contains(failed)) verdict_.details = name_laggards(graph, failed);
+    return !calls.cut_off.contains(failed);
+  }
+  const int culprit = departure->culprit();
+  verdict_.culprit = culprit;
+  verdict_.reason = describe(*departure, plan_, calls, describe_end_);
+  if (crashed.contains(culprit)) verdict_.status = collector_.ended().at(culprit).shell_status();
+  return departure->is_waiters_fault || collector_.ended().contains(culprit);
+}
+
+void FailureInquiry::rank_ended(int rank) {
+  if (is_open() && rank == verdict_.culprit && looks_ > 0 && weigh(latest_)) conclude();
+}
+
+void FailureInquiry::settle() {
+  if (!is_open()) return;
+  weigh(collector_.last_calls());
+  conclude();
+}
+
+void FailureInquiry::conclude() { std::exchange(on_verdict_, nullptr)(verdict_); }
+
+}  // namespace xrun

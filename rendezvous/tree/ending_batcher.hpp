@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "rendezvous/protocol/job_messages.hpp"
+
+namespace xrun {
+
+// An agent's way to its parent. When many ranks end at once, it sends the news in a few batches.
+// The order of frames is kept, and the first failure is never held back. It owns no socket or
+// clock.
+class EndingBatcher {
+ public:
+  using StartTimer = std::function<void(Duration, std::function<void()>)>;
+
+  EndingBatcher(std::function<void(Frame)> to_parent, StartTimer start_timer)
+      : to_parent_(std::move(to_parent)), start_timer_(std::move(start_timer)) {}
+
+  void send(Frame frame);
+  void begin_attempt();
+  // From then on only the culprit's ExitDetails are of use.
+  void note_stop(const Stop& stop);
+
+ private:
+  void flush();
+  void hold_for_a_while();
+
+  std::function<void(Frame)> to_parent_;
+  StartTimer start_timer_;
+  std::string held_;
+  bool is_holding_ = false;
+  bool has_sent_failure_ = false;
+  std::optional<Stop> stop_;
+};
+
+// Calls back with each frame of a batch, or with the frame itself if it is none.
+void unpack(Frame frame, const std::function<void(Frame)>& on_frame);
+
+}  // namespace xrun
