@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
+
+import _xrun_stacks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
+
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+LIGHTNING = ("lightning.fabric.plugins.environments", "lightning_fabric.plugins.environments")
+# These are the modules that define the functions, so every other one imports our wrappers.
+WATCHERS = {
+    "torch.distributed.distributed_c10d": "_xrun_watch.torch_world",
+    "horovod.torch.mpi_ops": "_xrun_watch.horovod_ops",
+}
+
+AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {}
+AT_EXIT: list[Callable[[], None]] = [_xrun_stacks.leave]
 
 
 def let_lightning_see_slurm(environments: ModuleType) -> None:
@@ -32,10 +46,18 @@ def let_lightning_see_slurm(environments: ModuleType) -> None:
         slurm.validate_settings = torchrun.validate_settings
 
 
-AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {
-    "lightning.fabric.plugins.environments": let_lightning_see_slurm,
-    "lightning_fabric.plugins.environments": let_lightning_see_slurm,
-}
+def watch(library: ModuleType) -> None:
+    """Our folder has left sys.path by now."""
+    from importlib import import_module
+    from importlib.machinery import PathFinder
+    from importlib.util import module_from_spec
+
+    if "_xrun_watch" not in sys.modules:
+        spec = PathFinder.find_spec("_xrun_watch", [FOLDER])
+        if spec is None:
+            return
+        sys.modules[spec.name] = module_from_spec(spec)  # its __init__.py holds no code
+    AT_EXIT.append(import_module(WATCHERS[library.__name__]).install(library))
 
 
 class ImportWatcher:
@@ -76,6 +98,23 @@ def call_after_loading(spec: ModuleSpec, adapt: Callable[[ModuleType], None]) ->
     spec.loader.exec_module = load_and_adapt  # type: ignore[method-assign]
 
 
+def leave() -> None:
+    for action in reversed(AT_EXIT):
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            action()
+        except Exception:
+            pass
+
+
 def install() -> None:
-    if os.environ.get("XRUN_OPT_HOOKS") != "0":
+    if os.environ.get("XRUN_OPT_HOOKS") == "0":
+        return
+    if "SLURM_JOB_ID" in os.environ and os.environ.get("XRUN_OPT_FRAMEWORKS") != "0":
+        AFTER_IMPORT.update(dict.fromkeys(LIGHTNING, let_lightning_see_slurm))
+    if os.environ.get("XRUN_SIZE", "1") != "1":
+        AFTER_IMPORT.update(dict.fromkeys(WATCHERS, watch))
+    if AFTER_IMPORT:
         sys.meta_path.insert(0, ImportWatcher())
+    # Registered first, it runs after the program's own handlers, which may still make calls.
+    atexit.register(leave)
+    _xrun_stacks.install()

@@ -1,0 +1,97 @@
+"""Puts our code around a library's functions, so that neither its errors nor its frames matter."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import update_wrapper
+from types import MethodType
+from typing import Any
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+# Runs after the real call, with its result or its exception.
+After = Callable[[Any, "BaseException | None"], None]
+# Runs before the real call.
+Before = Callable[[Arguments, Keywords], "After | None"]
+GiveUp = Callable[[object], None]
+
+
+def wrap(real: Any, before: Before, give_up: GiveUp) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        after = attempt(give_up, before, args, kwargs)
+        if after is None:
+            return real(*args, **kwargs)
+        try:
+            result = real(*args, **kwargs)
+        except BaseException as error:
+            attempt(give_up, after, None, error)
+            error.__traceback__ = getattr(error.__traceback__, "tb_next", None)  # without us
+            raise
+        attempt(give_up, after, result, None)
+        return result
+
+    update_wrapper(wrapper, real)
+    hide_from_compiler(wrapper)
+    return wrapper
+
+
+def attempt(give_up: GiveUp, step: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    try:
+        return step(first, second)
+    except BaseException as error:
+        give_up(repr(error))
+        if not is_ours(error):
+            raise
+        return None
+
+
+def is_ours(error: BaseException) -> bool:
+    """A signal handler of the program's may raise while our code runs, as on Ctrl-C or an alarm."""
+    if not isinstance(error, Exception):
+        return False
+    signal = sys.modules.get("signal")
+    handlers = [signal.getsignal(each) for each in signal.valid_signals()] if signal else []
+    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_code not in codes:
+        trace = trace.tb_next
+    return trace is None
+
+
+def hide_from_compiler(function: Any) -> None:
+    """torch.compile then neither inlines it, nor compiles its frame or those that it calls."""
+    function._torchdynamo_disable = True
+    frames = getattr(getattr(sys.modules["torch"]._C, "_dynamo", None), "eval_frame", None)
+    if frames is not None and hasattr(frames, "set_code_exec_strategy"):
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    elif frames is not None and hasattr(frames, "skip_code"):
+        frames.skip_code(function.__code__)
+
+
+def wrap_function(module: Any, name: str, before: Before, give_up: GiveUp) -> None:
+    if hasattr(module, name):
+        setattr(module, name, wrap(getattr(module, name), before, give_up))
+
+
+class Method:
+    """Stands for a pybind11 method. Python subclasses get the real one, because C++ would take
+    anything else for an override and call it in turn."""
+
+    def __init__(self, real: Any, wrapper: Any, classes: tuple[type, ...]) -> None:
+        self.real, self.wrapper, self.classes = real, wrapper, classes
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if type(instance) in self.classes:
+            return MethodType(self.wrapper, instance)
+        return self.real.__get__(instance, owner)
+
+
+def wrap_method(
+    owner: type, name: str, before: Before, give_up: GiveUp, subclasses: tuple[type, ...] = ()
+) -> None:
+    if name in vars(owner):
+        wrapper = wrap(getattr(owner, name), before, give_up)
+        hide_from_compiler(Method.__get__)
+        setattr(owner, name, Method(vars(owner)[name], wrapper, (owner, *subclasses)))
