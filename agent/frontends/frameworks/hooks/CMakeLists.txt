@@ -13,6 +13,7 @@ target_link_libraries(xrun_hooks PRIVATE xrun_program_check)
 xrun_add_hook_library(xrun_hooks)
 # Every process of a rank loads it, and pays for each segment, page and look-up.
 set_target_properties(xrun_program_check xrun_hooks PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(xrun_hooks PRIVATE -Os)
 target_link_options(xrun_hooks PRIVATE -nostartfiles LINKER:-z,noseparate-code,-z,norelro)
 
 add_library(xrun_own_name MODULE own_name.c)
