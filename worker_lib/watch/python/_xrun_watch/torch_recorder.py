@@ -171,15 +171,15 @@ class Recorder:
                 group.log.give_up("compiled code or C++ sends messages")
             collectives = [entry for entry in entries if not entry["is_p2p"]][-RECENT_CALLS:]
             with group.lock:
-                group.sample()
-                if collectives and group.counter() == counters[group]:
-                    self.write(group, collectives)
+                if collectives and not group.open_exchanges and group.counter() == counters[group]:
+                    self.write(group, collectives, counters[group] - group.uncounted)
 
-    def write(self, group: Group, collectives: list[Entry]) -> None:
+    def write(self, group: Group, collectives: list[Entry], issued: int) -> None:
         """Only if the two numberings are seen to meet at the last call."""
-        if group.in_collective or self.sequence_of(group, collectives[-1]) != group.issued:
+        if self.sequence_of(group, collectives[-1]) != issued:
             return
+        group.sample()
         for entry in collectives:
             sequence = self.sequence_of(group, entry)
-            if sequence > group.regular_after and sequence not in group.described:
+            if group.regular_after < sequence <= group.issued and sequence not in group.described:
                 group.log.record(group.index, sequence, pack(describe(entry)))
