@@ -65,7 +65,7 @@ class Methods:
         wrap_method(library.Work, "get_future", self.get_future, self.log.give_up)
         if gloo := getattr(library, "ProcessGroupGloo", None):
             for name in (*MESSAGES, "monitored_barrier"):
-                wrap_method(library.Backend, name, self.bypass, self.log.give_up, (gloo,))
+                wrap_method(gloo, name, self.bypass, self.log.give_up)
 
     def group_for(self, process_group: Any, place: Any) -> Group | None:
         """`place` is a device, or holds tensors. It matters if there are several backends."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Callable
+from ctypes import c_char_p, py_object
 from functools import update_wrapper
-from types import MethodType
 from typing import Any
+
+from .log import c_function
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -75,23 +78,14 @@ def wrap_function(module: Any, name: str, before: Before, give_up: GiveUp) -> No
         setattr(module, name, wrap(getattr(module, name), before, give_up))
 
 
-class Method:
-    """Stands for a pybind11 method. Python subclasses get the real one, because C++ would take
-    anything else for an override and call it in turn."""
-
-    def __init__(self, real: Any, wrapper: Any, classes: tuple[type, ...]) -> None:
-        self.real, self.wrapper, self.classes = real, wrapper, classes
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if type(instance) in self.classes:
-            return MethodType(self.wrapper, instance)
-        return self.real.__get__(instance, owner)
-
-
-def wrap_method(
-    owner: type, name: str, before: Before, give_up: GiveUp, subclasses: tuple[type, ...] = ()
-) -> None:
-    if name in vars(owner):
-        wrapper = wrap(getattr(owner, name), before, give_up)
-        hide_from_compiler(Method.__get__)
-        setattr(owner, name, Method(vars(owner)[name], wrapper, (owner, *subclasses)))
+def wrap_method(owner: type, name: str, before: Before, give_up: GiveUp) -> None:
+    """For a pybind11 class. builtin_method.c says why this is not a plain function."""
+    real = getattr(owner, name, None)
+    if real is None:
+        return
+    # Looked up first, since it also proves that builtin_method.c has found Python's functions.
+    as_method = ctypes.pythonapi["PyInstanceMethod_New"]
+    as_method.restype, as_method.argtypes = py_object, [py_object]
+    as_builtin = c_function("xrun_python_builtin", py_object, c_char_p, c_char_p, py_object)
+    parts = owner, wrap(real, before, give_up), real
+    setattr(owner, name, as_method(as_builtin(name.encode(), (real.__doc__ or "").encode(), parts)))
