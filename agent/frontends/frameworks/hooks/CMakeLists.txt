@@ -19,4 +19,5 @@ target_link_options(xrun_hooks PRIVATE -nostartfiles LINKER:-z,noseparate-code,-
 add_library(xrun_own_name MODULE own_name.c)
 xrun_add_hook_library(xrun_own_name)
 
-xrun_add_python_hooks(. python/sitecustomize.py python/_xrun_hooks.py python/_xrun_stacks.py)
+xrun_add_python_hooks(. python/sitecustomize.py python/_xrun_hooks.py python/_xrun_adapters.py
+  python/_xrun_stacks.py)

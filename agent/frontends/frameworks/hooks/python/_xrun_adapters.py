@@ -1,0 +1,54 @@
+"""Adapts a library to xrun as soon as the program has imported it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+import _xrun_hooks
+
+
+def let_lightning_see_slurm(environments: ModuleType) -> None:
+    """Lightning checkpoints and requeues only if it detects Slurm, but looks for torchrun first."""
+    torchrun, slurm = environments.TorchElasticEnvironment, environments.SLURMEnvironment
+    detect_torchrun, detect_slurm = torchrun.detect, slurm.detect
+
+    def is_rank_under_slurm() -> bool:
+        # A torchrun inside a rank has an id of its own, and Lightning refuses Slurm's uneven nodes.
+        is_rank = (
+            os.environ.get("TORCHELASTIC_RUN_ID") == os.environ.get("XRUN_JOB_ID")
+            and os.environ.get("RANK") == os.environ.get("SLURM_PROCID")
+            and os.environ.get("WORLD_SIZE") == os.environ.get("SLURM_NTASKS")
+        )
+        return is_rank and "SLURM_NTASKS_PER_NODE" in os.environ and detect_slurm()
+
+    torchrun.detect = staticmethod(lambda: detect_torchrun() and not is_rank_under_slurm())
+    # Any `devices` and `num_nodes` that multiply to the job's size will do, as outside Slurm.
+    if hasattr(torchrun, "validate_settings"):
+        slurm.validate_settings = torchrun.validate_settings
+
+
+def watch(watcher: str, library: ModuleType) -> None:
+    _xrun_hooks.load("_xrun_watch")
+    _xrun_hooks.AT_EXIT.append(import_module(f"_xrun_watch.{watcher}").install(library))
+
+
+def adapt_after_loading(spec: ModuleSpec) -> None:
+    if spec.loader is None:
+        return
+    load = spec.loader.exec_module
+
+    def load_and_adapt(module: ModuleType) -> None:
+        load(module)
+        if module.__name__ != spec.name:  # an archive's modules share one loader
+            return
+        with suppress(Exception):  # an unknown version is left as it is
+            if spec.name in _xrun_hooks.WATCHERS:
+                watch(_xrun_hooks.WATCHERS[spec.name], module)
+            else:
+                let_lightning_see_slurm(module)
+
+    spec.loader.exec_module = load_and_adapt  # type: ignore[method-assign]
