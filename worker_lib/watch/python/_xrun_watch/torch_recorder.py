@@ -179,7 +179,9 @@ class Recorder:
         if self.sequence_of(group, collectives[-1]) != issued:
             return
         group.sample()
-        for entry in collectives:
+        for entry in reversed(collectives):
+            if self.is_hook and len(entry["input_sizes"]) > 1:
+                break  # it may have taken several numbers, so those before it are unsure
             sequence = self.sequence_of(group, entry)
             if group.regular_after < sequence <= group.issued and sequence not in group.described:
                 group.log.record(group.index, sequence, pack(describe(entry)))
