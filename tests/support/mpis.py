@@ -25,13 +25,23 @@ class Mpi:
     def build(self, folder, source="mpi_sum"):
         """Makes tests/programs/mpi/SOURCE.c into FOLDER/SOURCE_NAME, and returns that file name."""
         program = Path(folder) / f"{source}_{self.name}"
-        if not program.exists():
-            # The wrappers from conda-forge would call conda's own compiler.
-            env = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_ROOT": str(self.prefix)}
-            argv = [self.mpicc, SOURCE_DIR / f"tests/programs/mpi/{source}.c", "-o", program]
-            argv.append(f"-Wl,-rpath,{self.prefix}/lib")  # MPICH's wrapper leaves this out
-            output_of(commands.run(argv, env=env, umask=0o022))
+        self.compile(SOURCE_DIR / f"tests/programs/mpi/{source}.c", program)
         return program.name
+
+    def compile(self, source, program, *flags):
+        """From C or Fortran, unless the program exists."""
+        if program.exists():
+            return
+        # The wrappers from conda-forge would call conda's own compilers.
+        env = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_ROOT": str(self.prefix)}
+        env |= {"OMPI_FC": "gfortran", "MPICH_FC": "gfortran"}
+        wrapper = self.mpicc
+        if source.suffix != ".c":
+            wrapper = wrapper.with_name(wrapper.name.replace("mpicc", "mpif90"))
+            flags += ("-Wl,--disable-new-dtags",)  # Intel's Fortran library needs the rpath too
+        argv = [wrapper, *flags, source, "-o", program]
+        argv.append(f"-Wl,-rpath,{self.prefix}/lib")  # MPICH's wrapper leaves this out
+        output_of(commands.run(argv, env=env, umask=0o022))
 
 
 def conda_environment(name):
