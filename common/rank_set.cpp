@@ -9,20 +9,23 @@ RankSet::RankSet(std::initializer_list<int> ranks) {
   for (const int rank : ranks) add(rank);
 }
 
-RankSet RankSet::of(Range range) {
+RankSet RankSet::all(int size) { return size > 0 ? from({{0, size - 1}}) : RankSet(); }
+
+RankSet RankSet::from(std::vector<Range> ranges) {
+  std::ranges::sort(ranges);
   RankSet set;
-  set.ranges_ = {range};
+  for (const Range& range : ranges) set.extend(range);
   return set;
 }
 
-RankSet RankSet::all(int size) { return size > 0 ? of({0, size - 1}) : RankSet(); }
+// With a range that begins no earlier than the last one does.
+void RankSet::extend(Range range) {
+  if (empty() || back() < range.first - 1) ranges_.push_back(range);
+  ranges_.back().last = std::max(back(), range.last);
+}
 
 void RankSet::add(int rank) {
-  if (!empty() && back() == rank - 1) {
-    ranges_.back().last = rank;
-  } else {
-    add(of({rank, rank}));
-  }
+  empty() || rank > back() ? extend({rank, rank}) : add(from({{rank, rank}}));
 }
 
 void RankSet::add(const RankSet& other) {
@@ -34,10 +37,7 @@ void RankSet::add(const RankSet& other) {
   std::merge(untouched, ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
              std::back_inserter(rest));
   ranges_.erase(untouched, ranges_.end());
-  for (const Range& range : rest) {
-    if (empty() || back() < range.first - 1) ranges_.push_back(range);
-    ranges_.back().last = std::max(back(), range.last);
-  }
+  for (const Range& range : rest) extend(range);
 }
 
 RankSet RankSet::without(const RankSet& other) const {

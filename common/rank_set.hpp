@@ -23,6 +23,8 @@ class RankSet {
   RankSet(std::initializer_list<int> ranks);
   // 0 to size - 1.
   static RankSet all(int size);
+  // They may overlap and be in any order, in which adding them one by one would be slow.
+  static RankSet from(std::vector<Range> ranges);
 
   void add(int rank);
   void add(const RankSet& other);
@@ -36,6 +38,7 @@ class RankSet {
   bool is_within(int size) const;
   int front() const { return ranges_.front().first; }
   int back() const { return ranges_.back().last; }
+  const std::vector<Range>& ranges() const { return ranges_; }
   // Ascending.
   std::vector<int> list() const;
 
@@ -43,7 +46,7 @@ class RankSet {
   static auto fields(auto& m) { return std::tie(m.ranges_); }
 
  private:
-  static RankSet of(Range range);
+  void extend(Range range);
 
   std::vector<Range> ranges_;  // ascending, with gaps between them
 };

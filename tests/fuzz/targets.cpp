@@ -53,8 +53,8 @@ void fuzz_frames(std::string_view bytes) {
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
           decode_as_one_of<Ticket, CheckIn, Assignment, ProbeReport, Launch, RankEnded, Routed,
                            Failure, AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
-                           FenceArrival, Absent, StatusQuery, StatusReply, ExitDetails, Milestones>(
-              *frame);
+                           FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
+                           Stop, ExitDetails, Milestones>(*frame);
         }
       }
     } catch (const ProtocolError&) {

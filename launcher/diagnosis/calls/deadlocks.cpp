@@ -100,7 +100,13 @@ std::string describe_cycle(const WaitGraph& graph, const std::vector<int>& ranks
 
 std::optional<Deadlock> find_deadlock(const WaitGraph& graph) {
   CycleSearch search(graph);
-  for (const int start : graph.waiting().list()) {
+  std::vector<int> starts;
+  for (const Wait& wait : graph.calls.waits) {
+    const std::vector<int> ranks =
+        wait.sources.empty() ? std::vector{wait.ranks.front()} : wait.ranks.list();
+    starts.insert(starts.end(), ranks.begin(), ranks.end());
+  }
+  for (const int start : starts) {
     std::vector<int> ranks = search.from(start);
     if (ranks.empty()) continue;
     // A rank that is alone in its call is the likelier culprit, and comes first.

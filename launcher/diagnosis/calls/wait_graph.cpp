@@ -13,45 +13,54 @@ constexpr size_t longest_member_list = 40;
 
 template <typename Predicate>
 RankSet ranks_where(std::span<const Cohort> cohorts, Predicate holds) {
-  RankSet ranks;
+  std::vector<RankSet::Range> ranges;
   for (const Cohort& cohort : cohorts) {
-    if (std::invoke(holds, cohort)) ranks.add(cohort.ranks);
+    if (std::invoke(holds, cohort))
+      std::ranges::copy(cohort.ranks.ranges(), std::back_inserter(ranges));
   }
-  return ranks;
+  return RankSet::from(std::move(ranges));
 }
 
 }  // namespace
 
 WaitGraph::WaitGraph(const Plan& job_plan, const CallSummary& job_calls)
-    : plan(job_plan), calls(job_calls), wait_of_(plan.ranks.size()) {
-  RankSet silent;
+    : plan(job_plan), calls(job_calls) {
+  std::vector<RankSet::Range> silent;
   for (const int node : silent_nodes()) {
-    for (const int rank : plan.ranks.ranks_on(node)) silent.add(rank);
+    for (const int rank : plan.ranks.ranks_on(node)) silent.push_back({rank, rank});
   }
-  answered_ = RankSet::all(plan.ranks.size()).without(silent);
+  answered_ = RankSet::all(plan.ranks.size()).without(RankSet::from(std::move(silent)));
+  index_waits();
+  for (const Traffic& each : calls.traffic)
+    traffic_.emplace(each.ranks.size() == 1 ? each.ranks.front() : watch_nobody, &each);
+}
+
+void WaitGraph::index_waits() {
+  std::vector<std::pair<RankSet::Range, const Wait*>> entries;
   for (const Wait& wait : calls.waits) {
     const RankSet ranks = wait.ranks.without(calls.stopped);
     if (wait.state == watch_failed || ranks.empty()) continue;
-    for (const int rank : ranks.list()) {
-      if (wait_of_[rank] == nullptr || wait_of_[rank]->longest < wait.longest)
-        wait_of_[rank] = &wait;
-    }
+    for (const RankSet::Range& range : ranks.ranges()) entries.emplace_back(range, &wait);
     if (!wait.group || !wait.call.is_collective()) continue;
     const Wait*& earliest = earliest_collective_[*wait.group];
     if (earliest == nullptr || wait.call.sequence < earliest->call.sequence) earliest = &wait;
   }
-  // 1: it has only left groups. 2: it is still in one.
-  std::vector<uint8_t> presence(wait_of_.size());
-  for (const Cohort& cohort : calls.cohorts) {
-    for (const int rank : cohort.ranks.list())
-      presence[rank] = std::max<uint8_t>(presence[rank], cohort.has_left ? 1 : 2);
+  std::ranges::sort(entries);
+  std::vector<RankSet::Range> ranges;
+  // A rank may wait in two libraries at once, and either will do.
+  for (auto [range, wait] : entries) {
+    if (!ranges.empty()) range.first = std::max(range.first, ranges.back().last + 1);
+    if (range.first > range.last) continue;
+    waits_by_rank_.emplace_back(range, wait);
+    ranges.push_back(range);
   }
-  for (int rank = 0; rank < plan.ranks.size(); ++rank) {
-    if (wait_of_[rank] != nullptr) waiting_.add(rank);
-    if (presence[rank] == 1) departed_.add(rank);
-  }
-  for (const Traffic& each : calls.traffic)
-    traffic_.emplace(each.ranks.size() == 1 ? each.ranks.front() : watch_nobody, &each);
+  waiting_ = RankSet::from(std::move(ranges));
+}
+
+const Wait* WaitGraph::wait_of(int rank) const {
+  const auto found = std::ranges::partition_point(
+      waits_by_rank_, [&](const auto& entry) { return entry.first.last < rank; });
+  return found != waits_by_rank_.end() && found->first.first <= rank ? found->second : nullptr;
 }
 
 std::vector<int> WaitGraph::silent_nodes() const {
@@ -121,7 +130,11 @@ RankSet WaitGraph::find_awaited(const Wait& wait) const {
 // work, as under a master that hands out tasks, it is for nobody in particular.
 RankSet WaitGraph::guess_awaited(const RankSet& candidates) const {
   const RankSet absent = candidates.without(waiting_);
-  const RankSet running = absent.without(departed_);
+  if (!departed_) {
+    departed_ = ranks_where(calls.cohorts, &Cohort::has_left)
+                    .without(ranks_where(calls.cohorts, std::not_fn(&Cohort::has_left)));
+  }
+  const RankSet running = absent.without(*departed_);
   if (running.empty()) return absent;
   return 2 * running.size() <= plan.ranks.size() ? running : RankSet();
 }

@@ -23,7 +23,7 @@ class WaitGraph {
   bool is_reliable(const GroupId& group) const;
 
   // Null for a rank that is running or stopped.
-  const Wait* wait_of(int rank) const { return wait_of_[rank]; }
+  const Wait* wait_of(int rank) const;
   const RankSet& waiting() const { return waiting_; }
   // As far as can be told; none if all have made the call.
   const RankSet& awaited_by(const Wait& wait) const;
@@ -42,16 +42,17 @@ class WaitGraph {
   const CallSummary& calls;
 
  private:
+  void index_waits();
   RankSet find_awaited(const Wait& wait) const;
   RankSet guess_awaited(const RankSet& candidates) const;
   std::optional<Traffic::Peer> traffic_of(int rank, int peer, const GroupId& group) const;
 
   RankSet answered_;
   RankSet waiting_;
-  RankSet departed_;  // from every group
-  std::vector<const Wait*> wait_of_;
+  std::vector<std::pair<RankSet::Range, const Wait*>> waits_by_rank_;  // ascending, and apart
   std::map<GroupId, const Wait*> earliest_collective_;
   std::multimap<int, const Traffic*> traffic_;  // by rank; those of several under watch_nobody
+  mutable std::optional<RankSet> departed_;     // from every group
   mutable std::map<const Wait*, RankSet> awaited_;
 };
 

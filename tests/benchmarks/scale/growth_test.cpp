@@ -31,20 +31,20 @@ TEST_CASE("traffic grows no faster than the job, and rounds with the depth of th
   }
 }
 
-TEST_CASE("a failure costs the root two frames for each rank, and a query one for each node") {
-  constexpr int nodes = 100;
-  const std::map<std::string, int> frames_per_node = {{"The two fences of `xrun_init`", 1},
-                                                      {"A rank crashes", 16},
-                                                      {"A rank never calls `xrun_init`", 19},
-                                                      {"A rank stalls", 18}};
+TEST_CASE(
+    "a stall, a crash or a lost node costs the root frames by its children, not by the ranks") {
+  const auto small = simulate({.nodes = 8 + 64 + 8, .fanout = 8, .encrypts = false});
+  const auto large = simulate({.nodes = 8 + 64 + 512, .fanout = 8, .encrypts = false});
   size_t checked = 0;
-  for (const Step& step : simulate({.nodes = nodes, .fanout = 4})) {
-    if (!frames_per_node.contains(step.name)) continue;
-    INFO(step.name);
-    CHECK(step.root.frames_in / nodes == frames_per_node.at(step.name));
+  for (size_t i = 0; i < small.size(); ++i) {
+    const std::string& name = small[i].name;
+    if (!name.starts_with("A rank stalls") && name != "A rank crashes" && name != "A node is lost")
+      continue;
+    INFO(name);
+    CHECK(large[i].root.frames_in <= small[i].root.frames_in * 3 / 2);
     ++checked;
   }
-  CHECK(checked == frames_per_node.size());
+  CHECK(checked == 4);
 }
 
 TEST_CASE("nodes that pass the job's tables on unread send what whole ones do") {

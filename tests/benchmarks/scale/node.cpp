@@ -33,7 +33,15 @@ std::string port_value(int node) { return to_bytes(10'000 + node % 50'000); }
 }  // namespace
 
 Node::Node(Network& network, TreeShape tree, int number, int ranks, bool whole)
-    : network_(network), tree_(tree), number_(number), whole_(whole) {
+    : network_(network),
+      tree_(tree),
+      number_(number),
+      whole_(whole),
+      uplink_(
+          [this](Frame frame) {
+            network_.send(number_, tree_.parent_of(number_), std::move(frame));
+          },
+          [this](Duration, std::function<void()> then) { after_batch_pause_ = std::move(then); }) {
   for (int local = 0; local < ranks; ++local) ranks_.push_back({number * ranks + local});
 }
 
@@ -52,7 +60,11 @@ void Node::receive(int sender, const FramePointer& frame) {
     default: break;
   }
   if (sender == tree_.parent_of(number_)) return from_parent(frame);
-  if (!rendezvous_->from_child(*frame)) network_.send(number_, tree_.parent_of(number_), frame);
+  unpack(*frame, std::bind_front(&Node::from_child, this));
+}
+
+void Node::from_child(const Frame& frame) {
+  if (!relay_->from_child(frame) && !rendezvous_->from_child(frame)) send_up(frame);
 }
 
 void Node::check_in() {
@@ -81,7 +93,9 @@ void Node::from_parent(const FramePointer& frame) {
     case Launch::type: return launch(*frame);
     case FenceRelease::type: return release(*frame);
     case StatusQuery::type: return answer_status_query(decode<StatusQuery>(*frame));
+    case CallQuery::type: return answer_call_query(decode<CallQuery>(*frame));
     case Stop::type:
+      uplink_.note_stop(decode<Stop>(*frame));
       for (Rank& rank : ranks_) end_rank(rank, {.signal = decode<Stop>(*frame).signal});
       return;
     default:
@@ -91,6 +105,11 @@ void Node::from_parent(const FramePointer& frame) {
 
 void Node::launch(const Frame& frame) {
   rendezvous_.reset();
+  watched_wait_.reset();
+  uplink_.begin_attempt();
+  // No child is silent here, so no query runs out of time.
+  relay_.emplace(number_, tree_.child_count(number_),
+                 CallRelay::Effects{std::bind_front(&Node::send_up, this), [](auto&&...) {}});
   if (whole_) {
     launch_ = decode<Launch>(frame);
     map_ = RankMap::from_blocks(launch_.rank_map);
@@ -187,6 +206,18 @@ void Node::give_up_on_stall(int laggard) {
   }
 }
 
+void Node::see_watched_wait(int laggard, Duration age) {
+  for (Rank& rank : ranks_) rank.waits = rank.number != laggard;
+  watched_wait_ = age;
+  relay_->raise_alarm();
+}
+
+bool Node::end_batch_pause() {
+  const std::function<void()> then = std::exchange(after_batch_pause_, nullptr);
+  if (then) then();
+  return then != nullptr;
+}
+
 void Node::see_crash(int culprit) {
   for (Rank& rank : ranks_) {
     if (rank.number == culprit) {
@@ -206,9 +237,11 @@ void Node::lose_child(int child) {
 }
 
 void Node::answer_status_query(const StatusQuery& request) {
-  StatusReply reply{request.id, number_};
-  const std::vector<int> asked = request.ranks_asked();
-  bool is_asked = asked.empty();
+  const auto is_here = [this](int rank) {
+    return rank >= ranks_.front().number && rank <= ranks_.back().number;
+  };
+  if (!request.ranks.empty() && std::ranges::none_of(request.ranks, is_here)) return;
+  StatusReply reply{.id = request.id, .node = number_, .calls = calls()};
   for (const Rank& rank : ranks_) {
     RankStatus& status =
         reply.ranks.emplace_back(RankStatus{.rank = rank.number,
@@ -217,18 +250,43 @@ void Node::answer_status_query(const StatusQuery& request) {
                                             .state = 'S',
                                             .gpus = "0",
                                             .last_line = std::string(line_length, 'o')});
-    if (std::ranges::count(request.stacks_of, rank.number) > 0) {
+    if (request.wants_stacks && std::ranges::count(request.ranks, rank.number) > 0)
       status.stack.assign(20, std::string(line_length, 's'));
-    }
-    is_asked = is_asked || std::ranges::count(asked, rank.number) > 0;
-    if (rank.fences_done < fences_in_init) continue;
-    CallHistory& history = status.histories.emplace_back();
-    if (rank.waits) history.awaited = ranks_.front().number;
-    const uint64_t latest = rank.waits ? stalled_call : stalled_call - 1;
-    for (uint64_t call = latest + 1 - CallLog().recent.size(); call <= latest; ++call)
-      history.calls.push_back({.sequence = call, .count = 1024, .kind = Kind::allreduce});
   }
-  if (is_asked) send_up(encode(reply));
+  send_up(encode(reply));
+}
+
+void Node::answer_call_query(const CallQuery& query) {
+  relay_->begin(query);
+  relay_->answer(query.id, calls());
+}
+
+CallSummary Node::calls() const {
+  const GroupId group = watched_wait_ ? GroupId{"MPI"} : GroupId::of_libxrun(0);
+  const uint64_t calls_kept = watched_wait_ ? size_t{watch_recent_calls} : CallLog().recent.size();
+  const Duration age = watched_wait_.value_or(0s);
+  std::vector<CallSummary> parts = {{.nodes = {number_}}};
+  for (const Rank& rank : ranks_) {
+    if (!watched_wait_ && rank.fences_done < fences_in_init) continue;
+    Cohort cohort{.group = group,
+                  .issued = rank.waits ? stalled_call : stalled_call - 1,
+                  .group_size = tree_.nodes * static_cast<int>(ranks_.size()),
+                  .ranks = {rank.number}};
+    for (uint64_t call = cohort.issued + 1 - calls_kept; call <= cohort.issued; ++call)
+      cohort.calls.push_back(call_of({.sequence = call, .count = 1024, .kind = Kind::allreduce}));
+    CallSummary& own = parts.emplace_back(CallSummary{.cohorts = {cohort}});
+    if (watched_wait_) own.pace = {.ranks = 1, .least_waiting = {{rank.number, "0"}}};
+    if (!rank.waits) continue;
+    Wait& wait = own.waits.emplace_back(
+        Wait{group, cohort.calls.back(), watch_blocked, {}, {rank.number}, age, age});
+    if (watched_wait_) {
+      wait.call.pattern = watch_all;
+      own.traffic = {{.library = group.library, .ranks = {rank.number}}};
+    } else {
+      wait.neighbours = {ranks_.front().number};
+    }
+  }
+  return merge(std::move(parts));
 }
 
 void Node::end_rank(Rank& rank, ProcessEnd end) {

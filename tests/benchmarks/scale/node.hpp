@@ -3,11 +3,14 @@
 #include "benchmarks/scale/network.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/status/call_gatherer.hpp"
 #include "rendezvous/store/node_rendezvous.hpp"
+#include "rendezvous/tree/ending_batcher.hpp"
 
 namespace xrun::simulation {
 
-// An agent's own NodeRendezvous, with models of the rest of the agent and of its ranks.
+// An agent's own NodeRendezvous, CallRelay and EndingBatcher, with models of the rest of the agent
+// and of its ranks.
 class Node : public Party {
  public:
   static constexpr int nobody = -1;
@@ -22,6 +25,10 @@ class Node : public Party {
   // Its ranks, but for `laggard`, have waited long in a collective, or too long.
   void warn_of_stall(int laggard);
   void give_up_on_stall(int laggard);
+  // The same in PyTorch or MPI, where it is the agent that sees how long they have waited.
+  void see_watched_wait(int laggard, Duration age);
+  // Lets the time between two batches of endings pass. False if none were being held.
+  bool end_batch_pause();
   // `culprit` is killed, and all other ranks say that a peer has left.
   void see_crash(int culprit);
   void lose_child(int child);
@@ -48,8 +55,11 @@ class Node : public Party {
   void release(const Frame& frame);
   void to_rank(RankSessions::Id rank, const Frame& frame);
   void answer_status_query(const StatusQuery& request);
+  void answer_call_query(const CallQuery& query);
+  CallSummary calls() const;
+  void from_child(const Frame& frame);
   void end_rank(Rank& rank, ProcessEnd end);
-  void send_up(const Frame& frame) { network_.send(number_, tree_.parent_of(number_), frame); }
+  void send_up(const Frame& frame) { uplink_.send(frame); }
 
   Network& network_;
   TreeShape tree_;
@@ -61,6 +71,10 @@ class Node : public Party {
   RankMap map_;
   std::vector<Rank> ranks_;
   std::optional<NodeRendezvous> rendezvous_;
+  std::optional<CallRelay> relay_;
+  EndingBatcher uplink_;
+  std::function<void()> after_batch_pause_;
+  std::optional<Duration> watched_wait_;
   std::optional<std::string> last_value_;
 };
 

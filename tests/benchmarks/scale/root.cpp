@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "launcher/cli/command_line.hpp"
+#include "rendezvous/tree/ending_batcher.hpp"
 #include "scheduler_adapters/slurm/srun.hpp"
 
 namespace xrun::simulation {
@@ -28,7 +29,7 @@ void Root::make_plan(TreeShape tree, int ranks_per_node) {
 void Root::accept(int caller) { network_.send(root_node, caller, encode(Greeting{root_node})); }
 
 void Root::receive(int sender, const FramePointer& frame) {
-  if (state_) return from_child(*frame);
+  if (state_) return unpack(*frame, std::bind_front(&Root::from_child, this));
   if (frame->type == CheckIn::type) {
     auto message = decode<CheckIn>(*frame);
     const int node = node_by_name_.at(message.name_in_scheduler);
@@ -85,6 +86,12 @@ void Root::from_child(const Frame& frame) {
 
 void Root::broadcast(const Frame& frame) {
   network_.broadcast(root_node, children_, std::make_shared<Frame>(frame));
+}
+
+void Root::advance_by(Duration time) {
+  const Duration until = now_ + time;
+  while (!timers_.empty() && timers_.begin()->first <= until) skip_to_next_timer();
+  now_ = until;
 }
 
 bool Root::skip_to_next_timer() {

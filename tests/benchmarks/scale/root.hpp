@@ -18,6 +18,7 @@ class Root : public Party {
   void begin_attempt();
   // Moves the clock to the next timer. False if there is none.
   bool skip_to_next_timer();
+  void advance_by(Duration time);
 
   void accept(int caller) override;
   void receive(int sender, const FramePointer& frame) override;

@@ -23,6 +23,7 @@ class Cluster {
   void fence();
   void crash();
   void stall();
+  void watched_stall();
   void absence();
   void lost_node();
 
@@ -74,7 +75,9 @@ std::vector<Step> Cluster::run() {
   measure("A rank never calls `xrun_init`", &Cluster::absence);
   restart();
   fence();
-  measure("A rank stalls", &Cluster::stall);
+  measure("A rank stalls in libxrun", &Cluster::stall);
+  restart();
+  measure("A rank stalls in PyTorch or MPI", &Cluster::watched_stall);
   restart();
   fence();
   measure("A node is lost", &Cluster::lost_node);
@@ -122,6 +125,25 @@ void Cluster::stall() {
   expect_blame(exit_status::deadline, culprit);
 }
 
+// With every alarm that the agents raise until --stall-timeout.
+void Cluster::watched_stall() {
+  const int culprit = any_rank();
+  std::vector<Duration> ages = {wait_age::to_look, wait_age::to_prove, wait_age::to_warn_in_init};
+  while (ages.back() < root_.plan().launch.stall_timeout)
+    ages.push_back((ages.back() / wait_age::to_warn + 1) * wait_age::to_warn);
+  Duration before{};
+  for (const Duration age : ages) {
+    expect(!root_.state().ending(), "the job goes on until its deadline");
+    network_.act(root_node, [&] { root_.advance_by(age - std::exchange(before, age)); });
+    run_until_quiet();
+    for (int node = 0; node < tree_.nodes; ++node)
+      network_.act(node, [&] { nodes_[node].see_watched_wait(culprit, age); });
+    run_until_quiet();
+  }
+  run_until_ranks_end();
+  expect_blame(exit_status::deadline, culprit);
+}
+
 void Cluster::lost_node() {
   const int lost = tree_.nodes - 1;
   const int parent = tree_.parent_of(lost);
@@ -145,7 +167,12 @@ void Cluster::on_every_node(void (Node::*action)(int), int rank) {
 }
 
 void Cluster::run_until_quiet() {
-  while (network_.run_round()) ++rounds_;
+  for (bool was_holding = true; was_holding;) {
+    while (network_.run_round()) ++rounds_;
+    was_holding = false;
+    for (int node = 0; node < tree_.nodes; ++node)
+      network_.act(node, [&] { was_holding |= nodes_[node].end_batch_pause(); });
+  }
 }
 
 void Cluster::run_until_ranks_end() {

@@ -24,10 +24,18 @@ struct Root {
   void hear(const auto& message) { state.from_tree(encode(message)); }
 
   // Answers the latest status query for both nodes.
-  void answer_status_query(const std::vector<RankStatus>& ranks = {}) {
+  void answer_status_query(const std::vector<RankStatus>& ranks = {},
+                           const CallSummary& calls = {}) {
     const int id = decode<StatusQuery>(broadcasts.back()).id;
-    hear(StatusReply{id, 0, ranks});
-    hear(StatusReply{id, 1});
+    hear(StatusReply{id, 0, ranks, calls});
+    hear(StatusReply{id, 1, ranks});
+  }
+
+  void answer_call_query(CallSummary calls) {
+    const int id = decode<CallQuery>(broadcasts.back()).id;
+    calls.nodes = {0, 1};
+    hear(CallReply{id, 0, calls});
+    hear(CallReply{id, 1});
   }
 
   void advance_to(Duration time) {

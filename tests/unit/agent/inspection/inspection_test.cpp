@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "agent/inspection/inspector.hpp"
+#include "agent/inspection/python_stacks.hpp"
 #include "agent/inspection/stacks.hpp"
 #include "agent/process/cgroups.hpp"
 #include "common/os/random.hpp"
@@ -73,4 +74,13 @@ TEST_CASE("frames lose what differs between equal ranks") {
                     "Thread 7 (idle): \"MainThread\"\n    init (hvd.py:2)\n    <module> "
                     "(a.py:3)\nThread 9 (idle)\n    x (y.py:1)\n") ==
         Lines{"init (hvd.py:2)", "<module> (a.py:3)"});
+}
+
+TEST_CASE("Python's own dump gives one stack, without the hooks' frames") {
+  CHECK(read_python_frames("Stack (most recent call first):\n"
+                           "  File \"/x/lib/xrun/preload/python/a.py\", line 3 in wrapped\n"
+                           "  File \"/env/site-packages/torch/c10d.py\", line 20 in barrier\n"
+                           "  File \"/my in \"dir/t.py\", line 7 in <module>\n"
+                           "Stack (most recent call first):\n  File \"t.py\", line 9 in f\n") ==
+        Lines{"barrier (torch/c10d.py:20)", "<module> (/my in \"dir/t.py:7)"});
 }

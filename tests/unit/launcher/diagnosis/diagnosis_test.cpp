@@ -1,36 +1,18 @@
 #include "launcher/job/job_state.hpp"
 #include "rendezvous/protocol/silence.hpp"
 #include "unit/catch.hpp"
+#include "unit/launcher/calls.hpp"
 #include "unit/launcher/root.hpp"
 
 using namespace xrun;
 
-namespace {
-
-RankStatus in_call(int rank, uint64_t sequence, std::optional<int> awaited, uint64_t count = 0) {
-  const Signature call{
-      .sequence = sequence, .count = count, .kind = count == 0 ? Kind::barrier : Kind::allgather};
-  return {.rank = rank,
-          .phase = RankPhase::joined,
-          .pid = 100 + rank,
-          .state = 'S',
-          .histories = {{0, awaited, {call}}}};
-}
-
-RankStatuses statuses_of(const std::vector<RankStatus>& ranks) {
-  RankStatuses statuses;
-  for (const RankStatus& rank : ranks) statuses.ranks[rank.rank] = rank;
-  return statuses;
-}
-
-}  // namespace
-
 TEST_CASE_METHOD(Root, "the warning names the rank that is behind, once, whoever reports it") {
-  const std::vector<RankStatus> ranks = {in_call(0, 8, 2), in_call(1, 8, 0), in_call(2, 8, 3),
-                                         in_call(3, 7, {})};
+  const CallSummary calls =
+      job_of({in_libxrun(0, 8, 2), in_libxrun(1, 8, 0), in_libxrun(2, 8, 3), in_libxrun(3, 7, {})});
   for (const char* topic : {"call 8", "call 9"}) {
     hear(Notice{topic, "rank 1 has waited for rank 0", Notice::Kind::slow_call});
-    answer_status_query(ranks);
+    answer_call_query(calls);
+    if (broadcasts.back().type == StatusQuery::type) answer_status_query({sleeping(3)});
   }
   CHECK(said == Words{"still waiting for rank 3 on b in call 8, barrier; it last called #7 barrier",
                       "  rank 3 on b: pid 103, sleeping, no output"});
@@ -44,7 +26,7 @@ TEST_CASE_METHOD(Root, "the root goes by a notice's kind, whatever its topic say
   CHECK(broadcasts.empty());
 
   hear(Notice{"", "0 cannot reach 2", Notice::Kind::unreachable_peer});
-  answer_status_query({in_call(0, 8, 2), in_call(1, 8, 0), in_call(2, 8, 0), in_call(3, 8, 2)});
+  answer_status_query();
   CHECK(state.reason() == "0 cannot reach 2, though both hosts reach the launcher");
 }
 
@@ -63,26 +45,25 @@ TEST_CASE_METHOD(Root, "a stall ends the job even if no rank exits and no agent 
 }
 
 TEST_CASE_METHOD(Root, "a rank stuck inside the call is told from one that has got through it") {
-  const RankStatuses statuses =
-      statuses_of({in_call(0, 8, 2), in_call(1, 8, {}), in_call(2, 8, {}), in_call(3, 9, 2)});
-  CHECK(explain_stall(plan, statuses, 0).value().culprits == std::vector{2});
+  const CallSummary calls = job_of(
+      {in_libxrun(0, 8, 2), in_libxrun(1, 8, {}), in_libxrun(2, 8, {}), in_libxrun(3, 9, 2)});
+  CHECK(explain_stall({plan, calls}, any_wait).value().culprits == std::vector{2});
 }
 
 TEST_CASE_METHOD(Root, "a silent host is blamed only if no rank is behind") {
-  RankStatuses statuses = statuses_of({in_call(0, 8, 2), in_call(1, 8, 0)});
-  statuses.silent_nodes = {1};
-  CHECK_THAT(explain_stall(plan, statuses, 0).value().wait.as_warning(),
+  CallSummary calls = job_of({in_libxrun(0, 8, 2), in_libxrun(1, 8, 0)}, 1);
+  CHECK_THAT(explain_stall({plan, calls}, any_wait).value().wait.as_warning(),
              Mentions("ranks 2-3 on b") && Mentions("does not answer"));
-  statuses.ranks[1] = in_call(1, 7, {});
-  CHECK(explain_stall(plan, statuses, 0).value().culprits == std::vector{1});
+  calls = job_of({in_libxrun(0, 8, 2), in_libxrun(1, 7, {})}, 1);
+  CHECK(explain_stall({plan, calls}, any_wait).value().culprits == std::vector{1});
 }
 
 TEST_CASE_METHOD(Root,
                  "a mismatch waits a moment, but not long, for ranks that have yet to arrive") {
   hear(Abort{{}, AbortCause::mismatch, 1, "0 and 1 differ"});
   for (Duration time = 1s; broadcasts.back().type != Abort::type && time < 10s; time += 1s) {
-    answer_status_query(
-        {in_call(0, 5, {}, 9), in_call(1, 5, {}, 4), in_call(2, 5, 3, 4), in_call(3, 4, {})});
+    answer_call_query(job_of({in_libxrun(0, 5, {}, 9), in_libxrun(1, 5, {}, 4),
+                              in_libxrun(2, 5, 3, 4), in_libxrun(3, 4, {})}));
     if (broadcasts.back().type != Abort::type) advance_to(now + 700ms);
   }
   const auto abort = decode<Abort>(broadcasts.back());
@@ -135,13 +116,13 @@ TEST_CASE_METHOD(Root, "a rank held up inside xrun_init is not named as late") {
   hear(FenceOpened{{{}, 1}});
   advance_to(10s);
   hear(Absent{{{}, 1}, {2, 3}});
-  answer_status_query({in_call(2, 0, {}), in_call(3, 0, 2)});
+  answer_status_query({}, job_of({in_libxrun(2, 0, {}), in_libxrun(3, 0, 2)}));
   CHECK_THAT(said.at(0), Mentions("waiting for rank 2 on b "));
 }
 
 TEST_CASE_METHOD(Root, "a query for some ranks' stacks waits only for their nodes") {
   std::optional<RankStatuses> taken;
-  state.collector().take({.stacks_of = {3}},
+  state.collector().take({.wants_stacks = true, .ranks = {3}},
                          [&](const RankStatuses& statuses) { taken = statuses; });
   hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 1, {{.rank = 3}}});
   REQUIRE(taken);
@@ -151,18 +132,18 @@ TEST_CASE_METHOD(Root, "a query for some ranks' stacks waits only for their node
 
 TEST_CASE_METHOD(Root, "a rank on another host is said to have left only if it has") {
   hear(Abort{{}, AbortCause::peer_left, 2, "rank 2 left", 0});
-  const auto answer = [this](const RankStatus& status) {
-    hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 1, {status}});
+  const auto answer = [this](const CallSummary& calls) {
+    hear(StatusReply{decode<StatusQuery>(broadcasts.back()).id, 1, {sleeping(2)}, calls});
   };
-  answer(in_call(2, 8, 0));
+  answer(in_libxrun(2, 8, 0));
   advance_to(1s);
   SECTION("it is still there") {
-    answer(in_call(2, 8, 0));
+    answer(in_libxrun(2, 8, 0));
     CHECK((state.status() == 125 && !state.culprit()));
     CHECK_THAT(said.at(0), Mentions("connection between rank 0 on a and rank 2 on b"));
   }
   SECTION("it was on its way out") {
-    answer({.rank = 2, .phase = RankPhase::joined});
+    answer({});
     CHECK(decode<Abort>(broadcasts.back()).reason == "rank 2 left");
   }
 }

@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Root, "a rank that aborted is blamed even when it is slow to ex
 
 TEST_CASE_METHOD(Root, "an error that all ranks got over does not colour a later failure") {
   hear(Abort{{}, AbortCause::own_deadline, 2, "too slow"});
-  answer_status_query();
+  answer_call_query({});
   for (int child = 0; child < 2; ++child) hear(FenceArrival{{{.generation = 1}}});
   hear(RankEnded{1, {.code = 7}});
   CHECK(state.status() == 7);

@@ -1,6 +1,8 @@
 #include "launcher/status/idleness.hpp"
+#include "launcher/status/stack_comparison.hpp"
 #include "scheduler_adapters/hosts/folded_hosts.hpp"
 #include "unit/catch.hpp"
+#include "unit/launcher/calls.hpp"
 #include "unit/launcher/plan_from.hpp"
 
 using namespace xrun;
@@ -10,8 +12,9 @@ namespace {
 using Lines = std::vector<std::string>;
 
 // Each node's ranks wait for its first, and that for the next node's.
-RankStatuses all_waiting(const Plan& plan) {
+RankStatuses all_waiting(const Plan& plan, int laggard = -1) {
   RankStatuses statuses;
+  std::vector<CallSummary> parts;
   for (int rank = 0; rank < plan.ranks.size(); ++rank) {
     const int awaited = rank % 8 != 0 ? rank - rank % 8 : (rank + 8) % plan.ranks.size();
     statuses.ranks[rank] = {.rank = rank,
@@ -19,9 +22,14 @@ RankStatuses all_waiting(const Plan& plan) {
                             .pid = 5000 + rank % 8,
                             .state = 'S',
                             .gpus = std::to_string(rank % 8),
-                            .histories = {{0, awaited, {{.sequence = 9}}}},
                             .stack = {"wait", "main"}};
+    RankStatus& status = statuses.ranks[rank];
+    status.is_waiting = rank != laggard;
+    if (status.is_waiting) status.awaited = awaited;
+    parts.push_back(in_libxrun(rank, status.is_waiting ? 9 : 8, status.awaited));
+    status.last_call = parts.back().cohorts.front().calls.back();
   }
+  statuses.calls = job_of(parts, plan.ranks.nodes());
   return statuses;
 }
 
@@ -37,10 +45,8 @@ Lines squeezed(Lines lines) {
 
 TEST_CASE("a thousand ranks fit a screen, with the odd one first") {
   const Plan plan = plan_from("-H gpu[001-125]:8 train");
-  RankStatuses statuses = all_waiting(plan);
-  RankStatus& odd = statuses.ranks[613];
-  odd.histories = {{0, {}, {{.sequence = 8}}}};
-  odd.stack = {"save\x1b[2J", "main"};
+  RankStatuses statuses = all_waiting(plan, 613);
+  statuses.ranks[613].stack = {"save\x1b[2J", "main"};
   CHECK(squeezed(rank_table(plan, statuses)) ==
         Lines{"RANK HOST PID GPU PHASE LAST CALL WAITS FOR",
               "613 gpu077 5005 5 joined #8 barrier -",
@@ -56,7 +62,7 @@ TEST_CASE("a thousand ranks fit a screen even if no two neighbours are alike") {
   const Plan plan = plan_from("-H gpu[001-125]:8 train");
   RankStatuses statuses = all_waiting(plan);
   for (auto& [number, rank] : statuses.ranks) {
-    rank.histories[0].calls[0].sequence = 100 + number % 77;
+    rank.last_call->sequence = 100 + number % 77;
     rank.stack = {std::to_string(number % 77)};
     if (number % 3 == 0) rank.end = ProcessEnd{.code = number % 200};
   }
@@ -116,6 +122,28 @@ TEST_CASE("idleness takes every rank, for two intervals, outside xrun's own wait
   CHECK(idle_after_three(1s));
   CHECK_FALSE(idle_after_three(10s));
   CHECK_FALSE(idle_after_three(-10s));
-  statuses.ranks[1].histories = {{.awaited = 0}};
+  statuses.ranks[1].is_waiting = true;
   CHECK_FALSE(idle_after_three(0s));
+}
+
+TEST_CASE("the odd rank is one that is never where the others always are") {
+  // Each word is one rank's stack in one sample, and each letter a frame.
+  const auto odd_in = [](const Lines& samples) {
+    StackComparison comparison;
+    for (const std::string& sample : samples) {
+      RankStatuses statuses;
+      for (const std::string_view word : split_words(sample)) {
+        RankStatus& rank = statuses.ranks[static_cast<int>(statuses.ranks.size())];
+        for (const char frame : word) rank.stack.emplace_back(1, frame);
+      }
+      comparison.add(statuses);
+    }
+    return comparison.odd_ranks();
+  };
+  CHECK(odd_in({"xam yam sm zam", "yam xam tm am"}) == std::vector{2});
+  CHECK(odd_in({"am am bm am", "am am am am"}).empty());
+  CHECK(odd_in({"am am bm am", "cm am bm cm"}).empty());
+  CHECK(odd_in({"am am bm bm", "am am bm bm"}).empty());
+  CHECK(odd_in({"am bm", "am bm"}) == std::vector{0, 1});
+  CHECK(odd_in({"am bm", "bm am"}).empty());
 }

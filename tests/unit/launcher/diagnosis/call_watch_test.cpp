@@ -1,0 +1,219 @@
+#include <cmath>
+
+#include "unit/catch.hpp"
+#include "unit/launcher/calls.hpp"
+#include "unit/launcher/root.hpp"
+
+using namespace xrun;
+
+namespace {
+
+struct WatchingRoot : Root {
+  // Answers every query that the root has made, and those that follow from the answers.
+  void answer_with(const CallSummary& calls) {
+    for (; answered < broadcasts.size(); ++answered) {
+      const Frame frame = broadcasts[answered];
+      if (frame.type == StatusQuery::type) {
+        for (const int node : {0, 1}) hear(StatusReply{decode<StatusQuery>(frame).id, node});
+      } else if (frame.type == CallQuery::type) {
+        hear(CallReply{decode<CallQuery>(frame).id, 0, calls});
+        hear(CallReply{decode<CallQuery>(frame).id, 1});
+      }
+    }
+  }
+
+  void see(std::vector<CallSummary> ranks) {
+    const CallSummary calls = job_of(std::move(ranks));
+    hear(CallAlarm{});
+    for (int step = 0; step < 30; ++step) {
+      answer_with(calls);
+      advance_to(now + 100ms);
+      now += 100ms;
+    }
+  }
+
+  void see_failure(int rank, std::vector<CallSummary> ranks) {
+    see({});
+    hear(RankEnded{rank, {.code = 1}});
+    see(std::move(ranks));
+  }
+
+  bool has_stopped_ranks() const { return broadcasts.back().type == Stop::type; }
+
+  size_t answered = 0;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(WatchingRoot,
+                 "a stall in a subgroup names the rank behind, and by default only warns") {
+  const auto at = [](Duration age) -> std::vector<CallSummary> {
+    return {Watched(0).sums(6).waits(age), Watched(1).sums(6).waits(age),
+            Watched(2).sums(5).in_group(1, "a pair", 2).sums(5),
+            Watched(3).sums(5).in_group(1, "a pair", 2).sums(6).waits(age)};
+  };
+  see(at(59s));
+  CHECK(said.empty());
+  see(at(1min));
+  see(at(10h));
+  CHECK(said == Words{"still waiting for rank 2 on b in call 6, allreduce(8 x f32, sum) on a pair "
+                      "(ranks 2-3); it last called #5 allreduce(8 x f32, sum)"});
+  CHECK_FALSE(state.ending());
+
+  plan.launch.watched_stall_timeout = 1h;
+  see(at(10h));
+  CHECK((state.status() == 124 && state.culprit() == 2 && has_stopped_ranks()));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "waiting for ranks that are at work is no stall") {
+  SECTION("they make other calls") {
+    see({Watched(0).sums(1).waits(1h), Watched(1).is_busy(), Watched(2).is_busy(),
+         Watched(3).is_busy()});
+  }
+  SECTION("a master waits for whichever worker is first") {
+    see({Watched(0).receives_from(watch_anybody, 1h), Watched(1), Watched(2), Watched(3)});
+  }
+  CHECK(said.empty());
+}
+
+TEST_CASE_METHOD(WatchingRoot,
+                 "ranks that are late to join are named, and one that exits ends the job") {
+  const auto joining = [](int rank) {
+    return Watched(rank).waits_in({.operation = "init_process_group", .pattern = watch_join}, 10s);
+  };
+  see({joining(0), joining(1), joining(3)});
+  CHECK(said == Words{"still waiting for rank 2 on b to call init_process_group after 10 s"});
+  hear(RankEnded{2, {}});
+  answer_with(job_of({joining(0), joining(1), joining(3)}));
+  CHECK(state.reason() ==
+        "rank 2 on b exited with status 0 while other ranks wait for it in init_process_group");
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a rank that has left is at fault only if it is short of the call") {
+  see({Watched(0).sums(6).waits(5s), Watched(1).sums(6), Watched(2).sums(6).leaves(),
+       Watched(3).sums(6)});
+  CHECK_FALSE(state.ending());
+  SECTION("one has left") {
+    see({Watched(0).sums(7).waits(1s), Watched(1).sums(6), Watched(2).sums(6).leaves(),
+         Watched(3).sums(6)});
+    CHECK(state.culprit() == 2);
+  }
+  SECTION("all have but one, which makes a call too many") {
+    see({Watched(0).sums(7).waits(1s), Watched(1).sums(6).leaves(), Watched(2).sums(6).leaves(),
+         Watched(3).sums(6).leaves()});
+    CHECK(state.culprit() == 0);
+  }
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a message may still come from a rank that has left") {
+  see({Watched(0).receives_from(2, 5s), Watched(2).has_sent_to(0).leaves()});
+  CHECK_FALSE(state.ending());
+  see({Watched(0).receives_from(2, 5s), Watched(2).has_sent_to(1).leaves()});
+  CHECK(state.culprit() == 2);
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a cycle ends the job only if nothing can resolve it") {
+  const auto cycle = [](Watched second) -> std::vector<CallSummary> {
+    return {Watched(0).sums(1).waits(5s), Watched(1).receives_from(2, 5s), second,
+            Watched(3).sums(1).waits(5s)};
+  };
+  see(cycle(Watched(2).receives_from(1, 5s).has_sent_to(1)));
+  see(cycle(Watched(2).receives_from(1, 5s, watch_unsure)));
+  see(cycle(Watched(2).receives_from(1, 1s)));
+  CHECK(said.empty());
+  see(cycle(Watched(2).receives_from(1, 2min, watch_unsure)));
+  CHECK_THAT(said.at(0), Mentions("still waiting") && Mentions("which waits for rank"));
+  CHECK_FALSE(state.ending());
+  see(cycle(Watched(2).receives_from(1, 5s)));
+  CHECK(state.reason() ==
+        "ranks wait for each other: rank 1 on a waits in recv(from rank 2) on the world for rank 2 "
+        "on b, which waits in recv(from rank 1) on the world for rank 1 on a");
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a receive and a collective can make a cycle") {
+  see({Watched(0).sums(1).waits(5s), Watched(1).sums(1).waits(5s), Watched(2).receives_from(3, 5s),
+       Watched(3).sums(1).waits(5s)});
+  CHECK(state.culprit() == 2);
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a mismatch ends the job only if ranks hang over it") {
+  const std::string text =
+      "ranks disagree on call 2 on the world: rank 2 on b calls allreduce(4 x f32, sum) but ranks "
+      "0-1,3 on a, b call allreduce(8 x f32, sum)";
+  SECTION("they hang") {
+    see({Watched(0).sums(2).waits(2s), Watched(1).sums(2), Watched(2).sums(1).sums(1, 4),
+         Watched(3).sums(2)});
+    CHECK((state.status() == 1 && state.culprit() == 2));
+  }
+  SECTION("they get over it, and later wait for other reasons") {
+    see({Watched(0).sums(3).waits(5s), Watched(1).sums(2), Watched(2).sums(1).sums(1, 4),
+         Watched(3).sums(2)});
+    CHECK_FALSE(state.ending());
+  }
+  CHECK(said == Words{text});
+}
+
+TEST_CASE_METHOD(WatchingRoot, "what may differ is no mismatch") {
+  const auto with = [](int rank, uint64_t count) {
+    return Watched(rank)
+        .calls({.operation = "alltoallv",
+                .count = count,
+                .type = "derived",
+                .operation_must_agree = true})
+        .waits(5s);
+  };
+  see({with(0, 1), with(1, 2), with(2, 3), Watched(3).calls({}).waits(5s)});
+  CHECK(said.empty());
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a crash over a mismatch is not blamed on the rank that crashed") {
+  see_failure(0, {Watched(0).sums(1).leaves(), Watched(1).sums(1), Watched(2).sums(1, 4),
+                  Watched(3).sums(1)});
+  CHECK((state.culprit() == 2 && has_stopped_ranks()));
+  CHECK(said.at(1) == "  then rank 0 on a exited with status 1");
+}
+
+TEST_CASE_METHOD(WatchingRoot, "the rank that raised is blamed, through any victims") {
+  const std::vector<CallSummary> ranks = {
+      Watched(0).sums(6).is_cut_off(), Watched(1).sums(6),
+      Watched(2).sums(5).in_group(1, "a pair", 2).sums(5).raises("ValueError: no labels"),
+      Watched(3).sums(5).in_group(1, "a pair", 2).sums(6).is_cut_off()};
+  SECTION("it ends a moment later") {
+    see({});
+    hear(RankEnded{0, {.code = 1}});
+    answer_with(job_of(ranks));
+    CHECK((state.ending() && said.empty() && !has_stopped_ranks()));
+    hear(RankEnded{2, {.code = 7}});
+    CHECK(said == Words{"rank 2 on b exited with status 7 after raising ValueError: no labels"});
+    CHECK(state.status() == 7);
+  }
+  SECTION("it is stuck on its way out") {
+    see_failure(0, ranks);
+    CHECK(said == Words{"rank 2 on b raised ValueError: no labels"});
+  }
+  CHECK((state.culprit() == 2 && has_stopped_ranks()));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a failure ends the job even if no agent answers") {
+  see({});
+  hear(RankEnded{1, {.signal = SIGSEGV}});
+  advance_to(now + 3s);
+  CHECK((state.culprit() == 1 && has_stopped_ranks()));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a straggler is one that the others wait for often") {
+  const auto paced = [](int rank, int64_t percent, int64_t waits) {
+    const int64_t waited = Pace::whole * percent / 100;
+    const auto spread = static_cast<int64_t>(static_cast<double>(waited) / std::sqrt(waits));
+    return CallSummary{.pace = {1, waited, spread, {{rank, "5", waited, waited, spread}}}};
+  };
+  see({paced(0, 90, 3), paced(1, 90, 3), paced(2, 0, 1), paced(3, 90, 3)});
+  see({paced(0, 90, 99), paced(1, 5, 99), paced(2, 4, 99), paced(3, 6, 99)});
+  CHECK_FALSE(state.straggler());
+  see({paced(0, 40, 999), paced(1, 40, 999), paced(2, 20, 999), paced(3, 40, 999)});
+  CHECK((state.straggler().value().slowest == 2 && said.empty()));
+  for (int look = 0; look < 2; ++look)
+    see({paced(0, 70, 999), paced(1, 70, 999), paced(2, 20, 999), paced(3, 70, 999)});
+  CHECK(said == Words{"rank 2 on b (GPU 5) is slow, call after call: the other ranks lose 50% of "
+                      "their time waiting for it"});
+}

@@ -1,0 +1,54 @@
+#include "rendezvous/tree/ending_batcher.hpp"
+
+#include <utility>
+
+#include "rendezvous/status/status_messages.hpp"
+#include "unit/catch.hpp"
+
+using namespace xrun;
+
+namespace {
+
+struct Uplink {
+  int frames = 0;
+  std::string heard;  // a rank's number for its end, d for details, and ! for anything else
+  std::function<void()> after_pause;
+  EndingBatcher batcher{[this](Frame batch) {
+                          ++frames;
+                          unpack(std::move(batch), std::bind_front(&Uplink::hear, this));
+                        },
+                        [this](Duration, auto then) { after_pause = std::move(then); }};
+
+  void hear(const Frame& frame) {
+    if (frame.type == RankEnded::type) {
+      heard += std::to_string(decode<RankEnded>(frame).rank);
+    } else {
+      heard += frame.type == ExitDetails::type ? "d" : "!";
+    }
+  }
+  void fail(int rank) {
+    batcher.send(encode(ExitDetails{rank}));
+    batcher.send(encode(RankEnded{rank, {.code = 1}}));
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Uplink, "endings go up in batches and in order, but the first failure at once") {
+  for (const int rank : {0, 1, 2}) batcher.send(encode(RankEnded{rank}));
+  CHECK(heard == "0");
+  for (const int rank : {3, 4, 5}) fail(rank);
+  CHECK(heard == "012d3");
+  std::exchange(after_pause, nullptr)();
+  fail(6);
+  batcher.send(encode(SubtreeDone{}));
+  CHECK((heard == "012d3d4d5d6!" && frames == 5));
+}
+
+TEST_CASE_METHOD(Uplink, "once the ranks are being stopped, only the culprit's details go up") {
+  batcher.note_stop({SIGTERM, 2});
+  batcher.note_stop({SIGKILL});
+  for (const int rank : {1, 2, 3}) fail(rank);
+  batcher.send(encode(SubtreeDone{}));
+  CHECK(heard == "1d23!");
+}
