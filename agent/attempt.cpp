@@ -50,7 +50,10 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
 
 void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_->signal(decode<Signal>(frame).signal);
-  if (frame.type == Stop::type) return ranks_->stop(decode<Stop>(frame).signal);
+  if (frame.type == Stop::type) {
+    is_stopping_ = true;
+    return ranks_->stop(decode<Stop>(frame).signal);
+  }
   if (frame.type == StatusQuery::type) return inspector_->answer(decode<StatusQuery>(frame));
   if (frame.type == CallQuery::type) {
     const auto query = decode<CallQuery>(frame);
@@ -91,8 +94,12 @@ void Attempt::open_sockets() {
       [this](int rank) { inspector_->rank_joined(rank); },
       [this] { report(exit_status::own_failure, "cannot accept a rank: " + errno_text(EMFILE)); });
 
-  const FrontEnd::Context context{context_.loop,          launch_,           map_, node(),
-                                  context_.ticket.job_id, context_.to_parent};
+  // MPI's complaints about peers that xrun is ending would come last, and name a victim.
+  const auto to_parent = [this](const Frame& frame) {
+    if (frame.type != Notice::type || !is_stopping_) context_.to_parent(frame);
+  };
+  const FrontEnd::Context context{context_.loop,          launch_,  map_, node(),
+                                  context_.ticket.job_id, to_parent};
   front_ends_.push_back(make_mpi_front_end(context, server_->rendezvous().mpi_fences()));
   add_framework_front_ends(context, front_ends_);
 }

@@ -72,6 +72,7 @@ class Attempt {
   std::optional<LocalRanks> ranks_;
   std::weak_ptr<void> spawners_task_;
   Timer next_look_;
+  bool is_stopping_ = false;
   bool over_ = false;
   bool has_remains_ = false;
 };

@@ -13,7 +13,10 @@ namespace {
 
 constexpr Duration pause_after_look = 250ms;
 constexpr Duration time_between_routine_looks = 1min;
-constexpr int proved_fault_status = 1;
+
+Verdict proved(const std::string& fault, const std::vector<int>& culprits) {
+  return {.status = 1, .culprit = culprits.front(), .reason = fault, .suspects = culprits};
+}
 
 // Nothing unless ranks have waited that long. Without `at_any_price`, also nothing if the job is
 // getting on, as when a master waits for its workers.
@@ -89,7 +92,7 @@ void CallWatch::judge(const CallSummary& calls) {
   note_pace(calls.pace);
   has_seen_waits_ = !calls.waits.empty();
   const WaitGraph graph(plan_, calls);
-  if (find_fault(graph)) return;
+  if (find_fault(graph)) return confirm_fault();
   for (const bool in_init : {true, false}) {
     const Launch& launch = plan_.launch;
     const Duration limit = in_init ? launch.watched_init_timeout : launch.watched_stall_timeout;
@@ -102,26 +105,30 @@ void CallWatch::judge(const CallSummary& calls) {
   }
 }
 
-bool CallWatch::find_fault(const WaitGraph& graph) {
+std::optional<Verdict> CallWatch::find_fault(const WaitGraph& graph) {
   for (const MismatchExplanation& mismatch : find_mismatches(graph)) {
-    if (!mismatch.is_fatal) {
-      note_mismatch(graph, mismatch);
-      continue;
-    }
-    end_job({proved_fault_status, mismatch.culprits.front(), mismatch.text}, mismatch.culprits);
-    return true;
+    if (mismatch.is_fatal) return proved(mismatch.text, mismatch.culprits);
+    note_mismatch(graph, mismatch);
   }
   RankSet ended;
   for (const auto& [rank, end] : collector_.ended()) ended.add(rank);
   if (const std::optional<Departure> departure = find_departure(graph, ended)) {
-    const int culprit = departure->culprit();
-    end_job({proved_fault_status, culprit,
-             describe(*departure, plan_, graph.calls, handlers_.describe_end)},
-            ended.contains(culprit) ? std::vector<int>() : std::vector{culprit});
-  } else if (const std::optional<Deadlock> deadlock = find_deadlock(graph)) {
-    end_job({proved_fault_status, deadlock->ranks.front(), deadlock->text}, deadlock->ranks);
+    Verdict verdict = proved(describe(*departure, plan_, graph.calls, handlers_.describe_end),
+                             {departure->culprit()});
+    if (ended.contains(departure->culprit())) verdict.suspects.clear();
+    return verdict;
   }
-  return is_over();
+  if (const std::optional<Deadlock> deadlock = find_deadlock(graph))
+    return proved(deadlock->text, deadlock->ranks);
+  return std::nullopt;
+}
+
+// Ranks check their own counts as they describe their calls, and may then disown them.
+void CallWatch::confirm_fault() {
+  collector_.take_calls(true, [this](const CallSummary& calls) {
+    if (is_over()) return;
+    if (const auto verdict = find_fault(WaitGraph(plan_, calls))) handlers_.on_verdict(*verdict);
+  });
 }
 
 // It looks once more, to have the calls described that the ranks had only counted.
@@ -133,9 +140,11 @@ void CallWatch::tell_of_stall(bool in_init, Duration age, bool gives_up) {
     if (gives_up || in_init) wait.waited = age;
     wait.setting = in_init ? "--init-timeout" : "--stall-timeout";
     if (gives_up) {
-      Verdict verdict{.status = exit_status::deadline, .reason = wait.as_failure()};
+      Verdict verdict{.status = exit_status::deadline,
+                      .reason = wait.as_failure(),
+                      .suspects = stall->culprits};
       if (!stall->culprits.empty()) verdict.culprit = stall->culprits.front();
-      return end_job(verdict, stall->culprits);
+      return handlers_.on_verdict(verdict);
     }
     warn_of(plan_, collector_, effects_, wait.as_warning(), stall->culprits, true);
   });
@@ -159,11 +168,6 @@ void CallWatch::note_pace(const Pace& pace) {
       warnings_.insert("slow " + plan_.name_ranks(straggler_->ranks)).second) {
     effects_.say({straggler_->text, Cause::still_waiting});
   }
-}
-
-void CallWatch::end_job(Verdict verdict, std::vector<int> suspects) const {
-  verdict.suspects = std::move(suspects);
-  handlers_.on_verdict(verdict);
 }
 
 void CallWatch::settle() {

@@ -35,11 +35,11 @@ class CallWatch {
   void look();
   void look_from_time_to_time();
   void judge(const CallSummary& calls);
-  bool find_fault(const WaitGraph& graph);
+  std::optional<Verdict> find_fault(const WaitGraph& graph);
+  void confirm_fault();
   void tell_of_stall(bool in_init, Duration age, bool gives_up);
   void note_mismatch(const WaitGraph& graph, const MismatchExplanation& mismatch);
   void note_pace(const Pace& pace);
-  void end_job(Verdict verdict, std::vector<int> suspects) const;
   bool is_over() const { return is_settled_ || handlers_.is_ending(); }
 
   const Plan& plan_;

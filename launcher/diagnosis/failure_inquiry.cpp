@@ -39,7 +39,13 @@ std::string describe(const Departure& departure, const Plan& plan, const CallSum
     return end ? fmt::format("{} after raising {}", *end, *exception)
                : fmt::format("{} raised {}", plan.name_ranks({rank}), *exception);
   }
-  const std::string deed = end.value_or(plan.name_ranks({rank}) + " left");
+  const auto is_still_in = [&](const Cohort& cohort) {
+    return !cohort.has_left && cohort.ranks.contains(rank);
+  };
+  const bool has_finalized =
+      departure.library == "MPI" && std::ranges::none_of(calls.cohorts, is_still_in);
+  const std::string deed =
+      end.value_or(plan.name_ranks({rank}) + (has_finalized ? " called MPI_Finalize" : " left"));
   if (departure.call.empty()) return deed;
   return fmt::format("{} while other ranks wait for it in {}", deed, departure.call);
 }

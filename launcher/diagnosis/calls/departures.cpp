@@ -41,7 +41,7 @@ Departure departure_from(const WaitGraph& graph, const GroupId& group, const Cal
   const bool were_most = 2 * departed.size() > graph.cohorts_of(group).front().group_size;
   const RankSet raising = departed.within(raising_ranks(graph.calls));
   return {raising.empty() ? departed : raising, waiting, graph.name_call(group, call),
-          were_most && raising.empty() && call.pattern != watch_join};
+          were_most && raising.empty() && call.pattern != watch_join, group.library};
 }
 
 // Those that left a group short of a call that `rank` has made, or while it talked to them.

@@ -11,6 +11,7 @@ struct Departure {
   std::string call;
   // Most of the group is through, so it is those who wait that have made a call too many.
   bool is_waiters_fault = false;
+  std::string library;
 
   int culprit() const { return (is_waiters_fault ? waiting : departed).front(); }
 };

@@ -96,7 +96,7 @@ TEST_CASE_METHOD(WatchingRoot, "a rank that has left is at fault only if it is s
   SECTION("one has left") {
     see({Watched(0).sums(7).waits(1s), Watched(1).sums(6), Watched(2).sums(6).leaves(),
          Watched(3).sums(6)});
-    CHECK(state.culprit() == 2);
+    CHECK_THAT(state.reason(), Mentions("rank 2 on b called MPI_Finalize while"));
   }
   SECTION("all have but one, which makes a call too many") {
     see({Watched(0).sums(7).waits(1s), Watched(1).sums(6).leaves(), Watched(2).sums(6).leaves(),
