@@ -56,6 +56,16 @@ std::string without_arguments(std::string_view frame) {
   return place == std::string_view::npos ? name : name + std::string(frame.substr(place + 1));
 }
 
+// xrun's wrapper of an MPI call is a few frames deep, just outside the call itself.
+void drop_wrapper_frames(std::vector<std::string>& frames) {
+  constexpr size_t most_dropped = 4;
+  for (size_t depth = 0; depth < std::min(frames.size(), most_dropped); ++depth) {
+    const std::string& frame = frames[frames.size() - 1 - depth];
+    if (frame.starts_with("PMPI_") || frame.starts_with("MPI_"))
+      return frames.resize(frames.size() - depth);
+  }
+}
+
 void take_stack(RankStatus& rank, const Environment& environment, Clock::time_point deadline) {
   std::vector<std::string> tried;
   for (const StackTool tool : {StackTool::py_spy, StackTool::eu_stack, StackTool::gdb}) {
@@ -101,6 +111,10 @@ std::vector<std::string> read_frames(StackTool tool, std::string_view output) {
     std::string frame(trim(line));
     if (tool == StackTool::eu_stack) frame = without_first_word(without_first_word(line));
     if (tool == StackTool::gdb) frame = without_arguments(without_first_word(line));
+    if (frame.starts_with("xrun_MPI_")) {
+      drop_wrapper_frames(frames);
+      continue;
+    }
     frames.push_back(frame.empty() ? "??" : frame.substr(0, longest_frame));
   }
   return frames;

@@ -20,6 +20,9 @@ constexpr Duration busy_for = 30s;
 // A sampler that cannot run has not seen the call end.
 constexpr Duration samples_hold_for = 2s;
 constexpr std::chrono::nanoseconds shortest_pace = 2s;
+// A rank may run some calls past a mismatch, but each one reported costs the root for each group.
+constexpr size_t calls_per_rank = 64;
+constexpr size_t fewest_calls_per_group = 8;
 
 size_t bytes_of_log(int job_size) { return sizeof(WatchLog) + job_size * sizeof(WatchTraffic); }
 
@@ -180,6 +183,9 @@ std::vector<Cohort> WatchedProcess::read_groups(bool is_waiting) const {
   // A program's exit handlers may still make calls, and others may be slower to get to theirs.
   const bool calls_while_leaving = log_->has_left && is_waiting;
   const bool has_left = is_gone_ || (log_->has_left && !is_waiting);
+  const uint64_t calls_per_group =
+      std::clamp<size_t>(calls_per_rank / std::max<size_t>(groups_in(*log_).size(), 1),
+                         fewest_calls_per_group, watch_recent_calls);
   for (const WatchGroup& group : groups_in(*log_)) {
     const uint32_t state = group.state;  // first, so that a closed group's numbers are its last
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -192,7 +198,7 @@ std::vector<Cohort> WatchedProcess::read_groups(bool is_waiting) const {
                   .ranks = {rank_}};
     for (const WatchCall& entry : group.recent) {
       const std::optional<WatchCall> call = copy_of(entry);
-      if (call && call->sequence != 0 && cohort.issued - call->sequence < watch_recent_calls)
+      if (call && call->sequence != 0 && cohort.issued - call->sequence < calls_per_group)
         cohort.calls.push_back(call_in(*call));
     }
     std::ranges::sort(cohort.calls, {}, &Call::sequence);

@@ -154,10 +154,14 @@ void CallWatch::tell_of_stall(bool in_init, Duration age, bool gives_up) {
 void CallWatch::note_mismatch(const WaitGraph& graph, const MismatchExplanation& mismatch) {
   const auto may_be_in_it = [&](const Wait& wait) {
     return wait.group == mismatch.group &&
-           (wait.longest < wait_age::to_prove || wait.state == watch_failed);
+           (wait.shortest < wait_age::to_prove || wait.state == watch_failed);
   };
   if (std::ranges::any_of(graph.calls.waits, may_be_in_it) && !is_settled_) return;
-  if (mismatch.all_have_arrived) harmless_mismatches_.insert({mismatch.group, mismatch.sequence});
+  const bool is_passed = std::ranges::none_of(graph.calls.waits, [&](const Wait& wait) {
+    return wait.group == mismatch.group && wait.call.sequence == mismatch.sequence;
+  });
+  if (mismatch.all_have_arrived && is_passed)
+    harmless_mismatches_.insert({mismatch.group, mismatch.sequence});
   if (warnings_.insert("mismatch" + graph.name_group(mismatch.group)).second)
     effects_.say({mismatch.text, Cause::still_waiting});
 }

@@ -13,7 +13,7 @@
 enum {
   watch_nobody = -1,
   watch_anybody = -2,
-  watch_recent_calls = 8,
+  watch_recent_calls = 32,
   watch_most_sources = 12,
   watch_most_groups = 1024,
   watch_most_closed_groups = 16,

@@ -46,21 +46,21 @@ std::vector<Side> find_sides(const std::map<Call, Side>& by_essence) {
   return {};
 }
 
+// While any member runs, it may yet make the call that sets the others free.
 bool ranks_hang_over(const WaitGraph& graph, const MismatchExplanation& mismatch,
                      const std::vector<Side>& sides) {
-  const bool cannot_end =
-      mismatch.all_have_arrived || disagree_on_route(*sides.front().call, *sides.back().call);
-  RankSet stuck = graph.left(mismatch.group);
-  bool somebody_waits = false;
+  const Call& odd_call = *sides.front().call;
+  const bool mixes_up_messages =
+      odd_call.pattern == watch_all || disagree_on_route(odd_call, *sides.back().call);
+  RankSet running = graph.members_of(mismatch.group).without(graph.left(mismatch.group));
+  bool is_awaited = false;
   for (const Wait& wait : graph.calls.waits) {
-    if (wait.state == watch_failed || wait.longest < wait_age::to_prove) continue;
-    const bool is_in_group = wait.group == mismatch.group;
-    if (is_in_group && wait.call.sequence == mismatch.sequence && cannot_end) return true;
-    somebody_waits = somebody_waits || is_in_group;
-    if (wait.shortest >= wait_age::to_prove) stuck.add(wait.ranks);
+    if (wait.state == watch_failed || wait.shortest < wait_age::to_prove) continue;
+    running = running.without(wait.ranks);
+    is_awaited = is_awaited || (wait.group == mismatch.group &&
+                                (mixes_up_messages || wait.call.sequence == mismatch.sequence));
   }
-  // They got through it, but with each other's messages mixed up.
-  return somebody_waits && graph.members_of(mismatch.group).without(stuck).empty();
+  return is_awaited && running.empty();
 }
 
 std::string describe_sides(const WaitGraph& graph, const std::vector<Side>& sides) {

@@ -22,10 +22,7 @@ bool waits_for_others(const WaitGraph& graph, int rank) {
 std::string describe_past(const WaitGraph& graph, const Wait& wait, int rank) {
   const std::string stopped = graph.calls.stopped.contains(rank) ? "is stopped and " : "";
   const Cohort* const cohort = wait.group ? graph.cohort_of(*wait.group, rank) : nullptr;
-  if (cohort == nullptr || !wait.call.is_collective()) {
-    const Wait* const own = graph.wait_of(rank);
-    return own != nullptr ? "is in " + graph.name_call(*own) : stopped + "is in no call";
-  }
+  if (cohort == nullptr || !wait.call.is_collective()) return stopped + "is in no call";
   if (cohort->calls.empty()) return stopped + "has made no call";
   // Where each step makes the same call, the last one says it all.
   std::vector<std::string> calls;
@@ -51,11 +48,12 @@ StallExplanation blame(const WaitGraph& graph, const Wait& wait, std::vector<int
 
 StallExplanation blame(const WaitGraph& graph, const Wait& wait, const RankSet& culprits) {
   const std::string first = culprits.size() == 1 ? "it" : fmt::format("rank {}", culprits.front());
+  const Wait* const own = graph.wait_of(culprits.front());
+  const std::string doing = own != nullptr ? "is in " + graph.name_call(*own)
+                                           : describe_past(graph, wait, culprits.front());
   StallExplanation explanation =
       blame(graph, wait, culprits.list(),
-            wait.call.pattern == watch_join
-                ? ""
-                : fmt::format("{} {}", first, describe_past(graph, wait, culprits.front())));
+            wait.call.pattern == watch_join ? "" : fmt::format("{} {}", first, doing));
   explanation.culprits_are_busy = culprits.without(graph.calls.busy).empty();
   return explanation;
 }

@@ -66,6 +66,10 @@ TEST_CASE("frames lose what differs between equal ranks") {
   CHECK(read_frames(StackTool::eu_stack,
                     "TID 7:\n#0  0x00007f12 pause\n#10 0x000055aa f(int, char)\n#11 0x1\n") ==
         Lines{"pause", "f(int, char)", "??"});
+  CHECK(
+      read_frames(StackTool::eu_stack,
+                  "#0 0x1 PMPI_Recv\n#1 0x2 watch_message\n#2 0x3 xrun_MPI_Recv\n#3 0x4 main\n") ==
+      Lines{"PMPI_Recv", "main"});
   CHECK(read_frames(StackTool::gdb,
                     "#0  early ()\nframes:\n#0  pause () from /lib/c.so\n#1  f (a=..., b=...) at "
                     "x.c:7\n#2  main ()\n") == Lines{"pause from /lib/c.so", "f at x.c:7", "main"});
