@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 
 #include "agent/process/descendants.hpp"
@@ -22,11 +23,18 @@ constexpr int signal_at_once = 60;
 constexpr int most_reads = 20;
 constexpr Duration time_between_reads = 20ms;
 
+// ProcessFacts knows only the first 31 signals. One that is not caught would kill the process.
+bool catches(pid_t pid, int signal) {
+  constexpr std::string_view name = "\nSigCgt:";
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid), 1 << 20).value_or("");
+  const size_t found = status.find(name);
+  return found != std::string::npos &&
+         (std::strtoull(&status[found + name.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
+}
+
 std::string answer_to(int signal, pid_t pid, const Fd& file) {
-  const std::optional<ProcessFacts> process = facts_of_process(pid);
   lseek(file.get(), 0, SEEK_END);
-  if (!process || !process->catches(signal) || syscall(SYS_tgkill, pid, pid, signal) != 0)
-    return "";
+  if (!catches(pid, signal) || syscall(SYS_tgkill, pid, pid, signal) != 0) return "";
   std::string dump;
   for (int look = 0; look < most_reads; ++look) {
     std::this_thread::sleep_for(time_between_reads);

@@ -1,7 +1,7 @@
 #include "launcher/status/stack_comparison.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <iterator>
 
 #include "launcher/status/snapshot.hpp"
 
@@ -55,17 +55,19 @@ std::vector<int> StackComparison::odd_ranks() const {
 }
 
 std::vector<std::string> StackComparison::describe(const Plan& plan) const {
-  constexpr size_t most_stacks = 4;
-  RankStatuses statuses;
-  for (const auto& [number, frames] : ranks_)
-    statuses.ranks[number] = {.rank = number, .stack = frames.latest};
-  // Ranks that spin are at another place each time, and one of them stands for the rest.
+  constexpr size_t most_stacks = 3;
   const std::vector<int> odd = odd_ranks();
-  bool has_one = false;
-  std::erase_if(statuses.ranks, [&](const auto& each) {
-    return !std::ranges::binary_search(odd, each.first) && std::exchange(has_one, true);
-  });
-  return stack_groups(plan, statuses, most_stacks);
+  RankStatuses of_odd;
+  RankStatuses of_others;
+  for (const auto& [number, frames] : ranks_) {
+    // Ranks that spin are at another place each time, so one of them stands for the rest.
+    RankStatuses& side = std::ranges::binary_search(odd, number) ? of_odd : of_others;
+    if (&side == &of_odd || side.ranks.empty())
+      side.ranks[number] = {.rank = number, .stack = frames.latest};
+  }
+  std::vector<std::string> lines = stack_groups(plan, of_odd, most_stacks);
+  std::ranges::move(stack_groups(plan, of_others), std::back_inserter(lines));
+  return lines;
 }
 
 }  // namespace xrun

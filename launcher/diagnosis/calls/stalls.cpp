@@ -10,7 +10,6 @@
 namespace xrun {
 namespace {
 
-constexpr size_t most_calls_told = 4;
 constexpr size_t most_links_told = 8;
 
 bool waits_for_others(const WaitGraph& graph, int rank) {
@@ -24,15 +23,10 @@ std::string describe_past(const WaitGraph& graph, const Wait& wait, int rank) {
   const Cohort* const cohort = wait.group ? graph.cohort_of(*wait.group, rank) : nullptr;
   if (cohort == nullptr || !wait.call.is_collective()) return stopped + "is in no call";
   if (cohort->calls.empty()) return stopped + "has made no call";
-  // Where each step makes the same call, the last one says it all.
+  const size_t most_told = wait.group->checks_itself() ? CallLog().recent.size() : 1;
   std::vector<std::string> calls;
-  for (const Call& call :
-       std::span(cohort->calls).last(std::min(cohort->calls.size(), most_calls_told))) {
-    if (!wait.group->checks_itself() && !calls.empty() &&
-        calls.back().ends_with(" " + describe(call)))
-      calls.pop_back();
+  for (const Call& call : std::span(cohort->calls).last(std::min(cohort->calls.size(), most_told)))
     calls.push_back(fmt::format("#{} {}", call.sequence, describe(call)));
-  }
   return stopped + "last called " + join(calls, ", ");
 }
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 UNKNOWN = -1
 NOBODY, ANYBODY = -1, -2
 NO_GROUP = -1
-RECENT_CALLS = 8
+RECENT_CALLS = 8  # how many are described from the flight recorder; the log has room for more
 UNKNOWN_PEERS, JOIN, ALL, SOME, SEND, RECEIVE = range(6)  # WatchPattern
 NOT_WAITING, BLOCKED, UNSURE, FAILED = range(4)  # WatchWaitState
 NO_FAILURE, OWN_FAILURE, COMMUNICATION_FAILURE = range(3)  # WatchFailure
