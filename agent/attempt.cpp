@@ -129,10 +129,11 @@ void Attempt::start_ranks() {
         if (launch_.serves_mpi) {
           add_mpi_defaults({here.interface, map_.nodes() == 1, oversubscribed_}, plans);
         }
-        add_hooks(launch_, plans);
+        const std::vector<std::string> unwatched = add_hooks(launch_, plans);
         const std::vector<std::string> lines =
             finish_binding(launch_, here, assignment_.gpus, plans);
         std::vector<Diagnostic> notices(lines.begin(), lines.end());
+        notices.insert(notices.end(), unwatched.begin(), unwatched.end());
         tell_of_binding(plans);
         if (context_.ticket.check_gpus) check_gpus(assignment_.gpus, launch_.attempt, notices);
         return notices;

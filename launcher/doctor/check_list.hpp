@@ -19,6 +19,7 @@ enum class Topic {
   libraries,
   limits,
   program,
+  watch,
   allreduce,
   job
 };

@@ -40,6 +40,7 @@ std::vector<Check> make_checks(const Plan& plan, const Examination& found) {
   check_libraries(checks);
   check_limits(checks);
   check_programs(checks);
+  check_watch(checks);
   check_allreduce(checks);
   return checks.take();
 }

@@ -14,6 +14,7 @@ void check_network(CheckList& checks);
 void check_gpus(CheckList& checks);
 void check_limits(CheckList& checks);
 void check_programs(CheckList& checks);
+void check_watch(CheckList& checks);
 void check_allreduce(CheckList& checks);
 
 // Of a program, in the report and in its JSON.

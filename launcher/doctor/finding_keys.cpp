@@ -18,7 +18,7 @@ struct KeyedFindings {
 
   void put(const std::string& key, std::string value) { values[key].push_back(std::move(value)); }
 
-  void add(const auto& /*part of the calls*/) {}
+  void add(const auto& /*part of the calls, or told in full by a check*/) {}
   void add(const ProbeFailure& failed) { put("trouble with " + failed.subject(), failed.text); }
   void add(const Description& description) { put(name_of(description.kind), description.text); }
   void add(const XrunVersion& version) { put("xrun", version.text); }

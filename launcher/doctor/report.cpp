@@ -23,9 +23,9 @@ std::string_view verdict_name(Verdict verdict) {
 }
 
 std::string_view topic_name(Topic topic) {
-  constexpr std::string_view names[] = {"hosts",   "agents",    "versions",  "addresses",
-                                        "reach",   "gpus",      "libraries", "limits",
-                                        "program", "allreduce", "job"};
+  constexpr std::string_view names[] = {"hosts",   "agents", "versions",  "addresses",
+                                        "reach",   "gpus",   "libraries", "limits",
+                                        "program", "watch",  "allreduce", "job"};
   return names[static_cast<size_t>(topic)];
 }
 

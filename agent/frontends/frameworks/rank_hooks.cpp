@@ -6,7 +6,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "agent/frontends/frameworks/hooks/program_check.h"
 #include "common/os/fd.hpp"
@@ -115,21 +117,91 @@ void preload_where_possible(const HooksLibrary& library, const Launch& launch,
   }
 }
 
-}  // namespace
-
-void add_hooks(const Launch& launch, std::vector<RankPlan>& plans) {
-  const FrameworkSetup& setup = launch.frameworks;
-  if (!setup.watch) return;
-  const std::filesystem::path folder = find_hooks_folder();
+void hand_out_hooks(const std::filesystem::path& folder, const Launch& launch,
+                    std::vector<RankPlan>& plans) {
   for (RankPlan& plan : plans) {
     Environment& environment = plan.process.environment;
     put_first_in_python_path(folder / "python", environment);
-    if (setup.own_name == OwnName::proved) {
+    if (launch.frameworks.own_name == OwnName::proved) {
       preload_for_good(folder / "libxrun_own_name.so", environment);
     }
   }
   if (const auto& library = HooksLibrary::in(folder))
     preload_where_possible(*library, launch, plans);
+}
+
+std::string switch_that_is_off(const Environment& environment) {
+  for (const std::string name : {"XRUN_OPT_HOOKS", "XRUN_OPT_WATCH"}) {
+    if (lookup(environment, name) == "0") return name + "=0";
+  }
+  return "--no-watch";
+}
+
+// One that is not there gets an error of its own.
+bool can_start(const ProcessSpec& process) {
+  const std::string& name = process.argv.front();
+  return access((std::filesystem::path(process.directory) / name).c_str(), X_OK) == 0 ||
+         (name.find('/') == std::string::npos && find_in_path(name, process.environment));
+}
+
+// With which Python skips sitecustomize.py. It may stand behind a wrapper, such as numactl.
+std::optional<char> isolating_python_flag(const std::vector<std::string>& argv) {
+  auto word = std::ranges::find_if(argv, [](std::string_view path) {
+    return path.substr(path.rfind('/') + 1).starts_with("python");
+  });
+  while (word != argv.end() && ++word != argv.end() && word->starts_with('-')) {
+    if (*word == "-" || word->starts_with("--")) break;
+    const size_t place = word->find_first_of("IEScmWX");
+    if (place == std::string::npos) continue;
+    const char letter = (*word)[place];
+    if (letter == 'c' || letter == 'm') break;
+    if (letter != 'W' && letter != 'X') return letter;
+    if (place + 1 == word->size()) ++word;  // its value
+  }
+  return std::nullopt;
+}
+
+std::set<std::string> find_obstacles(const std::filesystem::path& folder, const Launch& launch,
+                                     const std::vector<RankPlan>& plans) {
+  if (!launch.frameworks.watch) {
+    return {"not watching any calls: turned off by " +
+            switch_that_is_off(plans.front().process.environment)};
+  }
+  std::set<std::string> obstacles;
+  const auto need = [&](const char* calls, const char* file) {
+    const std::string path = folder / file;
+    if (access(path.c_str(), R_OK) != 0)
+      obstacles.insert(fmt::format("not watching {}: {} is missing", calls, path));
+  };
+  need("any calls", "libxrun_watch.so");
+  if (!obstacles.empty()) return obstacles;
+  need("MPI", "libxrun_hooks.so");
+  need("PyTorch or Horovod", "python/sitecustomize.py");
+  for (const RankPlan& plan : plans) {
+    const ProcessSpec& process = plan.process;
+    if (HooksLibrary::in(folder) && !process.environment.contains(HOOKS_VARIABLE) &&
+        can_start(process)) {
+      obstacles.insert(fmt::format(
+          "not watching MPI: {} cannot load xrun's hooks, since it is static, 32-bit or "
+          "built for another C library",
+          quote(process.argv.front())));
+    }
+    if (const auto flag = isolating_python_flag(process.argv)) {
+      obstacles.insert(fmt::format(
+          "not watching PyTorch or Horovod: with -{}, Python skips xrun's hook", *flag));
+    }
+  }
+  return obstacles;
+}
+
+}  // namespace
+
+std::vector<std::string> add_hooks(const Launch& launch, std::vector<RankPlan>& plans) {
+  const std::filesystem::path folder = find_hooks_folder();
+  if (launch.frameworks.watch) hand_out_hooks(folder, launch, plans);
+  if (!launch.verbose || plans.empty()) return {};
+  const std::set<std::string> obstacles = find_obstacles(folder, launch, plans);
+  return {obstacles.begin(), obstacles.end()};
 }
 
 }  // namespace xrun

@@ -6,7 +6,8 @@
 namespace xrun {
 
 // Has the ranks load what is in hooks/: the preloaded libraries, and Python's start-up file. A rank
-// that cannot load them runs without. It reads the programs' files, so it may block.
-void add_hooks(const Launch& launch, std::vector<RankPlan>& plans);
+// that cannot load them runs without. It reads the programs' files, so it may block. With -v,
+// it returns what is already known to keep calls from being watched.
+std::vector<std::string> add_hooks(const Launch& launch, std::vector<RankPlan>& plans);
 
 }  // namespace xrun

@@ -168,6 +168,31 @@ struct ProgramFact {
   static auto fields(auto& m) { return std::tie(m.kind, m.name, m.library, m.text); }
 };
 
+// Whether a program's calls would be watched.
+struct WatchFact {
+  enum class Kind : uint8_t {
+    watched,
+    only_by_stacks,
+    partly,  // text: the recorder's own reason
+    nothing_to_watch,
+    unseen,  // what it would run or load cannot be told
+    container,
+    turned_off,         // by XRUN_OPT_HOOKS
+    missing_file,       // text: its name
+    cannot_load_hooks,  // text: the program, or a wrapper before it. It may have no library.
+    static_mpi,
+    unknown_mpi,
+    isolated_python,  // text: the flag
+    unhooked_python,  // for another reason
+  };
+  Kind kind{};
+  std::string name;  // from subject_for()
+  std::string library;
+  std::string text;
+
+  static auto fields(auto& m) { return std::tie(m.kind, m.name, m.library, m.text); }
+};
+
 // A line of xrun_gpu_report().
 struct GpuReport {
   std::string line;
@@ -201,11 +226,11 @@ struct RankError {
 using Finding = std::variant<ProbeFailure, Description, XrunVersion, Limits, SharedMemory,
                              RdmaDevice, HostAddress, JobAddress, Endpoint, Listening,
                              EndOfEndpoints, Call, CallsDone, GpuCount, PeerAccess, GpuFault,
-                             ComputeMode, ProgramFact, GpuReport, Timing, RankError>;
+                             ComputeMode, ProgramFact, GpuReport, Timing, RankError, WatchFact>;
 
 // It begins every line, and is xrun-examine's first argument. Raise its number with any change
 // above or to Cause, so that the two programs refuse each other rather than misread.
-inline constexpr std::string_view findings_format = "xrun-finding-2";
+inline constexpr std::string_view findings_format = "xrun-finding-3";
 
 // One host's, in the order of arrival.
 struct Findings {

@@ -10,6 +10,7 @@
 #include "launcher/doctor/rank/output.hpp"
 #include "launcher/doctor/rank/program.hpp"
 #include "launcher/doctor/rank/python_module.hpp"
+#include "launcher/doctor/rank/watch.hpp"
 
 namespace xrun::doctor {
 namespace {
@@ -134,8 +135,10 @@ bool probe_operand(const std::string& interpreter, const Syntax& syntax, const C
                    const Environment& environment) {
   const bool has_operand = !line.operands.empty() && !line.operands[0].starts_with('-') &&
                            !line.operands[0].starts_with('+');
-  if (syntax.kind == Syntax::Kind::python && !line.options.empty() &&
-      line.options.back().name == "-m") {
+  const bool is_python = syntax.kind == Syntax::Kind::python;
+  const std::string last_option = line.options.empty() ? "" : line.options.back().name;
+  if (is_python && last_option == "-c") return false;
+  if (is_python && last_option == "-m") {
     if (const auto script = script_run_by_module(line)) {
       probe_script(*script, syntax, interpreter, environment);
     }
@@ -149,9 +152,10 @@ bool probe_operand(const std::string& interpreter, const Syntax& syntax, const C
 
 }  // namespace
 
-void probe_command(std::span<const std::string> words) {
+void probe_command(std::span<const std::string> words, Duration timeout) {
   using enum Syntax::Kind;
   Environment environment = current_environment();
+  WatchProbe watch(timeout / 2);
   for (bool is_first = true; !words.empty(); is_first = false) {
     const std::string& program = words.front();
     const std::string name = subject_for(program);
@@ -166,14 +170,15 @@ void probe_command(std::span<const std::string> words) {
     if (const auto fault = probe_file(name, path, environment))
       return emit(ProgramFact{ProgramFact::Kind::program_fault, name, *fault});
 
+    watch.pass_through(name, path);
     const Syntax* syntax = syntax_of(program);
-    if (syntax == nullptr) return;
+    if (syntax == nullptr) return watch.end_at_program(environment);
     std::optional<CommandLine> line = parse_command_line(*syntax, words.subspan(1));
     if (line && syntax->kind == env && !act_as_env(*line, environment)) return;
     if (!line || (syntax->kind != wrapper && syntax->kind != env)) {
       if (!line || !probe_operand(path, *syntax, *line, environment))
         emit(ProgramFact{ProgramFact::Kind::unfollowed, name});
-      return;
+      return watch.end_at_interpreter(*syntax, line, environment);
     }
     words = line->operands;
   }

@@ -4,8 +4,10 @@
 #include <span>
 #include <string>
 
+#include "common/text/duration.hpp"
+
 namespace xrun::doctor {
 
-void probe_command(std::span<const std::string> words);
+void probe_command(std::span<const std::string> words, Duration timeout);
 
 }  // namespace xrun::doctor

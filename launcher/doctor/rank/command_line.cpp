@@ -22,7 +22,7 @@ const Syntax* syntax_of(std::string_view path) {
       {wrapper, "numactl", "-a -l --all --localalloc",
        "-C -N -i -m -p --cpunodebind --interleave --membind --physcpubind --preferred"},
       {python, "python pypy", "-B -E -I -O -P -R -S -b -d -i -q -s -u -v -x",
-       "-W -X -m --check-hash-based-pycs"},
+       "-W -X -c -m --check-hash-based-pycs"},
       {shell, "sh bash dash ksh zsh",
        "-a -e -f -l -n -u -v -x --login --noprofile --norc --posix --verbose", "-o -O"},
       {interpreter, "csh tcsh", "-e -f -n -v -x"},
@@ -76,7 +76,7 @@ std::optional<CommandLine> parse_command_line(const Syntax& syntax,
       return std::nullopt;
     }
     line.options.push_back({name, attached});
-    if (syntax.kind == Syntax::Kind::python && name == "-m") break;
+    if (syntax.kind == Syntax::Kind::python && (name == "-m" || name == "-c")) break;
   }
   line.operands = words.subspan(std::min(syntax.own_operands, words.size()));
   return line;

@@ -8,7 +8,7 @@
 
 namespace xrun::doctor {
 
-// Options after which the operand is no file, such as -c, are left out on purpose: at any option
+// Options after which the operand is no file, such as sh -c, are left out on purpose: at any option
 // that is not listed the examination stops, rather than take a word for what it is not.
 struct Syntax {
   enum class Kind { wrapper, env, python, shell, node, interpreter };
@@ -32,7 +32,7 @@ struct CommandLine {
   std::span<const std::string> operands;
 };
 
-// Nothing if it holds an option that the syntax lacks. Python's options end with its -m.
+// Nothing if it holds an option that the syntax lacks. Python's options end with its -m or -c.
 std::optional<CommandLine> parse_command_line(const Syntax& syntax,
                                               std::span<const std::string> words);
 

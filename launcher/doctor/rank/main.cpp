@@ -104,7 +104,7 @@ void probe_host(std::span<const std::string> words) {
   if (first) start_host_probes(probes);
   if (!command.empty()) {
     probes.start(
-        Probe::program, [&] { probe_command(command); }, subject_for(command[0]));
+        Probe::program, [&] { probe_command(command, timeout); }, subject_for(command[0]));
   }
   probes.finish(timeout);
   if (first) probe_reach(emit_addresses(words[1], words[4]), ports, timeout);

@@ -43,18 +43,6 @@ std::string identifying_path(const std::string& path) {
   return in_venv ? folder + "/" + path.substr(name) : real_path(path);
 }
 
-// Nothing for a static program.
-std::optional<std::string> loader_of(const std::string& path) {
-  const auto header = read_record<ElfW(Ehdr)>(path, 0);
-  for (size_t i = 0; i < header.e_phnum; ++i) {
-    const auto segment = read_record<ElfW(Phdr)>(path, header.e_phoff + i * sizeof(ElfW(Phdr)));
-    if (segment.p_type != PT_INTERP) continue;
-    const std::string bytes = read_part(path, segment.p_offset, PATH_MAX);
-    return bytes.substr(0, bytes.find('\0'));
-  }
-  return std::nullopt;
-}
-
 // The loader is ours, since the program's own might ignore the variable and run it.
 std::string trace_libraries(const std::string& path, Environment environment) {
   environment["LD_TRACE_LOADED_OBJECTS"] = "1";
@@ -87,31 +75,61 @@ bool is_mpi_or_cuda(std::string_view library) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return library.starts_with(prefix); });
 }
 
-void probe_links(const std::string& name, const std::string& path, const Environment& environment) {
-  const std::string trace = trace_libraries(path, environment);
-
+std::map<std::string, std::string> libraries_in(std::string_view trace) {
+  std::map<std::string, std::string> files;
   for (const std::string_view raw : split(trace, '\n')) {
     const std::string_view line = trim(raw);
     const size_t arrow = line.find(" => ");
-    if (arrow == std::string::npos) {
-      // "./train: /lib/libc.so.6: version `GLIBC_2.38' not found (required by ./train)"
-      if (line.find("' not found") != std::string::npos && line.find("weak v") == std::string::npos)
-        emit(ProgramFact{ProgramFact::Kind::library_too_old, name,
-                         std::string(line.substr(line.find(": ") + 2))});
-      continue;
-    }
-    const std::string library(line.substr(0, arrow));
+    if (arrow == std::string::npos) continue;
     const std::string_view place = line.substr(arrow + 4);
-    if (place == "not found") {
+    files.emplace(line.substr(0, arrow),
+                  place == "not found" ? "" : place.substr(0, place.rfind(" (0x")));
+  }
+  return files;
+}
+
+void probe_links(const std::string& name, const std::string& path, const Environment& environment) {
+  const std::string trace = trace_libraries(path, environment);
+  for (const std::string_view line : split(trace, '\n')) {
+    // "./train: /lib/libc.so.6: version `GLIBC_2.38' not found (required by ./train)"
+    if (line.find("' not found") != std::string::npos && line.find("weak v") == std::string::npos)
+      emit(ProgramFact{ProgramFact::Kind::library_too_old, name,
+                       std::string(line.substr(line.find(": ") + 2))});
+  }
+  for (const auto& [library, file] : libraries_in(trace)) {
+    if (file.empty()) {
       emit(ProgramFact{ProgramFact::Kind::library_missing, name, "", library});
     } else if (is_mpi_or_cuda(library)) {
-      const std::string file(place.substr(0, place.rfind(" (0x")));
       emit(ProgramFact{ProgramFact::Kind::link, name, describe_file(file), library});
     }
   }
 }
 
 }  // namespace
+
+std::optional<std::string> loader_of(const std::string& path) {
+  const auto header = read_record<ElfW(Ehdr)>(path, 0);
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    const auto segment = read_record<ElfW(Phdr)>(path, header.e_phoff + i * sizeof(ElfW(Phdr)));
+    if (segment.p_type != PT_INTERP) continue;
+    const std::string bytes = read_part(path, segment.p_offset, PATH_MAX);
+    return bytes.substr(0, bytes.find('\0'));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::vector<std::string>> script_line_of(const std::string& path) {
+  const std::string head = read_part(path, 0, 256);
+  if (head.starts_with(ELFMAG)) return std::nullopt;
+  const std::string line = head.starts_with("#!") ? head.substr(2, head.find('\n') - 2) : "";
+  const std::vector<std::string_view> words = split_words(line);
+  return std::vector<std::string>(words.begin(), words.end());
+}
+
+std::map<std::string, std::string> libraries_of(const std::string& path,
+                                                const Environment& environment) {
+  return libraries_in(trace_libraries(real_path(path), environment));
+}
 
 bool is_regular_file(const std::string& path) {
   struct stat info {};
@@ -136,17 +154,17 @@ std::optional<std::string> probe_file(const std::string& name, const std::string
   if (!S_ISREG(info.st_mode) || access(path.c_str(), X_OK) != 0) return "is not executable";
   emit(ProgramFact{ProgramFact::Kind::file, name, describe_file(path)});
   const std::string head = read_part(path, 0, 256);
-  if (!head.starts_with(ELFMAG)) {
+  if (const auto script_line = script_line_of(path)) {
     const std::string line = head.substr(0, head.find('\n'));
     if (line.find('\0') != std::string::npos) return "is neither a Linux program nor a script";
     if (line.starts_with("#!")) {
       if (line.ends_with('\r')) return "has Windows line ends";
-      const std::vector<std::string_view> words = split_words(std::string_view(line).substr(2));
-      if (!words.empty() && access(std::string(words[0]).c_str(), X_OK) != 0)
+      const std::vector<std::string>& words = *script_line;
+      if (!words.empty() && access(words[0].c_str(), X_OK) != 0)
         return "lacks its interpreter " + quote(words[0]);
       if (words.size() == 2 && words[0].ends_with("/env") &&
           words[1].find_first_of("/=") == std::string::npos && !words[1].starts_with('-') &&
-          !find_in_path(std::string(words[1]), environment)) {
+          !find_in_path(words[1], environment)) {
         return "lacks its interpreter " + quote(words[1]) + " in PATH";
       }
     }

@@ -36,14 +36,22 @@ print("\nxrun-found", spec.origin)
 
 }  // namespace
 
-ModuleSearch find_python_module(const std::string& interpreter, const CommandLine& line,
-                                const Environment& environment) {
+std::vector<std::string> python_command(const std::string& interpreter, const CommandLine& line,
+                                        const char* code) {
   std::vector<std::string> argv = {interpreter, "-B"};
-  for (const auto& [name, value] : std::span(line.options).first(line.options.size() - 1)) {
+  for (const auto& [name, value] : line.options) {
+    if (name == "-m" || name == "-c") break;
     argv.push_back(name);
     if (value) argv.push_back(*value);
   }
-  argv.insert(argv.end(), {"-c", module_finder, *line.options.back().value});
+  argv.insert(argv.end(), {"-c", code});
+  return argv;
+}
+
+ModuleSearch find_python_module(const std::string& interpreter, const CommandLine& line,
+                                const Environment& environment) {
+  std::vector<std::string> argv = python_command(interpreter, line, module_finder);
+  argv.push_back(*line.options.back().value);
   ModuleSearch search;
   const std::string output = capture_output(argv, environment, 60s).value_or("");
   for (const std::string_view answer : split(output, '\n')) {

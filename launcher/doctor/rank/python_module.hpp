@@ -6,6 +6,10 @@
 
 namespace xrun::doctor {
 
+// Runs our code with the line's options, in place of what the line would run.
+std::vector<std::string> python_command(const std::string& interpreter, const CommandLine& line,
+                                        const char* code);
+
 struct ModuleSearch {
   std::optional<std::string> file;
   std::optional<std::string> missing;  // the module, one of its packages, or its __main__
