@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+import shutil
 import signal
 import sys
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.cases import CASES, SECTIONS, SIZES, Case
 from benchmarks.cluster import HERE, SOURCE_DIR, BenchError, output_of, running_cluster
-from benchmarks.launchers import C_FLAGS, CORES, Launcher, Xrun, others
+from benchmarks.launchers import C_FLAGS, CORES, Launcher, Unwatched, Xrun, others
 from benchmarks.measure import measure
 from benchmarks.results import FLOORS, OURS, PEERS, Results
 from benchmarks.tables import report
@@ -81,9 +82,8 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def chosen_launchers(options: argparse.Namespace) -> list[Launcher]:
-    xrun = Xrun("xrun", options.build or SOURCE_DIR / "build-bench")
-    launchers: list[Launcher] = [xrun]
+def chosen_launchers(options: argparse.Namespace, xrun: Xrun) -> list[Launcher]:
+    launchers: list[Launcher] = [xrun, Unwatched(xrun)]
     if options.compare:
         launchers.append(Xrun("other", options.compare))
     launchers += [peer for peer in others(xrun) if not options.peers or peer.key in options.peers]
@@ -102,11 +102,16 @@ def describe_machine() -> str:
 
 
 def run_cases(options: argparse.Namespace) -> Results:
-    launchers = chosen_launchers(options)
+    xrun = Xrun("xrun", options.build or SOURCE_DIR / "build-bench")
+    launchers = chosen_launchers(options, xrun)
     os.umask(0o022)  # the lab's user must be able to run what is installed
     with running_cluster(max(case.nodes for case in options.only)) as cluster:
         output_of("cc", *C_FLAGS, HERE / "lines.c", "-o", cluster.home / "lines")
         versions = {launcher.key: launcher.install(cluster.home) for launcher in launchers}
+        shutil.copyfile(HERE / "ddp_step.py", cluster.home / "ddp_step.py")
+        for mpi in others(xrun):  # whose programs xrun runs in the watch's cases
+            if mpi.key not in versions and any(case.work == mpi.key for case in options.only):
+                versions[mpi.key] = mpi.install(cluster.home)
         results = Results(describe_machine(), versions, options.sizes)
         for case in options.only:
             began = time.monotonic()

@@ -1,13 +1,15 @@
 """What is measured, and the ratio to the best peer that xrun aims for."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
-SECTIONS = ["launch", "allreduce", "layouts", "output"]
+SECTIONS = ["launch", "allreduce", "layouts", "output", "watch"]
 OUTPUT_BYTES_PER_RANK = 4_000_000
 
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
+WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,12 @@ class Case:
     key: str
     section: str
     title: str
-    work: Work
+    work: Work | WatchedWork
     nodes: int  # reached over ssh; with 0 the ranks run beside the launcher
     per_node: int
-    target: float  # for an allreduce, on the geometric mean; it must also be ahead at every size
+    # For an allreduce, on the geometric mean; it must also be ahead at every size. For the watch,
+    # the most that it may cost, in the case's unit, or for DDP in percent.
+    target: float
     runs: int
     seconds: float  # a launcher that has used these up gets no further run
     line_length: int = 0
@@ -34,6 +38,14 @@ class Case:
     @property
     def is_allreduce(self) -> bool:
         return self.work in ("float", "in-place", "bf16")
+
+    @property
+    def is_watch(self) -> bool:
+        return self.section == "watch"
+
+    @property
+    def is_mpi_call(self) -> bool:
+        return self.work in ("openmpi5", "mpich5")
 
     @property
     def first_time_limit(self) -> float:
@@ -65,4 +77,11 @@ CASES = [
     Case("long-8", "output", "8 local ranks, 100 kB lines", "lines", 0, 8, 1, 5, 2, 100_000),
     Case("short-4x2", "output", "4 nodes x 2, 80 B lines", "lines", 4, 2, 1, 5, 3, 80),
     Case("long-4x2", "output", "4 nodes x 2, 100 kB lines", "lines", 4, 2, 1, 5, 3, 100_000),
+    Case("watch-ddp", "watch", "A DDP step, 2 ranks on Gloo", "ddp", 0, 2, 1, 15, 150),
+    Case("watch-openmpi5", "watch", "An 8 B allreduce, Open MPI 5", "openmpi5", 0, 2, 50, 31, 20),
+    Case("watch-mpich5", "watch", "An 8 B allreduce, MPICH 5", "mpich5", 0, 2, 50, 31, 20),
+    Case("watch-python", "watch", "2 ranks start Python", "python", 0, 2, 5, 101, 10),
+    Case("watch-true", "watch", "64 ranks of `true`", "true", 0, 64, 0, 101, 10),
+    Case("watch-printf", "watch", "8 ranks print 50,000 lines", "printf", 0, 8, inf, 15, 6, 80),
+    Case("watch-setvbuf", "watch", "The same after `setvbuf`", "setvbuf", 0, 8, inf, 15, 6, 80),
 ]

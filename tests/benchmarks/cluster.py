@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SOURCE_DIR = HERE.parents[1]
+ENVIRONMENTS = Path(os.environ.get("XRUN_TEST_ENVS", "/opt/xrun-test"))
 HOME = "/home/alice"  # as the nodes see it
 
 

@@ -6,10 +6,10 @@ import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from benchmarks import watching
 from benchmarks.cases import Case
-from benchmarks.cluster import HERE, HOME, Command, output_of
+from benchmarks.cluster import ENVIRONMENTS, HERE, HOME, Command, output_of
 
-ENVIRONMENTS = Path(os.environ.get("XRUN_TEST_ENVS", "/opt/xrun-test"))
 CORES = len(os.sched_getaffinity(0))
 C_FLAGS = ["-O3", "-march=native"]
 
@@ -33,13 +33,15 @@ class Launcher(ABC):
         return f"probe-{self.key}"
 
     def takes_part_in(self, case: Case) -> bool:
-        return True
+        return not case.is_watch
 
     def install(self, home: Path) -> str:
         """Puts what it needs in the lab's home, and returns its version."""
         return ""
 
     def work(self, case: Case, sizes: list[int]) -> list[str]:
+        if case.is_watch:
+            return watching.work_of(case)
         if case.work == "true":
             return ["/bin/true"]
         if case.work == "lines":
@@ -58,6 +60,9 @@ class Xrun(Launcher):
         super().__init__(key, source / "bin/xrun")
         self._source = source
 
+    def takes_part_in(self, case: Case) -> bool:
+        return True
+
     def install(self, home: Path) -> str:
         prefix = home / self.key
         if (self._source / "CMakeCache.txt").exists():
@@ -72,6 +77,20 @@ class Xrun(Launcher):
     def command(self, case: Case, work: list[str]) -> Command:
         hosts = ["-H", host_list(case)] if case.nodes else []
         return Command([f"{HOME}/{self.key}/bin/xrun", "-np", str(case.ranks), *hosts, *work], {})
+
+
+class Unwatched(Launcher):
+    """The same xrun with --no-watch."""
+
+    def __init__(self, xrun: Xrun) -> None:
+        super().__init__("unwatched", xrun.program)
+        self._xrun = xrun
+
+    def takes_part_in(self, case: Case) -> bool:
+        return case.is_watch
+
+    def command(self, case: Case, work: list[str]) -> Command:
+        return self._xrun.command(case, ["--no-watch", *work])
 
 
 class Mpi(Launcher):
@@ -142,7 +161,7 @@ class PythonLauncher(Launcher):
         self._options = options
 
     def takes_part_in(self, case: Case) -> bool:
-        return case.work == "true" and not case.nodes
+        return case.section == "launch" and case.work == "true" and not case.nodes
 
     def install(self, home: Path) -> str:
         script = f"import importlib.metadata as m; print(m.version('{self._package}'))"
@@ -157,7 +176,7 @@ class ShellLoop(Launcher):
     """The floor for a launch: it forwards no output and watches nothing."""
 
     def takes_part_in(self, case: Case) -> bool:
-        return case.work == "true"
+        return case.section == "launch" and case.work == "true"
 
     def command(self, case: Case, work: list[str]) -> Command:
         script = f"{' '.join(work)} & " * case.per_node + "wait"

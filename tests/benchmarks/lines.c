@@ -1,5 +1,6 @@
 /* Both ends of the output benchmark.
  * usage: lines write LENGTH COUNT   prints lines of one letter, which is the rank's own
+ *        lines print LENGTH COUNT   the same, with stdout's buffering left as it is
  *        lines read LENGTH          prints "bytes whole-lines seconds", timed from the first byte
  */
 #include <stdio.h>
@@ -17,7 +18,7 @@ static double now(void) {
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-static int write_lines(size_t length, long count) {
+static int write_lines(size_t length, long count, int sets_buffer) {
   const char* rank = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("OMPI_COMM_WORLD_RANK");
   static char page[4096];
   if (!rank) {
@@ -25,7 +26,7 @@ static int write_lines(size_t length, long count) {
     return 1;
   }
   /* What stdio does for a pipe. Open MPI's terminal would otherwise cost a write for each line. */
-  setvbuf(stdout, page, _IOFBF, sizeof page);
+  if (sets_buffer) setvbuf(stdout, page, _IOFBF, sizeof page);
   memset(buffer, 'a' + atoi(rank) % 26, length - 1);
   buffer[length - 1] = '\n';
   while (count-- > 0) fwrite(buffer, 1, length, stdout);
@@ -54,9 +55,10 @@ static int read_lines(size_t length) {
 int main(int argc, char** argv) {
   const long length = argc > 2 ? atol(argv[2]) : 0;
   if (length >= 2 && length <= LONGEST) {
-    if (argc == 4 && !strcmp(argv[1], "write")) return write_lines(length, atol(argv[3]));
+    if (argc == 4 && !strcmp(argv[1], "write")) return write_lines(length, atol(argv[3]), 1);
+    if (argc == 4 && !strcmp(argv[1], "print")) return write_lines(length, atol(argv[3]), 0);
     if (argc == 3 && !strcmp(argv[1], "read")) return read_lines(length);
   }
-  fprintf(stderr, "usage: lines write LENGTH COUNT | lines read LENGTH\n");
+  fprintf(stderr, "usage: lines write|print LENGTH COUNT | lines read LENGTH\n");
   return 2;
 }

@@ -3,10 +3,11 @@
 import shlex
 import sys
 
+from benchmarks import watching
 from benchmarks.cases import Case
 from benchmarks.cluster import HOME, Cluster, Command, Ending
 from benchmarks.launchers import Launcher
-from benchmarks.results import BROKEN, MILLISECONDS, RATE, Run
+from benchmarks.results import BROKEN, MILLISECONDS, NANOSECONDS, RATE, Run
 
 MOST_BAD_RUNS = 3
 CONTROL_BYTES_PER_RANK = 1 << 20  # PMIx uses loopback, and sends each rank up to 200 kB
@@ -26,8 +27,13 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
         if received != written * case.line_length:
             raise BadRun(f"{received:.0f} of {written * case.line_length} bytes arrived")
         return {RATE: received / seconds / 1e6, BROKEN: 1 - whole / written}
-    if case.work != "true" and f"ready size={case.ranks}" not in lines:
+    has_world = case.work not in ("true", "python", "printf", "setvbuf")
+    if has_world and f"ready size={case.ranks}" not in lines:
         raise BadRun(f"no world of {case.ranks} ranks: {ending.stdout[:600]}")
+    if case.work == "ddp":
+        return {MILLISECONDS: float(ending.stdout.partition("step ")[2].split()[0])}
+    if case.is_mpi_call:
+        return {NANOSECONDS: timing_rows(ending)[0][1] * 1e3}
     if not case.is_allreduce:
         return {MILLISECONDS: ending.seconds * 1e3}
     times = {size: microseconds for size, microseconds, _ in timing_rows(ending)}
@@ -50,6 +56,16 @@ def check_transport(case: Case, ending: Ending, sent: dict[str, int]) -> None:
         raise BadRun(f"{sent['lo']} bytes went over loopback, not through shared memory")
 
 
+def check_watch(case: Case, launcher: str, evidence: Ending) -> None:
+    """Another build is taken as it is, since it may be from before the watch."""
+    if launcher == "other":
+        return
+    is_wanted = launcher == "xrun"
+    if evidence.status != 0 or watching.was_watched(case, evidence) != is_wanted:
+        said = (evidence.stdout + evidence.stderr)[-600:]
+        raise BadRun(f"no proof that the watch was {'on' if is_wanted else 'off'}: {said}")
+
+
 def run_once(
     cluster: Cluster, case: Case, launcher: Launcher, sizes: list[int], limit: float
 ) -> tuple[Run, float]:
@@ -57,6 +73,8 @@ def run_once(
     if case.work == "lines":
         pipeline = f"{shlex.join(command.argv)} | {HOME}/lines read {case.line_length}"
         command = Command(["/bin/bash", "-o", "pipefail", "-c", pipeline], command.env)
+    if case.work in ("printf", "setvbuf"):
+        command.argv = watching.without_output(command.argv)
     node = case.hosts[0] if case.nodes else "head"
     before = cluster.bytes_sent(node)
     ending = cluster.run(command, limit)
@@ -67,6 +85,12 @@ def run_once(
         figures = figures_of(case, sizes, ending)
         if case.is_allreduce:
             check_transport(case, ending, sent)
+        if case.is_watch:
+            if watching.needs_witness(case):
+                evidence = cluster.run(launcher.command(case, watching.WITNESS), limit)
+            else:
+                evidence = ending
+            check_watch(case, launcher.key, evidence)
     except BadRun as fault:
         return Run(case.key, launcher.key, "failed", reason=str(fault).strip()), ending.seconds
     return Run(case.key, launcher.key, "ok", figures), ending.seconds

@@ -1,10 +1,11 @@
 """Every run's figures, their medians and ratios, and the JSON file that keeps them."""
 
 import json
+import math
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from benchmarks.cases import CASES, Case
 
@@ -16,12 +17,21 @@ PEERS = {
     "horovodrun": "horovodrun",
 }
 FLOORS = {"shell": "shell loop", "memcpy": "memcpy"}
-OURS = {"xrun": "xrun", "other": "other xrun"}
+OURS = {"xrun": "xrun", "unwatched": "`--no-watch`", "other": "other xrun"}
 NAMES = OURS | PEERS | FLOORS
 
 MILLISECONDS = "ms"
+NANOSECONDS = "ns"
 RATE = "MB/s"
 BROKEN = "broken"  # the share of lines that did not arrive whole
+
+
+class Estimate(NamedTuple):
+    """A median, and its 95% confidence interval."""
+
+    median: float
+    low: float
+    high: float
 
 
 @dataclass
@@ -77,6 +87,30 @@ class Results:
         """Over the best peer at this very figure."""
         leads = (self.lead_over(case, peer, figure) for peer in PEERS)
         return min((lead for lead in leads if lead is not None), default=None)
+
+    def cost(self, case: Case, figure: str) -> Estimate | None:
+        """What the watch adds. Runs of one turn are compared, since the machine's speed drifts."""
+        watched, unwatched = (self.runs_of(case, key) for key in ("xrun", "unwatched"))
+        return estimate_median(
+            [
+                one.figures[figure] - other.figures[figure]
+                for one, other in zip(watched, unwatched, strict=False)
+                if one.outcome == other.outcome == "ok"
+            ]
+        )
+
+
+def estimate_median(values: list[float]) -> Estimate | None:
+    """The interval is that of the sign test, which assumes no distribution."""
+    count, ordered = len(values), sorted(values)
+    if count == 0:
+        return None
+    outside = 0
+    while 2 * sum(math.comb(count, below) for below in range(outside + 1)) <= 0.05 * 2**count:
+        outside += 1
+    if outside == 0:
+        return Estimate(statistics.median(values), -math.inf, math.inf)
+    return Estimate(statistics.median(values), ordered[outside - 1], ordered[-outside])
 
 
 def geometric_mean(values: list[float | None]) -> float | None:

@@ -1,6 +1,7 @@
 """The results as Markdown."""
 
 from collections import Counter
+from math import isinf
 
 from benchmarks.cases import Case
 from benchmarks.results import (
@@ -8,9 +9,11 @@ from benchmarks.results import (
     FLOORS,
     MILLISECONDS,
     NAMES,
+    NANOSECONDS,
     OURS,
     PEERS,
     RATE,
+    Estimate,
     Results,
     geometric_mean,
 )
@@ -115,11 +118,49 @@ def allreduce_table(results: Results, cases: list[Case]) -> str:
     return table(header, [row for case in cases for row in allreduce_rows(results, case)], 2)
 
 
+def signed(value: float) -> str:
+    return ("-" if value < 0 else "+") + number(abs(value))
+
+
+def watch_verdict(case: Case, cost: Estimate, unit: str) -> str:
+    if isinf(case.target):
+        return NOTHING
+    target = f"under {case.target:g}{unit}" if case.target else "not measurable"
+    if cost.low > case.target:
+        return f"{target}: **missed**"
+    is_met = cost.high < case.target if case.target else not isinf(cost.low)
+    return f"{target}: {'met' if is_met else 'too noisy to tell'}"
+
+
+def watch_row(results: Results, case: Case, launchers: list[str]) -> list[str]:
+    figure = NANOSECONDS if case.is_mpi_call else MILLISECONDS
+    cells = [case.title]
+    for launcher in launchers:
+        median = number(results.median(case, launcher, figure))
+        cells.append(f"{median} {figure} ({run_count(results, case, launcher)})")
+    cost, base = results.cost(case, figure), results.median(case, "unwatched", figure)
+    if cost is None or base is None:
+        return [*cells, NOTHING, NOTHING, NOTHING]
+    unit = f" {figure}"
+    if case.work == "ddp":
+        cost, unit = Estimate(*(100 * each / base for each in cost)), "%"
+    interval = NOTHING if isinf(cost.low) else f"{signed(cost.low)} to {signed(cost.high)}"
+    is_sound = all(run.outcome == "ok" for run in results.runs_of(case, "xrun"))
+    met = watch_verdict(case, cost, unit) if is_sound else "**missed**"
+    return [*cells, signed(cost.median) + unit, interval, met]
+
+
+def watch_table(results: Results, cases: list[Case]) -> str:
+    launchers = results.launchers(*cases)
+    header = ["Job", *(NAMES[key] for key in launchers), "Cost", "95% interval", "Target"]
+    return table(header, [watch_row(results, case, launchers) for case in cases])
+
+
 def report(results: Results) -> str:
     versions = ", ".join(
         f"{NAMES[key].rstrip('45 ')} {version}"
         for key, version in results.versions.items()
-        if key in OURS | PEERS
+        if version and key in OURS | PEERS
     )
     parts = [
         f"{results.machine}. {versions}.",
@@ -136,4 +177,7 @@ def report(results: Results) -> str:
     if cases := results.cases("output"):
         note = "In MB/s. Broken lines are those of the worst run; xrun's target allows none."
         parts += ["## Output", note, job_table(results, cases, RATE)]
+    if cases := results.cases("watch"):
+        note = "The cost is the median difference between xrun and `--no-watch` within a turn."
+        parts += ["## The cost of watching", note, watch_table(results, cases)]
     return "\n\n".join(parts)

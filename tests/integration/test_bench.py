@@ -5,10 +5,19 @@ import sys
 
 import pytest
 
+from benchmarks import watching
 from benchmarks.cases import CASES
 from benchmarks.cluster import Ending
-from benchmarks.measure import BadRun, check_transport, figures_of
-from benchmarks.results import BROKEN, MILLISECONDS, RATE, Results, Run
+from benchmarks.measure import BadRun, check_transport, check_watch, figures_of
+from benchmarks.results import (
+    BROKEN,
+    MILLISECONDS,
+    NANOSECONDS,
+    RATE,
+    Results,
+    Run,
+    estimate_median,
+)
 from benchmarks.tables import report
 from support.commands import SOURCE_DIR, output_of, run
 
@@ -109,6 +118,64 @@ def test_output_must_be_faster_and_whole(broken, verdict):
     ours = Run("short-8", "xrun", "ok", {RATE: 900, BROKEN: broken})
     theirs = Run("short-8", "mpich5", "ok", {RATE: 300, BROKEN: 0.25})
     assert f"| 300 (1), 25.0% broken | 3.00x | 1x: {verdict} |" in report(results_of(ours, theirs))
+
+
+@pytest.mark.parametrize("case", ["watch-true", "watch-python"])
+def test_a_run_must_prove_that_the_watch_was_on_or_off(xrun, case):
+    work = watching.work_of(CASE[case])
+    work = watching.WITNESS if case == "watch-true" else [sys.executable, *work[1:]]
+    for flag, launcher, other in [
+        ("--watch", "xrun", "unwatched"),
+        ("--no-watch", "unwatched", "xrun"),
+    ]:
+        ending = Ending(1, 0, output_of(xrun("-np", 2, flag, *work)), "")
+        check_watch(CASE[case], launcher, ending)
+        with pytest.raises(BadRun, match="no proof that the watch was"):
+            check_watch(CASE[case], other, ending)
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [],
+        ["not watching PyTorch 2.1: too old"],
+        ["watching PyTorch 2.10's calls", "no longer watching PyTorch: an error"],
+    ],
+)
+def test_a_library_that_was_not_watched_throughout_is_refused(notes):
+    def ending(*notes):
+        return Ending(1, 0, "", "".join(f"xrun: {note}\n" for note in notes))
+
+    check_watch(CASE["watch-ddp"], "xrun", ending("watching PyTorch 2.10's calls"))
+    with pytest.raises(BadRun, match="watch was on"):
+        check_watch(CASE["watch-ddp"], "xrun", ending(*notes))
+
+
+def test_the_interval_of_a_median_is_that_of_the_sign_test():
+    assert estimate_median(list(range(1, 16))) == (8, 4, 12)
+    assert estimate_median(list(range(1, 7))) == (3.5, 1, 6)
+    assert estimate_median([1, 2, 3, 4, 5]).high == float("inf")
+
+
+@pytest.mark.parametrize(
+    "case, costs, cells",
+    [
+        ("watch-mpich5", [20] * 6, "+20.0 ns | +20.0 to +20.0 | under 50 ns: met"),
+        ("watch-mpich5", [20] * 5 + [60], "+20.0 to +60.0 | under 50 ns: too noisy to tell"),
+        ("watch-ddp", [4] * 6, "+2.00% | +2.00 to +2.00 | under 1%: **missed**"),
+        ("watch-true", [-1, 1] * 3, "-1.00 to +1.00 | not measurable: met"),
+        ("watch-true", [1] * 6, "not measurable: **missed**"),
+        ("watch-true", [1] * 5, "+1.00 ms | - | not measurable: too noisy to tell"),
+    ],
+)
+def test_the_cost_of_watching_is_judged_by_its_interval(case, costs, cells):
+    runs = [
+        Run(case, launcher, "ok", dict.fromkeys([MILLISECONDS, NANOSECONDS], time))
+        for turn, cost in enumerate(costs)
+        for drifting in [200 + 100 * (-1) ** turn]
+        for launcher, time in [("xrun", drifting + cost), ("unwatched", drifting)]
+    ]
+    assert f" {cells} |" in report(results_of(*runs))
 
 
 def test_saved_results_print_the_same_tables(tmp_path):
