@@ -160,6 +160,36 @@ def test_the_checks_of_a_framework_run_on_the_cpu(check, environment, names):
     assert len(re.findall(r"rank \d: ([1-9]\d*) of \1 right", result.stdout)) == 2 * len(names)
 
 
+def test_the_checks_of_the_watch_run_on_gloo(check):
+    result = check("--route", "nccl", "--python", python_of("pytorch"), *only("watching"))
+    assert "waiting for rank 1 on " in output_of(result)
+    assert summary(result, "PASS")[2:] == [
+        f"nccl: watching PyTorch, {name}: on the CPU only"
+        for name in ["a skipped call", "a sound job"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "verdict", "reasons"),
+    [
+        (
+            "xrun: waiting for rank 0 on a in call 6, allreduce(43520 x f32, sum)",
+            "$(echo $2 | grep -c skip)",
+            "FAIL",
+            ["did not name rank 1 and its call", "waiting for rank 0"],
+        ),
+        ("gpu-check: xrun cannot watch it: old", "1", "SKIP", 2 * ["cannot watch it: old"]),
+    ],
+)
+def test_a_wrong_blame_fails_and_an_old_pytorch_is_skipped(
+    check, tmp_path, line, status, verdict, reasons
+):
+    python = tmp_path / "python"
+    write_program(python, f'case $1 in *watched.py) echo "{line}"; exit {status};; esac')
+    found = summary(check("--route", "nccl", "--python", python, *only("watching")), verdict)
+    assert len(found) == 2 and all(map(str.__contains__, found, reasons)), found
+
+
 def test_a_library_that_fails_without_xrun_is_skipped_with_its_reason(check, tmp_path):
     (tmp_path / "torch.py").write_text("raise OSError('the driver is too old')")
     result = check("--route", "staged", *only("PyTorch"), PYTHONPATH=tmp_path)

@@ -3,6 +3,7 @@
 # A check returns 0 to pass and $skip to be skipped, and says why it did not pass in $trouble.
 
 no_nccl=''
+stall_timeout=''
 declare -A unusable # for each Python library that has been tried: why, or nothing
 
 # xrun_here RANKS WORD...: xrun on this machine, even inside a scheduler's job.
@@ -10,7 +11,7 @@ xrun_here() {
   local deadlines=() seconds=$(((deadline - SECONDS) * 3 / 4))
   # These come before the time limit, since libxrun can say what it waits for.
   [[ $is_timing ]] || ((seconds < 1)) ||
-    deadlines=(--init-timeout "$seconds" --stall-timeout "$seconds")
+    deadlines=(--init-timeout "$seconds" --stall-timeout "${stall_timeout:-$seconds}")
   limited env "${settings[@]}" xrun -np "$1" -H "localhost:$1" --launcher local --oversubscribe \
     --stdin none --grace 14 "${deadlines[@]}" "${@:2}" || return
   # A job succeeds even so. Of programs other than gpu-check-rank, this notice is the only sign.
@@ -127,6 +128,32 @@ with_library() {
 arrays() { with_library "$1" arrays.py "$1"; }
 data_parallel() { with_library PyTorch ddp.py; }
 
+# watched_job MODE: a job of watched.py, which is skipped if this PyTorch cannot be watched.
+watched_job() {
+  : >"$log" # with_library may run nothing
+  with_library PyTorch watched.py "$1"
+  local status=$? reason
+  reason=$(grep -m1 '^gpu-check: xrun cannot watch ' "$log") || return "$status"
+  trouble=${reason#gpu-check: }
+  return "$skip"
+}
+
+skipped_call() {
+  local stall_timeout=10 status # NCCL's first call makes its connections
+  [[ -z $stand_ins ]] || stall_timeout=1
+  watched_job skip
+  status=$?
+  ((status != out_of_time && status != skip)) || return "$status"
+  trouble="xrun did not name rank $((ranks - 1)) and its call${trouble:+ ($trouble)}"
+  ((status != 0)) &&
+    grep -q "^xrun: .*waiting for rank $((ranks - 1)) on .* allreduce(43520 x f32" "$log"
+}
+
+sound_job() {
+  watched_job sound || return
+  ! trouble=$(grep '^xrun: ' "$log" | grep -m1 -v '^xrun: ranks share GPUs')
+}
+
 # Only an error fails. A missed target is slow, and on one GPU it says nothing of xrun.
 speed() {
   local is_timing=yes status
@@ -169,7 +196,10 @@ plan_checks() {
   for route in "${routes[@]}"; do
     plan 8 "Python with CUDA memory" arrays CUDA
     for library in PyTorch CuPy JAX; do plan 15 "Python with $library" arrays "$library"; done
-    [[ $route != nccl ]] || plan 25 "PyTorch's DistributedDataParallel" data_parallel
+    [[ $route == nccl ]] || continue
+    plan 25 "PyTorch's DistributedDataParallel" data_parallel
+    plan 30 "watching PyTorch, a skipped call" skipped_call
+    plan 20 "watching PyTorch, a sound job" sound_job
   done
   # Last, since some machines lack managed memory, or handle it badly.
   for route in "${routes[@]}"; do plan 5 "managed memory" rank_step managed; done
