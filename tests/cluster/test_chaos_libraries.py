@@ -12,8 +12,9 @@ from support.watched_chaos import faulty_scenario, sound_scenario
 from support.watched_jobs import run
 
 NODES = ["node1", "node2", "node3"]
-FIND_FILES = "find /tmp /dev/shm -user alice"
-FIRST_SEED = int(os.environ.get("CHAOS_FIRST_SEED", 1))
+# LLVM's OpenMP, which conda's PyTorch loads, leaves a file whenever its process is killed.
+FIND_FILES = "find /tmp /dev/shm -user alice ! -name '__KMP_REGISTERED_LIB_*'"
+FIRST_SEED = int(os.environ.get("CHAOS_FIRST_SEED", 6))  # by default, a few that are cheap
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CHAOS_JOBS", 3)))
 
 

@@ -24,22 +24,23 @@ def slow_loop(step):
 def assert_is_rank_2(straggler):
     assert straggler is not None
     assert (straggler["rank"], straggler["ranks"], straggler["host"]) == (2, [2], "node2")
+    assert straggler["gpus"] == [0]
     assert 0.25 < straggler["lost_share"] < 1
 
 
 @libraries("pytorch", "openmpi4")
 def test_the_straggler_is_in_the_status_in_the_report_and_in_one_line(lab, library):
     steps = ["init", *slow_loop("allreduce 16"), "0: say 25", "hang", "finalize"]
-    with started(lab, library, steps) as job:
+    with started(lab, library, steps, "-x", "CUDA_VISIBLE_DEVICES=0,1") as job:
         job.wait_for("step 25", "stdout")
         status, table = json.loads(job.status("--json")), job.status()
         job.release()
         ending = job.finish()
     assert_is_rank_2(status["straggler"])
-    assert f"rank 2 on node2 {SLOW}" in table
+    assert f"rank 2 on node2 (GPU 0) {SLOW}" in table
     assert (ending.status, ending.culprit) == (0, None), str(ending)
     assert_is_rank_2(ending.report["attempts"][0]["straggler"])
-    ending.assert_says_only(f"rank 2 on node2 {SLOW}", "% of their time")
+    ending.assert_says_only(f"rank 2 on node2 (GPU 0) {SLOW}", "% of their time")
 
 
 if IS_WHOLE_MATRIX:
