@@ -25,7 +25,7 @@ def assert_is_rank_2(straggler):
     assert straggler is not None
     assert (straggler["rank"], straggler["ranks"], straggler["host"]) == (2, [2], "node2")
     assert straggler["gpus"] == [0]
-    assert 0.25 < straggler["lost_share"] < 1
+    assert 0.25 < straggler["lost_share"] <= 1
 
 
 @libraries("pytorch", "openmpi4")

@@ -38,7 +38,7 @@ class Mpi:
         wrapper = self.mpicc
         if source.suffix != ".c":
             wrapper = wrapper.with_name(wrapper.name.replace("mpicc", "mpif90"))
-            flags += ("-Wl,--disable-new-dtags",)  # Intel's Fortran library needs the rpath too
+            flags += ("-Wl,--no-as-needed",)  # Intel's Fortran library cannot find libmpi by itself
         argv = [wrapper, *flags, source, "-o", program]
         argv.append(f"-Wl,-rpath,{self.prefix}/lib")  # MPICH's wrapper leaves this out
         output_of(commands.run(argv, env=env, umask=0o022))
