@@ -42,7 +42,10 @@ void WatchedCalls::take(std::unique_ptr<WatchedProcess> process) {
   };
   int first_world = 0;
   for (const auto& other : processes_) {
-    if (is_earlier(other)) first_world = std::max(first_world, other->next_world());
+    if (!is_earlier(other)) continue;
+    first_world = std::max(first_world, other->next_world());
+    other->check_for_end();
+    if (other->is_gone()) other->supersede();
   }
   // Peers may still be in the rank's previous program, but not in the one before that.
   std::erase_if(processes_, [&](const auto& other) {
@@ -50,8 +53,8 @@ void WatchedCalls::take(std::unique_ptr<WatchedProcess> process) {
            (!other->has_groups() || other->next_world() < first_world);
   });
   process->set_first_world(first_world);
-  handlers_.on_note(process->note());
   processes_.push_back(std::move(process));
+  pass_on_notes();
   if (ticker_.pending()) return;
   handlers_.on_alarm();
   tick();
@@ -62,7 +65,14 @@ void WatchedCalls::tick() {
   for (const auto& process : processes_)
     is_news |= process->tick({launch_.watched_init_timeout, launch_.watched_stall_timeout});
   if (is_news) handlers_.on_alarm();
+  pass_on_notes();
   ticker_.start_at_next_tick(WatchedProcess::tick_length, [this] { tick(); });
+}
+
+void WatchedCalls::pass_on_notes() {
+  for (const auto& process : processes_) {
+    if (const std::optional<std::string> note = process->take_new_note()) handlers_.on_note(*note);
+  }
 }
 
 void WatchedCalls::when_described(const Callback& then) {
@@ -82,18 +92,10 @@ void WatchedCalls::await_descriptions(int looks_left, const Callback& then) {
 CallSummary WatchedCalls::look(std::vector<RankStatus>& ranks, std::map<int, pid_t>& callers) {
   std::vector<CallSummary> parts;
   std::map<int, Pace::Rank> paces;
-  std::map<int, size_t> latest_part;
   for (const auto& process : processes_) {
     if (!process->has_groups()) continue;
     process->check_for_end();
     RankStatus& status = *std::ranges::find(ranks, process->rank(), &RankStatus::rank);
-    // How an earlier program ended is no longer the rank's state.
-    const auto [latest, is_first] = latest_part.try_emplace(status.rank, parts.size());
-    if (!is_first && std::ranges::all_of(parts[latest->second].cohorts, &Cohort::has_left)) {
-      parts[latest->second].exceptions.clear();
-      parts[latest->second].cut_off = {};
-    }
-    latest->second = parts.size();
     process->describe(parts.emplace_back(process->summary()), status);
     if (!process->is_gone()) callers[status.rank] = process->pid();
     if (const std::optional<Pace::Rank> pace = process->pace()) {

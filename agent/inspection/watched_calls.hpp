@@ -30,6 +30,7 @@ class WatchedCalls {
   void admit(Fd socket);
   void take(std::unique_ptr<WatchedProcess> process);
   void tick();
+  void pass_on_notes();
   void await_descriptions(int looks_left, const Callback& then);
 
   EventLoop loop_;

@@ -81,7 +81,10 @@ WatchedProcess::WatchedProcess(WatchLog* mapped, pid_t pid, int job_size)
 
 WatchedProcess::~WatchedProcess() { munmap(log_, bytes_of_log(job_size_)); }
 
-std::string WatchedProcess::note() const { return text_in(log_->note); }
+std::optional<std::string> WatchedProcess::take_new_note() {
+  const std::string note = text_in(log_->note);
+  return std::exchange(note_, note) == note ? std::nullopt : std::optional(note);
+}
 
 void WatchedProcess::check_for_end() {
   is_gone_ = is_gone_ || (pid_ > 0 && kill(pid_, 0) != 0 && errno == ESRCH);
@@ -178,11 +181,9 @@ std::optional<Wait> WatchedProcess::current_wait() const {
   return pending ? pending : wait;
 }
 
-std::vector<Cohort> WatchedProcess::read_groups(bool is_waiting) const {
+std::vector<Cohort> WatchedProcess::read_groups() const {
   std::vector<Cohort> cohorts;
-  // A program's exit handlers may still make calls, and others may be slower to get to theirs.
-  const bool calls_while_leaving = log_->has_left && is_waiting;
-  const bool has_left = is_gone_ || (log_->has_left && !is_waiting);
+  const bool has_left = is_gone_ || log_->has_left;
   const uint64_t calls_per_group =
       std::clamp<size_t>(calls_per_rank / std::max<size_t>(groups_in(*log_).size(), 1),
                          fewest_calls_per_group, watch_recent_calls);
@@ -192,7 +193,7 @@ std::vector<Cohort> WatchedProcess::read_groups(bool is_waiting) const {
     Cohort cohort{.group = id_of(group),
                   .issued = group.issued,
                   .has_left = has_left || state == watch_group_closed,
-                  .is_incomplete = log_->is_incomplete || calls_while_leaving,
+                  .is_incomplete = log_->is_incomplete,
                   .group_name = text_in(group.name),
                   .group_size = static_cast<int>(group.size),
                   .ranks = {rank_}};
@@ -206,6 +207,11 @@ std::vector<Cohort> WatchedProcess::read_groups(bool is_waiting) const {
     const bool is_reused = group.state == watch_group_free || id_of(group) != cohort.group;
     if (state != watch_group_free && !is_reused) cohorts.push_back(std::move(cohort));
   }
+  // Ranks may differ in how many worlds they have begun, so an earlier one proves nothing.
+  int latest_world = first_world_;
+  for (const Cohort& cohort : cohorts) latest_world = std::max(latest_world, cohort.group.world);
+  for (Cohort& cohort : cohorts)
+    cohort.is_incomplete |= is_superseded_ || cohort.group.world < latest_world;
   return cohorts;
 }
 
@@ -225,13 +231,13 @@ std::optional<Traffic> WatchedProcess::read_traffic() const {
 CallSummary WatchedProcess::summary() const {
   CallSummary summary;
   const std::optional<Wait> wait = current_wait();
-  const bool has_failed = wait && wait->state == watch_failed;
-  summary.cohorts = read_groups(wait && !has_failed);
+  summary.cohorts = read_groups();
   if (wait) summary.waits = {*wait};
   const bool has_left_a_group = std::ranges::any_of(summary.cohorts, &Cohort::has_left);
   if (has_left_a_group || (wait && wait->longest >= wait_age::to_look)) {
     if (std::optional<Traffic> traffic = read_traffic()) summary.traffic = {std::move(*traffic)};
   }
+  if (is_superseded_) return summary;
   if (log_->failure == watch_own_failure) {
     summary.exceptions = {{text_in(log_->exception), {rank_}}};
   } else if (log_->failure == watch_communication_failure || log_->wait.state == watch_failed) {

@@ -37,11 +37,14 @@ class WatchedProcess {
   int rank() const { return rank_; }
   pid_t pid() const { return pid_; }
   const std::string& library() const { return library_; }
-  std::string note() const;
+  // What it says is watched, or why not. Nothing if that is as it was.
+  std::optional<std::string> take_new_note();
   bool is_gone() const { return is_gone_; }
   bool has_groups() const { return log_->groups_used > 0; }
   // The rank's programs number their worlds on from each other's.
   int next_world() const { return first_world_ + static_cast<int>(log_->worlds); }
+  // The rank has gone on to another program.
+  void supersede() { is_superseded_ = true; }
   void set_first_world(int world) { first_world_ = world; }
 
  private:
@@ -52,7 +55,7 @@ class WatchedProcess {
 
   std::optional<Wait> current_wait() const;
   std::optional<Wait> read_wait(const WatchWait& shared, const Age& age) const;
-  std::vector<Cohort> read_groups(bool is_waiting) const;
+  std::vector<Cohort> read_groups() const;
   std::optional<Traffic> read_traffic() const;
   GroupId id_of(const WatchGroup& group) const;
   Call call_in(const WatchCall& record) const;
@@ -62,6 +65,7 @@ class WatchedProcess {
   int job_size_;
   int rank_;
   std::string library_;
+  std::string note_;
   int first_world_ = 0;
   Age wait_;
   Age pending_;
@@ -69,6 +73,7 @@ class WatchedProcess {
   Duration unsampled_{};
   Duration quiet_{};
   bool is_gone_ = false;
+  bool is_superseded_ = false;
   bool is_stopped_ = false;
   bool was_seen_to_leave_ = false;
 };

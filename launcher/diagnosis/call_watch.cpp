@@ -12,10 +12,15 @@ namespace xrun {
 namespace {
 
 constexpr Duration pause_after_look = 250ms;
+// A master that waits longer than this for any of its workers may be waiting for good.
+constexpr Duration longest_task = 10min;
 constexpr Duration time_between_routine_looks = 1min;
 
 Verdict proved(const std::string& fault, const std::vector<int>& culprits) {
-  return {.status = 1, .culprit = culprits.front(), .reason = fault, .suspects = culprits};
+  return {.status = proved_fault_status,
+          .culprit = culprits.front(),
+          .reason = fault,
+          .suspects = culprits};
 }
 
 // Nothing unless ranks have waited that long. Without `at_any_price`, also nothing if the job is
@@ -33,9 +38,11 @@ std::optional<StallExplanation> explain_long_wait(const WaitGraph& graph, bool i
 
   const bool all_have_called = in_init || (wait->group && wait->call.is_collective());
   const bool all_wait = graph.waiting().size() == graph.plan.ranks.size();
-  if (!at_any_price && !all_have_called && !all_wait) return std::nullopt;
+  const bool is_standstill = wait->longest >= longest_task && graph.calls.busy.empty();
+  if (!at_any_price && !all_have_called && !all_wait && !is_standstill) return std::nullopt;
   const char* const detail = all_have_called ? "no rank is known to be behind"
                              : all_wait      ? "every rank is waiting"
+                             : is_standstill ? "the other ranks make no calls"
                                              : "";
   return StallExplanation{{},
                           {.awaited = graph.name_ranks(wait->ranks),
@@ -53,9 +60,11 @@ CallWatch::CallWatch(const Plan& plan, StatusCollector& collector, const RootEff
       effects_(effects),
       handlers_(std::move(handlers)),
       inquiry_(plan, collector, effects, handlers_.describe_end,
-               [this](const MismatchExplanation& mismatch) {
-                 return harmless_mismatches_.contains({mismatch.group, mismatch.sequence});
-               }) {}
+               std::bind_front(&CallWatch::is_harmless, this)) {}
+
+bool CallWatch::is_harmless(const MismatchExplanation& mismatch) const {
+  return harmless_mismatches_.contains({mismatch.group, mismatch.sequence});
+}
 
 void CallWatch::hear_alarm() {
   if (!std::exchange(is_active_, true)) look_from_time_to_time();
@@ -89,10 +98,13 @@ void CallWatch::look() {
 }
 
 void CallWatch::judge(const CallSummary& calls) {
-  note_pace(calls.pace);
+  note_pace(calls);
   has_seen_waits_ = !calls.waits.empty();
   const WaitGraph graph(plan_, calls);
   if (find_fault(graph)) return confirm_fault();
+  // The same receive may stall again, and has no number to tell the two apart.
+  const auto is_old = [](const Wait& wait) { return wait.longest >= wait_age::to_warn_in_init; };
+  if (std::ranges::none_of(calls.waits, is_old)) stalls_told_.clear();
   for (const bool in_init : {true, false}) {
     const Launch& launch = plan_.launch;
     const Duration limit = in_init ? launch.watched_init_timeout : launch.watched_stall_timeout;
@@ -100,13 +112,14 @@ void CallWatch::judge(const CallSummary& calls) {
       return tell_of_stall(in_init, limit, true);
     const Duration age = in_init ? wait_age::to_warn_in_init : wait_age::to_warn;
     const std::optional<StallExplanation> stall = explain_long_wait(graph, in_init, age, false);
-    if (stall && warnings_.insert(stall->wait.awaited + stall->wait.call).second)
+    if (stall && stalls_told_.insert(stall->wait.awaited + stall->wait.call).second)
       tell_of_stall(in_init, age, false);
   }
 }
 
 std::optional<Verdict> CallWatch::find_fault(const WaitGraph& graph) {
   for (const MismatchExplanation& mismatch : find_mismatches(graph)) {
+    if (is_harmless(mismatch)) continue;
     if (mismatch.is_fatal) return proved(mismatch.text, mismatch.culprits);
     note_mismatch(graph, mismatch);
   }
@@ -166,8 +179,8 @@ void CallWatch::note_mismatch(const WaitGraph& graph, const MismatchExplanation&
     effects_.say({mismatch.text, Cause::still_waiting});
 }
 
-void CallWatch::note_pace(const Pace& pace) {
-  straggler_ = find_straggler(plan_, pace);
+void CallWatch::note_pace(const CallSummary& calls) {
+  straggler_ = find_straggler(plan_, calls);
   if (straggler_ && straggler_->is_worth_a_line() &&
       warnings_.insert("slow " + plan_.name_ranks(straggler_->ranks)).second) {
     effects_.say({straggler_->text, Cause::still_waiting});
@@ -184,7 +197,7 @@ void CallWatch::settle() {
   }
   const CallSummary calls = collector_.last_calls();
   if (calls.nodes.size() < plan_.ranks.nodes()) return;
-  note_pace(calls.pace);
+  note_pace(calls);
   if (handlers_.is_ending()) return;
   const WaitGraph graph(plan_, calls);
   for (const MismatchExplanation& mismatch : find_mismatches(graph)) note_mismatch(graph, mismatch);

@@ -38,8 +38,9 @@ class CallWatch {
   std::optional<Verdict> find_fault(const WaitGraph& graph);
   void confirm_fault();
   void tell_of_stall(bool in_init, Duration age, bool gives_up);
+  bool is_harmless(const MismatchExplanation& mismatch) const;
   void note_mismatch(const WaitGraph& graph, const MismatchExplanation& mismatch);
-  void note_pace(const Pace& pace);
+  void note_pace(const CallSummary& calls);
   bool is_over() const { return is_settled_ || handlers_.is_ending(); }
 
   const Plan& plan_;
@@ -53,6 +54,7 @@ class CallWatch {
   bool has_seen_waits_ = false;
   bool is_settled_ = false;
   std::set<std::string> warnings_;
+  std::set<std::string> stalls_told_;  // while ranks still wait
   std::set<std::pair<GroupId, uint64_t>> harmless_mismatches_;
   std::optional<Straggler> straggler_;
 };

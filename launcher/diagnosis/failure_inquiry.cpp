@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 namespace xrun {
@@ -97,7 +98,8 @@ bool FailureInquiry::weigh(const CallSummary& calls) {
   for (const auto& [rank, end] : collector_.ended()) {
     if (end.shell_status() != 0) crashed.add(rank);
   }
-  const std::optional<Departure> departure = trace_failure(graph, failed, crashed);
+  std::optional<Departure> departure = trace_failure(graph, failed, crashed);
+  if (!departure) departure = find_deserter(graph);
   if (!departure) {
     if (calls.cut_off.contains(failed)) verdict_.details = name_laggards(graph, failed);
     return !calls.cut_off.contains(failed);
@@ -105,8 +107,31 @@ bool FailureInquiry::weigh(const CallSummary& calls) {
   const int culprit = departure->culprit();
   verdict_.culprit = culprit;
   verdict_.reason = describe(*departure, plan_, calls, describe_end_);
-  if (crashed.contains(culprit)) verdict_.status = collector_.ended().at(culprit).shell_status();
+  verdict_.status = crashed.contains(culprit) ? collector_.ended().at(culprit).shell_status()
+                                              : proved_fault_status;
   return departure->is_waiters_fault || collector_.ended().contains(culprit);
+}
+
+// MPI may abort a rank in the middle of a call when a peer's socket closes, and that news may come
+// first. A rank that ended inside a call is another such victim, unless it was killed.
+std::optional<Departure> FailureInquiry::find_deserter(const WaitGraph& graph) const {
+  const int failed = *apparent_.culprit;
+  const std::map<int, ProcessEnd>& ended = collector_.ended();
+  const auto was_killed = [&](int rank) {
+    return ended.contains(rank) && ended.at(rank).signal != 0 && ended.at(rank).signal != SIGABRT;
+  };
+  const Wait* fatal_call = nullptr;
+  RankSet in_a_call;
+  for (const Wait& wait : graph.calls.waits) {
+    in_a_call.add(wait.ranks);
+    if (wait.ranks.contains(failed)) fatal_call = &wait;
+  }
+  if (fatal_call == nullptr || was_killed(failed)) return std::nullopt;
+  for (const int rank : unfinalized_.list()) {
+    if (!in_a_call.contains(rank) || was_killed(rank))
+      return Departure{{rank}, {failed}, graph.name_call(*fatal_call)};
+  }
+  return std::nullopt;
 }
 
 void FailureInquiry::rank_ended(int rank) {

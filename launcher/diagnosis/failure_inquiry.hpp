@@ -6,6 +6,9 @@
 
 namespace xrun {
 
+// For a job that xrun ends over a fault, although no rank has failed by itself.
+inline constexpr int proved_fault_status = 1;
+
 // Why an attempt ends.
 struct Verdict {
   int status = 0;
@@ -37,6 +40,8 @@ class FailureInquiry {
   void begin(Verdict apparent, OnVerdict on_verdict);
   bool is_open() const { return on_verdict_ != nullptr; }
   void rank_ended(int rank);
+  // Its program has ended without MPI_Finalize.
+  void note_unfinalized(int rank) { unfinalized_.add(rank); }
   // No agent is left to ask.
   void settle();
 
@@ -44,6 +49,7 @@ class FailureInquiry {
   void look();
   // False if it is worth looking again.
   bool weigh(const CallSummary& calls);
+  std::optional<Departure> find_deserter(const WaitGraph& graph) const;
   void conclude();
 
   const Plan& plan_;
@@ -55,6 +61,7 @@ class FailureInquiry {
   Verdict apparent_;
   Verdict verdict_;
   CallSummary latest_;
+  RankSet unfinalized_;
   size_t looks_ = 0;
 };
 

@@ -19,6 +19,7 @@ void StatusCollector::take(StatusQuery request, OnTaken on_taken) {
   effects_.broadcast(encode(request));
   const Duration extra = request.wants_stacks ? StatusQuery::time_for_stacks : 0s;
   effects_.after(time_to_answer + extra, [this, id = request.id] { close(id); });
+  close_those_complete();
 }
 
 void StatusCollector::receive(StatusReply reply) {

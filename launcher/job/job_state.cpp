@@ -10,7 +10,6 @@ namespace {
 // A rank's sockets close before it can be reaped, so its peers may fail first.
 constexpr Duration time_for_culprit_to_end = 2s;
 constexpr Duration time_to_tell_error = 300ms;
-constexpr int deserted_status = 1;
 constexpr size_t most_exit_details = 1024;
 
 bool is_deadline(AbortCause cause) {
@@ -290,6 +289,7 @@ void JobState::revise_blame(int rank) {
 }
 
 void JobState::note_unfinalized(int rank) {
+  watch_.inquiry().note_unfinalized(rank);
   if (unfinalized_) return;
   unfinalized_ = rank;
   if (ended_.contains(rank)) return blame_unfinalized(rank);
@@ -303,7 +303,7 @@ void JobState::blame_unfinalized(int rank) {
   const std::string deed =
       ended == ended_.end() ? "ran a program that ended" : ended->second.describe();
   end_on_failure(
-      {deserted_status, rank,
+      {proved_fault_status, rank,
        fmt::format("{} {} without calling MPI_Finalize", plan_.name_ranks({rank}), deed)});
 }
 
@@ -354,7 +354,7 @@ void JobState::act_on_abort() {
   }
   if (victim_) return blame(*victim_);
   culprit_ = abort->culprit;
-  end(deserted_status, abort->reason);
+  end(proved_fault_status, abort->reason);
 }
 
 // A rank in a fence cannot end before it is released, so one that has ended will never come.
@@ -364,8 +364,8 @@ void JobState::check_for_deserters() {
   if (!call || ended_.empty() || victim_ || unfinalized_) return;
   const auto& [rank, how] = *ended_.begin();
   if (!ending()) culprit_ = rank;
-  end(deserted_status, fmt::format("{} {} while other ranks wait for it in {}",
-                                   plan_.name_ranks({rank}), how.describe(), *call));
+  end(proved_fault_status, fmt::format("{} {} while other ranks wait for it in {}",
+                                       plan_.name_ranks({rank}), how.describe(), *call));
 }
 
 }  // namespace xrun

@@ -21,7 +21,9 @@ Duration hint_time_of(const Plan& plan) {
 
 // Calls that can be seen say more than stacks do, and without pausing the ranks.
 bool is_worth_comparing(const Plan& plan, const RankStatuses& statuses) {
-  const auto has_own_warning = [](const auto& each) { return is_in_known_wait(each.second); };
+  const auto has_own_warning = [](const auto& each) {
+    return is_in_known_wait(each.second) || each.second.is_waiting;
+  };
   return plan.launch.frameworks.watch && plan.launch.programs.size() == 1 &&
          statuses.ranks.size() > 1 && statuses.ranks.size() <= most_ranks_compared &&
          statuses.calls.busy.empty() && std::ranges::none_of(statuses.ranks, has_own_warning) &&

@@ -129,7 +129,7 @@ std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
   whole["ranks"] = whole["silent_hosts"] = whole["awaited"] = json::array();
   whole["straggler"] = nullptr;
   if (plan == nullptr) return finished(std::move(whole));
-  whole["straggler"] = straggler_object(find_straggler(*plan, snapshot.statuses.calls.pace));
+  whole["straggler"] = straggler_object(find_straggler(*plan, snapshot.statuses.calls));
   for (const auto& [number, rank] : snapshot.statuses.ranks)
     whole["ranks"].push_back(rank_object(*plan, rank));
   for (const int node : snapshot.statuses.silent_nodes)

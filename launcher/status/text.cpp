@@ -165,7 +165,7 @@ std::string phase_name(const RankStatus& rank) {
 }
 
 bool is_in_known_wait(const RankStatus& rank) {
-  return rank.phase == RankPhase::starting || rank.phase == RankPhase::in_init || rank.is_waiting;
+  return rank.phase == RankPhase::starting || rank.phase == RankPhase::in_init || rank.awaited;
 }
 
 RankStatuses with_awaited(RankStatuses statuses, const Plan& plan) {
@@ -243,7 +243,7 @@ Lines rank_table(const Plan& plan, const RankStatuses& statuses) {
           harmless(fmt::format("  {}: {}", plan.name_ranks({rank.rank}), describe_process(rank))));
     }
   }
-  if (const std::optional<Straggler> straggler = find_straggler(plan, statuses.calls.pace))
+  if (const std::optional<Straggler> straggler = find_straggler(plan, statuses.calls))
     lines.push_back(harmless(straggler->text));
   return lines;
 }

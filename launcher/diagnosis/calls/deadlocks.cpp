@@ -73,7 +73,7 @@ class CycleSearch {
     }
     std::vector<int> needed = wait->sources;
     std::erase_if(needed,
-                  [&](int source) { return !graph_.has_received_all(rank, source, group); });
+                  [&](int source) { return graph_.has_received_all(rank, source, group) != true; });
     return needed;
   }
 

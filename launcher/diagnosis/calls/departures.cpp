@@ -18,7 +18,7 @@ RankSet departed_peers(const WaitGraph& graph, const Wait& wait, const RankSet& 
   const GroupId& group = *wait.group;
   const auto has_nothing_for = [&](int sender) {
     return left.contains(sender) && std::ranges::any_of(wait.ranks.list(), [&](int receiver) {
-             return graph.has_received_all(receiver, sender, group);
+             return graph.has_received_all(receiver, sender, group) == true;
            });
   };
   RankSet departed;
@@ -89,7 +89,8 @@ std::optional<Departure> find_departure(const WaitGraph& graph, const RankSet& e
     } else if (wait.call.is_collective()) {
       departed = graph.behind(group, wait.call.sequence).within(left);
     } else if (!left.empty()) {
-      departed = departed_peers(graph, wait, left);
+      // Messages still complete on a communicator that has merely been freed.
+      departed = departed_peers(graph, wait, left.within(graph.departed()));
     }
     // One that a failed call drove out is about to fail, which leads to the real culprit.
     departed = departed.without(graph.calls.cut_off.without(ended));

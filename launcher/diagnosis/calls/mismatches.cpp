@@ -49,9 +49,10 @@ std::vector<Side> find_sides(const std::map<Call, Side>& by_essence) {
 // While any member runs, it may yet make the call that sets the others free.
 bool ranks_hang_over(const WaitGraph& graph, const MismatchExplanation& mismatch,
                      const std::vector<Side>& sides) {
-  const Call& odd_call = *sides.front().call;
+  const Call& odd = *sides.front().call;
+  const Call& usual = *sides.back().call;
   const bool mixes_up_messages =
-      odd_call.pattern == watch_all || disagree_on_route(odd_call, *sides.back().call);
+      disagree_on_route(odd, usual) || (odd.pattern == watch_all && odd.bytes != usual.bytes);
   RankSet running = graph.members_of(mismatch.group).without(graph.left(mismatch.group));
   bool is_awaited = false;
   for (const Wait& wait : graph.calls.waits) {

@@ -11,10 +11,22 @@ constexpr int64_t least_lost = Pace::whole / 10;
 // Equal waits reach this from 16 on, and a few long ones, as for a checkpoint, never do.
 constexpr int64_t least_spreads = 4;
 
+// A rank that serves the others, outside their collectives, does not wait either.
+bool joins_in_collectives(const CallSummary& calls, int rank) {
+  uint64_t own = 0;
+  uint64_t most = 0;
+  for (const Cohort& cohort : calls.cohorts) {
+    most = std::max(most, cohort.issued);
+    if (cohort.ranks.contains(rank)) own = std::max(own, cohort.issued);
+  }
+  return own >= most / 10;
+}
+
 }  // namespace
 
 // The slow rank is the one that does not wait. What it waits, the others would wait without it too.
-std::optional<Straggler> find_straggler(const Plan& plan, const Pace& pace) {
+std::optional<Straggler> find_straggler(const Plan& plan, const CallSummary& calls) {
+  const Pace& pace = calls.pace;
   const std::vector<Pace::Rank>& least = pace.least_waiting;
   if (pace.ranks < 2 || least.empty()) return std::nullopt;
   const int64_t floor = least.front().waited;
@@ -36,6 +48,8 @@ std::optional<Straggler> find_straggler(const Plan& plan, const Pace& pace) {
   if (slow == 0 || slow > others || slow == Pace::most_ranks) return std::nullopt;
   const int64_t lost = others_waited / others - floor;
   if (lost < least_lost || lost < least_spreads * others_spread / others) return std::nullopt;
+
+  if (!joins_in_collectives(calls, straggler.slowest)) return std::nullopt;
 
   std::ranges::sort(straggler.ranks);
   straggler.lost_share = static_cast<double>(lost) / Pace::whole;

@@ -17,6 +17,6 @@ struct Straggler {
   bool is_worth_a_line() const { return lost_share > 0.25; }
 };
 
-std::optional<Straggler> find_straggler(const Plan& plan, const Pace& pace);
+std::optional<Straggler> find_straggler(const Plan& plan, const CallSummary& calls);
 
 }  // namespace xrun

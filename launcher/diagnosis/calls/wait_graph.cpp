@@ -87,6 +87,14 @@ RankSet WaitGraph::left(const GroupId& group) const {
   return ranks_where(cohorts_of(group), &Cohort::has_left);
 }
 
+const RankSet& WaitGraph::departed() const {
+  if (!departed_) {
+    departed_ = ranks_where(calls.cohorts, &Cohort::has_left)
+                    .without(ranks_where(calls.cohorts, std::not_fn(&Cohort::has_left)));
+  }
+  return *departed_;
+}
+
 RankSet WaitGraph::behind(const GroupId& group, uint64_t sequence) const {
   return ranks_where(cohorts_of(group), [&](const Cohort& each) { return each.issued < sequence; });
 }
@@ -103,7 +111,11 @@ const RankSet& WaitGraph::awaited_by(const Wait& wait) const {
 
 RankSet WaitGraph::find_awaited(const Wait& wait) const {
   RankSet named;
-  for (const int source : wait.sources) named.add(source);
+  // Of several sources, some may have sent their message already.
+  for (const int source : wait.sources) {
+    if (!wait.group || has_received_all(wait.ranks.front(), source, *wait.group) != false)
+      named.add(source);
+  }
   const Call& call = wait.call;
   if (named.empty() && !call.is_collective() && call.root >= 0) named.add(call.root);
   if (!named.empty()) return named.within(answered_);
@@ -130,11 +142,7 @@ RankSet WaitGraph::find_awaited(const Wait& wait) const {
 // work, as under a master that hands out tasks, it is for nobody in particular.
 RankSet WaitGraph::guess_awaited(const RankSet& candidates) const {
   const RankSet absent = candidates.without(waiting_);
-  if (!departed_) {
-    departed_ = ranks_where(calls.cohorts, &Cohort::has_left)
-                    .without(ranks_where(calls.cohorts, std::not_fn(&Cohort::has_left)));
-  }
-  const RankSet running = absent.without(*departed_);
+  const RankSet running = absent.without(departed());
   if (running.empty()) return absent;
   return 2 * running.size() <= plan.ranks.size() ? running : RankSet();
 }
@@ -154,10 +162,12 @@ std::optional<Traffic::Peer> WaitGraph::traffic_of(int rank, int peer, const Gro
   return found == newest->peers.end() ? Traffic::Peer{peer} : *found;
 }
 
-bool WaitGraph::has_received_all(int receiver, int sender, const GroupId& group) const {
+std::optional<bool> WaitGraph::has_received_all(int receiver, int sender,
+                                                const GroupId& group) const {
   const auto incoming = traffic_of(receiver, sender, group);
   const auto outgoing = traffic_of(sender, receiver, group);
-  return incoming && outgoing && incoming->received == outgoing->sent;
+  if (!incoming || !outgoing) return std::nullopt;
+  return incoming->received == outgoing->sent;
 }
 
 std::string WaitGraph::name_group(const GroupId& group) const {

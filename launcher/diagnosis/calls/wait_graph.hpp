@@ -17,6 +17,8 @@ class WaitGraph {
   const Cohort* cohort_of(const GroupId& group, int rank) const;
   RankSet members_of(const GroupId& group) const;
   RankSet left(const GroupId& group) const;
+  // From every group that they had, in any library.
+  const RankSet& departed() const;
   // Those that have yet to make the group's call of that number.
   RankSet behind(const GroupId& group, uint64_t sequence) const;
   // Whether the group's records can prove a fault.
@@ -27,8 +29,8 @@ class WaitGraph {
   const RankSet& waiting() const { return waiting_; }
   // As far as can be told; none if all have made the call.
   const RankSet& awaited_by(const Wait& wait) const;
-  // Whether `receiver` has had every message that `sender` has sent it.
-  bool has_received_all(int receiver, int sender, const GroupId& group) const;
+  // Whether `receiver` has had every message that `sender` has sent it, if that is known.
+  std::optional<bool> has_received_all(int receiver, int sender, const GroupId& group) const;
   std::vector<int> silent_nodes() const;
 
   // "call 7, barrier on MPI_COMM_WORLD"
@@ -52,7 +54,7 @@ class WaitGraph {
   std::vector<std::pair<RankSet::Range, const Wait*>> waits_by_rank_;  // ascending, and apart
   std::map<GroupId, const Wait*> earliest_collective_;
   std::multimap<int, const Traffic*> traffic_;  // by rank; those of several under watch_nobody
-  mutable std::optional<RankSet> departed_;     // from every group
+  mutable std::optional<RankSet> departed_;
   mutable std::map<const Wait*, RankSet> awaited_;
 };
 

@@ -71,7 +71,7 @@ TEST_CASE_METHOD(WatchingRoot, "waiting for ranks that are at work is no stall")
          Watched(3).is_busy()});
   }
   SECTION("a master waits for whichever worker is first") {
-    see({Watched(0).receives_from(watch_anybody, 1h), Watched(1), Watched(2), Watched(3)});
+    see({Watched(0).receives_from(watch_anybody, 9min), Watched(1), Watched(2), Watched(3)});
   }
   CHECK(said.empty());
 }
@@ -210,10 +210,60 @@ TEST_CASE_METHOD(WatchingRoot, "a straggler is one that the others wait for ofte
   see({paced(0, 90, 3), paced(1, 90, 3), paced(2, 0, 1), paced(3, 90, 3)});
   see({paced(0, 90, 99), paced(1, 5, 99), paced(2, 4, 99), paced(3, 6, 99)});
   CHECK_FALSE(state.straggler());
+  see({paced(0, 1, 99), paced(1, 50, 999), paced(2, 50, 999), paced(3, 50, 999), Watched(0).sums(1),
+       Watched(1).sums(1).in_group(1, "the workers", 3).sums(30)});
+  CHECK_FALSE(state.straggler());
   see({paced(0, 40, 999), paced(1, 40, 999), paced(2, 20, 999), paced(3, 40, 999)});
   CHECK((state.straggler().value().slowest == 2 && said.empty()));
   for (int look = 0; look < 2; ++look)
     see({paced(0, 70, 999), paced(1, 70, 999), paced(2, 20, 999), paced(3, 70, 999)});
   CHECK(said == Words{"rank 2 on b (GPU 5) is slow, call after call: the other ranks lose 50% of "
                       "their time waiting for it"});
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a master that has long heard from none of its workers is told of") {
+  see({Watched(0).receives_from(watch_anybody, 10min), Watched(1), Watched(2), Watched(3)});
+  CHECK_THAT(said.at(0), Mentions("rank 0 on a to get through recv(from any rank)"));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a rank that has only freed a communicator can still receive") {
+  Watched freer = Watched(1).in_group(1, "a pair", 2);
+  freer.cohort().has_left = true;
+  const Call send{.operation = "send", .root = 1, .pattern = watch_send};
+  see({Watched(0).in_group(1, "a pair", 2).waits_in(send, 5s), freer});
+  CHECK_FALSE(state.ending());
+  see({Watched(0).in_group(1, "a pair", 2).waits_in(send, 5s), freer.leaves()});
+  CHECK(state.culprit() == 1);
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a receive that stalls twice is told of twice") {
+  for (const Duration age : {60s, 120s, 1s, 60s})
+    see({Watched(0).receives_from(2, age), Watched(2)});
+  CHECK(said.size() == 2);
+}
+
+TEST_CASE_METHOD(WatchingRoot, "of several sources, those that have sent are not awaited") {
+  CallSummary waiter = Watched(0).receives_from(1, 1min);
+  waiter.waits.front().sources = {1, 2, 3};
+  see({waiter, Watched(1).has_sent_to(0).leaves(), Watched(2).has_sent_to(0).leaves(), Watched(3)});
+  CHECK_THAT(said.at(0), Mentions("still waiting for rank 3 on b in"));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a difference of types that ranks got over ends nothing later") {
+  Call other_type = Watched::allreduce(8);
+  other_type.type = "i32";
+  see({Watched(0).sums(2).waits(5s), Watched(1).calls(other_type).sums(1).waits(5s)});
+  CHECK((said.size() == 1 && !state.ending()));
+}
+
+TEST_CASE_METHOD(WatchingRoot, "a rank that MPI aborts when a peer vanishes is not the culprit") {
+  const bool is_in_a_call = GENERATE(true, false);
+  see({});
+  hear(Failure{14, "rank 0 on a aborted", true, 0});
+  hear(Abort{Scope::of_mpi(0, 0), AbortCause::peer_left, 3});
+  hear(RankEnded{3, {}});
+  Watched aborter = Watched(0).sums(5);
+  see({is_in_a_call ? aborter.waits(0s) : aborter, Watched(3).sums(5).leaves()});
+  CHECK(state.culprit() == (is_in_a_call ? 3 : 0));
+  CHECK(state.status() == (is_in_a_call ? 1 : 14));
 }

@@ -122,7 +122,7 @@ TEST_CASE("idleness takes every rank, for two intervals, outside xrun's own wait
   CHECK(idle_after_three(1s));
   CHECK_FALSE(idle_after_three(10s));
   CHECK_FALSE(idle_after_three(-10s));
-  statuses.ranks[1].is_waiting = true;
+  statuses.ranks[1].awaited = 0;
   CHECK_FALSE(idle_after_three(0s));
 }
 
