@@ -1,5 +1,6 @@
-/* Writes a WatchLog. The inline functions are on the path of every MPI call; recorder.c exports
- * them for Python. Only one thread at a time may write a wait, a group or the list of groups. */
+/* Writes a WatchLog. The inline functions are on the path of every MPI call; Python reaches
+ * them through python/bindings.c. Only one thread at a time may write a wait, a group or the list
+ * of groups. */
 #pragma once
 
 #include <time.h>

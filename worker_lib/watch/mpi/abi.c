@@ -10,7 +10,6 @@ static const struct Abi open_mpi_abi = {.note = "watching Open MPI's calls",
                                         .handle_mask = UINTPTR_MAX,
                                         .handle_bytes = sizeof(void*),
                                         .any_source = -1,
-                                        .proc_null = -2,
                                         .status_ignore = 0,
                                         .status_bytes = 24,
                                         .source_in_status = 0,
@@ -20,12 +19,13 @@ static const struct Abi mpich_abi = {.note = "watching the calls of MPICH or a r
                                      .handle_mask = UINT32_MAX,
                                      .handle_bytes = sizeof(int),
                                      .any_source = -2,
-                                     .proc_null = -1,
                                      .status_ignore = 1,
                                      .status_bytes = 20,
                                      .source_in_status = 2,
                                      .err_truncate = 14,
+                                     .finalizes_world_early = true,
                                      .comm_world = 0x44000000,
+                                     .comm_self = 0x44000001,
                                      .comm_null = 0x04000000};
 
 /* A type's name is its kind and its bits, so that aliases such as MPI_INT and MPI_INTEGER agree.
@@ -127,6 +127,7 @@ bool recognise_abi(const struct LoadedObject* library) {
   abi = is_open_mpi ? open_mpi_abi : mpich_abi;
   if (is_open_mpi) {
     abi.comm_world = open_mpi_object(library, "comm_", "world");
+    abi.comm_self = open_mpi_object(library, "comm_", "self");
     abi.comm_null = open_mpi_object(library, "comm_", "null");
   }
   for (int i = 0; i < type_count; ++i) {
@@ -139,7 +140,8 @@ bool recognise_abi(const struct LoadedObject* library) {
   }
   return FIND(Initialized) && FIND(Finalized) && FIND(Query_thread) && FIND(Error_class) &&
          FIND(Type_size) && FIND(Comm_rank) && FIND(Comm_size) && FIND(Comm_group) &&
-         FIND(Group_translate_ranks) && FIND(Group_free);
+         FIND(Group_translate_ranks) && FIND(Group_free) && FIND(Comm_create_keyval) &&
+         FIND(Comm_set_attr) && FIND(Comm_free_keyval);
 }
 
 /* The handle's slot, or the free one that it would get. */

@@ -10,20 +10,24 @@ typedef uintptr_t Handle;
 
 enum { status_ints = 8 }; /* room for either MPI_Status */
 
+typedef int CopyAttribute(Word comm, int key, void* state, void* value, void* copy, int* is_copied);
+typedef int DeleteAttribute(Word comm, int key, void* value, void* state);
+
 struct Abi {
   const char* note;
   Handle handle_mask;
   size_t handle_bytes;
   int any_source;
-  int proc_null;
   Word status_ignore;
   size_t status_bytes;
-  int source_in_status; /* counted in ints */
-  int err_truncate;     /* MPI_ERR_OTHER and MPI_ERR_INTERN follow it */
+  int source_in_status;       /* counted in ints */
+  int err_truncate;           /* MPI_ERR_OTHER and MPI_ERR_INTERN follow it */
+  bool finalizes_world_early; /* its attributes go while messages can still be sent */
   Handle comm_world;
+  Handle comm_self;
   Handle comm_null;
 
-  /* We call these ourselves, and wrap none of them. */
+  /* We call these ourselves, past any wrapper. */
   int (*Initialized)(int* flag);
   int (*Finalized)(int* flag);
   int (*Query_thread)(int* level);
@@ -34,6 +38,10 @@ struct Abi {
   int (*Comm_group)(Handle comm, Handle* group);
   int (*Group_translate_ranks)(Handle from, int count, const int* ranks, Handle to, int* result);
   int (*Group_free)(Handle* group);
+  int (*Comm_create_keyval)(CopyAttribute* on_copy, DeleteAttribute* on_delete, int* key,
+                            void* state);
+  int (*Comm_set_attr)(Handle comm, int key, void* value);
+  int (*Comm_free_keyval)(int* key);
 };
 extern struct Abi abi;
 

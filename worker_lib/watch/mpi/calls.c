@@ -153,8 +153,9 @@ int watch_persistent_send(struct MpiCall* call) {
 }
 
 int watch_finalize(struct MpiCall* call) {
-  process.log->has_left = true;
   const int result = call_real(call);
-  if (result == 0) __atomic_store_n(&process.phase, phase_off, __ATOMIC_RELEASE);
-  return result;
+  if (result != 0) return result;
+  process.log->has_left = true; /* in case a callback that failed has kept ours from running */
+  __atomic_store_n(&process.phase, phase_off, __ATOMIC_RELEASE);
+  return 0;
 }

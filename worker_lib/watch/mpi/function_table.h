@@ -108,6 +108,15 @@ BOTH(File_write_all, "file_write_all", 5, "", watch_blocker, 0)
 BOTH(File_read_at_all, "file_read_at_all", 6, "", watch_blocker, 0)
 BOTH(File_write_at_all, "file_write_at_all", 6, "", watch_blocker, 0)
 
+/* So that watching begins before the program's first attribute. Fortran sets those by a private
+ * route, but needs a key first, which in Open MPI comes from the last two (they follow "ompi_"). */
+ONE(Comm_set_attr, "", 3, "", watch_blocker, never_blocks | has_callbacks)
+ONE(Attr_put, "", 3, "", watch_blocker, never_blocks | has_callbacks)
+ONE(Comm_create_keyval, "", 4, "", watch_blocker, never_blocks)
+ONE(Keyval_create, "", 4, "", watch_blocker, never_blocks)
+ONE(attr_create_keyval_aint, "", 7, "", watch_blocker, never_blocks)
+ONE(attr_create_keyval_fint, "", 7, "", watch_blocker, never_blocks)
+
 ONE(Finalize, "", 0, "", watch_finalize, has_callbacks)
 
 #undef COLLECTIVE

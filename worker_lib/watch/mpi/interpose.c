@@ -48,11 +48,16 @@ static void patch(struct Patcher* patcher, const struct LoadedObject* object, ui
   __atomic_store_n((uintptr_t*)as_pointer(address), value, __ATOMIC_RELEASE);
 }
 
-static struct Function* function_of(const struct LoadedObject* object, const ElfW(Sym) * symbol) {
-  const char* name = object->strings + symbol->st_name;
+/* What function_table.h would call it, or null. */
+static const char* without_prefix(const char* name) {
+  if (strncmp(name, "ompi_attr_", 10) == 0) return name + 5;
   if (*name == 'P') ++name;
-  if (strncmp(name, "MPI_", 4) != 0) return NULL;
-  name += 4;
+  return strncmp(name, "MPI_", 4) == 0 ? name + 4 : NULL;
+}
+
+static struct Function* function_of(const struct LoadedObject* object, const ElfW(Sym) * symbol) {
+  const char* const name = without_prefix(object->strings + symbol->st_name);
+  if (name == NULL) return NULL;
   for (struct Function* each = functions; each < functions + function_count; ++each) {
     if (*each->name == *name && strcmp(each->name, name) == 0)
       return each->is_left_alone ? NULL : each;

@@ -54,6 +54,31 @@ EXPORTED void xrun_watch_mpi(void) {
   __atomic_store_n(&process.phase, phase_starting, __ATOMIC_RELEASE);
 }
 
+static int last_attributes; /* how many of ours MPI has yet to delete */
+
+static int copy_nothing(Word comm, int key, void* state, void* value, void* copy, int* is_copied) {
+  (void)comm, (void)key, (void)state, (void)value, (void)copy;
+  *is_copied = 0;
+  return 0;
+}
+
+static int note_leaving(Word comm, int key, void* value, void* state) {
+  (void)comm, (void)key, (void)value, (void)state;
+  if (--last_attributes == 0) process.log->has_left = true;
+  return 0;
+}
+
+/* MPI_Finalize begins by deleting attributes, newest first, and their callbacks may still make
+ * calls. Ours are the oldest, so the rank has left once they have gone. */
+static void attach_last_attributes(void) {
+  int key = 0;
+  if (abi.Comm_create_keyval(copy_nothing, note_leaving, &key, NULL) != 0) return;
+  last_attributes = abi.finalizes_world_early ? 2 : 1;
+  abi.Comm_set_attr(abi.comm_self, key, NULL);
+  if (abi.finalizes_world_early) abi.Comm_set_attr(abi.comm_world, key, NULL);
+  abi.Comm_free_keyval(&key);
+}
+
 static void ask_mpi_about_itself(void) {
   int level = mpi_thread_multiple;
   int rank = -1;
@@ -64,7 +89,9 @@ static void ask_mpi_about_itself(void) {
   process.is_threaded = level >= mpi_thread_multiple;
   measure_basic_types();
   const bool is_the_job = rank == process.log->rank && size == (int)process.log->job_size;
-  if (!is_the_job) {
+  if (is_the_job) {
+    attach_last_attributes();
+  } else {
     process.log->is_incomplete = true;
     strcpy(process.log->note, "not watching MPI: its ranks are not the job's");
   }
