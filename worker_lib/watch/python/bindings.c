@@ -119,5 +119,3 @@ EXPORTED void xrun_python_set_note(struct WatchLog* log, const char* note) {
 }
 
 EXPORTED void xrun_python_set_incomplete(struct WatchLog* log) { log->is_incomplete = true; }
-
-EXPORTED void xrun_python_set_left(struct WatchLog* log) { log->has_left = true; }

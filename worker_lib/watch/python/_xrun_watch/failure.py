@@ -54,6 +54,8 @@ class Failures:
         error = sys.exc_info()[1]
         if error is None and id(uncaught_exception()) != self.forgotten:
             error = uncaught_exception()
+        while isinstance(error, SystemExit) and error.code not in (None, 0):
+            error = error.__context__  # Hydra, for one, prints the exception and exits
         if not isinstance(error, Exception):
             return False
         is_victim = any(map(is_from_communication, chain_of(error)))

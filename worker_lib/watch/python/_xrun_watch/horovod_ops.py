@@ -142,9 +142,8 @@ class Watcher:
         self.is_started = False
 
     def leave(self) -> None:
-        if self.log and self.failures:
+        if self.failures:
             self.failures.note()
-            self.log.set_left()
 
 
 def install(ops: Any) -> Callable[[], None]:

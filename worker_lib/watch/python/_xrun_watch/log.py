@@ -86,7 +86,6 @@ class Log:
         self.delay_abort = bind("python_delay_abort", c_int)
         self.set_failure = bind("python_set_failure", c_int, c_char_p)
         self.set_incomplete = bind("python_set_incomplete")
-        self.set_left = bind("python_set_left")
         self._set_note = bind("python_set_note", c_char_p)
         self._set_worlds = bind("python_set_worlds", c_uint32)
 
@@ -106,6 +105,9 @@ class Log:
         digest = blake2b(repr((world, key)).encode(), digest_size=8).digest()
         index: int = self._open_group(int.from_bytes(digest, "big"), world, size, name.encode())
         return index
+
+    def set_note(self, note: str) -> None:
+        self._set_note(note.encode(errors="replace"))
 
     def count_world(self) -> None:
         self.worlds += 1
@@ -132,4 +134,4 @@ class Log:
         self.is_recording = False
         self.set_incomplete()
         self._end_wait(NOT_WAITING, 0)
-        self._set_note(f"no longer watching {self.library}: {reason}".encode(errors="replace"))
+        self.set_note(f"no longer watching {self.library}: {reason}")

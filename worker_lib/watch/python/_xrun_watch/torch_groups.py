@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 from threading import RLock
 from typing import Any
 from weakref import ref
@@ -15,6 +16,7 @@ from weakref import ref
 from .log import RECENT_CALLS, Call, Log, pack
 
 UNDESCRIBED = Call()
+SHORT_TIMEOUT = timedelta(seconds=60)  # a longer one is a last resort, and no part of a plan
 SHARED = "several threads use one process group at once"
 
 
@@ -55,6 +57,14 @@ class Group:
         source: Any = self.process_group() if self.is_only_backend else self.backend()
         counter: int = source._get_sequence_number_for_group()
         return counter
+
+    def may_time_out(self) -> bool:
+        """Asked each time, since the program can change a group's timeout."""
+        if self.process_group() is None:
+            return True
+        backend = self.backend()
+        options = getattr(getattr(backend, "wrapped_pg", backend), "options", None)
+        return bool(getattr(options, "_timeout", timedelta(0)) < SHORT_TIMEOUT)
 
     def catch_up(self, issued: int) -> None:
         for sequence in range(max(self.issued, issued - RECENT_CALLS) + 1, issued + 1):

@@ -189,8 +189,8 @@ class Methods:
         group, sequence, call, timed = issued
         if len(args) > 1 or kwargs:
             timed = timed or has_timeout(args[1:], kwargs)
-        state = BLOCKED if group.is_gloo and not timed and self.is_alone() else UNSURE
-        began = self.log.begin_wait(group.index, sequence, call, state)
+        is_sure = group.is_gloo and not timed and self.is_alone() and not group.may_time_out()
+        began = self.log.begin_wait(group.index, sequence, call, BLOCKED if is_sure else UNSURE)
 
         def after(is_complete: Any, error: BaseException | None) -> None:
             # The wait ends first, or it would seem to need one more message.

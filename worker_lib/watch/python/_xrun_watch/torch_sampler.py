@@ -13,6 +13,7 @@ from .log import NO_GROUP, NOT_WAITING, UNSURE, pack
 from .torch_groups import UNDESCRIBED, Group
 from .torch_methods import Methods
 from .torch_recorder import Pending, Recorder
+from .wrapping import is_ours
 
 PERIOD = 0.1  # seconds
 LONG_WAIT = 1.0
@@ -160,6 +161,8 @@ class Sampler:
         """The numbers do not depend on the recorder, so we can do without one that has changed."""
         try:
             return question(recorder, *args)
-        except Exception:
+        except Exception as error:
+            if not is_ours(error):
+                raise
             self.recorders[recorder.backend] = None
             return None

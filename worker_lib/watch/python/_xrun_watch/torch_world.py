@@ -56,6 +56,11 @@ def obstacle() -> str | None:
     return None
 
 
+def note_for(reason: str | None) -> str:
+    name = "PyTorch " + ".".join(torch.__version__.split(".")[:2])
+    return f"not watching {name}: {reason}" if reason else f"watching {name}'s calls"
+
+
 class World:
     """It exists from the first init_process_group that is the job's."""
 
@@ -91,8 +96,10 @@ class World:
             if self.sampler is not None and log.is_recording:
                 self.groups.add(self.c10d._get_default_group(), index)
                 self.sampler.start()
-            if not self.groups.open:
-                log.close_group(index)
+                # The log is not marked incomplete, since it still proves who has joined.
+                unseen = f"only init_process_group is seen with backend {self.c10d.get_backend()}"
+                if log.is_recording:
+                    log.set_note(note_for(None if self.groups.open else unseen))
 
         return after
 
@@ -131,13 +138,16 @@ class World:
             self.sampler.stop()
         with self.last_sample(is_failing):
             self.groups.close_all()
+        if self.default_index is not None:
+            self.log.close_group(self.default_index)  # if its backend is not watched
         self.default_index = None
 
     def leave(self) -> None:
+        """The groups stay open, since a __del__ may yet use them. The agent sees the process go."""
         if self.sampler is not None:
             self.sampler.stop()
         with self.last_sample(self.failures.note()):
-            self.log.set_left()
+            pass
 
 
 class Watcher:
@@ -162,11 +172,7 @@ class Watcher:
         if self.c10d.is_initialized() or not is_the_job(arguments | kwargs):
             return None
         if self.log is None:
-            version = ".".join(torch.__version__.split(".")[:2])
-            note = f"watching PyTorch {version}'s calls"
-            if reason := obstacle():
-                note = f"not watching PyTorch {version}: {reason}"
-            self.log = open_log("PyTorch", note)
+            self.log = open_log("PyTorch", note_for(obstacle()))
             self.world = World(self.log, self.c10d) if self.log else None
         if self.world is None or self.world.log.is_inherited():
             return None

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from ctypes import c_char_p, py_object
 from functools import update_wrapper
+from types import FrameType
 from typing import Any
 
 from .log import c_function
@@ -18,6 +19,12 @@ After = Callable[[Any, "BaseException | None"], None]
 # Runs before the real call.
 Before = Callable[[Arguments, Keywords], "After | None"]
 GiveUp = Callable[[object], None]
+
+USED_PACKAGES = {
+    *("_xrun_watch", "torch", "horovod"),
+    *getattr(sys, "stdlib_module_names", ()),  # from Python 3.10 on
+    *("builtins", "ctypes", "contextlib", "importlib", "inspect", "json", "os", "re", "urllib"),
+}
 
 
 def wrap(real: Any, before: Before, give_up: GiveUp) -> Any:
@@ -50,16 +57,36 @@ def attempt(give_up: GiveUp, step: Callable[[Any, Any], Any], first: Any, second
 
 
 def is_ours(error: BaseException) -> bool:
-    """A signal handler of the program's may raise while our code runs, as on Ctrl-C or an alarm."""
-    if not isinstance(error, Exception):
+    """A signal handler of the program's may raise while our code runs, as on Ctrl-C or an alarm,
+    and another thread may throw an exception into this one. Those must get through."""
+    if not isinstance(error, Exception) or isinstance(error, TimeoutError):
         return False
-    signal = sys.modules.get("signal")
-    handlers = [signal.getsignal(each) for each in signal.valid_signals()] if signal else []
-    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+    is_provoked = False
     trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_code not in codes:
-        trace = trace.tb_next
-    return trace is None
+    while trace is not None:
+        frame, trace = trace.tb_frame, trace.tb_next
+        if is_signal_handler(frame):
+            return False
+        if is_provoked or is_used_by_us(frame.f_globals.get("__name__")):
+            continue
+        # We run the program's own code only through methods such as __str__ and __torch_function__.
+        name = frame.f_code.co_name
+        is_provoked = name.startswith("__") and name.endswith("__") and name != "__call__"
+        if not is_provoked:
+            return False
+    return is_provoked or is_used_by_us(type(error).__module__)
+
+
+def is_used_by_us(module: object) -> bool:
+    """Modules lose their names as Python shuts down."""
+    return not isinstance(module, str) or module.partition(".")[0] in USED_PACKAGES
+
+
+def is_signal_handler(frame: FrameType) -> bool:
+    """It is given the frame that it interrupts. This finds those of the packages that we use."""
+    values = list(frame.f_locals.values())
+    values += [each for value in values if type(value) is tuple for each in value]
+    return frame.f_back is not None and any(each is frame.f_back for each in values)
 
 
 def hide_from_compiler(function: Any) -> None:
