@@ -1,16 +1,18 @@
-/* The agent puts the folder of our sitecustomize.py first in PYTHONPATH. A shell script must not
- * see it, or ${PYTHONPATH:-src} would go wrong, and must not lose it by setting the variable. So we
- * hide it from shells, and put it first again at each exec. */
+/* The agent puts the folder of our sitecustomize.py first in PYTHONPATH. A script must not see it,
+ * or ${PYTHONPATH:-src} and make's ?= would go wrong, and must not lose it by setting the variable.
+ * So we hide it from shells and make, as sitecustomize.py does from Python, and put it first again
+ * at each exec. */
 #include <errno.h>
 
 #include "library.h"
 
 #define PYTHON_FOLDER "python"
 
-static bool is_shell(void) {
-  static const char shells[][5] = {"sh", "bash", "dash", "zsh", "ksh", "mksh", "csh", "tcsh"};
-  for (size_t i = 0; i < sizeof shells / sizeof *shells; ++i) {
-    const char* const rest = value_after(program_invocation_short_name, shells[i]);
+static bool is_shell_or_make(void) {
+  static const char names[][6] = {"sh",   "bash", "dash", "zsh",  "ksh",
+                                  "mksh", "csh",  "tcsh", "make", "gmake"};
+  for (size_t i = 0; i < sizeof names / sizeof *names; ++i) {
+    const char* const rest = value_after(program_invocation_short_name, names[i]);
     if (rest != NULL && *rest == '\0') return true;
   }
   return false;
@@ -25,7 +27,7 @@ static char* after_python_folder(char* list) {
 
 bool hide_python_folder(char* entry) {
   char* list = value_after(entry, PYTHON_PATH_PREFIX);
-  char* rest = hook_folder[0] != '\0' && is_shell() ? after_python_folder(list) : NULL;
+  char* rest = hook_folder[0] != '\0' && is_shell_or_make() ? after_python_folder(list) : NULL;
   if (rest == NULL) return false;
   if (*rest == '\0') return true;
   if (strlen(rest) > most_python_path_bytes) return false; /* we could not put it back */

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -32,6 +33,15 @@ def let_lightning_see_slurm(environments: ModuleType) -> None:
 
 
 def watch(watcher: str, library: ModuleType) -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036 (ranks may run any Python)
+        import ctypes
+
+        # A log that holds nothing but a note for -v.
+        recorder = ctypes.CDLL(os.path.join(_xrun_hooks.FOLDER, "../libxrun_watch.so"))
+        recorder.xrun_watch_open(
+            b"Python", b"not watching PyTorch or Horovod: that needs Python 3.9"
+        )
+        return
     _xrun_hooks.load("_xrun_watch")
     _xrun_hooks.AT_EXIT.append(import_module(f"_xrun_watch.{watcher}").install(library))
 

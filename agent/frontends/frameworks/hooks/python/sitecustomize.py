@@ -6,6 +6,29 @@ Any version of Python must be able to run it.
 import os
 import sys
 
+_here = os.path.dirname(os.path.abspath(__file__))
+
+
+def _restore_python_path():  # type: () -> None
+    """Only where libxrun_hooks.so will put our folder back at each exec."""
+    first, _, rest = os.environ.get("PYTHONPATH", "").partition(":")
+    if os.path.abspath(first) != _here or "XRUN_HOOKS" in os.environ:
+        return
+    # The library has run if it has removed the variable that this process started with.
+    with open("/proc/self/environ", "rb", 0) as initial:
+        if b"\0XRUN_HOOKS=" not in b"\0" + initial.read():
+            return
+    if rest:
+        os.environ["PYTHONPATH"] = rest
+    else:
+        del os.environ["PYTHONPATH"]
+
+
+try:  # noqa: SIM105 (contextlib is slow to import)
+    _restore_python_path()
+except Exception:
+    pass
+
 try:
     import _xrun_hooks
 
@@ -14,7 +37,6 @@ except Exception:
     pass  # the program then runs as it would without xrun
 
 # This file hides the user's or the distribution's. If there is none, Python ignores the error.
-_here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 del sys.modules["sitecustomize"]
 __import__("sitecustomize")
