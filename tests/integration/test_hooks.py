@@ -142,9 +142,10 @@ def test_binary_output_is_unchanged(xrun, program):
 
 
 @pytest.mark.parametrize("variable", ["XRUN_OPT_HOOKS", "XRUN_OPT_LINE_BUFFER"])
-def test_the_library_can_be_left_out(xrun, variable):
+def test_the_library_is_left_out_only_with_all_hooks(xrun, variable):
     assert LIBRARY in output_of(xrun("cat", "/proc/self/maps", env={variable: "1"}))
-    assert LIBRARY not in output_of(xrun("cat", "/proc/self/maps", env={variable: "0"}))
+    maps = output_of(xrun("cat", "/proc/self/maps", env={variable: "0"}))
+    assert (LIBRARY not in maps) == (variable == "XRUN_OPT_HOOKS")
     refused = xrun("true", env={variable: "off"})
     assert refused.returncode == 2
     assert f"{variable} is 0 or 1, not 'off'" in only_message(refused)
@@ -234,13 +235,19 @@ def under_slurm(xrun):
     return run_python
 
 
-def test_python_gets_the_hook_only_under_slurm_and_if_wanted(xrun, under_slurm):
+def test_python_gets_the_hook_if_wanted(xrun):
     ask = ["-c", "import sys; print('_xrun_hooks' in sys.modules)"]
+    assert output_of(xrun(sys.executable, *ask)) == "True\n"
+    assert output_of(xrun(sys.executable, "-I", *ask)) == "False\n"
+    assert output_of(xrun("--no-watch", sys.executable, *ask)) == "False\n"
+    assert output_of(xrun(sys.executable, *ask, env={"XRUN_OPT_HOOKS": "0"})) == "False\n"
+
+
+def test_lightning_is_awaited_only_under_slurm_and_if_wanted(xrun, under_slurm):
+    ask = ["-c", "import _xrun_hooks as h; print(h.AWAITED.issuperset(h.LIGHTNING))"]
     assert output_of(under_slurm(*ask)) == "True\n"
     assert output_of(xrun(sys.executable, *ask)) == "False\n"
-    assert output_of(under_slurm("-I", *ask)) == "False\n"
-    for variable in ["XRUN_OPT_HOOKS", "XRUN_OPT_FRAMEWORKS"]:
-        assert output_of(under_slurm(*ask, **{variable: "0"})) == "False\n"
+    assert output_of(under_slurm(*ask, XRUN_OPT_FRAMEWORKS="0")) == "False\n"
 
 
 @pytest.mark.parametrize("own", ["", "mine", "mine::other"])
