@@ -16,10 +16,11 @@ PATHS = PROGRAMS / "harm_paths.py"
 PYTORCH = PROGRAMS / "harm_pytorch.py"
 
 
-def run_together(xrun, *jobs, ranks=2):
-    """These jobs mostly wait."""
-    options = ["-np", ranks, "--grace", 0, "--timeout", 200]
-    started = [xrun.start(*options, *job, env={"OMP_NUM_THREADS": "1"}) for job in jobs]
+def run_together(xrun, *jobs):
+    """These jobs mostly wait. Each has two ranks, unless it says otherwise."""
+    sized = [job if "-np" in job else ["-np", 2, *job] for job in jobs]
+    env = {"OMP_NUM_THREADS": "1"}
+    started = [xrun.start("--grace", 0, "--timeout", 200, *job, env=env) for job in sized]
     return [finish(each, timeout=240) for each in started]
 
 
@@ -54,24 +55,20 @@ def test_an_mpi_rank_has_left_only_after_its_last_callback(xrun, built, name):
         assert re.search("rank 0 .*called MPI_Finalize while", only_message(result))
 
 
-def test_a_fork_and_the_standard_abi_run_as_before(xrun, built):
-    mpi = find_mpi("mpich5")
-    standard = dataclasses.replace(mpi, name="abi", mpicc=mpi.mpicc.with_name("mpicc_abi"))
+def test_forks_freed_communicators_and_the_standard_abi_are_no_fault(xrun, built):
+    mpich, open_mpi = find_mpi("mpich5"), find_mpi("openmpi5")
+    standard = dataclasses.replace(mpich, name="abi", mpicc=mpich.mpicc.with_name("mpicc_abi"))
     *quiet, verbose = run_together(
         xrun,
-        [built(mpi), "fork"],
-        [built(find_mpi("openmpi5")), "fork"],
+        [built(mpich), "fork"],
+        [built(open_mpi), "fork"],
+        ["-np", 3, built(open_mpi), "free-while-receiving"],
+        ["-np", 3, built(open_mpi), "free-one-of-two"],
         [built(standard), "self-callback"],
         ["-v", built(standard), "fork"],
     )
     assert_sound(*quiet)
     assert output_of(verbose) == "ok\n" and "not watching MPI: its ABI" in verbose.stderr
-
-
-def test_messages_may_outlive_a_freed_communicator(xrun, built):
-    program = built(find_mpi("openmpi5"))
-    jobs = [program, "free-while-receiving"], [program, "free-one-of-two"]
-    assert_sound(*run_together(xrun, *jobs, ranks=3))
 
 
 def test_a_pmpi_tool_sees_the_calls_and_a_deadlock_is_still_named(xrun, built):
@@ -159,19 +156,18 @@ def assert_is_only_seen_to_join(result, reason):
     )
 
 
-def test_pytorch_may_time_out_be_interrupted_and_make_calls_at_exit(xrun):
-    python = python_for("pytorch")
-    assert_sound(*run_together(xrun, [python, PYTORCH, "sound"], [python, PYTORCH, "interrupted"]))
-
-
-def test_an_exception_that_ends_in_sys_exit_is_named(xrun):
-    (result,) = run_together(xrun, [python_for("pytorch"), PYTORCH, "exit_in_except"])
-    assert re.search("rank 1 .*ValueError: bad batch", only_message(result))
-
-
-def test_a_rank_with_an_unknown_backend_has_not_left(xrun):
-    (result,) = run_together(xrun, ["-v", python_for("pytorch"), PYTORCH, "other_backend"])
-    assert_is_only_seen_to_join(result, "with backend other")
+def test_pytorch_gets_a_line_only_for_a_fault(xrun):
+    program = [python_for("pytorch"), PYTORCH]
+    *sound, failed, unseen = run_together(
+        xrun,
+        [*program, "sound"],
+        [*program, "interrupted"],
+        [*program, "exit_in_except"],
+        ["-v", *program, "other_backend"],
+    )
+    assert_sound(*sound)
+    assert re.search("rank 1 .*ValueError: bad batch", only_message(failed))
+    assert_is_only_seen_to_join(unseen, "with backend other")
 
 
 def test_an_old_pytorch_is_watched_until_it_has_joined(xrun):
