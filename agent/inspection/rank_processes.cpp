@@ -107,6 +107,7 @@ CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid
     const ProcessFacts* caller =
         callers.contains(rank.rank) ? tree.find(callers.at(rank.rank)) : nullptr;
     stands_for(caller != nullptr ? *caller : *tree.program_under(started), rank);
+    rank.has_sockets = !open_files_named(rank.pid, "socket:").empty();
   }
 
   // A forked child has its parent's descriptors, and comes after it.

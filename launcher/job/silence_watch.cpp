@@ -19,11 +19,19 @@ Duration hint_time_of(const Plan& plan) {
   return *time == 0s ? 0s : std::max<Duration>(*time, 200ms);
 }
 
+// Two ranks that differ have no majority to go by, and may just be two tasks.
+bool is_pair(const RankStatuses& statuses) {
+  return std::ranges::count_if(statuses.ranks, [](const auto& each) { return !each.second.end; }) ==
+         2;
+}
+
 // Calls that can be seen say more than stacks do, and without pausing the ranks.
 bool is_worth_comparing(const Plan& plan, const RankStatuses& statuses) {
   const auto has_own_warning = [](const auto& each) {
     return is_in_known_wait(each.second) || each.second.is_waiting;
   };
+  const auto is_on_its_own = [](const auto& each) { return !each.second.has_sockets; };
+  if (is_pair(statuses) && std::ranges::any_of(statuses.ranks, is_on_its_own)) return false;
   return plan.launch.frameworks.watch && plan.launch.programs.size() == 1 &&
          statuses.ranks.size() > 1 && statuses.ranks.size() <= most_ranks_compared &&
          statuses.calls.busy.empty() && std::ranges::none_of(statuses.ranks, has_own_warning) &&
@@ -77,14 +85,11 @@ void SilenceWatch::sample_stacks() {
     const std::vector<int> odd = stacks_.odd_ranks();
     if (std::exchange(named_, odd) == odd) return;
     const Plan& plan = handlers_.plan();
-    const bool is_pair = std::ranges::count_if(statuses.ranks, [](const auto& each) {
-                           return !each.second.end;
-                         }) == 2;
     handlers_.say(fmt::format("the job has printed nothing for over {}, and {} {}",
                               format_duration(hint_time_), plan.name_ranks(odd),
-                              is_pair ? "stay in different places"
-                                      : fmt::format("{} never where the other ranks are",
-                                                    odd.size() == 1 ? "is" : "are")));
+                              is_pair(statuses) ? "stay in different places"
+                                                : fmt::format("{} never where the other ranks are",
+                                                              odd.size() == 1 ? "is" : "are")));
     for (const std::string& line : stacks_.describe(plan)) handlers_.say("  " + line);
   });
 }

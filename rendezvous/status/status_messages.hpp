@@ -14,7 +14,8 @@ struct RankStatus {
   int pid = 0;          // of the program itself, rather than of a script around it
   char state = '?';     // as in /proc: R, S, D, T and so on
   Duration cpu_time{};  // of the rank and its living descendants
-  std::string gpus;     // XRUN_GPUS
+  bool has_sockets = false;
+  std::string gpus;  // XRUN_GPUS
   Duration silent_for{};
   std::string last_line;
   std::optional<Call> last_call;  // the one that it waits in, if it does
@@ -25,8 +26,9 @@ struct RankStatus {
 
   bool is_stopped() const { return state == 'T' || state == 't'; }
   static auto fields(auto& m) {
-    return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.gpus, m.silent_for,
-                    m.last_line, m.last_call, m.is_waiting, m.awaited, m.stack, m.why_no_stack);
+    return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.has_sockets, m.gpus,
+                    m.silent_for, m.last_line, m.last_call, m.is_waiting, m.awaited, m.stack,
+                    m.why_no_stack);
   }
 };
 

@@ -63,7 +63,8 @@ def test_a_stall_comes_with_the_stack(lab, tool, frame):
         pytest.skip(f"{tool} is not installed")
     output_of(lab.run("head", "sh", "-c", f"mkdir only-{tool}; ln -s {found} only-{tool}"))
     only = ["-x", f"PATH=/home/alice/only-{tool}"]
-    result = job(lab, *QUICK, *only, "xrun/bin/holdup.py", "skip", 5)
+    # With its hook, Python would need no tool.
+    result = job(lab, *QUICK, *only, "--no-watch", "xrun/bin/holdup.py", "skip", 5)
     assert result.returncode == 124
     assert frame in details(result), result.stderr
 

@@ -132,8 +132,9 @@ def test_the_example_sets_nothing_as_it_stands_and_everything_once_uncommented(x
 
     undoable = re.findall(r"--\[no-\]([a-z-]+)", output_of(xrun("--help-all")))
     undone = values(xrun, *(f"--no-{key}" for key in undoable))
-    assert set(undoable) == {k for k, (value, _) in built_in.items() if value in (None, "false")}
-    assert [key for key in undoable if undone[key] != built_in[key][0]] == []
+    unset = {key for key, (value, _) in built_in.items() if value in (None, "false")}
+    assert set(undoable) == unset | {"watch"}
+    assert [key for key in undoable if undone[key] != built_in[key][0]] == ["watch"]
 
 
 @pytest.mark.parametrize(

@@ -186,14 +186,17 @@ void OptionTable::add_network(Options& o) {
 void OptionTable::add_deadlines(Options& o) {
   section_ = "Deadlines";
   duration("--start-timeout", o.start_timeout, "for agents to come up");
-  duration("--init-timeout", o.init_timeout, "for all ranks to reach init; for PyTorch only if set",
+  duration("--init-timeout", o.init_timeout, "for all ranks to reach init",
            &o.init_timeout_is_chosen);
-  duration("--stall-timeout", o.stall_timeout,
-           "for a wait inside a call; for PyTorch and MPI only if set", &o.stall_timeout_is_chosen);
+  duration("--stall-timeout", o.stall_timeout, "for a wait inside a collective",
+           &o.stall_timeout_is_chosen);
   duration("--heartbeat-timeout", o.heartbeat_timeout, "for a silent host");
   duration("--grace", o.grace, "between SIGTERM and SIGKILL");
   duration("--timeout", o.timeout, "a limit for the whole job");
-  flag("--watch", o.watch, "see into PyTorch's and MPI's calls, through hooks in the ranks", any);
+  flag("--watch", o.watch,
+       "load hooks into ranks, to name hangs in PyTorch and MPI (on); there, --init-timeout and "
+       "--stall-timeout hold only if you set them",
+       any);
 
   section_ = "Restarts";
   count("--max-restarts", "K", o.max_restarts, 0, most_restarts,

@@ -48,7 +48,8 @@ void tell_of_mpi_finalize(void);
 bool is_mpi_port(const struct sockaddr_in* address);
 
 /* These take the environment's entry for PYTHONPATH, which for the last two may be null. */
-/* In a shell or make, takes our folder out of it. True if the whole entry must go instead. */
+/* Takes our folder out of it, unless the program needs it. True if the whole entry must go instead.
+ */
 bool hide_python_folder(char* entry);
 /* The room for an entry that has our folder first; 0 if this one is to stay. */
 size_t python_path_bytes(char* entry);

@@ -1,22 +1,15 @@
 /* The agent puts the folder of our sitecustomize.py first in PYTHONPATH. A script must not see it,
  * or ${PYTHONPATH:-src} and make's ?= would go wrong, and must not lose it by setting the variable.
- * So we hide it from shells and make, as sitecustomize.py does from Python, and put it first again
- * at each exec. */
-#include <errno.h>
-
+ * So we hide it, which in Python is left to sitecustomize.py, and put it first again at each exec.
+ */
 #include "library.h"
 
 #define PYTHON_FOLDER "python"
 
-static bool is_shell_or_make(void) {
-  static const char names[][6] = {"sh",   "bash", "dash", "zsh",  "ksh",
-                                  "mksh", "csh",  "tcsh", "make", "gmake"};
-  for (size_t i = 0; i < sizeof names / sizeof *names; ++i) {
-    const char* const rest = value_after(program_invocation_short_name, names[i]);
-    if (rest != NULL && *rest == '\0') return true;
-  }
-  return false;
-}
+/* Null unless the program is Python, or is written in Go. Go's exec is not the C library's, and
+ * container runtimes must pass the folder on. */
+extern int Py_IsInitialized(void) __attribute__((weak, visibility("default")));
+extern char* _cgo_topofstack(void) __attribute__((weak, visibility("default")));
 
 /* Null unless the list starts with our folder. */
 static char* after_python_folder(char* list) {
@@ -27,7 +20,8 @@ static char* after_python_folder(char* list) {
 
 bool hide_python_folder(char* entry) {
   char* list = value_after(entry, PYTHON_PATH_PREFIX);
-  char* rest = hook_folder[0] != '\0' && is_shell_or_make() ? after_python_folder(list) : NULL;
+  const bool needs_it = Py_IsInitialized != NULL || _cgo_topofstack != NULL;
+  char* rest = hook_folder[0] != '\0' && !needs_it ? after_python_folder(list) : NULL;
   if (rest == NULL) return false;
   if (*rest == '\0') return true;
   if (strlen(rest) > most_python_path_bytes) return false; /* we could not put it back */
