@@ -165,9 +165,11 @@ void CallWatch::tell_of_stall(bool in_init, Duration age, bool gives_up) {
 
 // One that may yet hang or crash is told of then.
 void CallWatch::note_mismatch(const WaitGraph& graph, const MismatchExplanation& mismatch) {
+  const RankSet members = graph.members_of(mismatch.group);
   const auto may_be_in_it = [&](const Wait& wait) {
-    return wait.group == mismatch.group &&
-           (wait.shortest < wait_age::to_prove || wait.state == watch_failed);
+    if (wait.shortest >= wait_age::to_prove && wait.state != watch_failed) return false;
+    return wait.group == mismatch.group ||
+           (wait.longest > 0s && !wait.ranks.within(members).empty());
   };
   if (std::ranges::any_of(graph.calls.waits, may_be_in_it) && !is_settled_) return;
   const bool is_passed = std::ranges::none_of(graph.calls.waits, [&](const Wait& wait) {

@@ -141,6 +141,9 @@ TEST_CASE_METHOD(WatchingRoot, "a mismatch ends the job only if ranks hang over 
       "ranks disagree on call 2 on the world: rank 2 on b calls allreduce(4 x f32, sum) but ranks "
       "0-1,3 on a, b call allreduce(8 x f32, sum)";
   SECTION("they hang") {
+    see({Watched(0).sums(2).waits(2s),
+         Watched(1).sums(2).in_group(1, "a pair", 2).sums(1).waits(1s),
+         Watched(2).sums(1).sums(1, 4).leaves(), Watched(3).sums(2).waits(3s)});
     see({Watched(0).sums(2).waits(2s), Watched(1).sums(3).waits(2s),
          Watched(2).sums(1).sums(1, 4).leaves(), Watched(3).sums(2).waits(3s)});
     CHECK((state.status() == 1 && state.culprit() == 2));
