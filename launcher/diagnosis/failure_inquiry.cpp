@@ -11,6 +11,7 @@ namespace {
 
 // For the other ranks to reach the disputed call, or for the culprit to finish dying.
 constexpr Duration pauses_between_looks[] = {20ms, 80ms, 300ms, 600ms, 1s};
+constexpr size_t looks_for_a_deserter = 3;
 
 // A call that timed out was waiting for ranks that are still there.
 std::vector<std::string> name_laggards(const WaitGraph& graph, int rank) {
@@ -102,7 +103,8 @@ bool FailureInquiry::weigh(const CallSummary& calls) {
   if (!departure) departure = find_deserter(graph);
   if (!departure) {
     if (calls.cut_off.contains(failed)) verdict_.details = name_laggards(graph, failed);
-    return !calls.cut_off.contains(failed);
+    const bool may_be_victim = fatal_call(calls) != nullptr && looks_ < looks_for_a_deserter;
+    return !calls.cut_off.contains(failed) && !may_be_victim;
   }
   const int culprit = departure->culprit();
   verdict_.culprit = culprit;
@@ -112,24 +114,29 @@ bool FailureInquiry::weigh(const CallSummary& calls) {
   return departure->is_waiters_fault || collector_.ended().contains(culprit);
 }
 
+bool FailureInquiry::was_killed(int rank) const {
+  const auto end = collector_.ended().find(rank);
+  return end != collector_.ended().end() && end->second.signal != 0 &&
+         end->second.signal != SIGABRT;
+}
+
+const Wait* FailureInquiry::fatal_call(const CallSummary& calls) const {
+  const int failed = *apparent_.culprit;
+  const auto found = std::ranges::find_if(
+      calls.waits, [&](const Wait& wait) { return wait.ranks.contains(failed); });
+  return found == calls.waits.end() || was_killed(failed) ? nullptr : &*found;
+}
+
 // MPI may abort a rank in the middle of a call when a peer's socket closes, and that news may come
 // first. A rank that ended inside a call is another such victim, unless it was killed.
 std::optional<Departure> FailureInquiry::find_deserter(const WaitGraph& graph) const {
-  const int failed = *apparent_.culprit;
-  const std::map<int, ProcessEnd>& ended = collector_.ended();
-  const auto was_killed = [&](int rank) {
-    return ended.contains(rank) && ended.at(rank).signal != 0 && ended.at(rank).signal != SIGABRT;
-  };
-  const Wait* fatal_call = nullptr;
+  const Wait* const call = fatal_call(graph.calls);
+  if (call == nullptr) return std::nullopt;
   RankSet in_a_call;
-  for (const Wait& wait : graph.calls.waits) {
-    in_a_call.add(wait.ranks);
-    if (wait.ranks.contains(failed)) fatal_call = &wait;
-  }
-  if (fatal_call == nullptr || was_killed(failed)) return std::nullopt;
-  for (const int rank : unfinalized_.list()) {
+  for (const Wait& wait : graph.calls.waits) in_a_call.add(wait.ranks);
+  for (const int rank : unfinalized_.without(aborted_).list()) {
     if (!in_a_call.contains(rank) || was_killed(rank))
-      return Departure{{rank}, {failed}, graph.name_call(*fatal_call)};
+      return Departure{{rank}, {*apparent_.culprit}, graph.name_call(*call)};
   }
   return std::nullopt;
 }

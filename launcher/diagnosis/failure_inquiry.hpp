@@ -42,6 +42,8 @@ class FailureInquiry {
   void rank_ended(int rank);
   // Its program has ended without MPI_Finalize.
   void note_unfinalized(int rank) { unfinalized_.add(rank); }
+  // By MPI_Abort, or a fatal error in MPI.
+  void note_aborted(int rank) { aborted_.add(rank); }
   // No agent is left to ask.
   void settle();
 
@@ -49,6 +51,9 @@ class FailureInquiry {
   void look();
   // False if it is worth looking again.
   bool weigh(const CallSummary& calls);
+  // The call that the failed rank ended in, unless it was killed there.
+  const Wait* fatal_call(const CallSummary& calls) const;
+  bool was_killed(int rank) const;
   std::optional<Departure> find_deserter(const WaitGraph& graph) const;
   void conclude();
 
@@ -62,6 +67,7 @@ class FailureInquiry {
   Verdict verdict_;
   CallSummary latest_;
   RankSet unfinalized_;
+  RankSet aborted_;
   size_t looks_ = 0;
 };
 

@@ -60,7 +60,10 @@ void JobState::from_tree(const Frame& frame) {
     case Failure::type: {
       const auto failure = decode<Failure>(frame);
       if (unfinalized_) return;  // such as the MPI_Abort of a peer that noticed
-      if (failure.culprit) check_rank(plan_.ranks, *failure.culprit);
+      if (failure.culprit) {
+        check_rank(plan_.ranks, *failure.culprit);
+        watch_.inquiry().note_aborted(*failure.culprit);
+      }
       const Verdict verdict{failure.status, failure.culprit, {failure.text, failure.cause}};
       return failure.allows_restart ? end_on_failure(verdict) : take_verdict(verdict);
     }

@@ -47,8 +47,8 @@ struct FrameworkSetup {
   std::vector<int> tensorflow_ports;   // by rank, each held on that rank's node
 
   static auto fields(auto& m) {
-    return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.watch,
-                    m.own_name, m.spans_hosts, m.named_hosts, m.jax_port, m.tensorflow_ports);
+    return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.watch, m.own_name, m.spans_hosts,
+                    m.named_hosts, m.jax_port, m.tensorflow_ports);
   }
 };
 

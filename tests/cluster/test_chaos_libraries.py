@@ -12,8 +12,10 @@ from support.watched_chaos import faulty_scenario, sound_scenario
 from support.watched_jobs import run
 
 NODES = ["node1", "node2", "node3"]
-# LLVM's OpenMP, which conda's PyTorch loads, leaves a file whenever its process is killed.
-FIND_FILES = "find /tmp /dev/shm -user alice ! -name '__KMP_REGISTERED_LIB_*'"
+# LLVM's OpenMP, which conda's PyTorch loads, leaves a file whenever its process is killed. MPICH
+# does if it is killed while it sets up a communicator's shared memory.
+LIBRARIES_OWN = "! -name '__KMP_REGISTERED_LIB_*' ! -name 'mpich_shar_tmp*'"
+FIND_FILES = f"find /tmp /dev/shm -user alice {LIBRARIES_OWN}"
 FIRST_SEED = int(os.environ.get("CHAOS_FIRST_SEED", 6))  # by default, a few that are cheap
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CHAOS_JOBS", 3)))
 

@@ -263,10 +263,13 @@ TEST_CASE_METHOD(WatchingRoot, "a rank that MPI aborts when a peer vanishes is n
   const bool is_in_a_call = GENERATE(true, false);
   see({});
   hear(Failure{14, "rank 0 on a aborted", true, 0});
-  hear(Abort{Scope::of_mpi(0, 0), AbortCause::peer_left, 3});
-  hear(RankEnded{3, {}});
   Watched aborter = Watched(0).sums(5);
-  see({is_in_a_call ? aborter.waits(0s) : aborter, Watched(3).sums(5).leaves()});
+  if (is_in_a_call) aborter.waits(0s);
+  answer_with(job_of({aborter, Watched(3).sums(5)}));
+  hear(Failure{14, "rank 1 on a aborted", true, 1});
+  for (const int rank : {1, 3}) hear(Abort{Scope::of_mpi(0, 0), AbortCause::peer_left, rank});
+  hear(RankEnded{3, {}});
+  see({aborter, Watched(3).sums(5).leaves()});
   CHECK(state.culprit() == (is_in_a_call ? 3 : 0));
   CHECK(state.status() == (is_in_a_call ? 1 : 14));
 }
