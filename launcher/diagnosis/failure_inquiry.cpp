@@ -46,7 +46,7 @@ std::string describe(const Departure& departure, const Plan& plan, const CallSum
   };
   const bool has_finalized =
       departure.library == "MPI" && std::ranges::none_of(calls.cohorts, is_still_in);
-  const std::string deed =
+  std::string deed =
       end.value_or(plan.name_ranks({rank}) + (has_finalized ? " called MPI_Finalize" : " left"));
   if (departure.call.empty()) return deed;
   return fmt::format("{} while other ranks wait for it in {}", deed, departure.call);

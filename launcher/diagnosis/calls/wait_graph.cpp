@@ -141,7 +141,7 @@ RankSet WaitGraph::find_awaited(const Wait& wait) const {
 // A wait that names nobody is for those who do not wait themselves. Where most of the job is at
 // work, as under a master that hands out tasks, it is for nobody in particular.
 RankSet WaitGraph::guess_awaited(const RankSet& candidates) const {
-  const RankSet absent = candidates.without(waiting_);
+  RankSet absent = candidates.without(waiting_);
   const RankSet running = absent.without(departed());
   if (running.empty()) return absent;
   return 2 * running.size() <= plan.ranks.size() ? running : RankSet();
@@ -173,7 +173,7 @@ std::optional<bool> WaitGraph::has_received_all(int receiver, int sender,
 std::string WaitGraph::name_group(const GroupId& group) const {
   const std::span<const Cohort> cohorts = cohorts_of(group);
   if (cohorts.empty() || cohorts.front().group_name.empty()) return "";
-  const std::string name = " on " + cohorts.front().group_name;
+  std::string name = " on " + cohorts.front().group_name;
   if (cohorts.front().group_size == plan.ranks.size()) return name;
   return fmt::format("{} ({})", name,
                      xrun::name_ranks(members_of(group).list(), {}, longest_member_list));

@@ -113,7 +113,7 @@ TEST_CASE_METHOD(WatchingRoot, "a message may still come from a rank that has le
 }
 
 TEST_CASE_METHOD(WatchingRoot, "a cycle ends the job only if nothing can resolve it") {
-  const auto cycle = [](Watched second) -> std::vector<CallSummary> {
+  const auto cycle = [](const Watched& second) -> std::vector<CallSummary> {
     return {Watched(0).sums(1).waits(5s), Watched(1).receives_from(2, 5s), second,
             Watched(3).sums(1).waits(5s)};
   };
