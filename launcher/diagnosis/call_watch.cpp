@@ -68,6 +68,7 @@ bool CallWatch::is_harmless(const MismatchExplanation& mismatch) const {
 
 void CallWatch::hear_alarm() {
   if (!std::exchange(is_active_, true)) look_from_time_to_time();
+  has_heard_alarm_ = true;
   look();
 }
 
@@ -79,7 +80,7 @@ void CallWatch::rank_ended(int rank) {
 // A slow rank raises no alarm.
 void CallWatch::look_from_time_to_time() {
   effects_.after(time_between_routine_looks, [this] {
-    look();
+    if (!std::exchange(has_heard_alarm_, false)) look();
     if (!is_over()) look_from_time_to_time();
   });
 }

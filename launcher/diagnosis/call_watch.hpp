@@ -49,7 +49,8 @@ class CallWatch {
   Handlers handlers_;
   FailureInquiry inquiry_;
   bool is_active_ = false;
-  bool is_looking_ = false;  // or pausing after a look
+  bool is_looking_ = false;       // or pausing after a look
+  bool has_heard_alarm_ = false;  // since the last routine look was due
   bool must_look_again_ = false;
   bool has_seen_waits_ = false;
   bool is_settled_ = false;
