@@ -105,7 +105,8 @@ void CallWatch::judge(const CallSummary& calls) {
   if (find_fault(graph)) return confirm_fault();
   // The same receive may stall again, and has no number to tell the two apart.
   const auto is_old = [](const Wait& wait) { return wait.longest >= wait_age::to_warn_in_init; };
-  if (std::ranges::none_of(calls.waits, is_old)) stalls_told_.clear();
+  if (graph.silent_nodes().empty() && std::ranges::none_of(calls.waits, is_old))
+    stalls_told_.clear();
   for (const bool in_init : {true, false}) {
     const Launch& launch = plan_.launch;
     const Duration limit = in_init ? launch.watched_init_timeout : launch.watched_stall_timeout;

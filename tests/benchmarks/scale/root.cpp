@@ -88,10 +88,10 @@ void Root::broadcast(const Frame& frame) {
   network_.broadcast(root_node, children_, std::make_shared<Frame>(frame));
 }
 
-void Root::advance_by(Duration time) {
-  const Duration until = now_ + time;
-  while (!timers_.empty() && timers_.begin()->first <= until) skip_to_next_timer();
-  now_ = until;
+bool Root::advance_toward(Duration time) {
+  if (!timers_.empty() && timers_.begin()->first <= time) return skip_to_next_timer();
+  now_ = time;
+  return false;
 }
 
 bool Root::skip_to_next_timer() {

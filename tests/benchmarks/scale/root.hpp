@@ -18,7 +18,9 @@ class Root : public Party {
   void begin_attempt();
   // Moves the clock to the next timer. False if there is none.
   bool skip_to_next_timer();
-  void advance_by(Duration time);
+  // The same, but no further than to `time`.
+  bool advance_toward(Duration time);
+  Duration now() const { return now_; }
 
   void accept(int caller) override;
   void receive(int sender, const FramePointer& frame) override;

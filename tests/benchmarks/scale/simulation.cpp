@@ -131,11 +131,11 @@ void Cluster::watched_stall() {
   std::vector<Duration> ages = {wait_age::to_look, wait_age::to_prove, wait_age::to_warn_in_init};
   while (ages.back() < root_.plan().launch.stall_timeout)
     ages.push_back((ages.back() / wait_age::to_warn + 1) * wait_age::to_warn);
-  Duration before{};
+  const Duration began = root_.now();
   for (const Duration age : ages) {
     expect(!root_.state().ending(), "the job goes on until its deadline");
-    network_.act(root_node, [&] { root_.advance_by(age - std::exchange(before, age)); });
-    run_until_quiet();
+    for (bool has_fired = true; has_fired; run_until_quiet())
+      network_.act(root_node, [&] { has_fired = root_.advance_toward(began + age); });
     for (int node = 0; node < tree_.nodes; ++node)
       network_.act(node, [&] { nodes_[node].see_watched_wait(culprit, age); });
     run_until_quiet();
