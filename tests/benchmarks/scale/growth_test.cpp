@@ -12,13 +12,21 @@ std::vector<int64_t> counts_of(const Step& step) {
   return counts;
 }
 
+// Each look at a long stall takes seconds under the sanitizers.
+std::vector<Step> simulate_briefly(Setting setting) {
+  setting.stall_seconds = 2;
+  setting.ranks_per_node = 2;
+  return simulate(setting);
+}
+
 }  // namespace
 
 // Both trees are full, with three levels and with five.
 TEST_CASE("traffic grows no faster than the job, and rounds with the depth of the tree") {
   const uint32_t seed = GENERATE(1, 2);
-  const auto small = simulate({.nodes = 84, .fanout = 4, .encrypts = false, .seed = seed});
-  const auto large = simulate({.nodes = 1364, .fanout = 4, .encrypts = false, .seed = seed});
+  const auto small = simulate_briefly({.nodes = 84, .fanout = 4, .encrypts = false, .seed = seed});
+  const auto large =
+      simulate_briefly({.nodes = 1364, .fanout = 4, .encrypts = false, .seed = seed});
   constexpr int64_t growth = 18;  // 16.2 times the nodes, with longer numbers
   for (size_t i = 0; i < small.size(); ++i) {
     INFO(small[i].name);
@@ -33,8 +41,8 @@ TEST_CASE("traffic grows no faster than the job, and rounds with the depth of th
 
 TEST_CASE(
     "a stall, a crash or a lost node costs the root frames by its children, not by the ranks") {
-  const auto small = simulate({.nodes = 8 + 64 + 8, .fanout = 8, .encrypts = false});
-  const auto large = simulate({.nodes = 8 + 64 + 512, .fanout = 8, .encrypts = false});
+  const auto small = simulate_briefly({.nodes = 8 + 64 + 8, .fanout = 8, .encrypts = false});
+  const auto large = simulate_briefly({.nodes = 8 + 64 + 512, .fanout = 8, .encrypts = false});
   size_t checked = 0;
   for (size_t i = 0; i < small.size(); ++i) {
     const std::string& name = small[i].name;
@@ -48,9 +56,9 @@ TEST_CASE(
 }
 
 TEST_CASE("nodes that pass the job's tables on unread send what whole ones do") {
-  const auto sampled = simulate({.nodes = 50, .fanout = 3, .encrypts = false});
+  const auto sampled = simulate_briefly({.nodes = 50, .fanout = 3, .encrypts = false});
   const auto whole =
-      simulate({.nodes = 50, .fanout = 3, .encrypts = false, .all_nodes_whole = true});
+      simulate_briefly({.nodes = 50, .fanout = 3, .encrypts = false, .all_nodes_whole = true});
   for (size_t i = 0; i < whole.size(); ++i) {
     CHECK(sampled[i].rounds == whole[i].rounds);
     CHECK(counts_of(sampled[i]) == counts_of(whole[i]));

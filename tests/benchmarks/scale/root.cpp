@@ -8,12 +8,12 @@
 
 namespace xrun::simulation {
 
-void Root::make_plan(TreeShape tree, int ranks_per_node) {
+void Root::make_plan(TreeShape tree, int ranks_per_node, int stall_seconds) {
   tree_ = tree;
   environment_ = {{"SLURM_JOB_ID", "1"},
                   {"SLURM_JOB_NODELIST", fmt::format("gpu[000001-{:06}]", tree.nodes)},
                   {"SLURM_TASKS_PER_NODE", fmt::format("{}(x{})", ranks_per_node, tree.nodes)}};
-  options_ = parse_options({"--stall-timeout", "10m", "train"});
+  options_ = parse_options({"--stall-timeout", std::to_string(stall_seconds), "train"});
   plan_ = xrun::make_plan(options_, environment_);
 
   std::vector<int> nodes(tree.nodes);

@@ -13,7 +13,7 @@ class Root : public Party {
   explicit Root(Network& network) : network_(network) {}
 
   // As in a Slurm job.
-  void make_plan(TreeShape tree, int ranks_per_node);
+  void make_plan(TreeShape tree, int ranks_per_node, int stall_seconds);
   // The first attempt begins by itself, when all agents have reported.
   void begin_attempt();
   // Moves the clock to the next timer. False if there is none.

@@ -85,7 +85,8 @@ std::vector<Step> Cluster::run() {
 }
 
 void Cluster::plan() {
-  network_.act(root_node, [&] { root_.make_plan(tree_, setting_.ranks_per_node); });
+  network_.act(root_node,
+               [&] { root_.make_plan(tree_, setting_.ranks_per_node, setting_.stall_seconds); });
 }
 
 void Cluster::wire_up() {
@@ -131,6 +132,7 @@ void Cluster::watched_stall() {
   std::vector<Duration> ages = {wait_age::to_look, wait_age::to_prove, wait_age::to_warn_in_init};
   while (ages.back() < root_.plan().launch.stall_timeout)
     ages.push_back((ages.back() / wait_age::to_warn + 1) * wait_age::to_warn);
+  std::erase_if(ages, [&](Duration age) { return age > root_.plan().launch.stall_timeout; });
   const Duration began = root_.now();
   for (const Duration age : ages) {
     expect(!root_.state().ending(), "the job goes on until its deadline");

@@ -12,6 +12,7 @@ struct Setting {
   bool encrypts = true;
   bool all_nodes_whole = false;  // otherwise only the two that are metered; see Node
   uint32_t seed = 1;             // picks who fails
+  int stall_seconds = 600;
 };
 
 struct Step {
