@@ -35,6 +35,22 @@ std::vector<CallLog> call_logs_of(pid_t pid) {
   return logs;
 }
 
+CallSummary summary_of(const CallLog& log) {
+  Cohort cohort{.group = GroupId::of_libxrun(log.generation), .ranks = {log.rank}};
+  for (const Signature& call : log.recent) {
+    if (call.sequence != 0) cohort.calls.push_back(call_of(call));
+  }
+  std::ranges::sort(cohort.calls, {}, &Call::sequence);
+  const Call latest = cohort.calls.empty() ? Call{.operation = "xrun_init"} : cohort.calls.back();
+  cohort.issued = latest.sequence;
+  CallSummary summary{.cohorts = {cohort}};
+  if (log.awaited >= 0) {
+    summary.waits = {
+        {.group = cohort.group, .call = latest, .ranks = {log.rank}, .neighbours = {log.awaited}}};
+  }
+  return summary;
+}
+
 class ProcessTree {
  public:
   ProcessTree() : all_(list_processes()) {
@@ -72,22 +88,6 @@ class ProcessTree {
 };
 
 }  // namespace
-
-CallSummary summary_of(const CallLog& log) {
-  Cohort cohort{.group = GroupId::of_libxrun(log.generation), .ranks = {log.rank}};
-  for (const Signature& call : log.recent) {
-    if (call.sequence != 0) cohort.calls.push_back(call_of(call));
-  }
-  std::ranges::sort(cohort.calls, {}, &Call::sequence);
-  const Call latest = cohort.calls.empty() ? Call{.operation = "xrun_init"} : cohort.calls.back();
-  cohort.issued = latest.sequence;
-  CallSummary summary{.cohorts = {cohort}};
-  if (log.awaited >= 0) {
-    summary.waits = {
-        {.group = cohort.group, .call = latest, .ranks = {log.rank}, .neighbours = {log.awaited}}};
-  }
-  return summary;
-}
 
 CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid_t>& callers,
                               std::vector<RankStatus>& ranks) {

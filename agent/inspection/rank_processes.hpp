@@ -9,7 +9,4 @@ namespace xrun {
 CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid_t>& callers,
                               std::vector<RankStatus>& ranks);
 
-// What one of libxrun's logs says.
-CallSummary summary_of(const CallLog& log);
-
 }  // namespace xrun
