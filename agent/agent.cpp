@@ -1,8 +1,11 @@
 #include "agent/agent.hpp"
 
+#include "agent/node_command.hpp"
 #include "agent/process/guardian.hpp"
 #include "common/error.hpp"
+#include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/silence.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun {
 namespace {
@@ -11,12 +14,14 @@ constexpr int own_output = root_node;  // as a source of output: no child has th
 
 constexpr int ports_of_rank_0 = 2;  // PyTorch's and JAX's
 
+constexpr Duration warn_of_member_after = 10s;
+
 }  // namespace
 
 Agent::Agent(Ticket ticket, Fd input, Environment environment)
     : ticket_(std::move(ticket)),
       environment_(std::move(environment)),
-      outside_signals_(loop_, environment_,
+      outside_signals_(loop_, environment_, ticket_.has_member,
                        {.signal_ranks =
                             [this](int signal) {
                               if (attempt_) attempt_->from_parent(encode(Signal{signal}));
@@ -26,6 +31,8 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
                               if (parent_) parent_->announce_suspension(suspended);
                             },
                         .on_guardian_death = [this] { leave(); }}),
+      member_(ticket_.has_member ? std::make_unique<Link>(loop_, std::exchange(input, {}))
+                                 : nullptr),
       registration_(loop_, ticket_, std::move(input), environment_,
                     {.on_assigned = std::bind_front(&Agent::take_assignment, this),
                      .on_child =
@@ -44,17 +51,22 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
             if (parent_) parent_->send(std::move(frame));
           },
           std::bind_front(&Timer::start, &batch_timer_)),
-      output_queue_(std::bind_front(&Agent::send_up, this),
+      output_queue_(std::bind_front(&Agent::send_output, this),
                     std::bind_front(&Agent::output_moved_on, this)),
       output_pump_(
           loop_,
-          [this](int rank, Stream stream, std::string_view bytes) {
+          [this](RankId rank, Stream stream, std::string_view bytes) {
             attempt_->rank_wrote(rank, stream, bytes);
           },
           [this](Frame frame) { output_queue_.push(own_output, std::move(frame)); }) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     signals_.emplace_back(loop_, signal, [this, signal] { on_signal(signal); });
   }
+  if (!member_) return;
+  member_->receive(std::bind_front(&Agent::from_member, this), [this](const std::string&) {
+    member_.reset();
+    leave();
+  });
 }
 
 void Agent::run() {
@@ -105,12 +117,27 @@ void Agent::from_parent(const Frame& frame) {
     if (routed.node != attempt_->node()) return children_->send_toward(routed.node, frame);
     return attempt_->deliver(routed.frame);
   }
+  if (frame.type == SpawnFrame::type) {
+    const auto addressed = decode<SpawnFrame>(frame);
+    if (addressed.agent != assignment_.node) return children_->send_toward(addressed.agent, frame);
+    return attempt_->deliver(addressed);
+  }
   const bool is_call_query = frame.type == CallQuery::type;
   children_->broadcast(is_call_query ? encode(decode<CallQuery>(frame).for_children()) : frame);
   if (frame.type == Stop::type) uplink_.note_stop(decode<Stop>(frame));
   if (frame.type == Signal::type)
     return outside_signals_.from_launcher(decode<Signal>(frame).signal);
   attempt_->from_parent(frame);
+}
+
+void Agent::from_member(const Frame& frame) {
+  if (frame.type == Credit::type) return from_parent(frame);
+  if (frame.type == JobEnded::type) return leave();
+  if (frame.type == Signal::type)
+    return outside_signals_.from_launcher(decode<Signal>(frame).signal);
+  if (decode<Stop>(frame).signal != SIGKILL) return on_signal(decode<Stop>(frame).signal);
+  if (attempt_) attempt_->stop(SIGKILL, 0s);
+  leave();
 }
 
 void Agent::from_child(int child, Frame frame) {
@@ -132,6 +159,8 @@ void Agent::launch(Launch message) {
     spare_ports_.emplace(ports_of_rank_0, ticket_.ports);
   }
   if (message.min_ranks > 0 && ticket_.heartbeat_timeout > 0s) keep_lease();
+  if (assignment_.command) adopt_command(*assignment_.command, message);
+  if (member_) member_->send(encode(AttemptBegan{*node, message}));
   Assignment assignment = assignment_;
   assignment.node = *node;
   reported_done_ = false;
@@ -162,6 +191,10 @@ void Agent::output_moved_on(int source, int64_t cost) {
 
 void Agent::send_up(Frame frame) { uplink_.send(std::move(frame)); }
 
+void Agent::send_output(Frame frame) {
+  member_ ? member_->send(std::move(frame)) : send_up(std::move(frame));
+}
+
 // A scheduler that ends a job signals agents and ranks alike.
 void Agent::on_signal(int signal) {
   if (!attempt_ || (reported_done_ && !attempt_->launch().may_restart())) return leave();
@@ -184,13 +217,24 @@ void Agent::leave() {
   leaving_ = true;
   parent_.reset();
   if (children_) children_->close_all();
-  output_queue_.discard_from_now_on();
+  if (!member_) output_queue_.discard_from_now_on();
   if (attempt_) attempt_->stop(SIGTERM, grace_when_orphaned);
   finish_if_done();
 }
 
+void Agent::await_member() {
+  member_timer_.start(warn_of_member_after, [this] {
+    const WaitReport wait{"the xrun on " + assignment_.host, WaitReport::Until::it_does,
+                          "write its ranks' output", "it is stopped, or nobody reads that"};
+    send_up(encode(
+        Notice{.topic = wait.awaited, .text = wait.as_warning(), .cause = Cause::still_waiting}));
+  });
+}
+
 void Agent::finish_if_done() {
   if (attempt_ && !attempt_->is_over()) return;
+  if (member_ && !output_queue_.is_delivered()) return await_member();
+  member_timer_.cancel();
   if (leaving_) return loop_.stop();
   if (!attempt_ || !output_queue_.empty()) return;
   const bool stands_by = attempt_->launch().may_restart();

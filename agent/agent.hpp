@@ -24,14 +24,17 @@ class Agent {
   void take_assignment(const Assignment& assignment);
   void adopt_parent(std::unique_ptr<Link> parent);
   void from_parent(const Frame& frame);
+  void from_member(const Frame& frame);
   void from_child(int child, Frame frame);
   void launch(Launch message);
   void output_moved_on(int source, int64_t cost);
   void send_up(Frame frame);
+  void send_output(Frame frame);
   void on_signal(int signal);
   void keep_lease();
   void leave();
   void note_obstacle(const std::string& text);
+  void await_member();
   void finish_if_done();
 
   EventLoop loop_;
@@ -40,6 +43,7 @@ class Agent {
   Assignment assignment_;
   std::list<SignalWatch> signals_;
   OutsideSignals outside_signals_;
+  std::unique_ptr<Link> member_;  // the xrun that started this agent, if it is not the launcher
   Registration registration_;
   std::unique_ptr<Link> parent_;
   Timer batch_timer_{loop_};
@@ -51,6 +55,7 @@ class Agent {
   std::optional<Attempt> attempt_;
   std::optional<HeldPorts> spare_ports_;
   Timer lease_timer_{loop_};
+  Timer member_timer_{loop_};
   std::string obstacle_;  // to another attempt, here or below
   bool leaving_ = false;
   bool reported_done_ = false;

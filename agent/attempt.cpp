@@ -4,22 +4,18 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "agent/binding/cpu_binding.hpp"
-#include "agent/binding/gpus.hpp"
-#include "agent/binding/rank_binding.hpp"
-#include "agent/frontends/frameworks/front_ends.hpp"
-#include "agent/frontends/frameworks/rank_hooks.hpp"
-#include "agent/frontends/mpi/mpi_front_end.hpp"
-#include "agent/frontends/mpi/mpi_variables.hpp"
-#include "agent/rank_environment.hpp"
+#include "agent/node_command.hpp"
 #include "common/error.hpp"
+#include "rendezvous/protocol/mpi_messages.hpp"
 
 namespace xrun {
 namespace {
 
 constexpr int looks_for_remains = 250;
 constexpr Duration time_between_looks = 20ms;
+constexpr Duration time_between_retirements = 5ms;
 
 bool has_children() {
   siginfo_t ignored{};
@@ -32,141 +28,130 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
     : context_(std::move(context)),
       assignment_(std::move(assignment)),
       launch_(std::move(launch)),
-      map_(RankMap::from_blocks(launch_.rank_map)),
-      oversubscribed_(map_.local_size(node()) > usable_cpu_count()),
-      timers_(context_.loop),
-      relay_(context_.agent, context_.children,
-             {context_.to_parent, std::bind_front(&TimerSet::after, &timers_)}),
-      next_look_(context_.loop) {
+      ranks_(context_.loop, launch_.grace, rank_handlers()),
+      next_look_(context_.loop),
+      next_retirement_(context_.loop),
+      is_held_(launch_.programs.empty()) {
   umask(launch_.umask);
-  open_sockets();
-  if (launch_.input_rank && map_.node_of(*launch_.input_rank) == node()) {
-    input_.emplace(context_.loop, [this] { context_.to_parent(encode(InputWanted{})); });
-  }
+  if (is_held_) return;
+  add_world(node(), context_.ticket.job_id, launch_);
   // With one rank there is nobody to cut into a line, so nothing is held back.
-  if (map_.size() == 1) context_.output.pass_fragments();
-  start_ranks();
+  context_.output.pass_fragments(first_world().size() == 1);
+}
+
+void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
+  const int spawn = launch.spawn;
+  LocalWorld::Context context{.loop = context_.loop,
+                              .environment = context_.environment,
+                              .ticket = context_.ticket,
+                              .job_id = job_id,
+                              .agent = context_.agent,
+                              .children = context_.children,
+                              .to_parent = context_.to_parent,
+                              .is_stopping = is_stopping_};
+  // A job that begins on one host has proved only loopback, which would keep its spawns there.
+  context.has_unproved_interface =
+      launch_.may_add_hosts && launch_.nodes.at(assignment_.node).address.is_loopback();
+  if (spawn > 0) {
+    context.agent = node;
+    context.children = 0;
+    context.to_parent = [this, spawn](const Frame& frame) {
+      context_.to_parent(encode(SpawnFrame{context_.agent, spawn, frame}));
+    };
+  }
+  for (const auto& [number, other] : worlds_) context.slots_in_use.merge(other->slots_in_use());
+  Assignment assignment = assignment_;
+  assignment.node = node;
+  auto world =
+      std::make_unique<LocalWorld>(std::move(context), std::move(assignment), std::move(launch));
+  all_gone_ = false;
+  next_look_.cancel();
+  (worlds_[spawn] = std::move(world))->start(ranks_);
 }
 
 void Attempt::from_parent(const Frame& frame) {
-  if (frame.type == Signal::type) return ranks_->signal(decode<Signal>(frame).signal);
-  if (frame.type == Stop::type) {
-    is_stopping_ = true;
-    return ranks_->stop(decode<Stop>(frame).signal);
+  if (frame.type == Signal::type) return ranks_.signal(decode<Signal>(frame).signal);
+  if (frame.type == Stop::type) return stop(decode<Stop>(frame).signal);
+  if (frame.type == Hold::type) return hold(decode<Hold>(frame).holds);
+  first_world().from_parent(frame);
+}
+
+void Attempt::deliver(const SpawnFrame& addressed) {
+  const Frame& frame = addressed.frame;
+  if (frame.type == SpawnLaunch::type) {
+    auto message = decode<SpawnLaunch>(frame);
+    if (is_stopping_) return;
+    if (assignment_.command) adopt_command(*assignment_.command, message.launch);
+    try {
+      add_world(message.node, message.job_id, std::move(message.launch));
+    } catch (const Error& error) {  // such as for lack of descriptors
+      const Failure failure{error.status(), assignment_.host + ": " + error.what()};
+      for (const Frame& news : {encode(failure), encode(SubtreeDone{})})
+        context_.to_parent(encode(SpawnFrame{context_.agent, addressed.spawn, news}));
+    }
+    return;
   }
-  if (frame.type == StatusQuery::type) return inspector_->answer(decode<StatusQuery>(frame));
-  if (frame.type == CallQuery::type) {
-    const auto query = decode<CallQuery>(frame);
-    relay_.begin(query);
-    return inspector_->answer(query, std::bind_front(&CallRelay::answer, &relay_, query.id));
+  const auto found = worlds_.find(addressed.spawn);
+  if (found == worlds_.end()) return answer_for_ended_world(addressed);
+  if (frame.type == Stop::type) return ranks_.abandon(addressed.spawn);
+  if (frame.type == Routed::type) return found->second->deliver(decode<Routed>(frame).frame);
+  found->second->from_parent(frame);
+}
+
+void Attempt::answer_for_ended_world(const SpawnFrame& addressed) const {
+  if (addressed.frame.type != Routed::type) return;
+  const Frame frame = decode<Routed>(addressed.frame).frame;
+  if (frame.type != ModexRequest::type) return;
+  const MpiReply reply{decode<ModexRequest>(frame).caller, MpiReply::Outcome::not_found};
+  context_.to_parent(encode(reply));
+}
+
+void Attempt::rank_wrote(RankId rank, Stream stream, std::string_view bytes) {
+  // What a rank has left behind may write after its world is gone.
+  const auto found = worlds_.find(rank.spawn);
+  if (found != worlds_.end()) found->second->rank_wrote(rank.rank, stream, bytes);
+}
+
+void Attempt::send_last_calls() {
+  for (const auto& [spawn, world] : worlds_) world->send_last_calls();
+}
+
+void Attempt::stop(int signal, Duration at_most) {
+  is_stopping_ = true;
+  ranks_.stop(signal, at_most);
+  if (is_held_) hold(false);
+}
+
+void Attempt::hold(bool holds) {
+  is_held_ = holds && !is_stopping_;
+  if (is_held_) {
+    context_.output.pass_fragments(false);
+    context_.to_parent(encode(Hold{true, node()}));
   }
-  if (!server_->rendezvous().from_parent(frame)) reject_unexpected(frame);
-}
-
-void Attempt::deliver(const Frame& frame) {
-  if (server_->rendezvous().from_root(frame)) return;
-  for (const auto& front_end : front_ends_) {
-    if (front_end->receive(frame)) return;
-  }
-  reject_unexpected(frame);
-}
-
-void Attempt::feed_input(std::string bytes) {
-  if (input_) input_->feed(std::move(bytes));
-}
-
-void Attempt::rank_wrote(int rank, Stream stream, std::string_view bytes) {
-  inspector_->rank_wrote(rank, stream, bytes);
-}
-
-void Attempt::open_sockets() {
-  const std::span<const int> own_ranks = map_.ranks_on(node());
-  Welcome welcome{.scope = {.attempt = launch_.attempt},
-                  .rank_map = launch_.rank_map,
-                  .nodes = launch_.nodes,
-                  .ports = context_.ticket.ports,
-                  .cores_to_spare = !oversubscribed_,
-                  .init_timeout = launch_.init_timeout,
-                  .stall_timeout = launch_.stall_timeout};
-  server_.emplace(
-      context_.loop, std::move(welcome), node(),
-      std::vector<int>(own_ranks.begin(), own_ranks.end()), context_.children, context_.to_parent,
-      [this](int rank) { inspector_->rank_joined(rank); },
-      [this] { report(exit_status::own_failure, "cannot accept a rank: " + errno_text(EMFILE)); });
-
-  // MPI's complaints about peers that xrun is ending would come last, and name a victim.
-  const auto to_parent = [this](const Frame& frame) {
-    if (frame.type != Notice::type || !is_stopping_) context_.to_parent(frame);
-  };
-  const FrontEnd::Context context{context_.loop,          launch_,  map_, node(),
-                                  context_.ticket.job_id, to_parent};
-  front_ends_.push_back(make_mpi_front_end(context, server_->rendezvous().mpi_fences()));
-  add_framework_front_ends(context, front_ends_);
-}
-
-void Attempt::start_ranks() {
-  std::vector<RankPlan> planned = plan_ranks();
-  inspector_.emplace(
-      Inspector::Context{
-          .loop = context_.loop,
-          .launch = launch_,
-          .job_id = context_.ticket.job_id,
-          .socket_name = server_->socket_name(),
-          .job_size = map_.size(),
-          .node = node(),
-          .phase_of = [this](int rank) { return server_->rendezvous().phase_of(rank); },
-          .uses_libxrun = [this] { return server_->has_clients(); },
-          .to_parent = context_.to_parent,
-          .on_alarm = [this] { relay_.raise_alarm(); }},
-      planned);
-  ranks_.emplace(context_.loop, launch_.grace, rank_handlers());
-  const auto token = std::make_shared<char>();
-  spawners_task_ = token;
-  ranks_->start(
-      std::move(planned),
-      [this, token](std::vector<RankPlan>& plans) {
-        const NodeAddress& here = launch_.nodes[node()];
-        if (launch_.serves_mpi) {
-          add_mpi_defaults({here.interface, map_.nodes() == 1, oversubscribed_}, plans);
-        }
-        const std::vector<std::string> unwatched = add_hooks(launch_, plans);
-        const std::vector<std::string> lines =
-            finish_binding(launch_, here, assignment_.gpus, plans);
-        std::vector<Diagnostic> notices(lines.begin(), lines.end());
-        notices.insert(notices.end(), unwatched.begin(), unwatched.end());
-        tell_of_binding(plans);
-        if (context_.ticket.check_gpus) check_gpus(assignment_.gpus, launch_.attempt, notices);
-        return notices;
-      },
-      launch_.start_timeout);
-}
-
-// Runs on the spawner thread.
-void Attempt::tell_of_binding(const std::vector<RankPlan>& plans) {
-  std::vector<CpuList> cpus;
-  cpus.reserve(plans.size());
-  for (const RankPlan& plan : plans) cpus.push_back(plan.process.cpus);
-  if (std::ranges::all_of(cpus, &CpuList::empty)) return;
-  context_.loop.post([this, cpus = std::move(cpus)] {
-    for (const auto& front_end : front_ends_) front_end->ranks_bound(cpus);
-  });
+  if (is_over()) context_.on_over();
 }
 
 LocalRanks::Handlers Attempt::rank_handlers() {
   return {.on_started =
-              [this](int rank, pid_t pid, RankPipes pipes) {
-                inspector_->rank_started(rank, pid);
+              [this](RankId rank, pid_t pid, RankPipes pipes) {
+                worlds_.at(rank.spawn)->rank_started(rank.rank, pid, std::move(pipes.input));
                 context_.output.add(rank, Stream::out, std::move(pipes.output));
                 context_.output.add(rank, Stream::err, std::move(pipes.errors));
-                if (pipes.input) input_->connect(std::move(pipes.input));
               },
-          .on_failure = std::bind_front(&Attempt::report, this),
+          .on_failure =
+              [this](int spawn, int status, const Diagnostic& message) {
+                worlds_.at(spawn)->report(status, message);
+              },
+          .on_start_over =
+              [this](int spawn) {
+                worlds_.at(spawn)->start_is_over();
+                if (spawn > 0) retire_spawned_worlds();
+              },
           .on_ended =
-              [this](int rank, ProcessEnd end) {
+              [this](RankId rank, ProcessEnd end) {
                 context_.output.drain(rank);
-                inspector_->rank_ended(rank, end);
-                for (const auto& each : front_ends_) each->rank_ended(rank);
-                context_.to_parent(encode(RankEnded{rank, end}));
+                worlds_.at(rank.spawn)->rank_ended(rank.rank, end);
+                if (rank.spawn > 0) retire_spawned_worlds();
               },
           .on_notice =
               [this](const Diagnostic& message) {
@@ -175,47 +160,52 @@ LocalRanks::Handlers Attempt::rank_handlers() {
                                                  .cause = message.cause}));
               },
           .on_all_gone =
-              [this](Killed killed) {
+              [this](const std::vector<RankId>& killed, std::vector<std::string> leftovers) {
                 context_.output.close_all();
-                killed.node = node();
-                if (!killed.ranks.empty() || !killed.leftovers.empty())
-                  context_.to_parent(encode(killed));
+                tell_of_kills(killed, std::move(leftovers));
                 look_for_remains(looks_for_remains);
               }};
 }
 
-std::vector<RankPlan> Attempt::plan_ranks() {
-  const RankEnvironment environments(context_.environment, launch_, map_, assignment_,
-                                     context_.ticket.job_id, server_->socket_name());
-  std::vector<RankPlan> plans;
-  for (const int rank : map_.ranks_on(node())) {
-    const Program& program = launch_.programs[program_of(launch_.programs, rank)];
-    plans.push_back({.rank = rank,
-                     .process = {.argv = program.argv,
-                                 .environment = environments.of(rank),
-                                 .directory = launch_.directory},
-                     .takes_input = launch_.input_rank == rank});
-    apply_own_settings(program, plans.back().process);
-    for (const auto& front_end : front_ends_)
-      front_end->describe(rank, plans.back().process.environment);
+void Attempt::tell_of_kills(const std::vector<RankId>& ranks, std::vector<std::string> leftovers) {
+  std::map<int, Killed> by_spawn;
+  if (!leftovers.empty()) by_spawn[0].leftovers = std::move(leftovers);
+  for (const RankId& rank : ranks) by_spawn[rank.spawn].ranks.push_back(rank.rank);
+  for (auto& [spawn, killed] : by_spawn) {
+    killed.node = spawn == 0 ? node() : 0;  // it matters only for leftovers
+    const Frame frame = encode(killed);
+    context_.to_parent(spawn == 0 ? frame : encode(SpawnFrame{context_.agent, spawn, frame}));
   }
-  return plans;
+}
+
+// A job may spawn thousands of worlds, one after another, and each holds descriptors and threads.
+void Attempt::retire_spawned_worlds() {
+  next_retirement_.start(time_between_retirements, [this] {
+    bool must_look_again = false;
+    std::erase_if(worlds_, [&](const auto& each) {
+      LocalWorld& world = *each.second;
+      if (each.first == 0 || !world.has_ended()) return false;
+      must_look_again = must_look_again || world.is_busy();
+      if (world.is_busy()) return false;
+      world.send_last_calls();
+      world.say_goodbye();
+      return true;
+    });
+    if (must_look_again) retire_spawned_worlds();
+  });
 }
 
 // LocalRanks gives up on what outlives SIGKILL, but another attempt must not start beside that.
 // The spawner may need a moment to return, even when nothing is stuck.
 void Attempt::look_for_remains(int looks_left) {
-  has_remains_ = launch_.may_restart() && (!spawners_task_.expired() || has_children());
+  const auto is_starting = [](const auto& each) { return each.second->is_in_spawner(); };
+  has_remains_ =
+      launch_.may_restart() && (std::ranges::any_of(worlds_, is_starting) || has_children());
   if (has_remains_ && looks_left > 0) {
     return next_look_.start(time_between_looks, [=, this] { look_for_remains(looks_left - 1); });
   }
-  over_ = true;
+  all_gone_ = true;
   context_.on_over();
-}
-
-void Attempt::report(int status, const Diagnostic& message) const {
-  context_.to_parent(encode(Failure{
-      .status = status, .text = assignment_.host + ": " + message.text, .cause = message.cause}));
 }
 
 }  // namespace xrun

@@ -1,17 +1,18 @@
 #pragma once
 
-#include "agent/frontends/front_end.hpp"
-#include "agent/inspection/inspector.hpp"
-#include "agent/io/input_feed.hpp"
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "agent/io/output_pump.hpp"
-#include "agent/process/local_ranks.hpp"
-#include "agent/rank_server.hpp"
-#include "rendezvous/protocol/wireup_messages.hpp"
-#include "rendezvous/status/call_gatherer.hpp"
+#include "agent/local_world.hpp"
+#include "rendezvous/protocol/spawn_messages.hpp"
 
 namespace xrun {
 
-// One run of the node's ranks, with every socket and key that they may use.
+// One run of the node's ranks: those of the job's first world, and those that MPI spawns.
 class Attempt {
  public:
   // What the references name outlives the attempt.
@@ -26,54 +27,50 @@ class Attempt {
     Callback on_over;
   };
 
-  // `assignment` has the node's number in this attempt. Starts the ranks.
+  // `assignment` has the node's number in this attempt. Starts the ranks. A launch without programs
+  // is for a host that has only spawned ranks.
   Attempt(Context context, Assignment assignment, Launch launch);
 
   // Throws ProtocolError for a frame that is not its business.
   void from_parent(const Frame& frame);
   // False if the frame is to be passed up.
-  bool from_child(const Frame& frame) {
-    return relay_.from_child(frame) || server_->rendezvous().from_child(frame);
-  }
-  // A frame that was routed to this node.
-  void deliver(const Frame& frame);
-  void feed_input(std::string bytes);
-  void rank_wrote(int rank, Stream stream, std::string_view bytes);
+  bool from_child(const Frame& frame) { return first_world().from_child(frame); }
+  // These two take a frame that was routed to this node.
+  void deliver(const Frame& frame) { first_world().deliver(frame); }
+  void deliver(const SpawnFrame& addressed);
+  void feed_input(std::string bytes) { first_world().feed_input(std::move(bytes)); }
+  void rank_wrote(RankId rank, Stream stream, std::string_view bytes);
   // The last word of a subtree whose ranks have all ended.
-  void send_last_calls() { relay_.finish(inspector_->last_calls()); }
-  void stop(int signal, Duration at_most) { ranks_->stop(signal, at_most); }
+  void send_last_calls();
+
+  void stop(int signal, Duration at_most = Duration::max());
 
   int node() const { return assignment_.node; }
   const Launch& launch() const { return launch_; }
-  bool is_over() const { return over_; }
+  bool is_over() const { return all_gone_ && !is_held_; }
   // It is over, but a process or the spawner is stuck. It must then not be destroyed.
   bool has_remains() const { return has_remains_; }
 
  private:
-  void open_sockets();
-  void start_ranks();
-  void tell_of_binding(const std::vector<RankPlan>& plans);
+  LocalWorld& first_world() { return *worlds_.at(0); }
+  void add_world(int node, const std::string& job_id, Launch launch);
+  void answer_for_ended_world(const SpawnFrame& addressed) const;
   LocalRanks::Handlers rank_handlers();
-  std::vector<RankPlan> plan_ranks();
+  void tell_of_kills(const std::vector<RankId>& ranks, std::vector<std::string> leftovers);
+  void retire_spawned_worlds();
+  void hold(bool holds);
   void look_for_remains(int looks_left);
-  void report(int status, const Diagnostic& message) const;
 
   Context context_;
   Assignment assignment_;
   Launch launch_;
-  RankMap map_;
-  bool oversubscribed_;
-  std::optional<InputFeed> input_;
-  std::optional<RankServer> server_;
-  FrontEnds front_ends_;
-  TimerSet timers_;
-  CallRelay relay_;
-  std::optional<Inspector> inspector_;
-  std::optional<LocalRanks> ranks_;
-  std::weak_ptr<void> spawners_task_;
+  std::map<int, std::unique_ptr<LocalWorld>> worlds_;  // by spawn
+  LocalRanks ranks_;
   Timer next_look_;
+  Timer next_retirement_;
+  bool is_held_ = false;
   bool is_stopping_ = false;
-  bool over_ = false;
+  bool all_gone_ = true;
   bool has_remains_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include "agent/frontends/frameworks/outer_launcher.hpp"
 #include "agent/frontends/mpi/inherited_variables.hpp"
 #include "scheduler_adapters/schedulers.hpp"
+#include "scheduler_adapters/start/handed_variables.hpp"
 
 namespace xrun {
 
@@ -20,7 +21,9 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
   // With user@host the ranks run under another account, whose home is its own.
   const bool other_user = agent.contains("USER") && launch.forwarded.contains("USER") &&
                           lookup(agent, "USER") != lookup(launch.forwarded, "USER");
+  const std::set<std::string> handed_on = take_handed_names(shared_);
   for (const auto& [name, value] : launch.forwarded) {
+    if (handed_on.contains(name)) continue;
     if (other_user && (name == "USER" || name == "LOGNAME" || name == "HOME")) continue;
     shared_[name] = value;
   }
@@ -47,13 +50,13 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
   scheduler_.describe_node(map, node.node, hosts, shared_);
 }
 
-Environment RankEnvironment::of(int rank) const {
+Environment RankEnvironment::of(int rank, int slot) const {
   Environment environment = shared_;
   const int local_rank = map_.local_rank(rank);
   environment["XRUN_RANK"] = to_string(rank);
   environment["XRUN_LOCAL_RANK"] = to_string(local_rank);
   scheduler_.describe_rank(rank, local_rank, environment);
-  bind_gpus(launch_, node_.gpus, local_rank, environment);
+  bind_gpus(launch_, node_.gpus, slot, environment);
   return environment;
 }
 

@@ -40,17 +40,14 @@ Registration::Registration(const EventLoop& loop, const Ticket& ticket, Fd input
   check_in_.remark_on_limits = adopt_soft_limits(ticket.limits);
   check_in_.interfaces = candidate_interfaces(ticket);
   if (ticket.find_gpus) check_in_.gpus = find_node_gpus(environment);
-  if (ticket.tree.nodes > 1) {
-    listener_.emplace(loop, key_, Listener::unknown_node, ticket.loopback_only, ticket.ports,
-                      std::bind_front(&Registration::admit_child, this));
-    check_in_.port = listener_->port();
-  }
   if (!ticket.root) {
     check_in(std::make_unique<Link>(loop, std::move(input)));
     return;
   }
-  lifeline_.emplace(loop, std::move(input));
-  watch_lifeline();
+  if (input) {
+    lifeline_.emplace(loop, std::move(input));
+    watch_lifeline();
+  }
   dialers_.emplace_back(
       loop, key_, *ticket.root, Dialer::Goal::first_link, ticket.dial_timeout,
       [this](Dialer::Result result) {
@@ -78,7 +75,16 @@ void Registration::watch_lifeline() {
 }
 
 void Registration::check_in(std::unique_ptr<Link> root) {
+  // A call that brought the ticket would cost the launcher a descriptor for the rest of the job.
+  if (lifeline_ && lifeline_->get() != STDIN_FILENO) lifeline_.reset();
   if (lifeline_) lifeline_->when_readable([] {});
+  // No sooner, or a call to an address that both hosts have, such as docker0's, could reach this
+  // listener and wait for it as for a suspended launcher.
+  if (ticket_.tree.nodes > 1) {
+    listener_.emplace(loop_, key_, Listener::unknown_node, ticket_.loopback_only, ticket_.ports,
+                      std::bind_front(&Registration::admit_child, this));
+    check_in_.port = listener_->port();
+  }
   root_ = std::move(root);
   root_->send(encode(check_in_));
   root_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);

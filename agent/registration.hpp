@@ -26,8 +26,8 @@ class Registration {
     std::function<void(bool suspended)> on_parent_suspension;
   };
 
-  // `input` is the stream that the ticket came on. Throws, also from the loop, if the root
-  // cannot be reached; later failures are reported to the root.
+  // `input` is the stream that the ticket came on, unless the agent keeps that. Throws, also from
+  // the loop, if the root cannot be reached; later failures are reported to the root.
   Registration(const EventLoop& loop, const Ticket& ticket, Fd input,
                const Environment& environment, Handlers handlers);
 

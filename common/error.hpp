@@ -43,6 +43,7 @@ enum class Cause : uint8_t {
   staged_route,
   nccl,
   cuda,
+  fell_back_on_ssh,  // from a scheduler's own command
 };
 
 // A message for the user, and its cause. A bare text converts to one.

@@ -9,11 +9,15 @@
 #include "launcher/cli/command_line.hpp"
 #include "launcher/doctor/doctor.hpp"
 #include "launcher/job/job.hpp"
+#include "launcher/join/member.hpp"
+#include "launcher/plan/container_remarks.hpp"
 #include "launcher/plan/dry_run.hpp"
 #include "launcher/plan/extra_launchers.hpp"
+#include "launcher/plan/torchrun_plan.hpp"
 #include "launcher/status/client.hpp"
 #include "launcher/status/json.hpp"
 #include "launcher/status/report_file.hpp"
+#include "launcher/survey/survey.hpp"
 
 using namespace xrun;
 
@@ -47,21 +51,59 @@ void end_if_extra_launcher(const Environment& environment) {
   _exit(exit_status::bad_input);
 }
 
-// The process must end without destroying `job`, to which background threads may still refer.
+// The process must end without destroying these, to which background threads may still refer.
 struct Run {
   std::optional<Plan> plan;
+  std::optional<MeetingOutcome> meeting;
   std::optional<Job> job;
+  std::optional<Member> member;
+
+  int ending_signal() const {
+    return job ? job->ending_signal() : member ? member->ending_signal() : 0;
+  }
 };
 
-int carry_out(const Options& options, const Environment& environment, Run& run) {
+// For a job that has an xrun on each node.
+int join_others(const Options& options, const Environment& environment, Run& run) {
+  auto& role = run.meeting.emplace(meet(options, *run.plan, environment)).role;
+  if (const auto* none = std::get_if<NoJob>(&role)) return none->status;
+  if (auto* admission = std::get_if<AsMember>(&role)) {
+    return run.member.emplace(options, *run.plan, environment, std::move(*admission)).run();
+  }
+  const auto& [requests, members] = std::get<AsLauncher>(role);
+  try {
+    const Plan& plan = *run.plan = plan_for_members(*run.plan, options, requests);
+    if (options.show_plan) say(trim(plan_as_text(plan)));
+    const int status = run.job.emplace(options, plan, environment, members.get()).run();
+    members->dismiss({.status = status});  // in case the job gave up on an orderly end
+    return status;
+  } catch (const std::exception& error) {
+    members->dismiss({status_of(error), error.what()});
+    throw;
+  }
+}
+
+int carry_out(Invocation& invocation, const Environment& environment, Run& run) {
+  const Options& options = invocation.options;
   // Before the plan, whose errors every task would repeat; but a job that names only its own node
   // is meant to run in each task.
-  const bool names_hosts = options.host_list || options.hostfile;
+  const bool names_hosts = options.host_list || options.hostfile || options.torchrun.stays_here;
+  const bool joins = options.torchrun.join && !options.doctor;
   if (!names_hosts && !options.dry_run) end_if_extra_launcher(environment);
   for (const std::string& remark : options.remarks) say(remark);
-  const Plan& plan = run.plan.emplace(make_plan(options, environment));
+  // A survey would end at the first bad host, and the doctor must find them all.
+  const UnitSurvey survey =
+      options.dry_run || options.doctor ? nullptr : survey_by_job(options, environment);
+  Plan& plan = run.plan.emplace(joins ? plan_own_node(options, environment)
+                                      : make_plan(options, environment, survey));
+  invocation.finish(plan);
   for (const std::string& remark : plan.remarks) say(remark);
-  if (options.dry_run) return print(options.json ? plan_as_json(plan) : plan_as_text(plan));
+  if (joins && !options.dry_run) return join_others(options, environment, run);
+  if (joins) plan = foresee_members(plan, options);
+  if (options.dry_run) {
+    for (const CleaningWarning& warning : remark_on_containers(plan)) say(warning.with_remedy());
+    return print(options.json ? plan_as_json(plan) : plan_as_text(plan));
+  }
   if (names_hosts && std::ranges::count(plan.is_here, false) > 0) {
     end_if_extra_launcher(environment);
   }
@@ -86,7 +128,16 @@ void let_signals_end_the_wait(int status, bool in_a_hurry) {
   if (in_a_hurry) alarm(3);
 }
 
-[[noreturn]] void run_to_end(const Options& options, const Environment& environment) {
+bool failed_to_start(int status, const Timeline& timeline) {
+  using namespace exit_status;
+  if (status != bad_input && status != deadline && status != own_failure) return false;
+  if (timeline.attempts.empty()) return true;
+  const AttemptRecord& first = timeline.attempts.front();
+  return first.count(&RankRecord::started) < std::ssize(first.ranks);
+}
+
+[[noreturn]] void run_to_end(Invocation& invocation, const Environment& environment) {
+  const Options& options = invocation.options;
   std::optional<ReportFile> report;
   if (options.report && !options.dry_run && !options.doctor) report.emplace(*options.report);
   Run run;
@@ -94,13 +145,17 @@ void let_signals_end_the_wait(int status, bool in_a_hurry) {
   int status = 0;
   std::optional<std::string> failure;
   try {
-    status = carry_out(options, environment, run);
+    status = carry_out(invocation, environment, run);
   } catch (const std::exception& error) {
     status = status_of(error);
-    say(failure.emplace(error.what()));
+    say(failure.emplace(invocation.explain(error.what())));
   }
-  if (report) {
-    if (run.job) timeline = run.job->take_timeline();
+  const bool may_explain = !failure && status != 0 && !invocation.variables_in_effect.empty();
+  if (run.job && (report || may_explain)) timeline = run.job->take_timeline();
+  if (run.job && may_explain && failed_to_start(status, timeline))
+    say("  " + invocation.variables_in_effect);
+  const bool is_launcher = !run.meeting || std::holds_alternative<AsLauncher>(run.meeting->role);
+  if (report && is_launcher) {
     timeline.outcome.status = status;
     if (failure) timeline.outcome.reason = *failure;
     if (report->is_stream()) let_signals_end_the_wait(status, run.job && run.job->was_hurried());
@@ -111,20 +166,21 @@ void let_signals_end_the_wait(int status, bool in_a_hurry) {
       if (status == 0) status = error.status();
     }
   }
-  if (run.job && run.job->ending_signal() == SIGINT) pass_ctrl_c_to_shell();
+  if (run.ending_signal() == SIGINT) pass_ctrl_c_to_shell();
   _exit(status);  // background threads may be stuck in system calls
 }
 
 int run(const std::vector<std::string>& arguments) {
   const std::vector<Fd> placeholders = occupy_standard_descriptors();
   const Environment environment = current_environment();
-  const Options options = parse_options(arguments, environment);
+  Invocation invocation = parse_invocation(arguments, environment);
+  const Options& options = invocation.options;
   if (options.answer) {
     for (const std::string& remark : options.remarks) say(remark);
     return print(*options.answer);
   }
   if (options.status) return print(ask_for_status(options));
-  run_to_end(options, environment);
+  run_to_end(invocation, environment);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 add_subdirectory(hosts)
 add_subdirectory(start)
+add_subdirectory(remote_shell)
 add_subdirectory(ssh)
 add_subdirectory(interface)
 
@@ -12,5 +13,6 @@ endforeach()
 list(TRANSFORM schedulers PREPEND scheduler_adapters/)
 
 xrun_add_room(
-  SOURCES gpu_grant.cpp host_variables.cpp routes.cpp schedulers.cpp starters.cpp
+  SOURCES gpu_grant.cpp host_variables.cpp routes.cpp schedulers.cpp ssh_fallback.cpp
+    start_options.cpp starters.cpp
   USES scheduler_adapters/ssh ${schedulers})

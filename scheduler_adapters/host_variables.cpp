@@ -15,7 +15,7 @@ constexpr std::string_view of_one_host[] = {
     "SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "STY", "TEMP",
     "TMP", "TMPDIR", "TMUX*", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
     // Launchers that started us.
-    "PMI_*", "PMIX_*", "XRUN_HEARTBEAT_TIMEOUT"};
+    "K_MPI_JOB_ROLE", "PMI_*", "PMIX_*", "XRUN_HEARTBEAT_TIMEOUT"};
 
 bool is_of_one_host(std::string_view name, const Environment& environment) {
   if (name.starts_with("PMIX_MCA_")) return false;  // tuning, for the whole job

@@ -37,6 +37,7 @@ StartMethod start_method_of(const Scheduler& scheduler) {
 
 std::string_view route_name(Route route, const Scheduler& scheduler) {
   if (route == Route::scheduler) return scheduler.traits.starter.name;
+  if (route == Route::joined) return "joins";
   return route == Route::local ? "local" : "ssh";
 }
 

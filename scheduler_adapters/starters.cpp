@@ -2,6 +2,7 @@
 
 #include "scheduler_adapters/schedulers.hpp"
 #include "scheduler_adapters/ssh/ssh_starter.hpp"
+#include "scheduler_adapters/ssh_fallback.hpp"
 #include "scheduler_adapters/start/local_starter.hpp"
 
 namespace xrun {
@@ -13,9 +14,9 @@ Starters::Starters(StartContext context, const Scheduler& scheduler, StartMethod
       method_(method),
       ssh_overrides_(std::move(ssh_overrides)) {}
 
-void Starters::start(const std::vector<Route>& routes) {
+void Starters::start(const std::vector<Route>& routes, int first_node) {
   std::map<Route, std::vector<int>> nodes_by_route;
-  for (int node = 0; node < std::ssize(routes); ++node)
+  for (int node = first_node; node < std::ssize(routes); ++node)
     nodes_by_route[routes[node]].push_back(node);
   for (const auto& [route, nodes] : nodes_by_route) add(route).start(nodes);
 
@@ -37,7 +38,13 @@ std::optional<int> Starters::node_named(const std::string& name) const {
 
 std::unique_ptr<Starter> Starters::make(Route route) const {
   if (route == Route::local) return make_local_starter(context_);
-  if (route == Route::scheduler) return scheduler_.traits.starter.make(context_);
+  if (route == Route::joined) return context_.make_joined_starter(context_);
+  if (route == Route::scheduler) {
+    const auto& native = scheduler_.traits.starter;
+    if (method_ != StartMethod::automatic || !native.falls_back_on_ssh())
+      return native.make(context_);
+    return with_ssh_fallback(context_, native.make(context_), make(Route::ssh));
+  }
   const SshMethod method = method_ == StartMethod::ssh       ? SshMethod::program
                            : method_ == StartMethod::libssh2 ? SshMethod::libssh2
                                                              : SshMethod::automatic;

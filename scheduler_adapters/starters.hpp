@@ -15,8 +15,8 @@ class Starters {
   Starters(const Starters&) = delete;
   Starters& operator=(const Starters&) = delete;
 
-  // Starts every node's agent.
-  void start(const std::vector<Route>& routes);
+  // Starts every node's agent, from `first_node` on.
+  void start(const std::vector<Route>& routes, int first_node = 0);
 
   // The route must be in use.
   Starter& of(Route route) const { return *by_route_.at(route); }

@@ -9,4 +9,4 @@ add_subdirectory(gpu/programs)
 
 # Only so that it keeps compiling, and is linted. scripts/fuzz builds the real thing.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)
-target_link_libraries(fuzz_targets PRIVATE xrun_agent)
+target_link_libraries(fuzz_targets PRIVATE xrun_agent xrun_launcher_plan)

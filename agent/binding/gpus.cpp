@@ -11,10 +11,6 @@
 namespace xrun {
 namespace {
 
-bool any_in_mig_mode(const std::vector<Gpu>& gpus) {
-  return std::ranges::any_of(gpus, &Gpu::mig_mode);
-}
-
 bool all_have_bus_ids(const std::vector<Gpu>& gpus) {
   return std::ranges::none_of(gpus, &std::string::empty, &Gpu::bus_id);
 }
@@ -92,21 +88,6 @@ void check_gpus(const NodeGpus& gpus, int attempt, std::vector<Diagnostic>& noti
     notices.emplace_back(fmt::format("{}; {}", join(faults.beside_job, "; "), faults.remedy),
                          Cause::gpu_fault);
   }
-}
-
-std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus) {
-  const bool by_uuid = any_in_mig_mode(gpus);
-  std::vector<std::string> tokens;
-  for (const Gpu& gpu : gpus) {
-    if (!by_uuid) {
-      tokens.push_back(std::to_string(tokens.size()));
-    } else if (gpu.mig_mode) {
-      tokens.insert(tokens.end(), gpu.mig_uuids.begin(), gpu.mig_uuids.end());
-    } else if (!gpu.uuid.empty()) {
-      tokens.push_back(gpu.uuid);
-    }
-  }
-  return tokens;
 }
 
 bool bus_order_is_harmless(const NodeGpus& granted, const std::vector<Gpu>& gpus) {

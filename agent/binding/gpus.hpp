@@ -18,9 +18,6 @@ std::string reason_to_refuse(const NodeGpus& gpus);
 // GPU's failure may be what ended the last.
 void check_gpus(const NodeGpus& gpus, int attempt, std::vector<Diagnostic>& notices);
 
-// Indices; but with MIG, which has none, the UUIDs of the instances and of the undivided GPUs.
-std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus);
-
 // Whether asking CUDA for bus order would leave the job the same GPUs, and each rank an equal one.
 bool bus_order_is_harmless(const NodeGpus& granted, const std::vector<Gpu>& gpus);
 

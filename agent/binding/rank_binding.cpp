@@ -107,12 +107,13 @@ void apply_own_settings(const Program& program, ProcessSpec& process) {
 
 std::vector<std::string> finish_binding(const Launch& launch, const NodeAddress& node,
                                         const NodeGpus& gpus, std::vector<RankPlan>& plans) {
+  const CpuPlacement placement = placement_on(node.host, launch.cpus);
   const bool reporting = launch.verbose || launch.cpus.report;
   std::vector<RankGpus> located(plans.size());
   std::vector<CpuList> near_gpus(plans.size());
   if (launch.gpu_binding == GpuBinding::none) {
     located.assign(plans.size(), {.description = "GPUs left alone"});
-  } else if (!gpus.tokens.empty() && (reporting || follows_gpus(launch.cpus))) {
+  } else if (!gpus.tokens.empty() && (reporting || follows_gpus(placement))) {
     const bool ask_for_bus_order = bus_order_is_harmless(gpus, usable_gpus());
     for (int i = 0; i < std::ssize(plans); ++i) {
       Environment& environment = plans[i].process.environment;
@@ -123,10 +124,15 @@ std::vector<std::string> finish_binding(const Launch& launch, const NodeAddress&
   }
 
   const CpuList allowed = allowed_cpus();
-  const std::vector<RankCpus> cpus = needs_topology(launch.cpus, allowed, near_gpus)
-                                         ? deal_cpus(launch.cpus, read_topology(allowed), near_gpus)
+  const std::vector<RankCpus> cpus = needs_topology(placement, allowed, near_gpus)
+                                         ? deal_cpus(placement, read_topology(allowed), near_gpus)
                                          : std::vector<RankCpus>(plans.size());
   for (size_t i = 0; i < plans.size(); ++i) plans[i].process.cpus = cpus[i].cpus;
+  if (placement.unit_to_count != CpuUnit::none) {
+    const size_t units = read_topology(allowed).units(placement.unit_to_count).size();
+    for (RankPlan& plan : plans)
+      plan.process.environment[unit_count_variable] = std::to_string(units);
+  }
   if (launch.frameworks.enabled) limit_threads(allowed, plans);
   keep_nccl_on_interface(node, plans);
   return reporting ? report(plans, allowed, cpus, located) : std::vector<std::string>{};

@@ -17,6 +17,7 @@ class FrontEnd {
     int node = 0;
     const std::string& job_id;
     std::function<void(const Frame&)> to_parent;
+    std::vector<int> slots;  // of each local rank, among the ranks of all worlds on the node
   };
 
   virtual ~FrontEnd() = default;
@@ -25,10 +26,12 @@ class FrontEnd {
   virtual void describe(int rank, Environment& environment) = 0;
   // A frame that was routed to this node. False if it is somebody else's.
   virtual bool receive(const Frame& frame) = 0;
-  // The CPUs of each local rank, before any starts. It does not come if none is bound.
-  virtual void ranks_bound(const std::vector<CpuList>& /*cpus*/) {}
+  // Before any rank starts: each one's CPUs, or none if none is bound, and the first's variables.
+  virtual void ranks_prepared(const std::vector<CpuList>& /*cpus*/, const Environment& /*first*/) {}
   // Comes before the launcher is told.
   virtual void rank_ended(int /*rank*/) {}
+  // It may have more to tell of ranks that have ended.
+  virtual bool is_busy() const { return false; }
 };
 
 using FrontEnds = std::vector<std::unique_ptr<FrontEnd>>;

@@ -15,7 +15,7 @@ constexpr int most_wide_pipes = 32;
 OutputPump::OutputPump(const EventLoop& loop, OnRead on_read, std::function<void(Frame)> emit)
     : loop_(loop), on_read_(std::move(on_read)), emit_(std::move(emit)) {}
 
-void OutputPump::add(int rank, Stream stream, Fd pipe) {
+void OutputPump::add(RankId rank, Stream stream, Fd pipe) {
   watch(sources_.try_emplace({rank, stream}, loop_, rank, stream, std::move(pipe)).first->second);
 }
 
@@ -80,7 +80,7 @@ void OutputPump::drain(Source& source) {
   emit(source, source.lines.take_held());
 }
 
-void OutputPump::drain(int rank) {
+void OutputPump::drain(RankId rank) {
   for (const Stream stream : {Stream::out, Stream::err}) {
     const auto source = sources_.find({rank, stream});
     if (source != sources_.end()) drain(source->second);
@@ -95,7 +95,8 @@ void OutputPump::close_all() {
 
 void OutputPump::emit(const Source& source, std::string bytes) {
   if (bytes.empty()) return;
-  Frame frame = encode(Output{source.rank, source.stream, std::move(bytes)});
+  Frame frame =
+      encode(Output{source.rank.rank, source.stream, std::move(bytes), source.rank.spawn});
   credit_ -= output_cost(frame);
   emit_(std::move(frame));
 }

@@ -12,22 +12,22 @@ namespace xrun {
 // slows the ranks down.
 class OutputPump {
  public:
-  using OnRead = std::function<void(int rank, Stream, std::string_view bytes)>;
+  using OnRead = std::function<void(RankId, Stream, std::string_view bytes)>;
 
   OutputPump(const EventLoop& loop, OnRead on_read, std::function<void(Frame)> emit);
 
-  void pass_fragments() { pass_fragments_ = true; }
-  void add(int rank, Stream stream, Fd pipe);
+  void pass_fragments(bool passes) { pass_fragments_ = passes; }
+  void add(RankId rank, Stream stream, Fd pipe);
   void return_credit(int64_t cost);
   // Emits what the rank has written so far, credit or not. A pipe bounds how much that is.
-  void drain(int rank);
+  void drain(RankId rank);
   void close_all();
 
  private:
   struct Source {
-    Source(const EventLoop& loop, int owner, Stream which, Fd fd)
+    Source(const EventLoop& loop, RankId owner, Stream which, Fd fd)
         : rank(owner), stream(which), pipe(loop, std::move(fd)), flush(loop) {}
-    int rank;
+    RankId rank;
     Stream stream;
     WatchedFd pipe;
     Timer flush;
@@ -46,7 +46,7 @@ class OutputPump {
   EventLoop loop_;
   OnRead on_read_;
   std::function<void(Frame)> emit_;
-  std::map<std::pair<int, Stream>, Source> sources_;
+  std::map<std::pair<RankId, Stream>, Source> sources_;
   std::vector<Source*> starved_;
   int64_t credit_ = output_window;
   int wide_pipes_ = 0;

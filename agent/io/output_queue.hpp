@@ -21,6 +21,8 @@ class OutputQueue {
   // With the parent gone, ranks must still not block on a full pipe.
   void discard_from_now_on();
   bool empty() const { return waiting_.empty(); }
+  // For a receiver that returns all credit.
+  bool is_delivered() const { return empty() && credit_ == output_window; }
 
  private:
   void drain();

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -26,15 +27,23 @@ constexpr Duration sweep_interval = 10ms;
 constexpr int most_sweeps = 500;  // a process stuck in a driver outlives SIGKILL
 constexpr Duration lease_tick = 250ms;
 
+using Pattern = std::array<char, 120>;
+
 // In memory that both share.
 struct Shared {
-  std::array<std::array<char, 120>, 32> patterns;  // of leftovers
-  size_t added;
+  std::array<Pattern, 32> patterns;  // of leftovers
+  size_t overwritten;
   std::atomic<int64_t> lease_ticks;  // 0: there is no lease
 };
 
 Shared* shared = nullptr;
 pid_t guardian = 0;
+
+Pattern* find_pattern(std::string_view text) {
+  const auto found = std::ranges::find_if(shared->patterns,
+                                          [&](const Pattern& each) { return each.data() == text; });
+  return found == shared->patterns.end() ? nullptr : &*found;
+}
 
 void take_name(char* program) {
   prctl(PR_SET_NAME, guardian_name);
@@ -139,12 +148,20 @@ void renew_lease(Duration lease) {
 
 void remove_if_agent_is_killed(const std::string& pattern) {
   if (shared == nullptr || pattern.size() >= shared->patterns[0].size()) return;
-  auto& slot = shared->patterns[shared->added++ % shared->patterns.size()];
+  if (find_pattern(pattern) != nullptr) return;
+  Pattern* const empty = find_pattern("");
+  Pattern& slot =
+      empty != nullptr ? *empty : shared->patterns[shared->overwritten++ % shared->patterns.size()];
   // The first byte comes last, so that a kill leaves no half of a pattern.
   slot.fill(0);
   pattern.copy(&slot[1], slot.size() - 1, 1);
   std::atomic_signal_fence(std::memory_order_release);
   slot[0] = pattern[0];
+}
+
+void note_removal(const std::string& pattern) {
+  if (shared == nullptr) return;
+  if (Pattern* const slot = find_pattern(pattern)) slot->front() = 0;
 }
 
 bool starter_has_gone() {

@@ -24,6 +24,8 @@ inline int as_passed_on(int user_signal) { return SIGRTMIN + (user_signal == SIG
 
 // If the agent is killed, the guardian removes the files that match its last few such patterns.
 void remove_if_agent_is_killed(const std::string& pattern);
+// Makes room for another pattern.
+void note_removal(const std::string& pattern);
 
 // The ssh, srun, qrsh or xrun that started this process has gone, since stderr has no reader.
 bool starter_has_gone();

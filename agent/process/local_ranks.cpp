@@ -27,33 +27,47 @@ LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers)
       linger_timer_(loop),
       give_up_timer_(loop) {}
 
-void LocalRanks::start(std::vector<RankPlan> plans, Preparation prepare, Duration timeout) {
+void LocalRanks::start(int spawn, std::vector<RankPlan> plans, Preparation prepare,
+                       Duration timeout) {
+  all_gone_ = false;
+  sweeping_since_.reset();
+  for (Timer* timer : {&linger_timer_, &give_up_timer_}) timer->cancel();
+  spawning_.push_back(spawn);
   start_timeout_ = timeout;
-  start_deadlines();
-  spawner_.run([this, plans = std::move(plans), prepare = std::move(prepare)]() mutable {
+  if (spawning_.size() == 1) start_spawn_deadline();
+  spawner_.run([this, spawn, plans = std::move(plans), prepare = std::move(prepare)]() mutable {
     try {
       for (const Diagnostic& notice : prepare(plans)) {
         loop_.post([this, notice] { handlers_.on_notice(notice); });
       }
-      spawn_all(plans);
+      spawn_all(spawn, plans);
     } catch (const std::exception& error) {
-      loop_.post([this, status = status_of(error), message = diagnostic_of(error)] {
-        handlers_.on_failure(status, message);
+      loop_.post([this, spawn, status = status_of(error), message = diagnostic_of(error)] {
+        handlers_.on_failure(spawn, status, message);
       });
     }
-    loop_.post([this] {
-      spawning_ = false;
-      spawn_deadline_.cancel();
+    loop_.post([this, spawn] {
+      spawning_.pop_front();
+      if (spawning_.empty()) ended_before_reported_.clear();
+      start_spawn_deadline();
+      handlers_.on_start_over(spawn);
       reap();
     });
   });
 }
 
-void LocalRanks::start_deadlines() {
-  if (grace_given_ && !all_gone_) grace_timer_.start(*grace_given_, [this] { kill_everything(); });
-  if (!spawning_ || start_timeout_ == 0s) return;
+void LocalRanks::abandon(int spawn) {
+  abandoned_.insert(spawn);
+  for (const auto& [pid, rank] : running_) {
+    if (rank.spawn == spawn && kill(-pid, SIGKILL) != 0) kill(pid, SIGKILL);
+  }
+}
+
+void LocalRanks::start_spawn_deadline() {
+  spawn_deadline_.cancel();
+  if (spawning_.empty() || suspended_ || start_timeout_ == 0s) return;
   spawn_deadline_.start(start_timeout_, [this] {
-    handlers_.on_failure(exit_status::deadline,
+    handlers_.on_failure(spawning_.front(), exit_status::deadline,
                          {fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
                                       "the program or its directory on a stuck file server?",
                                       format_duration(start_timeout_)),
@@ -62,7 +76,7 @@ void LocalRanks::start_deadlines() {
 }
 
 // Runs on the spawner thread, because exec and directory look-ups can block on a file server.
-void LocalRanks::spawn_all(std::vector<RankPlan>& plans) {
+void LocalRanks::spawn_all(int world, std::vector<RankPlan>& plans) {
   const Fd null = open_dev_null();
   for (size_t i = 0; i < plans.size() && !spawning_cancelled_; ++i) {
     Pipe input = plans[i].takes_input ? make_pipe() : Pipe{};
@@ -77,17 +91,21 @@ void LocalRanks::spawn_all(std::vector<RankPlan>& plans) {
     const pid_t pid = spawn(process);
     const auto pipes = std::make_shared<RankPipes>(RankPipes{
         std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
-    loop_.post([this, rank = plans[i].rank, pid, pipes] { started(rank, pid, std::move(*pipes)); });
+    loop_.post([this, rank = RankId{plans[i].rank, world}, pid, pipes] {
+      started(rank, pid, std::move(*pipes));
+    });
   }
 }
 
-void LocalRanks::started(int rank, pid_t pid, RankPipes pipes) {
+void LocalRanks::started(RankId rank, pid_t pid, RankPipes pipes) {
   running_[pid] = rank;
   struct stat input {};
   if (pipes.input && fstat(pipes.input.get(), &input) == 0) job_input_pipe_ = input.st_ino;
   handlers_.on_started(rank, pid, std::move(pipes));
   if (const auto early = ended_before_reported_.extract(pid)) {
     ended(pid, early.mapped());
+  } else if (abandoned_.contains(rank.spawn)) {
+    kill(-pid, SIGKILL);
   } else if (stop_signal_ != 0) {
     kill(-pid, stop_signal_);
   } else if (suspended_) {
@@ -100,7 +118,7 @@ void LocalRanks::reap() {
   pid_t pid = 0;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
     ended(pid, ProcessEnd::from_wait_status(status));
-  if (spawning_ || !running_.empty()) return;
+  if (!spawning_.empty() || !running_.empty()) return;
 
   const bool orphans_remain = pid == 0;
   if (!orphans_remain) return declare_gone();
@@ -111,7 +129,7 @@ void LocalRanks::reap() {
 void LocalRanks::ended(pid_t pid, ProcessEnd end) {
   if (const auto rank = running_.extract(pid)) {
     handlers_.on_ended(rank.mapped(), end);
-  } else if (spawning_) {
+  } else if (!spawning_.empty()) {
     ended_before_reported_[pid] = end;
   }
 }
@@ -121,7 +139,9 @@ void LocalRanks::signal(int signal) {
     suspended_ = true;
     for (Timer* timer : {&spawn_deadline_, &grace_timer_}) timer->cancel();
   } else if (signal == SIGCONT && std::exchange(suspended_, false)) {
-    start_deadlines();
+    if (grace_given_ && !all_gone_)
+      grace_timer_.start(*grace_given_, [this] { kill_everything(); });
+    start_spawn_deadline();
   }
   for (const auto& [pid, rank] : running_) {
     if (kill(-pid, signal) != 0) kill(pid, signal);  // it has left its own group
@@ -146,7 +166,7 @@ void LocalRanks::stop(int signal_number, Duration at_most) {
 void LocalRanks::kill_everything() {
   for (const auto& [pid, rank] : running_) {
     if (killed_groups_.insert(pid).second && grace_given_ == grace_ && grace_ > 0s)
-      killed_.ranks.push_back(rank);
+      killed_ranks_.push_back(rank);
   }
   stop_signal_ = SIGKILL;
   signal(SIGKILL);
@@ -193,13 +213,14 @@ void LocalRanks::kill_leftover(const ProcessFacts& child) {
   const bool is_news =
       child.state != 'Z' && !running_.contains(child.pid) && !killed_groups_.contains(child.group);
   if (is_news && killed_leftovers_.insert(child.pid).second) {
-    killed_.leftovers.push_back(child.command);
+    leftover_commands_.push_back(child.command);
   }
 }
 
 void LocalRanks::declare_gone() {
   for (Timer* timer : {&grace_timer_, &linger_timer_, &give_up_timer_}) timer->cancel();
-  if (!std::exchange(all_gone_, true)) handlers_.on_all_gone(std::move(killed_));
+  if (std::exchange(all_gone_, true)) return;
+  handlers_.on_all_gone(std::exchange(killed_ranks_, {}), std::exchange(leftover_commands_, {}));
 }
 
 }  // namespace xrun

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <set>
 
@@ -25,11 +26,15 @@ struct RankPipes {
 class LocalRanks {
  public:
   struct Handlers {
-    std::function<void(int rank, pid_t, RankPipes)> on_started;
-    std::function<void(int status, const Diagnostic&)> on_failure;
-    std::function<void(int rank, ProcessEnd)> on_ended;
+    std::function<void(RankId, pid_t, RankPipes)> on_started;
+    std::function<void(int spawn, int status, const Diagnostic&)> on_failure;
+    // No more of that world's ranks will be started.
+    std::function<void(int spawn)> on_start_over;
+    std::function<void(RankId, ProcessEnd)> on_ended;
     std::function<void(const Diagnostic&)> on_notice;
-    std::function<void(Killed)> on_all_gone;
+    // Whenever no process is left. Gives the ranks that outlasted the grace period, and the
+    // command names of what ranks left behind.
+    std::function<void(const std::vector<RankId>&, std::vector<std::string>)> on_all_gone;
   };
 
   // Runs off the loop, before the first rank starts. Returns notices.
@@ -37,17 +42,19 @@ class LocalRanks {
 
   LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
 
-  // A `timeout` of 0 is none.
-  void start(std::vector<RankPlan> plans, Preparation prepare, Duration timeout);
+  // Once for each world. A `timeout` of 0 is none.
+  void start(int spawn, std::vector<RankPlan> plans, Preparation prepare, Duration timeout);
+  // Kills one spawned world's ranks.
+  void abandon(int spawn);
   // No deadline passes between SIGSTOP and SIGCONT. Each then begins afresh.
   void signal(int signal);
   // Signals the ranks, and kills them after the grace period or `at_most`, whichever is shorter.
   void stop(int signal, Duration at_most = Duration::max());
 
  private:
-  void start_deadlines();
-  void spawn_all(std::vector<RankPlan>& plans);
-  void started(int rank, pid_t pid, RankPipes pipes);
+  void start_spawn_deadline();
+  void spawn_all(int world, std::vector<RankPlan>& plans);
+  void started(RankId rank, pid_t pid, RankPipes pipes);
   void reap();
   void ended(pid_t pid, ProcessEnd end);
   void kill_everything();
@@ -63,9 +70,10 @@ class LocalRanks {
   // It must live as long as the ranks: their parent-death signal follows the thread.
   BackgroundThread spawner_;
   std::atomic<bool> spawning_cancelled_ = false;
-  bool spawning_ = true;
+  std::deque<int> spawning_;  // the worlds whose ranks are still to be started
+  std::set<int> abandoned_;
   Timer spawn_deadline_;
-  std::map<pid_t, int> running_;
+  std::map<pid_t, RankId> running_;
   std::map<pid_t, ProcessEnd> ended_before_reported_;
 
   bool suspended_ = false;
@@ -78,10 +86,11 @@ class LocalRanks {
   Timer give_up_timer_;
   std::optional<Clock::time_point> sweeping_since_;
   ino_t job_input_pipe_ = 0;
-  Killed killed_;
+  std::vector<RankId> killed_ranks_;
   std::set<pid_t> killed_groups_;  // of those ranks
   std::set<pid_t> killed_leftovers_;
-  bool all_gone_ = false;
+  std::vector<std::string> leftover_commands_;
+  bool all_gone_ = true;
 };
 
 }  // namespace xrun

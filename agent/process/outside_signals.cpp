@@ -13,14 +13,14 @@ constexpr Duration time_for_late_witnesses = 3s;
 }  // namespace
 
 OutsideSignals::OutsideSignals(const EventLoop& loop, const Environment& environment,
-                               Handlers handlers)
+                               bool has_member, Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      under_scheduler_(is_scheduler_task(environment)) {
+      may_come_twice_(has_member || is_scheduler_task(environment)) {
   watches_.emplace_back(loop, SIGTSTP, [this] { handlers_.on_suspension(true); });
   watches_.emplace_back(loop, SIGCONT, [this] { continued(); });
   if (guardian_has_died()) loop.post(handlers_.on_guardian_death);
-  if (!under_scheduler_) return;
+  if (!may_come_twice_) return;
   for (const int signal : {SIGUSR1, SIGUSR2}) {
     watches_.emplace_back(loop, signal, [this, signal] { sight(signal, Witness::agent); });
     watches_.emplace_back(loop, as_passed_on(signal),
@@ -34,7 +34,7 @@ void OutsideSignals::continued() const {
 }
 
 void OutsideSignals::from_launcher(int signal) {
-  if (under_scheduler_ && (signal == SIGUSR1 || signal == SIGUSR2)) {
+  if (may_come_twice_ && (signal == SIGUSR1 || signal == SIGUSR2)) {
     return sight(signal, Witness::launcher);
   }
   handlers_.signal_ranks(signal);

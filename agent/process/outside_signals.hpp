@@ -13,6 +13,7 @@ namespace xrun {
 //
 // A scheduler's SIGUSR1 or SIGUSR2 may go to the launcher, to each task (our guardian), to every
 // process, or to several of those, as the site has set it up. The ranks are to get it once.
+// The same holds if each node has an xrun, and all of them are signalled.
 class OutsideSignals {
  public:
   struct Handlers {
@@ -22,7 +23,8 @@ class OutsideSignals {
     Callback on_guardian_death;
   };
 
-  OutsideSignals(const EventLoop& loop, const Environment& environment, Handlers handlers);
+  OutsideSignals(const EventLoop& loop, const Environment& environment, bool has_member,
+                 Handlers handlers);
 
   void from_launcher(int signal);
 
@@ -43,7 +45,7 @@ class OutsideSignals {
 
   EventLoop loop_;
   Handlers handlers_;
-  bool under_scheduler_;
+  bool may_come_twice_;
   std::list<SignalWatch> watches_;
   std::map<int, Sending> sendings_;
 };

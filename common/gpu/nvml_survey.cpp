@@ -128,6 +128,25 @@ bool means_gpu_is_down(nvmlReturn_t error) {
          error == NVML_ERROR_INSUFFICIENT_POWER || error == NVML_ERROR_IRQ_ISSUE;
 }
 
+bool any_in_mig_mode(const std::vector<Gpu>& gpus) {
+  return std::ranges::any_of(gpus, &Gpu::mig_mode);
+}
+
+std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus) {
+  const bool by_uuid = any_in_mig_mode(gpus);
+  std::vector<std::string> tokens;
+  for (const Gpu& gpu : gpus) {
+    if (!by_uuid) {
+      tokens.push_back(std::to_string(tokens.size()));
+    } else if (gpu.mig_mode) {
+      tokens.insert(tokens.end(), gpu.mig_uuids.begin(), gpu.mig_uuids.end());
+    } else if (!gpu.uuid.empty()) {
+      tokens.push_back(gpu.uuid);
+    }
+  }
+  return tokens;
+}
+
 bool names_uuid(std::string_view token, std::string_view uuid) {
   // Drivers before R470 name an instance MIG-<its GPU's UUID>/<GPU instance>/<compute instance>.
   if (token.starts_with("MIG-GPU-")) token = token.substr(4, token.find('/') - 4);

@@ -34,6 +34,10 @@ struct GpuSurvey {
 // It can take seconds.
 GpuSurvey survey_gpus(const NvmlSession& nvml);
 
+bool any_in_mig_mode(const std::vector<Gpu>& gpus);
+// Indices; but with MIG, which has none, the UUIDs of the instances and of the undivided GPUs.
+std::vector<std::string> tokens_for(const std::vector<Gpu>& gpus);
+
 // Whether any query that gives this error shows that the GPU is out of service.
 bool means_gpu_is_down(nvmlReturn_t error);
 

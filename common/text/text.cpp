@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/utf.hpp>
 #include <charconv>
 
@@ -60,6 +61,10 @@ std::vector<std::string_view> split_words(std::string_view text) {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   return boost::algorithm::join(parts, separator);
+}
+
+std::string replace_all(std::string_view text, std::string_view old, std::string_view with) {
+  return boost::replace_all_copy(std::string(text), old, with);
 }
 
 std::optional<int> parse_int(std::string_view text, int lowest, int highest) {

@@ -16,6 +16,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Fields between runs of white space.
 std::vector<std::string_view> split_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view old, std::string_view with);
 
 // Decimal digits and nothing else, within the bounds.
 std::optional<int> parse_int(std::string_view text, int lowest, int highest);

@@ -5,25 +5,42 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "common/net/interfaces.hpp"
 #include "common/text/text.hpp"
 #include "launcher/cli/flag_parser.hpp"
+#include "launcher/cli/foreign/file_of_words.hpp"
 #include "launcher/cli/manual/help.hpp"
 #include "launcher/cli/settings/settings.hpp"
+#include "launcher/plan/plan.hpp"
+#include "scheduler_adapters/hosts/origin.hpp"
 
 namespace xrun {
 namespace {
 
 using Words = FlagParser::Words;
 
+// Of a launcher that joins programs with ':', which torchrun does not.
+bool is_launchers_flag(std::string_view name, const FlagParser& parser) {
+  return find_option(parser.table(), name) != nullptr || alternative_to(name) ||
+         std::ranges::any_of(mpirun_flags(), [&](const ForeignFlag& flag) {
+           return is_among_flags(name, flag.names);
+         });
+}
+
 // A lone ':' is an ordinary argument, as in `cut -d : -f 1`, unless a launcher's flags follow.
-bool begins_another_program(Words words, bool counts_with_c) {
+bool begins_another_program(Words words, const FlagParser& parser) {
   if (words.size() < 2 || words[0] != ":" || !words[1].starts_with('-')) return false;
-  if (is_among_flags(words[1], "-env -wdir -host -hosts -hostfile -mca")) return true;
+  constexpr std::string_view only_launchers_have =
+      "-env -envall -envlist -envnone -genv -wdir -host -hosts -hostfile -machinefile -machine "
+      "-mca -ppn -perhost -npernode -map-by -bind-to -cpu-bind";
+  const std::string first = words[1].substr(0, words[1].find('='));
+  if (is_among_flags(words[1], only_launchers_have)) return true;
   const Words part(words.begin() + 1, std::find(words.begin() + 1, words.end(), ":"));
-  const size_t places_for_count = is_among_flags(part[0], "-x -H -wd") ? part.size() : 1;
+  if (part[0] == "-H" && part.size() > 2 && !part[1].starts_with('-')) return true;
+  const size_t places_for_count = is_launchers_flag(first, parser) ? part.size() : 1;
   for (size_t at = 0; at < part.size(); ++at) {
     if (part[at] == "-np" || (at < places_for_count && part[at] == "--np")) return true;
-    const bool short_count = part[at] == "-n" || (counts_with_c && part[at] == "-c");
+    const bool short_count = part[at] == "-n" || (parser.counts_with_c() && part[at] == "-c");
     if (short_count && at < places_for_count && at + 3 < words.size() &&
         parse_int(words[at + 2], 0, INT32_MAX)) {
       return true;
@@ -40,40 +57,76 @@ std::optional<std::string> answer_to(const Choices& choices) {
   return std::nullopt;
 }
 
-// Reads a program's flags and arguments. Returns the words from the next program's ':' on.
+// Reads the last program's flags and arguments. Returns the words from the next program's ':' on.
 Words read_program(FlagParser& parser, Words words) {
   Options& options = parser.options;
-  options.programs.emplace_back();
   words = parser.parse(words);
   if (options.status && !options.status_job && !words.empty()) {
     options.status_job = words.front();
     words = parser.parse(words.subspan(1));
   }
   if (!words.empty() && words.front() == "--") words = words.subspan(1);
-  if (options.programs.size() == 1) {
-    options.answer = answer_to(parser);
-    if (!options.answer) settle_horovod_flags(parser);
-  }
-  while (!words.empty() && !begins_another_program(words, parser.counts_with_c())) {
+  if (options.programs.size() == 1) options.answer = answer_to(parser);
+  while (!words.empty() && !begins_another_program(words, parser)) {
     options.programs.back().argv.push_back(words.front());
     words = words.subspan(1);
   }
   return words;
 }
 
+void read_programs(FlagParser& parser, Words words) {
+  words = read_program(parser, words);
+  while (!words.empty() && !parser.options.answer) {
+    parser.options.programs.emplace_back();
+    words = read_program(parser, words.subspan(1));
+  }
+}
+
+// A line with only flags joins the next, and one with no count and no hosts has one rank.
+void read_programs_in_file(FlagParser& parser, const std::string& path) {
+  std::vector<ProgramOptions>& programs = parser.options.programs;
+  if (programs.size() > 1 || !programs.front().argv.empty()) {
+    refuse_input("the programs are in {}, so the command line must name none", quote(path));
+  }
+  for (WordsOfLine& line : read_file_of_words(path, "program file")) {
+    if (line.words.back() == ":") line.words.pop_back();
+    if (line.words.empty()) continue;
+    if (!programs.back().argv.empty()) programs.emplace_back();
+    parser.turn_to(line.words);
+    with_origin(line.origin, [&] { read_programs(parser, line.words); });
+  }
+  if (programs.front().argv.empty()) refuse_input("program file {} names no program", quote(path));
+  if (programs.size() == 1) return;
+  for (ProgramOptions& program : programs) {
+    if (program.ranks == 0 && !parser.options.has_own_hosts(program)) program.ranks = 1;
+  }
+}
+
 // With no environment, no defaults are read.
-Options read_command_line(Words words, const Environment* environment) {
+Invocation read_command_line(Words words, const Environment* environment) {
   FlagParser parser(words);
   Options& options = parser.options;
-  words = read_program(parser, words);
-  if (options.answer) return std::move(options);
-  while (!words.empty()) words = read_program(parser, words.subspan(1));
+  options.programs.emplace_back();
+  read_programs(parser, words);
+  if (options.answer) return {std::move(options)};
+  if (const auto path = parser.mpirun.program_file) read_programs_in_file(parser, *path);
+  // As in Open MPI, the file is then for all the programs, and -H picks the first one's hosts.
+  if (options.programs.size() > 1 && options.hostfile)
+    std::swap(options.host_list, options.programs.front().host_list);
+  settle_horovod_flags(parser);
   if (parser.show_config && (options.status || options.dry_run || options.doctor)) {
     refuse_input("--show-config does not go with --status, --dry-run or --doctor");
   }
-  if (environment != nullptr && !options.status)
-    apply_defaults(parser, parser.table(), *environment);
-  return std::move(options);
+  if (options.status) return {std::move(options)};
+  const Environment no_variables;
+  const Environment& variables = environment != nullptr ? *environment : no_variables;
+  settle_torchrun_flags(parser, variables);
+  settle_launcher_parameters(parser, variables, parser.torchrun.say_where_ranks_run);
+  if (environment != nullptr) apply_defaults(parser, parser.table(), variables);
+  return {.options = std::move(options),
+          .variables_in_effect = name_variables_in_effect(parser),
+          .nics_are_for_several_hosts = parser.origins["nic"].ends_with("HYDRA_IFACE"),
+          .unforwarded = std::move(parser.mpirun.unforwarded)};
 }
 
 void check_status_request(const Options& options) {
@@ -86,6 +139,25 @@ void check_status_request(const Options& options) {
   if (options.status_job == "") refuse_input("--status was given an empty job id");
 }
 
+void check_layout(const Options& options) {
+  const PlacementRules& rules = options.placement;
+  if (options.cpus.contradicts_itself()) {
+    refuse_input(
+        "PE=N binds ranks to cores, so it cannot go with --bind-to socket, numa or a cache");
+  }
+  if (options.cpus.one_each && options.cpus.only.empty())
+    refuse_input("an ORDERED binding needs --cpu-list");
+  if (rules.sequential && (!options.hostfile || options.host_list))
+    refuse_input("--map-by seq needs --hostfile, and no -H");
+  if ((rules.rank_file || rules.sequential) &&
+      (rules.per_node || rules.per_unit > 0 || rules.skips_this_host ||
+       options.has_hosts_for_one_program())) {
+    refuse_input(
+        "{} names each rank's host, so it cannot go with -N, ppr, --nolocal or hosts after a ':'",
+        rules.rank_file ? "a rank file" : "--map-by seq");
+  }
+}
+
 void check_combination(const Options& options) {
   if (options.status) return check_status_request(options);
   if (options.stacks) refuse_input("--stacks goes with --status");
@@ -94,9 +166,9 @@ void check_combination(const Options& options) {
     if (program.argv.empty() && !((options.dry_run || options.doctor) && alone)) {
       refuse_input("no program to run; see xrun --help");
     }
-    if (program.ranks == 0 && !alone) refuse_input("with several programs, each needs its own -np");
+    if (program.ranks == 0 && !alone && !options.has_own_hosts(program))
+      refuse_input("with several programs, each needs its own -np");
   }
-  if (options.host_list && options.hostfile) refuse_input("give -H or --hostfile, not both");
   if (options.dry_run && options.doctor) refuse_input("give --dry-run or --doctor, not both");
   if (options.json && !options.dry_run && !options.doctor) {
     refuse_input("--json goes with --dry-run or --doctor, or with --status or --show-config");
@@ -104,27 +176,47 @@ void check_combination(const Options& options) {
   if (options.gpus_per_rank && options.gpu_binding == GpuBinding::none) {
     refuse_input("--gpus-per-rank has no effect with --gpu-bind none");
   }
-  const CpuBinding binding = options.cpus.binding;
-  if (options.cpus.cores_per_rank > 0 &&
-      (binding == CpuBinding::socket || binding == CpuBinding::numa)) {
-    refuse_input("PE=N binds ranks to cores, so it cannot go with --bind-to socket or numa");
-  }
+  check_layout(options);
 }
 
-Options settled(Options options) {
-  if (!options.answer) check_combination(options);
+Invocation settled(Invocation invocation) {
+  Options& options = invocation.options;
+  try {
+    if (!options.answer) check_combination(options);
+  } catch (const Error& error) {
+    refuse_input("{}", invocation.explain(error.what()));
+  }
   // In a flat tree, no host is lost with another.
-  if (options.min_ranks > 0) options.fanout = max_ranks;
-  return options;
+  const std::optional<JoinOptions>& join = options.torchrun.join;
+  if (options.min_ranks > 0 || (join && join->nodes.least < join->nodes.most)) {
+    options.fanout = max_ranks;
+  }
+  return invocation;
 }
 
 }  // namespace
 
-Options parse_options(const std::vector<std::string>& arguments) {
-  return settled(read_command_line(arguments, nullptr));
+void Invocation::finish(Plan& plan) {
+  // A site names its compute nodes' network, which a login node or a container may lack.
+  const bool is_one_host = plan.nodes.size() == 1 && !options.torchrun.join;
+  if (nics_are_for_several_hosts &&
+      (is_one_host || select_interfaces(list_interfaces(), options.nics).empty())) {
+    options.nics.clear();
+  }
+  for (const std::string& name : unforwarded) plan.launch.forwarded.erase(name);
 }
 
-Options parse_options(const std::vector<std::string>& arguments, const Environment& environment) {
+std::string Invocation::explain(std::string_view failure) const {
+  if (variables_in_effect.empty()) return std::string(failure);
+  return fmt::format("{}; {}", failure, variables_in_effect);
+}
+
+Options parse_options(const std::vector<std::string>& arguments) {
+  return settled(read_command_line(arguments, nullptr)).options;
+}
+
+Invocation parse_invocation(const std::vector<std::string>& arguments,
+                            const Environment& environment) {
   return settled(read_command_line(arguments, &environment));
 }
 

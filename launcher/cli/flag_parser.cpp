@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::string_view own_flags_of_one_program = "-np -n -x --wdir";
 constexpr std::string_view flags_that_mpirun_extends = "--map-by --bind-to";
-constexpr std::string_view host_flags = "-H --host -hosts --hostfile -machinefile";
 
 }  // namespace
 
@@ -45,7 +44,7 @@ std::string FlagParser::flag_in(const std::string& word) const {
   }
   const std::string letter = name.substr(0, 2);
   const OwnOption* option = find_option(table_, letter);
-  const bool has_value = is_among_flags(letter, "-n -c -p")
+  const bool has_value = is_among_flags(letter, "-n -c -p -r -t")
                              ? parse_int(word.substr(2), 0, INT32_MAX).has_value()
                              : option != nullptr && !option->label.empty();
   return has_value && !alternative_to(name) && find_foreign_flag(name) == nullptr ? letter : name;
@@ -72,6 +71,8 @@ std::unique_ptr<CLI::App> FlagParser::make_app(Words words) {
   return app;
 }
 
+void FlagParser::turn_to(Words words) { app_ = make_app(words); }
+
 FlagParser::Words FlagParser::parse_with(CLI::App& app, Words words) {
   std::vector<std::string> outer = std::exchange(unread_, {words.rbegin(), words.rend()});
   try {
@@ -97,17 +98,46 @@ bool FlagParser::advance_to_own_flag() {
 
     // Most launches never need the other launchers' tables.
     const std::optional<OwnFlag> own = find_own_flag(flag_);
-    if (own && !is_among_flags(flag_, flags_that_mpirun_extends)) {
+    if (own && !is_among_flags(flag_, flags_that_mpirun_extends) && !names_hydras_launcher()) {
       unread_.push_back(long_form(*own));
       return true;
     }
     const ForeignFlag* foreign = find_foreign_flag(flag_);
     if (foreign == nullptr) refuse_unknown(word);
-    if (foreign->scope == ForeignFlag::Scope::job) refuse_after_colon();
+    if (foreign->scope == ForeignFlag::Scope::job) {
+      if (skip_if_repeated(*foreign)) continue;
+      refuse_after_colon();
+    }
     if (foreign->values.empty()) refuse_attached_value();
     foreign->apply(*this);
   }
   return false;
+}
+
+// Hydra's -launcher has more values than xrun's.
+bool FlagParser::names_hydras_launcher() const {
+  if (!is_among_flags(flag_, "--launcher")) return false;
+  const std::string name = attached_value_.value_or(unread_.empty() ? "" : unread_.back());
+  return std::ranges::count(split(start_method_names(), '|'), name) == 0 &&
+         (is_word_of("fork rsh", name) || is_schedulers_launcher(name));
+}
+
+// People give each program the same --bind-to or -ppn, which then hold for the job.
+bool FlagParser::skip_if_repeated(const ForeignFlag& foreign) {
+  size_t values =
+      split_words(foreign.values).size() - (attached_value_ && !foreign.values.empty() ? 1 : 0);
+  values = std::min(values, unread_.size());
+  std::vector<std::string> use(unread_.end() - static_cast<ptrdiff_t>(values), unread_.end());
+  if (attached_value_) use.push_back(*attached_value_);
+  use.push_back(foreign.names);
+  if (options.programs.size() == 1) {
+    jobs_flags_.push_back(std::move(use));
+    return false;
+  }
+  if (std::ranges::count(jobs_flags_, use) == 0) return false;
+  unread_.resize(unread_.size() - values);
+  attached_value_.reset();
+  return true;
 }
 
 std::string FlagParser::take_word() {
@@ -125,7 +155,20 @@ std::string FlagParser::long_form(OwnFlag own) {
 
 void FlagParser::as_own(const std::string& name, const std::optional<std::string>& text) {
   const auto [option, is_negated] = find_own_flag(name).value();
-  if (!is_among_flags(name, own_flags_of_one_program)) refuse_after_colon();
+  if (options.programs.size() > 1 && is_among_flags(name, "-H --host --hostfile")) {
+    ProgramOptions& program = options.programs.back();
+    if (option.key() == "hostfile") program.hostfile = text;
+    if (option.key() == "host")
+      program.host_list = program.host_list ? *program.host_list + "," + text.value_or("") : text;
+    return;
+  }
+  if (!is_among_flags(name, own_flags_of_one_program)) {
+    const OwnFlag own{option, is_negated};
+    std::vector<std::string> use = {own.long_name(), own.takes_value() ? text.value_or("") : ""};
+    if (options.programs.size() > 1 && std::ranges::count(jobs_flags_, use) > 0) return;
+    refuse_after_colon();
+    jobs_flags_.push_back(std::move(use));
+  }
   if (option.defaults != Defaults::none) origins[option.key()] = "flag " + flag_;
   if (is_negated) return option.clear();
   try {
@@ -159,10 +202,10 @@ void FlagParser::refuse_attached_value() const {
 
 void FlagParser::refuse_after_colon() const {
   if (options.programs.size() == 1) return;
-  refuse_input("{} must come before the first program; {}", flag_,
-               is_among_flags(flag_, host_flags)
-                   ? "list all hosts there, and the programs take their slots in order"
-                   : "after ':', only -np, -x, -env, --mca and --wdir may be given");
+  refuse_input(
+      "{} must come before the first program; after ':', only -np, -H, --hostfile, -x, -env, --mca "
+      "and --wdir may be given",
+      flag_);
 }
 
 void FlagParser::refuse_unknown(const std::string& word) const {

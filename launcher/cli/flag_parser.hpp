@@ -22,6 +22,9 @@ class FlagParser final : public Translation {
   // Acts on the flags at the start of `words`, a part of the command line. Returns the rest.
   Words parse(Words words) { return parse_with(*app_, words); }
 
+  // From now on, parse() is given parts of these words, such as a file's line.
+  void turn_to(Words words);
+
   const std::vector<OwnOption>& table() const { return table_; }
   // Whether ranks have been counted with mpirun's -c.
   bool counts_with_c() const { return counts_with_c_; }
@@ -46,6 +49,8 @@ class FlagParser final : public Translation {
   std::unique_ptr<CLI::App> make_app(Words words);
   Words parse_with(CLI::App& app, Words words);
   bool advance_to_own_flag();
+  bool names_hydras_launcher() const;
+  bool skip_if_repeated(const ForeignFlag& foreign);
   std::string take_word();
   std::string long_form(OwnFlag own);
   void refuse_attached_value() const;
@@ -57,6 +62,7 @@ class FlagParser final : public Translation {
   std::vector<std::string> unread_;  // backwards: CLI11 and the tables both take from its end
   std::string flag_;
   std::optional<std::string> attached_value_;
+  std::vector<std::vector<std::string>> jobs_flags_;  // with their values
   bool counts_with_c_ = false;
   int depth_ = 0;
 };

@@ -41,12 +41,19 @@ void StatusCollector::take_calls(bool wants_descriptions, CallGatherer::OnSummar
   const CallQuery query{++last_id_, wants_descriptions};
   effects_.broadcast(encode(query.for_children()));
   effects_.after(query.time_left, [this, id = query.id] { calls_.close(id); });
-  calls_.open(query.id, std::move(on_summary));
+  calls_.open(query.id, [this, on_summary = std::move(on_summary)](CallSummary calls) {
+    on_summary(without_foreign_waits(std::move(calls)));
+  });
 }
 
 void StatusCollector::receive(CallReply reply) {
   check_summary(reply.summary, map_.nodes(), map_.size());
   calls_.receive(std::move(reply));
+}
+
+CallSummary StatusCollector::without_foreign_waits(CallSummary calls) const {
+  if (has_relatives_) std::erase_if(calls.waits, [](const Wait& wait) { return !wait.group; });
+  return calls;
 }
 
 bool StatusCollector::is_finished(int node) const {
@@ -85,7 +92,7 @@ void StatusCollector::close(int id) {
   }
   // In the order of the nodes, their sets of ranks grow at the end, which is quickest.
   std::ranges::sort(open.calls, {}, [](const CallSummary& each) { return each.nodes.front(); });
-  open.statuses.calls = merge(std::move(open.calls));
+  open.statuses.calls = without_foreign_waits(merge(std::move(open.calls)));
   open.on_taken(open.statuses);
 }
 

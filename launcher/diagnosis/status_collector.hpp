@@ -33,7 +33,10 @@ class StatusCollector {
   void take_calls(bool wants_descriptions, CallGatherer::OnSummary on_summary);
   void receive(CallReply reply);
   // Of the subtrees that have finished.
-  CallSummary last_calls() const { return calls_.last_words(); }
+  CallSummary last_calls() const { return without_foreign_waits(calls_.last_words()); }
+  // A wait on a communicator that is not watched may from now on be for another world's ranks, so
+  // no rank of this one is to be guessed at.
+  void forget_waits_outside_groups() { has_relatives_ = true; }
 
   const std::map<int, ProcessEnd>& ended() const { return ended_; }
 
@@ -46,6 +49,7 @@ class StatusCollector {
     OnTaken on_taken;
   };
 
+  CallSummary without_foreign_waits(CallSummary calls) const;
   bool is_finished(int node) const;
   void close(int id);
 
@@ -54,6 +58,7 @@ class StatusCollector {
   const RootEffects& effects_;
   CallGatherer calls_;
   int last_id_ = 0;
+  bool has_relatives_ = false;
   std::map<int, Open> open_;
 };
 

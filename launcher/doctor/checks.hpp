@@ -1,4 +1,5 @@
-// From findings to checks. Nothing here has a socket or a clock.
+// From findings to checks. Nothing here has a socket or a clock, and only the programs' scripts
+// are read.
 #pragma once
 
 #include "launcher/doctor/check_list.hpp"

@@ -61,34 +61,35 @@ class Doctor {
   Options job_on(const std::vector<int>& nodes, bool one_each) const {
     Options job = options_;
     std::vector<int> ranks(job.programs.size());
-    std::vector<std::string> hosts;
+    Allocation hosts{.source = plan_.allocation.source};
     for (const int node : nodes) {
       for (const int rank : plan_.ranks.ranks_on(node)) {
         int& count = ranks[program_of(plan_.launch.programs, rank)];
         count = one_each ? 1 : count + 1;
       }
-      const Host& host = plan_.nodes[node];
-      const bool is_ipv6 = host.name.find(':') != std::string::npos;
-      hosts.push_back(fmt::format("{}{}:{}", host.user.empty() ? "" : host.user + "@",
-                                  is_ipv6 ? "[" + host.name + "]" : host.name,
-                                  plan_.ranks.local_size(node)));
+      hosts.hosts.emplace_back(plan_.nodes[node]).slots = plan_.ranks.local_size(node);
     }
     if (one_each || nodes.size() < plan_.nodes.size()) {
       for (size_t i = 0; i < ranks.size(); ++i) job.programs[i].ranks = ranks[i];
       std::erase_if(job.programs, [](const auto& program) { return program.ranks == 0; });
-      job.host_list = join(hosts, ",");
-      job.hostfile.reset();
+      job.hosts = std::move(hosts);
+      job.torchrun = {};
       job.placement = {.map_by = options_.placement.map_by};
       // Left alone, a job of one node might do without the scheduler's starter, whose limits
       // and GPUs are the point.
       const auto by_scheduler = [&](int node) { return plan_.routes[node] == Route::scheduler; };
-      if (std::ranges::all_of(nodes, by_scheduler))
+      if (std::ranges::all_of(nodes, by_scheduler) &&
+          !plan_.scheduler->traits.starter.falls_back_on_ssh())
         job.start_method = start_method_of(*plan_.scheduler);
     }
+    if (job.cpus.per_unit > 0) job.cpus.overload = true;  // the plan has guessed the hosts' units
     job.input_rank = 0;
     job.tag_output = job.timestamp_output = job.verbose = false;
     job.merge_stderr = job.cpus.report = false;
     job.output_directory.reset();
+    job.torchrun.join.reset();
+    job.torchrun.logs = {};
+    job.torchrun.for_ranks.log_folder.clear();
     job.report.reset();
     job.start_timeout = timeout_;
     job.init_timeout = at_most(job.init_timeout, 2 * timeout_);

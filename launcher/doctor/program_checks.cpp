@@ -3,6 +3,7 @@
 
 #include "launcher/doctor/checks.hpp"
 #include "launcher/doctor/remedies.hpp"
+#include "launcher/plan/container_remarks.hpp"
 
 namespace xrun::doctor {
 namespace {
@@ -96,6 +97,9 @@ void check_programs(CheckList& checks) {
     check_files(checks, name);
     note_what_was_not_seen(checks, name);
     checks.add_probe_failures(Topic::program, Probe::program, name);
+  }
+  for (const CleaningWarning& warning : remark_on_containers(checks.plan())) {
+    checks.add({Verdict::warning, Topic::program, warning.text, warning.remedy});
   }
 }
 

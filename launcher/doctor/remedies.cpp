@@ -23,6 +23,9 @@ const char* remedy_for(Cause cause) {
     case Cause::login_refused:
       return "put your public key in ~/.ssh/authorized_keys there, and load the private one with "
              "ssh-add";
+    case Cause::fell_back_on_ssh:
+      return "give --launcher pbs or lsf to see the fault on each host, or --launcher ssh to use "
+             "only ssh";
     case Cause::gpus_shared: return "start no more ranks on a host than it has GPUs, with -N";
     case Cause::gpus_unused:
       return "start a rank for each GPU, or ask the scheduler for fewer GPUs";

@@ -1,5 +1,7 @@
 // Whether each host's job ran.
 
+#include <algorithm>
+
 #include "launcher/doctor/checks.hpp"
 #include "launcher/doctor/remedies.hpp"
 
@@ -33,7 +35,9 @@ void check_starts(CheckList& checks) {
   for (int node = 0; node < plan.ranks.nodes(); ++node) {
     const JobOutcome& job = checks.found().hosts[node].job;
     if (!job.failed) {
-      const std::string starter(plan.routes[node] == Route::local ? "xrun" : plan.route_name(node));
+      std::string starter(plan.routes[node] == Route::local ? "xrun" : plan.route_name(node));
+      if (std::ranges::count(job.messages, Cause::fell_back_on_ssh, &Diagnostic::cause) > 0)
+        starter = fmt::format("{}, after {} failed", plan.remote_shell, starter);
       checks.add(node, {Verdict::ok, Topic::agents, "started by " + starter});
       continue;
     }

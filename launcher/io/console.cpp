@@ -36,26 +36,73 @@ Console::Console(const EventLoop& loop, const Options& options, int ranks, OnErr
       options_(options),
       on_error_(std::move(on_error)),
       err_(stdout_and_stderr_are_one_file() ? out_ : separate_err_) {
-  if (options.output_directory) files_.emplace(*options.output_directory, ranks);
+  for (int rank = 0; rank < ranks && options.output_directory; ++rank) make_output_files({rank});
+  const TorchrunLogs& logs = options.torchrun.logs;
+  if (!logs.folder.empty()) logs_.make_folder(logs.folder);
+  if (logs.folder_is_temporary) say("output that is not shown is in " + quote(logs.folder));
+}
+
+std::string Console::output_file(RankId rank, Stream stream) const {
+  const std::string world = rank.spawn == 0 ? "" : fmt::format("/spawn.{}", rank.spawn);
+  return fmt::format("{}{}/rank.{}/{}", options_.output_directory.value(), world, rank.rank,
+                     stream == Stream::out ? "stdout" : "stderr");
+}
+
+void Console::make_output_files(RankId rank) {
+  for (const Stream stream : {Stream::out, Stream::err}) files_.make(output_file(rank, stream));
+}
+
+void Console::begin_attempt(const Launch& launch, std::optional<int> node) {
+  if (!options_.torchrun.logs.are_wanted() && !(node && options_.output_directory)) return;
+  const TorchrunOutput& layout =
+      torchrun_.emplace(options_.torchrun.logs, launch, node.has_value());
+  const auto make_files = [this, layout, node, is_restart = launch.attempt > 0] {
+    if (is_restart) files_.keep_contents();  // they may be a lost node's
+    for (const int rank : node ? layout.ranks().ranks_on(*node) : layout.ranks().ranks_by_node()) {
+      if (options_.output_directory) make_output_files({rank});
+      if (layout.folder_of(rank).empty()) continue;
+      logs_.make_folder(layout.folder_of(rank));
+      for (const Stream stream : {Stream::out, Stream::err}) {
+        const std::string file = layout.destination(rank, stream).file;
+        if (!file.empty()) logs_.make(file);
+      }
+    }
+  };
+  in_background(files_thread_, make_files, [] {});
 }
 
 void Console::show(Output output, Callback on_written) {
   if (output.bytes.size() > size_of_flood && !std::exchange(flooded_, true)) prepare_for_flood();
   if (options_.merge_stderr) output.stream = Stream::out;
-  std::string prefix;
-  if (options_.timestamp_output) prefix = timestamp_now() + " ";
-  if (options_.tag_output) prefix += fmt::format("[{}] ", output.rank);
-  if (!files_) {
-    return print(output.stream, output.rank, prefix, std::move(output.bytes),
+  TorchrunOutput::Destination to;
+  if (torchrun_ && output.spawn == 0) to = torchrun_->destination(output.rank, output.stream);
+  if (options_.tag_output) to.prefix.insert(0, fmt::format("[{}] ", output.tag()));
+  if (options_.timestamp_output) to.prefix.insert(0, timestamp_now() + " ");
+  if (!options_.output_directory && to.file.empty()) {
+    if (!to.is_shown) return on_written();
+    return print(output.stream, output.writer(), to.prefix, std::move(output.bytes),
                  std::move(on_written));
   }
-  Callback after_both = [left = std::make_shared<int>(2), on_written = std::move(on_written)] {
+  Callback after_all = [left = std::make_shared<int>(to.is_shown ? 2 : 1),
+                        on_written = std::move(on_written)] {
     if (--*left == 0) on_written();
   };
-  print(output.stream, output.rank, prefix, output.bytes, after_both);
+  if (to.is_shown) print(output.stream, output.writer(), to.prefix, output.bytes, after_all);
+  std::string duplicates = to.file.empty() ? "" : torchrun_->duplicates(output);
+  std::string their_file = duplicates.empty() ? "" : torchrun_->file_of_duplicates(output.stream);
   in_background(
-      files_thread_, [this, output = std::move(output)] { files_->append(output); },
-      std::move(after_both));
+      files_thread_,
+      [this, output = std::move(output), log = std::move(to.file),
+       duplicates = std::move(duplicates), their_file = std::move(their_file)] {
+        if (options_.output_directory) {
+          const RankId rank{output.rank, output.spawn};
+          if (rank.spawn > 0) make_output_files(rank);
+          files_.append(output_file(rank, output.stream), output.bytes);
+        }
+        if (!log.empty()) logs_.append(log, output.bytes);
+        if (!duplicates.empty()) logs_.append(their_file, duplicates);
+      },
+      std::move(after_all));
 }
 
 void Console::say(const Diagnostic& message) {

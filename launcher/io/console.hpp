@@ -7,6 +7,7 @@
 #include "common/os/event_loop.hpp"
 #include "launcher/io/output_files.hpp"
 #include "launcher/io/output_formatter.hpp"
+#include "launcher/io/torchrun_output.hpp"
 #include "launcher/plan/options.hpp"
 
 namespace xrun {
@@ -20,8 +21,11 @@ class Console {
 
   using OnMessage = std::function<void(const Diagnostic&)>;
 
+  // Makes the files of --output-dir for that many ranks.
   Console(const EventLoop& loop, const Options& options, int ranks, OnError on_error);
 
+  // With a node, this xrun gets only that node's output.
+  void begin_attempt(const Launch& launch, std::optional<int> node);
   void show(Output output, Callback on_written);
   // "xrun: <text>" on stderr.
   void say(const Diagnostic& message);
@@ -42,6 +46,8 @@ class Console {
 
   void print(Stream stream, int writer, std::string_view prefix, std::string bytes,
              Callback on_written);
+  std::string output_file(RankId rank, Stream stream) const;
+  void make_output_files(RankId rank);
   void in_background(BackgroundThread& thread, std::function<void()> write, Callback on_written);
 
   EventLoop loop_;
@@ -51,7 +57,9 @@ class Console {
   Sink out_;
   Sink separate_err_;
   Sink& err_;  // out_ when both are one file, which keeps their order
-  std::optional<OutputFiles> files_;
+  std::optional<TorchrunOutput> torchrun_;
+  OutputFiles files_{"--output-dir"};
+  OutputFiles logs_{"--log-dir"};
   BackgroundThread files_thread_;
   bool flooded_ = false;
   size_t writes_under_way_ = 0;

@@ -10,39 +10,32 @@
 
 namespace xrun {
 
-OutputFiles::OutputFiles(std::string directory, int ranks) : directory_(std::move(directory)) {
-  for (int rank = 0; rank < ranks; ++rank) {
-    std::error_code error;
-    std::filesystem::create_directories(folder_of(rank), error);
-    if (error) {
-      refuse_input("--output-dir: cannot make {}: {}", quote(folder_of(rank)), error.message());
-    }
-    for (const Stream stream : {Stream::out, Stream::err}) {
-      const std::string path = path_of(rank, stream);
-      if (Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666))) continue;
-      const int code = errno;
-      refuse_input("--output-dir: cannot make {}: {}", quote(path), errno_text(code));
-    }
-  }
+void OutputFiles::make_folder(const std::string& path) const {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) refuse_input("{}: cannot make {}: {}", flag_, quote(path), error.message());
 }
 
-void OutputFiles::append(const Output& output) {
+void OutputFiles::make(const std::string& path) {
+  if (made_.contains(path)) return;
+  make_folder(path.substr(0, path.rfind('/')));
+  const int emptying = keeps_contents_ ? 0 : O_TRUNC;
+  if (!Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | emptying, 0666))) {
+    const int code = errno;
+    refuse_input("{}: cannot make {}: {}", flag_, quote(path), errno_text(code));
+  }
+  made_.insert(path);
+}
+
+void OutputFiles::append(const std::string& path, std::string_view bytes) {
   constexpr size_t most_open = 256;
-  const std::string path = path_of(output.rank, output.stream);
+  make(path);
   if (open_.size() == most_open && !open_.contains(path)) open_.erase(open_.begin());
   Fd& file = open_[path];
   if (!file) file.reset(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  if (const int error = file ? write_all(file.get(), output.bytes) : errno) {
+  if (const int error = file ? write_all(file.get(), bytes) : errno) {
     fail("cannot write to {}: {}", quote(path), errno_text(error));
   }
-}
-
-std::string OutputFiles::folder_of(int rank) const {
-  return fmt::format("{}/rank.{}", directory_, rank);
-}
-
-std::string OutputFiles::path_of(int rank, Stream stream) const {
-  return folder_of(rank) + (stream == Stream::out ? "/stdout" : "/stderr");
 }
 
 }  // namespace xrun

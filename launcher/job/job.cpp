@@ -13,10 +13,12 @@ constexpr Duration time_for_agents_own_deadline = 3s;
 
 }  // namespace
 
-Job::Job(const Options& options, const Plan& plan, const Environment& environment)
-    : options_(options),
+Job::Job(const Options& options, const Plan& plan, const Environment& environment, Members* members)
+    : loop_(members != nullptr ? members->loop() : EventLoop()),
+      options_(options),
+      members_(members),
       tree_{plan.ranks.nodes(), options.fanout},
-      console_(loop_, options, plan.ranks.size(),
+      console_(loop_, options, members != nullptr ? 0 : plan.ranks.size(),
                [this](int status, const std::string& text) {
                  if (state().ending() && !text.empty()) console_.say(text);  // lost output is told
                  end(status, text);
@@ -33,18 +35,34 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                 {.on_frame = std::bind_front(&Job::from_child, this),
                  .on_fewer = [this] { supervisor_.link_closed(); }}),
       agents_(loop_),
+      late_agents_(loop_, options, environment, console_,
+                   {.on_frame = std::bind_front(&Job::from_child, this, root_node),
+                    .on_output = [this] { state().note_output(); },
+                    .on_loss = [this](int status, const Diagnostic& text) { end(status, text); },
+                    .on_fewer = [this] { supervisor_.link_closed(); }}),
       scheduler_(loop_, *plan.scheduler, environment),
       startup_(
-          loop_, options, plan, environment, agents_,
+          loop_, options, plan, environment, agents_, members,
           {.say = std::bind_front(&Console::say, &console_),
            .on_failure = [this](int status, const Diagnostic& message) { end(status, message); },
            .on_ready = std::bind_front(&Job::launch, this)}),
-      monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this)),
+      monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this),
+               std::bind_front(&Supervisor::spawned_states, &supervisor_)),
       supervisor_(options, plan, supervisor_effects(plan)),
-      shutdown_(loop_, console_, children_, agents_) {}
+      shutdown_(loop_, console_, children_, agents_) {
+  if (members_ != nullptr) listen_to_members(plan);
+}
+
+void Job::listen_to_members(const Plan& first) {
+  members_->listen({.on_output = [this] { monitor_.note_output(); },
+                    .on_failure =
+                        [this, &first](int node, int status, const std::string& text) {
+                          end(status, text.empty() ? "" : first.name_nodes({node}) + ": " + text);
+                        }});
+}
 
 Supervisor::Effects Job::supervisor_effects(const Plan& first) {
-  RootEffects root{.broadcast = std::bind_front(&ChildLinks::broadcast, &children_),
+  RootEffects root{.broadcast = std::bind_front(&Job::broadcast, this),
                    .say = std::bind_front(&Console::say, &console_)};
   if (first.scheduler->traits.tells_why_job_ends)
     root.ask_scheduler = std::bind_front(&SchedulerQuery::ask, &scheduler_);
@@ -58,16 +76,30 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
       .when_scheduler_has_answered = std::bind_front(&SchedulerQuery::when_answered, &scheduler_),
       .on_attempt_start = [this] { attempt_started(); },
       .on_attempt_end = [this] { monitor_.attempt_ended(); },
-      .on_job_end = [this] { shut_down(); }};
+      .on_job_end = [this] { shut_down(); },
+      .spawns = {.to_agent =
+                     [this](SpawnFrame message) {
+                       if (LateAgents::is_late(message.agent))
+                         return late_agents_.send(std::move(message));
+                       children_.send_toward(message.agent, encode(message));
+                     },
+                 .start_agents = std::bind_front(&LateAgents::start, &late_agents_),
+                 .on_spawn = std::bind_front(&JobMonitor::spawn_began, &monitor_),
+                 .job_id = startup_.job_id()},
+      .has_late_agents = std::bind_front(&LateAgents::any, &late_agents_)};
+}
+
+void Job::broadcast(const Frame& frame) {
+  children_.broadcast(frame);
+  late_agents_.broadcast(frame);
 }
 
 int Job::run() {
-  signals_.emplace(
-      loop_,
-      LauncherSignals::Handlers{
-          .end_job = std::bind_front(&Job::interrupt, this),
-          .signal_ranks = [this](int signal) { children_.broadcast(encode(Signal{signal})); },
-          .on_resumed = [this] { shutdown_.restart_limit(); }});
+  signals_.emplace(loop_,
+                   LauncherSignals::Handlers{
+                       .end_job = std::bind_front(&Job::interrupt, this),
+                       .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
+                       .on_resumed = [this] { shutdown_.restart_limit(); }});
   if (options_.timeout > 0s) timeout_.start(options_.timeout, [this] { time_out(); });
   try {
     startup_.begin();
@@ -87,6 +119,12 @@ void Job::launch(const Launch& message, std::vector<std::unique_ptr<Link>> links
 
 void Job::attempt_started() {
   input_.rewind();
+  const Launch& launch = plan().launch;
+  if (members_ == nullptr) {
+    console_.begin_attempt(launch, std::nullopt);
+  } else if (const std::optional<int> own_node = launch.node_of_agent(0)) {
+    console_.begin_attempt(launch, own_node);
+  }
   monitor_.attempt_began(plan());
   if (options_.start_timeout == 0s) return;
   supervisor_.after(options_.start_timeout + time_for_agents_own_deadline,
@@ -157,15 +195,14 @@ void Job::time_out() {
   // The outcome is settled now, but the ranks are stopped only when they have been looked at.
   state().end(exit_status::deadline, text, SIGTERM, not_in_this_job);
   monitor_.show_ranks([this] {
-    children_.broadcast(encode(Stop{SIGTERM}));
+    broadcast(encode(Stop{SIGTERM}));
     shutdown_.limit(options_.grace);
   });
 }
 
 void Job::interrupt(int signal, bool insisting) {
   // The job may be ending without its ranks having been told, as while their stacks are taken.
-  if (insisting || state().ending())
-    children_.broadcast(encode(Stop{insisting ? SIGKILL : signal}));
+  if (insisting || state().ending()) broadcast(encode(Stop{insisting ? SIGKILL : signal}));
   const bool only_output_is_left = phase_ == Phase::shutting_down;
   end(exit_status::signal_base + signal, "ending the job on " + signal_name(signal), signal);
   shutdown_.limit(insisting || only_output_is_left ? 0s : options_.grace);
@@ -178,6 +215,7 @@ void Job::shut_down() {
   startup_.close();
   state().settle();
   for (const std::string& line : state().closing_summary()) console_.say(line);
+  if (members_ != nullptr) members_->dismiss({supervisor_.status(), state().reason()});
   shutdown_.begin(orderly);
 }
 

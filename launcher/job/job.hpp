@@ -3,11 +3,12 @@
 #include "launcher/io/input_reader.hpp"
 #include "launcher/io/input_replay.hpp"
 #include "launcher/job/job_monitor.hpp"
+#include "launcher/job/late_agents.hpp"
 #include "launcher/job/launcher_signals.hpp"
 #include "launcher/job/scheduler_query.hpp"
 #include "launcher/job/shutdown.hpp"
-#include "launcher/job/startup.hpp"
 #include "launcher/job/supervisor.hpp"
+#include "launcher/startup/startup.hpp"
 
 namespace xrun {
 
@@ -15,7 +16,9 @@ namespace xrun {
 // Shutdown.
 class Job {
  public:
-  Job(const Options& options, const Plan& plan, const Environment& environment);
+  // `members` are the other nodes' xruns, if each node has one.
+  Job(const Options& options, const Plan& plan, const Environment& environment,
+      Members* members = nullptr);
 
   // For a caller that wants xrun's messages itself, and not on stderr.
   void divert_messages(Console::OnMessage receiver) {
@@ -41,6 +44,8 @@ class Job {
   void launch(const Launch& message, std::vector<std::unique_ptr<Link>> links);
   void attempt_started();
   void check_start();
+  void listen_to_members(const Plan& first);
+  void broadcast(const Frame& frame);
   void from_child(int child, Frame frame);
   void forward_input(std::string bytes);
   void end(int status, const Diagnostic& message, int signal = SIGTERM);
@@ -50,12 +55,14 @@ class Job {
 
   EventLoop loop_;
   const Options& options_;
+  Members* members_;
   TreeShape tree_;
   Console console_;
   InputReader input_reader_;
   InputReplay input_;
   ChildLinks children_;
   AgentProcesses agents_;
+  LateAgents late_agents_;
   SchedulerQuery scheduler_;
   Startup startup_;
   JobMonitor monitor_;

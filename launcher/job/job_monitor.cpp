@@ -2,6 +2,7 @@
 
 #include "common/text/text.hpp"
 #include "launcher/status/json.hpp"
+#include "rendezvous/protocol/spawn_messages.hpp"
 
 namespace xrun {
 namespace {
@@ -19,19 +20,25 @@ std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
 }  // namespace
 
 JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
-                       const Startup& startup, Console& console, std::function<JobState&()> state)
+                       const Startup& startup, Console& console, std::function<JobState&()> state,
+                       std::function<std::vector<JobState*>()> spawned)
     : loop_(loop),
       plan_(&plan),
       startup_(startup),
       console_(console),
       state_(std::move(state)),
+      spawned_(std::move(spawned)),
       timeline_{.job_id = startup.job_id(), .scheduler_job = scheduler_job_of(plan, environment)},
       progress_timer_(loop),
       silence_(loop, timeline_.job_id,
                {.plan = [this]() -> const Plan& { return *plan_; },
-                // Ranks whose output is not being read are idle for that reason.
+                // Ranks whose output is not being read are idle for that reason, and
+                // those that have spawned may be waiting for their children.
                 .could_print =
-                    [this] { return console_.is_flushed() && in_attempt_ && !state_().ending(); },
+                    [this] {
+                      return console_.is_flushed() && in_attempt_ && !state_().ending() &&
+                             live_spawns().empty();
+                    },
                 .query = std::bind_front(&JobMonitor::query_status, this),
                 .say = [this](const std::string& line) { console_.say(line); }}) {
   try {
@@ -50,27 +57,51 @@ void JobMonitor::attempt_began(const Plan& plan) {
   if (timeline_.attempts.size() > 1) silence_.end_silence();
 }
 
+void JobMonitor::spawn_began(const Plan& plan) {
+  timeline_.attempts.back().spawns.emplace_back(plan, timeline_.now());
+}
+
+AttemptRecord& JobMonitor::record_of(int spawn) {
+  AttemptRecord& attempt = timeline_.attempts.back();
+  if (spawn < 0 || spawn > std::ssize(attempt.spawns))
+    throw ProtocolError("a message names no spawn");
+  return spawn == 0 ? attempt : attempt.spawns[spawn - 1];
+}
+
+std::vector<JobState*> JobMonitor::live_spawns() const {
+  std::vector<JobState*> worlds = spawned_();
+  std::erase_if(worlds,
+                [this](const JobState* world) { return !in_attempt_ || !world->has_ranks(); });
+  return worlds;
+}
+
 void JobMonitor::attempt_ended() {
   if (!std::exchange(in_attempt_, false)) return;
   AttemptRecord& attempt = timeline_.attempts.back();
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
   attempt.straggler = state_().straggler();
-  for (const auto& [id, on_statuses] : std::exchange(queries_, {}))
-    on_statuses(completed({}, attempt));
+  for (const auto& [id, query] : std::exchange(queries_, {}))
+    query.second(completed({}, record_of(query.first)));
 }
 
 bool JobMonitor::hear(const Frame& frame) {
-  if (frame.type == Output::type) {
-    silence_.end_silence();
-  } else if (frame.type == RankEnded::type && in_attempt_) {
+  if (frame.type == Output::type) silence_.end_silence();
+  if (!in_attempt_) return frame.type == Milestones::type;
+  if (frame.type != SpawnFrame::type) return hear(record_of(0), frame);
+  const auto message = decode<SpawnFrame>(frame);
+  return hear(record_of(message.spawn), message.frame);
+}
+
+bool JobMonitor::hear(AttemptRecord& record, const Frame& frame) const {
+  if (frame.type == RankEnded::type) {
     const auto message = decode<RankEnded>(frame);
-    RankRecord& record = timeline_.attempts.back().rank(message.rank);
-    record.ended = timeline_.now();
-    record.end = message.end;
-  } else if (frame.type == Milestones::type && in_attempt_) {
+    RankRecord& rank = record.rank(message.rank);
+    rank.ended = timeline_.now();
+    rank.end = message.end;
+  } else if (frame.type == Milestones::type) {
     for (const Milestone& milestone : decode<Milestones>(frame).list)
-      timeline_.attempts.back().note(milestone, timeline_.now());
+      record.note(milestone, timeline_.now());
   }
   return frame.type == Milestones::type;
 }
@@ -103,10 +134,7 @@ JobSummary JobMonitor::summary() const {
                  .hosts = plan_->ranks.nodes(),
                  .attempt = timeline_.attempts.empty() ? 0 : timeline_.attempts.back().number,
                  .age = timeline_.now()};
-  for (const Program& program : plan_->launch.programs) {
-    if (!job.command.empty()) job.command.emplace_back(":");
-    job.command.insert(job.command.end(), program.argv.begin(), program.argv.end());
-  }
+  job.command = command_line_of(plan_->launch);
   if (startup_.is_under_way()) {
     job.state = "starting";
     job.note = fmt::format("{}; {}", progress(), startup_.current_wait().as_status());
@@ -125,33 +153,57 @@ void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
   }
   if (!in_attempt_ || state_().all_ranks_ended())
     return on_statuses(completed({}, timeline_.attempts.back()));
-  queries_[++last_query_] = on_statuses;
-  state_().collector().take(
-      {.wants_stacks = stacks}, [this, id = last_query_](const RankStatuses& statuses) {
-        const auto waiting = queries_.extract(id);
-        if (!waiting.empty())
-          waiting.mapped()(with_awaited(completed(statuses, timeline_.attempts.back()), *plan_));
-      });
+  query_world(state_(), stacks, on_statuses);
+}
+
+void JobMonitor::query_world(JobState& world, bool stacks, const OnStatuses& on_statuses) {
+  const Plan& plan = world.plan();
+  queries_[++last_query_] = {plan.launch.spawn, on_statuses};
+  world.collector().take({.wants_stacks = stacks},
+                         [this, &plan, id = last_query_](const RankStatuses& statuses) {
+                           const auto waiting = queries_.extract(id);
+                           if (waiting.empty()) return;
+                           const auto& [spawn, on_taken] = waiting.mapped();
+                           on_taken(with_awaited(completed(statuses, record_of(spawn)), plan));
+                         });
+}
+
+void JobMonitor::take_snapshot(bool stacks, const std::function<void(const Snapshot&)>& on_taken) {
+  const std::vector<JobState*> spawns = live_spawns();
+  const auto snapshot = std::make_shared<Snapshot>();
+  const auto count_one = [=, this, left = std::make_shared<size_t>(spawns.size() + 1)] {
+    if (--*left > 0) return;
+    snapshot->job = summary();
+    on_taken(*snapshot);
+  };
+  for (JobState* world : spawns) {
+    SpawnSnapshot& part = snapshot->spawns[world->plan().launch.spawn] = {world->plan()};
+    query_world(*world, stacks, [&part, count_one](const RankStatuses& statuses) {
+      part.statuses = statuses;
+      count_one();
+    });
+  }
+  query_status(stacks, [=](const RankStatuses& statuses) {
+    snapshot->statuses = statuses;
+    count_one();
+  });
 }
 
 void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
   if (!request.ranks) return reply(encode(summary()));
-  query_status(request.stacks, [=, this](const RankStatuses& statuses) {
-    if (request.json)
-      return reply(encode(StatusText{snapshot_as_json({summary(), statuses}, plan_)}));
-    std::string text;
-    for (const auto& part :
-         {job_heading(summary()), rank_table(*plan_, statuses), stack_groups(*plan_, statuses)}) {
-      if (!part.empty()) text += (text.empty() ? "" : "\n") + join(part, "\n") + "\n";
+  take_snapshot(request.stacks, [=, this](const Snapshot& snapshot) {
+    if (request.json) return reply(encode(StatusText{snapshot_as_json(snapshot, plan_)}));
+    std::string text = join(job_heading(snapshot.job), "\n") + "\n";
+    for (const auto& part : rank_paragraphs(*plan_, snapshot)) {
+      if (!part.empty()) text += "\n" + join(part, "\n") + "\n";
     }
     reply(encode(StatusText{text}));
   });
 }
 
 void JobMonitor::show_ranks(const Callback& then) {
-  query_status(true, [this, then](const RankStatuses& statuses) {
-    for (const auto& part :
-         {rank_table(*plan_, statuses), stack_groups(*plan_, statuses, most_stacks_unasked)}) {
+  take_snapshot(true, [this, then](const Snapshot& snapshot) {
+    for (const auto& part : rank_paragraphs(*plan_, snapshot, most_stacks_unasked)) {
       for (const std::string& line : part) console_.say("  " + line);
     }
     then();

@@ -3,8 +3,9 @@
 #include "launcher/io/console.hpp"
 #include "launcher/job/job_state.hpp"
 #include "launcher/job/silence_watch.hpp"
-#include "launcher/job/startup.hpp"
+#include "launcher/startup/startup.hpp"
 #include "launcher/status/server.hpp"
+#include "launcher/status/snapshot.hpp"
 
 namespace xrun {
 
@@ -12,16 +13,20 @@ namespace xrun {
 // slow start, and hints at a job that has gone idle.
 class JobMonitor {
  public:
-  // `state` gives that of the current attempt.
+  // `state` and `spawned` give those of the current attempt.
   JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
-             const Startup& startup, Console& console, std::function<JobState&()> state);
+             const Startup& startup, Console& console, std::function<JobState&()> state,
+             std::function<std::vector<JobState*>()> spawned);
 
   // The plan must last until the next attempt begins.
   void attempt_began(const Plan& plan);
+  void spawn_began(const Plan& plan);
   // Only the first call for an attempt counts.
   void attempt_ended();
   // Sees every frame from the tree. True if the frame was for it alone.
   bool hear(const Frame& frame);
+  // For output that another xrun has printed.
+  void note_output() { silence_.end_silence(); }
 
   // Those with ranks that have not been heard to start.
   std::vector<int> nodes_yet_to_start() const;
@@ -36,7 +41,12 @@ class JobMonitor {
 
   JobSummary summary() const;
   Outcome outcome() const;
+  bool hear(AttemptRecord& record, const Frame& frame) const;
+  AttemptRecord& record_of(int spawn);
+  std::vector<JobState*> live_spawns() const;
   void query_status(bool stacks, const OnStatuses& on_statuses);
+  void query_world(JobState& world, bool stacks, const OnStatuses& on_statuses);
+  void take_snapshot(bool stacks, const std::function<void(const Snapshot&)>& on_taken);
   void answer(const StatusRequest& request, const StatusServer::Reply& reply);
   std::string progress() const;
   void show_progress(Duration pause);
@@ -46,11 +56,12 @@ class JobMonitor {
   const Startup& startup_;
   Console& console_;
   std::function<JobState&()> state_;
+  std::function<std::vector<JobState*>()> spawned_;
   Timeline timeline_;
   bool in_attempt_ = false;
   std::optional<StatusServer> server_;
   // Status queries under way. The end of an attempt would take them with it, unanswered.
-  std::map<uint64_t, OnStatuses> queries_;
+  std::map<uint64_t, std::pair<int, OnStatuses>> queries_;  // each with its spawn
   uint64_t last_query_ = 0;
 
   Timer progress_timer_;

@@ -23,9 +23,11 @@ bool is_culprits_own_doing(AbortCause cause) {
 
 }  // namespace
 
-JobState::JobState(const Plan& plan, int children, RootEffects effects)
+JobState::JobState(const Plan& plan, int children, RootEffects effects,
+                   std::shared_ptr<WorldFamily> family)
     : plan_(plan),
       effects_(std::move(effects)),
+      family_(std::move(family)),
       collector_(plan.ranks, children, ended_, effects_),
       locator_(plan, collector_, effects_),
       watch_(plan, collector_, effects_,
@@ -116,6 +118,7 @@ void JobState::end(int status, const Diagnostic& message, int signal, Duration d
 }
 
 void JobState::declare_end(int status, const Diagnostic& message, int signal) {
+  family_->first_to_fail = this;
   status_ = status;
   reason_ = message;
   stop_signal_ = signal;
@@ -140,6 +143,7 @@ void JobState::take_verdict(const Verdict& verdict) {
 void JobState::end_on_failure(const Verdict& apparent) {
   if (ending()) return;
   if (!watch_.is_active() || !apparent.culprit || latest_abort_) return take_verdict(apparent);
+  family_->first_to_fail = this;
   status_ = apparent.status;
   reason_ = apparent.reason;
   watch_.inquiry().begin(apparent, [this](const Verdict& verdict) {
@@ -182,8 +186,9 @@ void JobState::agent_signalled(int signal, const std::string& text) {
 }
 
 void JobState::tell_of_kills() {
-  for (const std::string& line : std::exchange(kills_, {}).describe(plan_, stop_signal_)) {
-    effects_.say(reason_.text.empty() ? line : "  " + line);
+  for (const std::string& line :
+       std::exchange(kills_, {}).describe(plan_, speaker().stop_signal_)) {
+    effects_.say(reason().empty() ? line : "  " + line);
   }
 }
 
@@ -198,14 +203,17 @@ void JobState::stop_waiting_for_culprit() {
 }
 
 std::vector<std::string> JobState::closing_summary() const {
+  if (&speaker() != this) return speaker().closing_summary();
   const auto exit_details = exit_details_.find(culprit_.value_or(-1));
-  if (plan_.ranks.size() == 1 || !culprit_) return {};
+  if ((plan_.ranks.size() == 1 && plan_.launch.spawn == 0) || !culprit_) return {};
   const bool has_last_words =
       exit_details != exit_details_.end() && !exit_details->second.last_errors.empty();
   if (!has_last_words && !output_since_news_) return {};
   std::vector<std::string> lines = {"summary: " + reason_.text};
   if (!has_last_words) return lines;
-  lines.push_back(fmt::format("  rank {}'s last lines on stderr:", *culprit_));
+  lines.push_back(plan_.launch.spawn > 0
+                      ? "  its last lines on stderr:"
+                      : fmt::format("  rank {}'s last lines on stderr:", *culprit_));
   for (const std::string& line : exit_details->second.last_errors) lines.push_back("  | " + line);
   return lines;
 }
@@ -295,6 +303,7 @@ void JobState::note_unfinalized(int rank) {
   watch_.inquiry().note_unfinalized(rank);
   if (unfinalized_) return;
   unfinalized_ = rank;
+  if (!ending()) family_->first_to_fail = this;
   if (ended_.contains(rank)) return blame_unfinalized(rank);
   effects_.after(time_for_culprit_to_end, [this] { stop_waiting_for_culprit(); });
 }

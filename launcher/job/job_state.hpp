@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <set>
 
 #include "launcher/diagnosis/call_watch.hpp"
@@ -10,11 +11,20 @@
 
 namespace xrun {
 
-// What the root decides while ranks run: who is to blame, and when and how the job ends.
-// It owns no socket or clock.
+class JobState;
+
+// What the worlds of one attempt have in common. The first to fail speaks for them all.
+struct WorldFamily {
+  JobState* first_to_fail = nullptr;
+  int spawns_under_way = 0;
+};
+
+// What the root decides while one world's ranks run: who is to blame, and when and how the job
+// ends. It owns no socket or clock.
 class JobState {
  public:
-  JobState(const Plan& plan, int children, RootEffects effects);
+  JobState(const Plan& plan, int children, RootEffects effects,
+           std::shared_ptr<WorldFamily> family = std::make_shared<WorldFamily>());
 
   // Throws ProtocolError for a frame that is not its business.
   void from_tree(const Frame& frame);
@@ -25,22 +35,35 @@ class JobState {
   void settle();
   // Of those that it has not told of yet.
   void tell_of_kills();
+  // The world has spawned, or was spawned.
+  void note_relatives() { collector_.forget_waits_outside_groups(); }
+  // Its spawn has been refused after all, so nothing that its ranks do is a fault.
+  void abandon() { is_abandoned_ = true; }
 
   // Ranks' output may push the news of a failure off the screen.
-  void note_output() { output_since_news_ = ending(); }
+  void note_output() { speaker().output_since_news_ = ending(); }
   // The lines to end with, if a rank failed and there is more to say or it may have been missed.
   std::vector<std::string> closing_summary() const;
 
+  const Plan& plan() const { return plan_; }
   StatusCollector& collector() { return collector_; }
   // Why the job is ending, and whose fault that is.
-  const std::string& reason() const { return reason_.text; }
+  const std::string& reason() const { return speaker().reason_.text; }
   std::optional<int> culprit() const { return culprit_; }
   const std::optional<Straggler>& straggler() const { return watch_.straggler(); }
-  bool ending() const { return status_.has_value(); }
-  bool all_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
-  int status() const { return status_.value_or(0); }
+  bool ending() const { return status_ || is_abandoned_ || &speaker() != this; }
+  bool has_ranks() const { return !is_abandoned_ && !own_ranks_ended(); }
+  bool own_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
+  bool all_ranks_ended() const { return own_ranks_ended() && family_->spawns_under_way == 0; }
+  int status() const { return speaker().status_.value_or(0); }
 
  private:
+  JobState& speaker() {
+    return family_->first_to_fail != nullptr ? *family_->first_to_fail : *this;
+  }
+  const JobState& speaker() const {
+    return family_->first_to_fail != nullptr ? *family_->first_to_fail : *this;
+  }
   void declare_end(int status, const Diagnostic& message, int signal);
   void stop_ranks() const;
   void take_verdict(const Verdict& verdict);
@@ -62,6 +85,8 @@ class JobState {
 
   const Plan& plan_;
   RootEffects effects_;
+  std::shared_ptr<WorldFamily> family_;
+  bool is_abandoned_ = false;
   std::map<int, ProcessEnd> ended_;
   StatusCollector collector_;
   FaultLocator locator_;

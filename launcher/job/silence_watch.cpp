@@ -11,11 +11,10 @@ constexpr size_t most_ranks_compared = 1024;
 
 Duration hint_time_of(const Plan& plan) {
   constexpr std::string_view name = "XRUN_OPT_IDLE_HINT";
-  std::optional<std::string> text = lookup(plan.launch.forced, name);
-  if (!text) text = lookup(plan.launch.forwarded, name);
-  if (!text || text->empty()) return 2min;
-  const std::optional<Duration> time = parse_duration(*text);
-  if (!time) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", name, quote(*text));
+  const std::string text = value_for_ranks(plan.launch, name);
+  if (text.empty()) return 2min;
+  const std::optional<Duration> time = parse_duration(text);
+  if (!time) refuse_input("{} takes a time such as 90, 5m or 1h, not {}", name, quote(text));
   return *time == 0s ? 0s : std::max<Duration>(*time, 200ms);
 }
 

@@ -14,12 +14,13 @@ Supervisor::Attempt::Attempt(Plan own_plan, int children, const RootEffects& eff
                              StoreServer::ToNode to_node)
     : plan(std::move(own_plan)),
       after(effects.after),
-      state(plan, children, effects),
+      state(plan, children, effects, family),
       store(std::move(to_node)) {}
 
 Supervisor::Supervisor(const Options& options, const Plan& plan, Effects effects)
     : options_(options),
       tree_{plan.ranks.nodes(), options.fanout},
+      idle_hosts_(idle_hosts(plan)),
       effects_(std::move(effects)),
       job_timers_(effects_.make_timers()) {
   prepare_attempt(plan);
@@ -31,15 +32,28 @@ void Supervisor::prepare_attempt(Plan next) {
   effects.after = effects_.make_timers();
   if (effects.ask_scheduler)
     effects.ask_scheduler = std::bind_front(&Supervisor::ask_scheduler, this);
-  attempt_.emplace(std::move(next), children, effects, [this](int node, const Frame& frame) {
+  const auto route = [this](int node, const Frame& frame) {
     to_node(node, encode(Routed{node, frame}));
-  });
+  };
+  attempt_.emplace(std::move(next), children, effects, route);
+  attempt_->spawns.emplace(
+      SpawnedWorlds::Context{.options = options_,
+                             .idle_hosts = idle_hosts_,
+                             .effects = effects_.spawns,
+                             .root = effects,
+                             .make_timers = effects_.make_timers,
+                             .first = state(),
+                             .family = attempt_->family,
+                             .to_first_world = route,
+                             .take_failure = std::bind_front(&Supervisor::take_failure, this)});
 }
 
 void Supervisor::start(const Launch& launch) {
   running_ = true;
   for (int child = 0; child < tree_.child_count(root_node); ++child) busy_children_.add(child);
   attempt_->plan.launch = launch;
+  attempt_->plan.launch.universe_size = universe_size(options_, plan());
+  attempt_->plan.launch.may_add_hosts = !idle_hosts_.empty();
   start_attempt();
 }
 
@@ -55,7 +69,10 @@ void Supervisor::start_attempt() {
 void Supervisor::from_child(int child, const Frame& frame) {
   switch (frame.type) {
     case Routed::type: return to_node(decode<Routed>(frame).node, frame);
-    case Failure::type: return take_failure(frame);
+    case Failure::type: return take_failure(state(), frame);
+    case RankEnded::type:
+      state().from_tree(frame);
+      return attempt_->spawns->first_worlds_rank_ended(decode<RankEnded>(frame).rank);
     case AgentLost::type: return take_loss(child, decode<AgentLost>(frame));
     case AgentSignalled::type: return take_signal_to_agent(decode<AgentSignalled>(frame));
     case AttemptDone::type:
@@ -63,7 +80,8 @@ void Supervisor::from_child(int child, const Frame& frame) {
       busy_children_.finished(child);
       return conclude_if_done();
     default:
-      if (!attempt_->store.receive(frame)) state().from_tree(frame);
+      if (!attempt_->store.receive(frame) && !attempt_->spawns->receive(frame))
+        state().from_tree(frame);
   }
 }
 
@@ -78,9 +96,9 @@ void Supervisor::end(int status, const Diagnostic& message, int signal) {
   if (restart_delays_ > 0) conclude_if_done();
 }
 
-void Supervisor::take_failure(const Frame& frame) {
+void Supervisor::take_failure(JobState& world, const Frame& frame) {
   const bool was_ending = state().ending();
-  state().from_tree(frame);
+  world.from_tree(frame);
   const auto failure = decode<Failure>(frame);
   const bool cannot_run =
       failure.status == exit_status::cannot_execute || failure.status == exit_status::not_found;
@@ -148,14 +166,16 @@ void Supervisor::ask_scheduler(const RootEffects::OnEnding& on_answer) {
 }
 
 void Supervisor::conclude_if_done() {
-  if (!running_) return;
+  if (!running_ || effects_.has_late_agents()) return;
   if (effects_.has_links() && !(plan().launch.may_restart() && busy_children_.empty())) return;
+  for (JobState* spawned : spawned_states()) spawned->settle();
   state().settle();
   effects_.when_scheduler_has_answered([this] { conclude(); });
 }
 
 void Supervisor::conclude() {
   state().tell_of_kills();
+  for (JobState* spawned : spawned_states()) spawned->tell_of_kills();
   if (restart_delays_ > 0 && restarts_.would_restart(plan(), state().status())) return;
   effects_.on_attempt_end();
   Restarts::Verdict verdict = restarts_.decide(plan(), state().status(), state().reason());

@@ -2,6 +2,7 @@
 
 #include "launcher/job/job_state.hpp"
 #include "launcher/job/restarts.hpp"
+#include "launcher/job/spawned_worlds.hpp"
 #include "rendezvous/protocol/tree_shape.hpp"
 #include "rendezvous/store/store_server.hpp"
 #include "rendezvous/tree/busy_children.hpp"
@@ -25,6 +26,9 @@ class Supervisor {
     std::function<void()> on_attempt_start;
     std::function<void()> on_attempt_end;
     std::function<void()> on_job_end;
+    SpawnedWorlds::Effects spawns;
+    // Agents that were started for a spawn have yet to end. They last for one attempt.
+    std::function<bool()> has_late_agents = [] { return false; };
   };
 
   Supervisor(const Options& options, const Plan& plan, Effects effects);
@@ -42,6 +46,7 @@ class Supervisor {
   JobState& state() { return attempt_->state; }
   const Plan& plan() const { return attempt_->plan; }
 
+  std::vector<JobState*> spawned_states() { return attempt_->spawns->states(); }
   // Calls back unless another attempt has begun by then.
   void after(Duration delay, std::function<void()> action) const {
     attempt_->after(delay, std::move(action));
@@ -57,13 +62,15 @@ class Supervisor {
 
     Plan plan;  // without the hosts that were lost before it
     RootEffects::After after;
+    std::shared_ptr<WorldFamily> family = std::make_shared<WorldFamily>();
     JobState state;
     StoreServer store;
+    std::optional<SpawnedWorlds> spawns;
   };
 
   void prepare_attempt(Plan next);
   void start_attempt();
-  void take_failure(const Frame& frame);
+  void take_failure(JobState& world, const Frame& frame);
   void take_loss(int child, AgentLost lost);
   void await_lost_ranks(const AgentLost& lost);
   void take_signal_to_agent(const AgentSignalled& news);
@@ -74,6 +81,7 @@ class Supervisor {
 
   const Options& options_;
   TreeShape tree_;
+  std::vector<Host> idle_hosts_;
   Effects effects_;
   RootEffects::After job_timers_;
   std::optional<Attempt> attempt_;

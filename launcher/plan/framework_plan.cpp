@@ -6,10 +6,6 @@
 namespace xrun {
 namespace {
 
-std::string value_for_ranks(const Launch& launch, std::string_view name) {
-  return lookup(launch.forced, name).value_or(lookup(launch.forwarded, name).value_or(""));
-}
-
 bool read_switch(const Launch& launch, std::string_view name, bool by_default) {
   const std::string value = value_for_ranks(launch, name);
   if (value.empty()) return by_default;
@@ -53,7 +49,9 @@ std::optional<IpAddress> common_target(const std::vector<NameTarget>& targets,
 FrameworkPlan::FrameworkPlan(const Plan& plan)
     : plan_(plan), serves_mpi_(read_switch(plan.launch, "XRUN_OPT_MPI", true)) {
   const Launch& launch = plan.launch;
+  read_switch(launch, "XRUN_OPT_CONTAINER", true);  // only checked; the agents read it
   setup_.enabled = read_switch(launch, "XRUN_OPT_FRAMEWORKS", true);
+  setup_.torchrun = launch.frameworks.torchrun;
   const std::string controller = to_lower(value_for_ranks(launch, "HOROVOD_CONTROLLER"));
   setup_.horovod_on_mpi =
       controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";

@@ -71,8 +71,11 @@ std::string advice_on_unused(const Plan& plan, int node, int granted) {
   const int ranks = plan.ranks.local_size(node);
   std::vector<std::string> ways;
   if (const int fitting = granted / each; fitting > ranks) {
-    ways.push_back(fitting <= plan.nodes[node].slots ? fmt::format("start {} ranks there", fitting)
-                                                     : plan.scheduler->advice_on_slots(fitting));
+    ways.push_back(fmt::format("start {} ranks there", fitting));
+    if (fitting > plan.nodes[node].slots) {
+      ways.back() =
+          fmt::format("{} or give -N {}", plan.scheduler->advice_on_slots(fitting), fitting);
+    }
   }
   if (granted / ranks > each) {
     ways.push_back(fmt::format("give --gpus-per-rank {} if a rank uses several", granted / ranks));
@@ -147,12 +150,17 @@ void check_demand(const Plan& plan, const Options& options, GpuPlan& gpus) {
 
 }  // namespace
 
-GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, const Options& options,
+GpuPlan plan_gpus(std::vector<GpuFinding> findings, const Plan& plan, const Options& options,
                   const Environment& environment) {
   GpuPlan gpus{std::vector<NodeGpus>(findings.size())};
   if (options.gpu_binding == GpuBinding::none) return gpus;
 
-  if (const std::optional<NodeGpus> forced = read_gpu_grant(plan.launch.forced)) {
+  // With an xrun on each node, -x speaks only for that node.
+  for (size_t node = 0; node < plan.commands.size(); ++node) {
+    const std::optional<NodeGpus> forced = read_gpu_grant(plan.commands[node].forced);
+    if (forced && overrides(*forced, findings[node].found)) findings[node] = {*forced};
+  }
+  if (const auto forced = read_gpu_grant(plan.launch.forced); forced && plan.commands.empty()) {
     for (size_t node = 0; node < findings.size(); ++node) {
       const NodeGpus& found = findings[node].found;
       gpus.nodes[node] = overrides(*forced, found) ? *forced : found;
@@ -160,12 +168,15 @@ GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, con
   } else {
     const std::optional<NodeGpus> own = read_gpu_grant(environment);
     bool job_has_grant = own && own->binds_cuda() && count(*own) > 0;
+    const auto listed = plan.scheduler->gpus_by_host(plan.nodes, environment);
     for (size_t node = 0; node < findings.size(); ++node) {
       const GpuFinding& finding = findings[node];
       // The launcher's grant holds for its own host, however its agent was started.
       const bool use_own =
           own && plan.is_here[node] && !finding.found.granted() && overrides(*own, finding.found);
       gpus.nodes[node] = use_own ? *own : finding.found;
+      if (!gpus.nodes[node].granted() && !listed.empty() && !listed[node].empty())
+        gpus.nodes[node] = {NodeGpus::Source::scheduler, listed[node]};
       job_has_grant = job_has_grant || finding.job_holds > 0;
     }
     if (plan.scheduler != Scheduler::none && !options.use_all_gpus) {

@@ -18,7 +18,7 @@ struct GpuPlan {
 
 // Decides which GPUs each node's ranks get. Throws rather than take GPUs that may be somebody
 // else's.
-GpuPlan plan_gpus(const std::vector<GpuFinding>& findings, const Plan& plan, const Options& options,
+GpuPlan plan_gpus(std::vector<GpuFinding> findings, const Plan& plan, const Options& options,
                   const Environment& environment);
 
 }  // namespace xrun

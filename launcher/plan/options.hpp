@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+
 #include "launcher/plan/placement.hpp"
+#include "launcher/plan/torchrun_options.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "scheduler_adapters/routes.hpp"
 #include "scheduler_adapters/ssh/config/overrides.hpp"
@@ -13,6 +16,11 @@ struct ProgramOptions {
   std::vector<std::string> argv;
   std::vector<std::string> exports;
   std::optional<std::string> directory;
+  // After a ':'. Those before the first program are the job's.
+  std::optional<std::string> host_list;
+  std::optional<std::string> hostfile;
+
+  bool names_hosts() const { return host_list || hostfile; }
 };
 
 struct Options {
@@ -25,14 +33,19 @@ struct Options {
   std::vector<ProgramOptions> programs;
   std::optional<std::string> host_list;
   std::optional<std::string> hostfile;
+  std::optional<Allocation> hosts;  // of a job that xrun makes for itself; they replace all others
   PlacementRules placement;
+  std::optional<int> universe_size;
 
   StartMethod start_method = StartMethod::automatic;
+  bool forks_on_this_host = false;  // even where ssh was asked for, as Hydra does
   ssh::Overrides ssh;
+  std::vector<std::string> srun_arguments;
   std::optional<std::string> agent_path;
   int fanout = 32;
   std::vector<std::string> nics;
   PortRange ports;
+  std::optional<std::string> key_file;
 
   GpuBinding gpu_binding = GpuBinding::shared;
   std::optional<int> gpus_per_rank;
@@ -40,6 +53,8 @@ struct Options {
   CpuPlacement cpus;
 
   std::vector<std::string> exports;  // NAME or NAME=VALUE
+  bool forwards_environment = true;
+  Environment path_prefixes;  // folders to put in front of the ranks' PATH and its kin
   bool tf_config = false;
   bool horovod_on_mpi = false;
   std::optional<std::string> directory;
@@ -56,9 +71,12 @@ struct Options {
   Duration heartbeat_timeout = 30s;
   Duration grace = 10s;
   Duration timeout = 0s;
+  bool start_timeout_is_chosen = false;
   bool init_timeout_is_chosen = false;
   bool stall_timeout_is_chosen = false;
   bool watch = true;
+
+  TorchrunOptions torchrun;
 
   int max_restarts = 0;
   int min_ranks = 0;  // 0: the job needs every host
@@ -72,6 +90,15 @@ struct Options {
   std::optional<std::string> status_job;
   bool stacks = false;
   std::optional<std::string> report;
+
+  bool has_hosts_for_one_program() const {
+    return !hosts && std::ranges::any_of(programs, &ProgramOptions::names_hosts);
+  }
+  // The job's hosts are the first program's own if another has its own too.
+  bool has_own_hosts(const ProgramOptions& program) const {
+    return program.names_hosts() || (&program == &programs.front() && (host_list || hostfile) &&
+                                     has_hosts_for_one_program());
+  }
 };
 
 }  // namespace xrun

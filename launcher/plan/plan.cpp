@@ -8,71 +8,31 @@
 #include <utility>
 
 #include "common/error.hpp"
-#include "common/net/interfaces.hpp"
 #include "common/text/text.hpp"
+#include "launcher/plan/this_machine.hpp"
+#include "launcher/plan/torchrun_plan.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
 #include "scheduler_adapters/host_variables.hpp"
-#include "scheduler_adapters/hosts/host_index.hpp"
+#include "scheduler_adapters/start_options.hpp"
 
 namespace xrun {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Tells whether a host is this machine, without asking a name server.
-class ThisMachine {
- public:
-  explicit ThisMachine(const Environment& environment)
-      : user_(lookup(environment, "USER")),
-        name_in_scheduler_(host_name_in_scheduler(environment)) {}
-
-  bool is(const Host& host) {
-    if (!host.user.empty() && host.user != user_) return false;
-    if (const std::optional<IpAddress> address = IpAddress::parse(host.name)) {
-      if (interfaces_.empty()) interfaces_ = list_interfaces();
-      return address->is_loopback() ||
-             std::any_of(interfaces_.begin(), interfaces_.end(),
-                         [&](const Interface& own) { return own.address == *address; });
-    }
-    return same_host(host.name, "localhost") || same_host(host.name, name_) ||
-           host.name == name_in_scheduler_;
-  }
-
- private:
-  std::string name_ = this_host_name();
-  std::optional<std::string> user_;
-  std::string name_in_scheduler_;
-  std::vector<Interface> interfaces_;
-};
-
-std::optional<int64_t> requested_ranks(const std::vector<ProgramOptions>& programs) {
-  int64_t total = 0;
-  for (const ProgramOptions& program : programs) total += program.ranks;
-  return total > 0 ? std::optional(total) : std::nullopt;
-}
-
 Allocation find_allocation(const Options& options, const Environment& environment) {
-  if (options.host_list) return parse_host_option(*options.host_list);
-  if (options.hostfile) return read_hostfile(*options.hostfile);
+  if (options.hosts) return *options.hosts;
+  if (options.torchrun.stays_here) return this_host_alone(environment);
+  if (options.placement.sequential) return {};  // the layout reads its file
+  if (options.host_list || options.hostfile)
+    return read_named_hosts(options.host_list, options.hostfile);
   if (auto allocation = read_scheduler_allocation(environment)) return std::move(*allocation);
   const int64_t slots =
       requested_ranks(options.programs).value_or(options.placement.per_node.value_or(1));
-  return {{{this_host_name(), static_cast<int>(std::min<int64_t>(slots, INT32_MAX))}},
+  return {{{.name = this_host_name(),
+            .slots = static_cast<int>(std::min<int64_t>(slots, INT32_MAX)),
+            .is_counted = false}},
           "this machine"};
-}
-
-// Taking these would send a job that runs on this machine today to other hosts.
-std::vector<std::string> remark_on_unread_hostfiles(const Options& options, const Plan& plan,
-                                                    const Environment& environment) {
-  const bool has_hosts = options.host_list || options.hostfile || plan.scheduler != Scheduler::none;
-  if (has_hosts || environment.contains("XRUN_RANK")) return {};
-  for (const char* name : {"OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile",
-                           "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"}) {
-    if (lookup(environment, name).value_or("").empty()) continue;
-    return {fmt::format(
-        "{0} is not read, so all ranks run on this machine; give --hostfile \"${0}\"", name)};
-  }
-  return {};
 }
 
 // PWD keeps symbolic links, which often are the only path that all hosts share.
@@ -93,13 +53,6 @@ mode_t current_umask() {
 
 std::string absolute_path(const fs::path& path, const Environment& environment) {
   return path.is_absolute() ? path : current_directory(environment) / path;
-}
-
-std::string agent_beside_this_program() {
-  std::error_code error;
-  const fs::path self = fs::read_symlink("/proc/self/exe", error);
-  if (error) fail("cannot find xrun's own path ({}); give --agent-path", error.message());
-  return self.parent_path() / "xrun-agent";
 }
 
 Environment forced_variables(const std::vector<std::string>& exports,
@@ -140,15 +93,26 @@ std::vector<Program> make_programs(const Options& options, const Environment& en
   return programs;
 }
 
+void apply_environment_options(const Options& options, Launch& launch) {
+  for (const auto& [name, folders] : options.path_prefixes) {
+    const std::string rest = value_for_ranks(launch, name);
+    launch.forced[name] = rest.empty() ? folders : fmt::format("{}:{}", folders, rest);
+  }
+  if (options.forwards_environment) return;
+  std::erase_if(launch.forwarded,
+                [](const auto& variable) { return !variable.first.starts_with("XRUN_"); });
+}
+
+void apply_layout(Layout& layout, const Options& options, Launch& launch) {
+  for (size_t i = 0; i < launch.programs.size(); ++i)
+    launch.programs[i].ranks = layout.program_sizes[i];
+  if (!options.placement.rank_file) return;
+  launch.cpus.by_host = std::move(layout.cpus);
+  if (options.placement.has_physical_cpus) launch.cpus.numbering = CpuNumbering::system;
+}
+
 Launch make_launch(const Options& options, const Plan& plan, const Environment& environment) {
-  if (options.input_rank >= plan.ranks.size()) {
-    refuse_input("--stdin names rank {}, but the job has only {}", *options.input_rank,
-                 count_of(plan.ranks.size(), "rank"));
-  }
-  if (options.min_ranks > plan.ranks.size()) {
-    refuse_input("--min-np is {}, but the job has only {}", options.min_ranks,
-                 count_of(plan.ranks.size(), "rank"));
-  }
+  check_rank_numbers(options, plan.ranks.size());
   Launch launch{
       .programs = make_programs(options, environment),
       .directory = options.directory ? absolute_path(*options.directory, environment)
@@ -163,7 +127,9 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
       .cpus = options.cpus,
       .verbose = options.verbose,
       .tf_config = options.tf_config,
-      .frameworks = {.horovod_on_mpi = options.horovod_on_mpi, .watch = options.watch},
+      .frameworks = {.horovod_on_mpi = options.horovod_on_mpi,
+                     .watch = options.watch,
+                     .torchrun = options.torchrun.for_ranks},
       .input_rank = options.input_rank,
       .grace = options.grace,
       .start_timeout = options.start_timeout,
@@ -173,12 +139,14 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
       .watched_stall_timeout = options.stall_timeout_is_chosen ? options.stall_timeout : 0s,
       .max_restarts = options.max_restarts,
       .min_ranks = options.min_ranks};
+  // Ranks write their error files there themselves.
+  if (plan.is_here != std::vector{true}) launch.frameworks.torchrun.log_folder.clear();
   if (launch.programs.size() == 1) {
     Program& only = launch.programs.front();
-    only.ranks = plan.ranks.size();
     for (const auto& [name, value] : std::exchange(only.own_variables, {}))
       launch.forced[name] = value;
   }
+  apply_environment_options(options, launch);
   return launch;
 }
 
@@ -192,7 +160,7 @@ std::string Plan::name_ranks(const std::vector<int>& some) const {
   std::vector<std::string> hosts;
   hosts.reserve(their_nodes.size());
   for (const int node : their_nodes) hosts.push_back(nodes[node].name);
-  return xrun::name_ranks(some, hosts, longest_list);
+  return xrun::name_ranks(some, hosts, longest_list, launch.spawn);
 }
 
 std::string Plan::name_nodes(const std::vector<int>& some) const {
@@ -207,24 +175,51 @@ std::string Plan::describe_loss(const AgentLost& lost) const {
                      lost.reason);
 }
 
-Plan make_plan(const Options& options, const Environment& environment) {
+std::string value_for_ranks(const Launch& launch, std::string_view name) {
+  return lookup(launch.forced, name).value_or(lookup(launch.forwarded, name).value_or(""));
+}
+
+void check_rank_numbers(const Options& options, int ranks) {
+  if (options.input_rank >= ranks) {
+    refuse_input("--stdin names rank {}, but the job has only {}", *options.input_rank,
+                 count_of(ranks, "rank"));
+  }
+  if (options.min_ranks > ranks) {
+    refuse_input("--min-np is {}, but the job has only {}", options.min_ranks,
+                 count_of(ranks, "rank"));
+  }
+}
+
+Plan make_plan(const Options& options, const Environment& environment, const UnitSurvey& survey) {
   Plan plan;
   plan.scheduler = detect_scheduler(environment);
   plan.allocation = find_allocation(options, environment);
-  plan.remarks = remark_on_unread_hostfiles(options, plan, environment);
-  plan.ranks = place_ranks(plan.allocation, requested_ranks(options.programs), options.placement);
+  fit_to_torchrun(plan.allocation, options.torchrun);
+  ThisMachine here(environment);
+  Layout layout = lay_out(
+      std::move(plan.allocation), options, environment,
+      [&](const Host& host) { return here.is(host); }, survey);
+  plan.allocation = std::move(layout.allocation);
+  plan.ranks = std::move(layout.ranks);
+  plan.remarks = std::move(layout.remarks);
   plan.nodes.assign(plan.allocation.hosts.begin(),
                     plan.allocation.hosts.begin() + plan.ranks.nodes());
 
-  ThisMachine here(environment);
-  plan.routes = choose_routes(plan.nodes, options.start_method, environment,
-                              [&](const Host& host) { return here.is(host); });
+  const RouteChoice choice =
+      choose_routes_for(plan.nodes, {options.start_method, options.ssh, options.srun_arguments},
+                        environment, [&](const Host& host) { return here.is(host); });
+  plan.routes = choice.routes;
+  plan.remarks.insert(plan.remarks.end(), choice.remarks.begin(), choice.remarks.end());
+  plan.remote_shell = options.ssh.shell_name();
   for (size_t node = 0; node < plan.nodes.size(); ++node) {
     plan.is_here.push_back(plan.routes[node] == Route::local || here.is(plan.nodes[node]));
+    if (options.forks_on_this_host && plan.is_here[node]) plan.routes[node] = Route::local;
   }
   plan.agent_path = options.agent_path ? absolute_path(*options.agent_path, environment)
                                        : agent_beside_this_program();
   plan.launch = make_launch(options, plan, environment);
+  if (choice.directory && !options.directory) plan.launch.directory = *choice.directory;
+  apply_layout(layout, options, plan.launch);
   return plan;
 }
 

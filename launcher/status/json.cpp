@@ -95,7 +95,7 @@ json rank_object(const Plan& plan, const RankStatus& rank) {
   return object;
 }
 
-json attempt_object(const AttemptRecord& attempt) {
+json rank_records(const AttemptRecord& attempt) {
   json ranks = json::array();
   for (const RankRecord& record : attempt.ranks) {
     json rank = {{"rank", ranks.size()},
@@ -107,11 +107,23 @@ json attempt_object(const AttemptRecord& attempt) {
     add_end(rank, record.end);
     ranks.push_back(std::move(rank));
   }
+  return ranks;
+}
+
+json attempt_object(const AttemptRecord& attempt) {
+  json spawns = json::array();
+  for (const AttemptRecord& spawn : attempt.spawns) {
+    spawns.push_back({{"spawn", spawns.size() + 1},
+                      {"programs", spawn.programs},
+                      {"started", seconds(spawn.launched)},
+                      {"ranks", rank_records(spawn)}});
+  }
   json object = {{"attempt", attempt.number},
                  {"started", seconds(attempt.launched)},
                  {"ended", seconds(attempt.ended)},
                  {"straggler", straggler_object(attempt.straggler)},
-                 {"ranks", std::move(ranks)}};
+                 {"ranks", rank_records(attempt)}};
+  if (!spawns.empty()) object["spawns"] = std::move(spawns);
   add_outcome(object, attempt.outcome);
   return object;
 }
@@ -132,6 +144,14 @@ std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
   whole["straggler"] = straggler_object(find_straggler(*plan, snapshot.statuses.calls));
   for (const auto& [number, rank] : snapshot.statuses.ranks)
     whole["ranks"].push_back(rank_object(*plan, rank));
+  for (const auto& [number, spawn] : snapshot.spawns) {
+    json ranks = json::array();
+    for (const auto& [each, rank] : spawn.statuses.ranks)
+      ranks.push_back(rank_object(spawn.plan, rank));
+    whole["spawns"].push_back({{"spawn", number},
+                               {"command", command_line_of(spawn.plan.launch)},
+                               {"ranks", std::move(ranks)}});
+  }
   for (const int node : snapshot.statuses.silent_nodes)
     whole["silent_hosts"].push_back(plan->nodes[node].name);
   if (const auto holdup = who_holds_up(*plan, snapshot.statuses))

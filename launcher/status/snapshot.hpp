@@ -8,14 +8,23 @@
 
 namespace xrun {
 
+struct SpawnSnapshot {
+  Plan plan;
+  RankStatuses statuses;
+};
+
 struct Snapshot {
   JobSummary job;
   // Has every rank. Those on silent nodes hold only what the launcher has heard earlier.
   RankStatuses statuses;
+  std::map<int, SpawnSnapshot> spawns;  // those that still have ranks
 };
 
 // Adds the ranks that no agent spoke for. A node whose ranks have all ended is not silent.
 RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt);
+
+// Its programs, joined by ':'.
+std::vector<std::string> command_line_of(const Launch& launch);
 
 // "in init", "exited 3" and so on.
 std::string phase_name(const RankStatus& rank);
@@ -35,5 +44,8 @@ std::vector<std::string> rank_table(const Plan& plan, const RankStatuses& status
 // Equal stacks once, the rarest first. Beyond `most_stacks`, those in the middle are left out.
 std::vector<std::string> stack_groups(const Plan& plan, const RankStatuses& statuses,
                                       size_t most_stacks = SIZE_MAX);
+// Those two for the first world, and then for each spawned one.
+std::vector<std::vector<std::string>> rank_paragraphs(const Plan& plan, const Snapshot& snapshot,
+                                                      size_t most_stacks = SIZE_MAX);
 
 }  // namespace xrun

@@ -71,8 +71,10 @@ std::string hosts_of(const Plan& plan, const Group& group) {
 }
 
 std::string name_group(const Plan& plan, const Group& group) {
-  return fmt::format("rank{} {} on {}", group.size() == 1 ? "" : "s",
-                     shortened(fold_numbers(group)), hosts_of(plan, group));
+  const int spawn = plan.launch.spawn;
+  return fmt::format("rank{} {}{} on {}", group.size() == 1 ? "" : "s",
+                     shortened(fold_numbers(group)),
+                     spawn == 0 ? "" : fmt::format(" of spawn {}", spawn), hosts_of(plan, group));
 }
 
 std::string call_name(const RankStatus& rank) {
@@ -221,6 +223,28 @@ Lines job_heading(const JobSummary& job) {
   }
   if (job.note.empty()) return {harmless(heading)};
   return {harmless(heading), harmless(job.note)};
+}
+
+std::vector<Lines> rank_paragraphs(const Plan& plan, const Snapshot& snapshot, size_t most_stacks) {
+  std::vector<Lines> parts{rank_table(plan, snapshot.statuses),
+                           stack_groups(plan, snapshot.statuses, most_stacks)};
+  for (const auto& [number, spawn] : snapshot.spawns) {
+    Lines table = rank_table(spawn.plan, spawn.statuses);
+    const std::string command = command_of({.command = command_line_of(spawn.plan.launch)});
+    table.insert(table.begin(), harmless(fmt::format("spawn {}: {}", number, command)));
+    parts.push_back(std::move(table));
+    parts.push_back(stack_groups(spawn.plan, spawn.statuses, most_stacks));
+  }
+  return parts;
+}
+
+std::vector<std::string> command_line_of(const Launch& launch) {
+  std::vector<std::string> words;
+  for (const Program& program : launch.programs) {
+    if (!words.empty()) words.emplace_back(":");
+    words.insert(words.end(), program.argv.begin(), program.argv.end());
+  }
+  return words;
 }
 
 Lines rank_table(const Plan& plan, const RankStatuses& statuses) {

@@ -5,6 +5,7 @@ namespace xrun {
 AttemptRecord::AttemptRecord(const Plan& plan, Duration now)
     : number(plan.launch.attempt), launched(now) {
   for (const Host& host : plan.nodes) hosts.push_back(host.name);
+  for (const Program& program : plan.launch.programs) programs.push_back(program.argv);
   for (int rank = 0; rank < plan.ranks.size(); ++rank)
     ranks.push_back({.node = plan.ranks.node_of(rank)});
 }

@@ -37,6 +37,8 @@ struct AttemptRecord {
   std::optional<Straggler> straggler;
   std::vector<std::string> hosts;
   std::vector<RankRecord> ranks;
+  std::vector<std::vector<std::string>> programs;
+  std::vector<AttemptRecord> spawns;  // in order; they have no outcome of their own
 };
 
 struct Timeline {

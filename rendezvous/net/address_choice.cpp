@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "common/os/environment.hpp"
+
 namespace xrun {
 namespace {
 
@@ -115,6 +117,17 @@ std::vector<NodeAddress> choose_node_addresses(const std::vector<std::string>& h
     addresses.push_back({hosts[node], chosen.name, chosen.address, {others.begin(), others.end()}});
   }
   return addresses;
+}
+
+std::string likeliest_interface(const std::vector<Interface>& all) {
+  constexpr std::string_view of_containers[] = {"docker*", "virbr*", "br-*",     "cni*",
+                                                "podman*", "lxc*",   "flannel*", "lxdbr*"};
+  std::vector<Candidate> candidates;
+  for (const Interface& each : select_interfaces(all, {})) {
+    // As if probes had reached all but those.
+    candidates.push_back({each, is_among(each.name, of_containers) ? 0 : 1});
+  }
+  return candidates.empty() ? loopback_interface().name : choose_addresses({candidates})[0].name;
 }
 
 }  // namespace xrun

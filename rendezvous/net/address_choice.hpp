@@ -28,4 +28,7 @@ std::vector<Interface> choose_addresses(const std::vector<std::vector<Candidate>
 std::vector<NodeAddress> choose_node_addresses(const std::vector<std::string>& hosts,
                                                const std::vector<std::vector<Candidate>>& nodes);
 
+// A guess, for when no other host can probe this one.
+std::string likeliest_interface(const std::vector<Interface>& all);
+
 }  // namespace xrun

@@ -56,6 +56,7 @@ void Dialer::connected(Attempt& attempt) {
   if (const int error = connect_result(attempt.connecting->get())) {
     return abandon(attempt, errno_text(error));
   }
+  result_.was_accepted = true;
   attempt.link =
       std::make_unique<Link>(loop_, attempt.connecting->release(),
                              std::make_unique<TlsSession>(key_, TlsSession::Role::client));
@@ -79,6 +80,9 @@ void Dialer::greeted(Attempt& attempt, const Frame& frame) {
 }
 
 void Dialer::abandon(Attempt& attempt, const std::string& why) {
+  if (attempt.link && attempt.link->how_it_ended() == LinkEnd::wrong_key) {
+    result_.has_other_key = true;
+  }
   attempt.failure = why;
   attempt.connecting.reset();
   attempt.link.reset();

@@ -15,7 +15,9 @@ class Dialer {
   struct Result {
     std::unique_ptr<Link> link;  // for Goal::first_link
     std::vector<IpAddress> proved;
-    std::string failure;  // if none was proved: what happened at each address
+    std::string failure;        // if none was proved: what happened at each address
+    bool was_accepted = false;  // something listens there
+    bool has_other_key = false;
   };
   // Called once, from the loop. May destroy the dialer.
   using OnDone = std::function<void(Result)>;

@@ -76,6 +76,9 @@ void Link::read() {
       decoder_.feed(wire);
     }
     deliver();
+  } catch (const WrongKey& error) {
+    flush();
+    close(LinkEnd::wrong_key, error.what());
   } catch (const ProtocolError& error) {
     if (!alive.expired()) close(LinkEnd::broken, error.what());
   }
@@ -132,6 +135,8 @@ void Link::give_up_on_peer() {
                                      "packets may be lost on the way, so compare the MTUs",
                                      time));
 }
+
+int Link::socket() const { return socket_->get(); }
 
 void Link::close(LinkEnd end, const std::string& reason) {
   end_ = end;

@@ -37,6 +37,8 @@ class Link {
   void stop_excusing_parent() { peer_ = Peer::child; }
   // Asks the parent to excuse this process as if it were a parent itself.
   void announce_suspension(bool suspended);
+  // While the link is open.
+  int socket() const;
   // For on_close.
   LinkEnd how_it_ended() const { return end_; }
 

@@ -11,14 +11,17 @@ constexpr Duration caller_timeout = 60s;
 
 Listener::Listener(const EventLoop& loop, JobKey& key, int node, bool loopback_only,
                    PortRange ports, OnCaller on_caller)
+    : Listener(
+          loop, key, node,
+          listen_tcp(loopback_only ? std::optional(IpAddress::loopback()) : std::nullopt, ports),
+          std::move(on_caller)) {}
+
+Listener::Listener(const EventLoop& loop, JobKey& key, int node, Fd socket, OnCaller on_caller)
     : loop_(loop),
       key_(key),
       node_(node),
       on_caller_(std::move(on_caller)),
-      acceptor_(
-          loop,
-          listen_tcp(loopback_only ? std::optional(IpAddress::loopback()) : std::nullopt, ports),
-          [this](Fd socket) { admit(std::move(socket)); }) {}
+      acceptor_(loop, std::move(socket), [this](Fd caller) { admit(std::move(caller)); }) {}
 
 void Listener::set_node(int node) {
   if (std::exchange(node_, node) != unknown_node) return;
@@ -37,7 +40,10 @@ void Listener::admit(Fd socket) {
         callers_.erase(caller);
         on_caller_(link, first);
       },
-      [this, caller](const std::string&) { callers_.erase(caller); });
+      [this, caller](const std::string&) {
+        if (on_wrong_key_ && caller->link->how_it_ended() == LinkEnd::wrong_key) on_wrong_key_();
+        callers_.erase(caller);
+      });
   if (node_ != unknown_node) caller->link->send(encode(Greeting{node_}));
 }
 

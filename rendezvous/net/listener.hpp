@@ -17,6 +17,7 @@ class Listener {
 
   Listener(const EventLoop& loop, JobKey& key, int node, bool loopback_only, PortRange ports,
            OnCaller on_caller);
+  Listener(const EventLoop& loop, JobKey& key, int node, Fd socket, OnCaller on_caller);
 
   int port() const { return acceptor_.port(); }
   // For an agent that learns its number only after it has said where it listens. Until then
@@ -24,6 +25,7 @@ class Listener {
   void set_node(int node);
   // The oldest caller is dropped when too many have yet to speak, so a crowd must be announced.
   void expect_callers(size_t count) { most_callers_ += count; }
+  void on_wrong_key(Callback callback) { on_wrong_key_ = std::move(callback); }
 
   static constexpr int unknown_node = -2;
 
@@ -40,6 +42,7 @@ class Listener {
   JobKey& key_;
   int node_;
   OnCaller on_caller_;
+  Callback on_wrong_key_;
   size_t most_callers_ = 2048;
   std::list<Caller> callers_;
   Acceptor acceptor_;

@@ -150,7 +150,14 @@ void TlsSession::continue_handshake() {
   const int result = XRUN_LAZY(ssl, SSL_do_handshake)(ssl_.get());
   if (result != 1) {
     if (XRUN_LAZY(ssl, SSL_get_error)(ssl_.get(), result) == SSL_ERROR_WANT_READ) return;
-    throw ProtocolError("not of this job (TLS: " + openssl_reason() + ")");
+    // OpenSSL's versions answer a wrong key with different alerts.
+    const int reason = ERR_GET_REASON(XRUN_LAZY(crypto, ERR_peek_last_error)());
+    const bool is_wrong_key = reason == SSL_R_BINDER_DOES_NOT_VERIFY ||
+                              reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR ||
+                              reason == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER;
+    const std::string text = "not of this job (TLS: " + openssl_reason() + ")";
+    if (is_wrong_key) throw WrongKey(text);
+    throw ProtocolError(text);
   }
   // A server may ignore the key and show a certificate, which proves nothing here.
   if (XRUN_LAZY(ssl, SSL_session_reused)(ssl_.get()) != 1)

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "rendezvous/protocol/frame.hpp"
+
 struct ssl_st;
 struct ssl_ctx_st;
 struct ssl_session_st;
@@ -27,6 +29,12 @@ class JobKey {
   std::string job_id_;
   std::string key_;
   std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+};
+
+// The peer names the same job, but has another key. A server has an alert to send.
+class WrongKey : public ProtocolError {
+ public:
+  using ProtocolError::ProtocolError;
 };
 
 // What OpenSSL reads from and writes to.

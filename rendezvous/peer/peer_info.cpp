@@ -41,7 +41,7 @@ Settings Settings::read(const Environment& environment) {
   }
   if (const std::string ports = given("--port-range"); !ports.empty()) {
     const std::optional<PortRange> range = parse_port_range(ports);
-    if (!range) fail("XRUN_OPT_PORT_RANGE takes ports such as 50000-50100, not {}", quote(ports));
+    if (!range) fail("XRUN_OPT_PORT_RANGE takes ports such as 20000-20100, not {}", quote(ports));
     settings.ports = *range;
   }
   return settings;

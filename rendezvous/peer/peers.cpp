@@ -14,6 +14,15 @@ using Outcome = Peers::Delivery::Outcome;
 // A rank that is cut off must not try a thousand hosts in turn.
 constexpr Duration time_to_find_arbiter = 3 * Peers::reply_timeout;
 
+constexpr int most_resends = 2;
+
+void resend_if_cut(Request& request) {
+  for (int resends = 0; resends < most_resends && request.was_cut(); ++resends) {
+    request = {request.address, request.port, request.secrets, request.body};
+    send_requests({&request, 1}, Peers::reply_timeout, Await::all);
+  }
+}
+
 Outcome outcome_of(const Request& request) {
   if (request.reply) return Outcome::answered;
   if (request.was_refused()) return Outcome::gone;
@@ -110,6 +119,7 @@ std::vector<Peers::Delivery> Peers::deliver(const std::vector<int>& ranks,
   }
   send_requests(requests, reply_timeout, Await::all);
   for (size_t i = 0; i < requests.size(); ++i) {
+    resend_if_cut(requests[i]);
     const std::optional<std::string>& reply = requests[i].reply;
     *delivery_of_request[i] = {outcome_of(requests[i]),
                                reply ? from_bytes<Reply>(*reply) : Reply{}};

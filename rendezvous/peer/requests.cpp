@@ -125,6 +125,10 @@ bool Request::was_refused() const {
   return error == ECONNREFUSED || error == ECONNRESET || error == EPIPE || error == EPROTO;
 }
 
+bool Request::was_cut() const {
+  return !reply && (error == ECONNRESET || error == EPIPE || error == ECONNABORTED);
+}
+
 void send_requests(std::span<Request> requests, Duration timeout, Await goal) {
   std::optional<Clock::time_point> first_reply;
   const auto deadline_of = [&](const Attempt& attempt) {

@@ -23,6 +23,8 @@ struct Request {
 
   // The host is there, but the process that was meant is not.
   bool was_refused() const;
+  // By the network, or by a process that was just ending. Only asking again tells which.
+  bool was_cut() const;
 };
 
 enum class Await {

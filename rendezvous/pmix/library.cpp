@@ -56,6 +56,7 @@ Library Library::open(const Environment& environment) {
         library.description, oldest_version, path_variable);
   }
   use_bundled_plugins(reinterpret_cast<void*>(library.init));
+  avoid_hidden_store(environment);
   return library;
 }
 

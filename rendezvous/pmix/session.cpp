@@ -20,8 +20,8 @@ namespace {
 constexpr Duration head_start_under_prte = 100ms;
 constexpr Duration time_to_end_job = 2s;
 
-// How many programs have joined as this rank before. The count is the length of a file in the
-// server's folder, which the launcher removes.
+// How many programs have joined as this rank before, and could see the server's folder. The count
+// is the length of a file there, which the launcher removes.
 std::optional<off_t> count_earlier_programs(const Environment& environment,
                                             const pmix_proc_t& self) {
   const std::string folder = lookup(environment, "PMIX_SERVER_TMPDIR").value_or("");
@@ -60,7 +60,7 @@ struct Session::Question {
 
   pmix_proc_t process{};
   std::string key;
-  pmix_info_t ask_no_server{.key = PMIX_OPTIONAL, .value = {PMIX_BOOL, {.flag = true}}};
+  std::vector<pmix_info_t> directives;
   std::promise<Answer> promise;
 };
 
@@ -70,29 +70,44 @@ Session::Session(const Environment& environment, Duration timeout, std::string_v
   call("PMIx_Init", [init = library_.init, self] { return init(self.get(), nullptr, 0); });
   self_ = *self;
   // Under PMIx 4 a step's later programs have only a part of these facts at hand.
-  size_ = await(ask(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, false), "PMIx_Get").number;
+  size_ = await(ask(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, Source::owner), "PMIx_Get").number;
   if (size_ < 1 || size_ > max_ranks || rank() < 0 || rank() >= size_) {
     fail("PMIx says that this is rank {} of {}", self_.rank, size_);
   }
   is_on_one_node_ =
-      await(ask(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, true), "PMIx_Get").number == size_;
+      await(ask(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, Source::own_copy), "PMIx_Get").number == size_;
   // A container may have another name.
   host_ = lookup(environment, "PMIX_HOSTNAME").value_or(this_host_name());
 
+  if (size_ == 1) return;
   const std::optional<off_t> earlier = count_earlier_programs(environment, self_);
-  has_fresh_key_ = earlier.has_value();
+  const int turn = take_turn(static_cast<int>(earlier.value_or(0)));
+  has_fresh_key_ = earlier || turn > 0;
   // The same in every protocol version, so that another version's rank is found, and refused.
-  key_ = fmt::format("xrun.card.{}", earlier.value_or(0));
+  key_ = fmt::format("xrun.card.{}", turn);
+}
+
+// Each program leaves a mark at the server, since a container may hide the file that counts them.
+// The file still serves where a server does not give marks back.
+int Session::take_turn(int first_possible) {
+  for (int turn = first_possible;; ++turn) {
+    std::string mark = fmt::format("xrun.turn.{}", turn);
+    if (await(ask(self_.rank, mark, Source::server), "PMIx_Get").status == PMIX_SUCCESS) continue;
+    put(std::move(mark), "+");
+    return turn;
+  }
 }
 
 std::string Session::host_of(int some_rank) const {
-  return await(ask(some_rank, PMIX_HOSTNAME, true), "PMIx_Get").bytes;
+  return await(ask(some_rank, PMIX_HOSTNAME, Source::own_copy), "PMIx_Get").bytes;
 }
 
-void Session::publish(std::string info) {
-  call("PMIx_Put", [library = library_, key = key_, info = std::move(info)]() mutable {
+void Session::publish(std::string info) { put(key_, std::move(info)); }
+
+void Session::put(std::string key, std::string bytes) {
+  call("PMIx_Put", [library = library_, key = std::move(key), bytes = std::move(bytes)]() mutable {
     pmix_value_t value{.type = PMIX_BYTE_OBJECT};
-    value.data.bo = {info.data(), info.size()};
+    value.data.bo = {bytes.data(), bytes.size()};
     const pmix_status_t status = library.put(PMIX_GLOBAL, key.c_str(), &value);
     return status == PMIX_SUCCESS ? library.commit() : status;
   });
@@ -105,7 +120,7 @@ std::string Session::fetch() {
   }
   Deadline deadline(timeout_);
   for (Duration pause = 2ms;; pause = std::min(2 * pause, init_slice)) {
-    std::future<Answer> future = ask(0, key_, false);
+    std::future<Answer> future = ask(0, key_, Source::owner);
     while (!is_answered_soon(future)) check_wait_for_info(deadline);
     Answer answer = future.get();
     if (answer.status == PMIX_SUCCESS) return std::move(answer.bytes);
@@ -171,16 +186,24 @@ void Session::call(const char* name, const std::function<pmix_status_t()>& funct
 }
 
 std::future<Session::Answer> Session::ask(pmix_rank_t rank, const std::string& key,
-                                          bool is_local_knowledge) const {
+                                          Source source) const {
   auto* question = new Question;
   question->process = self_;
   question->process.rank = rank;
   question->key = key;
+  std::vector<pmix_info_t>& directives = question->directives;
+  constexpr pmix_value_t yes{PMIX_BOOL, {.flag = true}};
+  if (source == Source::own_copy) directives = {{.key = PMIX_OPTIONAL, .value = yes}};
+  if (source == Source::server) {
+    // What it holds for its own node is split among stores, and a rank's programs use different
+    // ones.
+    directives = {{.key = PMIX_IMMEDIATE, .value = yes},
+                  {.key = PMIX_DATA_SCOPE, .value = {PMIX_SCOPE, {.scope = PMIX_REMOTE}}}};
+  }
   std::future<Answer> answer = question->promise.get_future();
-  const pmix_status_t status =
-      library_.get_nb(&question->process, question->key.c_str(),
-                      is_local_knowledge ? &question->ask_no_server : nullptr,
-                      is_local_knowledge ? 1 : 0, Question::answer, question);
+  const pmix_status_t status = library_.get_nb(&question->process, question->key.c_str(),
+                                               directives.empty() ? nullptr : directives.data(),
+                                               directives.size(), Question::answer, question);
   if (status != PMIX_SUCCESS) Question::answer(status, nullptr, question);
   return answer;
 }

@@ -41,8 +41,16 @@ class Session final : public peer::Discovery {
   };
   struct Question;
 
+  enum class Source {
+    own_copy,
+    owner,   // the server waits until that rank has put something
+    server,  // at once, from what it holds for other nodes
+  };
+
+  int take_turn(int first_possible);
+  void put(std::string key, std::string bytes);
   void call(const char* name, const std::function<pmix_status_t()>& function) const;
-  std::future<Answer> ask(pmix_rank_t rank, const std::string& key, bool is_local_knowledge) const;
+  std::future<Answer> ask(pmix_rank_t rank, const std::string& key, Source source) const;
   Answer await(std::future<Answer> answer, const char* name) const;
   void check_wait_for_info(Deadline& deadline) const;
 

@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 4;
+inline constexpr int protocol_version = 5;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
@@ -63,6 +63,10 @@ enum class MessageType : uint8_t {
   value = 57,
   ready = 58,
 
+  spawn_frame = 60,
+  spawn_launch = 61,
+  hold = 62,
+
   handle_update = 64,
   store_request = 65,
   store_reply = 66,
@@ -76,10 +80,14 @@ enum class MessageType : uint8_t {
   call_alarm = 76,
   batch = 77,
 
-  direct_modex = 80,
+  modex_request = 80,
   pmix_job = 81,
   pmix_event = 82,
   pmix_fence = 83,
+  spawn_request = 84,
+  name_request = 85,
+  subset_fence = 86,
+  mpi_reply = 87,
 
   challenge = 90,
   rank_request = 91,
@@ -90,6 +98,12 @@ enum class MessageType : uint8_t {
 
   peer_secret = 100,
   peer_body = 101,
+
+  join_request = 110,
+  job_ended = 111,
+  agent_news = 112,
+  output_seen = 113,
+  attempt_began = 114,
 };
 
 struct Frame {

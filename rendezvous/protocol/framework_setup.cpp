@@ -8,4 +8,8 @@ std::string_view CoordinatorVariable::host_in(std::string_view value) const {
   return value.starts_with('[') && value.ends_with(']') ? value.substr(1, value.size() - 2) : value;
 }
 
+std::string attempt_folder(const std::string& log_folder, int attempt) {
+  return log_folder + "/attempt_" + std::to_string(attempt);
+}
+
 }  // namespace xrun

@@ -34,6 +34,17 @@ struct NamedHost {
 // What a host's own name resolves to in its ranks.
 enum class OwnName : uint8_t { unchanged, proved_if_loopback, proved };
 
+// For a job that was started with torchrun's flags, whose ranks expect its habits.
+struct TorchrunSetup {
+  bool enabled = false;
+  std::string run_id;      // empty: the job's id
+  std::string log_folder;  // empty: there is none
+
+  static auto fields(auto& m) { return std::tie(m.enabled, m.run_id, m.log_folder); }
+};
+
+std::string attempt_folder(const std::string& log_folder, int attempt);
+
 // What the launcher has settled for PyTorch, JAX, TensorFlow and Horovod, and for the hooks.
 struct FrameworkSetup {
   bool enabled = true;  // --tf-config and the preloaded libraries do not depend on it
@@ -45,10 +56,11 @@ struct FrameworkSetup {
   std::vector<NamedHost> named_hosts;  // of those that inherited coordinator variables name
   int jax_port = 0;                    // held on rank 0's node; 0 if none was free
   std::vector<int> tensorflow_ports;   // by rank, each held on that rank's node
+  TorchrunSetup torchrun;
 
   static auto fields(auto& m) {
     return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.watch, m.own_name, m.spans_hosts,
-                    m.named_hosts, m.jax_port, m.tensorflow_ports);
+                    m.named_hosts, m.jax_port, m.tensorflow_ports, m.torchrun);
   }
 };
 

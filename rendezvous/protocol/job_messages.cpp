@@ -1,5 +1,9 @@
 #include "rendezvous/protocol/job_messages.hpp"
 
+#include <climits>
+
+#include "common/limits.hpp"
+
 namespace xrun {
 
 void check_rank(const RankMap& map, int rank) {
@@ -23,10 +27,19 @@ std::optional<int> Launch::node_of_agent(int agent) const {
   return static_cast<int>(found - agents.begin());
 }
 
+std::string Output::tag() const {
+  return spawn == 0 ? std::to_string(rank) : fmt::format("{}.{}", spawn, rank);
+}
+
+int Output::writer() const {
+  return static_cast<int>((int64_t{spawn} * max_ranks + rank) % INT_MAX);
+}
+
 Frame encode(Output output) {
   WireWriter trailer(output.bytes);
   trailer.write(output.rank);
   trailer.write(output.stream);
+  trailer.write(output.spawn);
   return {Output::type, 0, std::move(output.bytes)};
 }
 
@@ -36,6 +49,7 @@ Output take_output(Frame frame) {
   Output output;
   trailer.read(output.rank);
   trailer.read(output.stream);
+  trailer.read(output.spawn);
   frame.body.resize(size);
   output.bytes = std::move(frame.body);
   return output;

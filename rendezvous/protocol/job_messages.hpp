@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
+#include "common/cpu/cpu_placement.hpp"
 #include "common/os/environment.hpp"
 #include "common/os/process.hpp"
 #include "common/os/random.hpp"
-#include "rendezvous/protocol/cpu_placement.hpp"
 #include "rendezvous/protocol/framework_setup.hpp"
 #include "rendezvous/protocol/link_end.hpp"
 #include "rendezvous/protocol/store_messages.hpp"
@@ -16,14 +16,26 @@ namespace xrun {
 enum class GpuBinding : uint8_t { shared, isolate, none };
 enum class Stream : uint8_t { out, err };
 
+// A rank of any of the job's worlds. Those that MPI_Comm_spawn makes are counted from 1.
+struct RankId {
+  int rank = 0;
+  int spawn = 0;
+
+  auto operator<=>(const RankId&) const = default;
+  static auto fields(auto& m) { return std::tie(m.rank, m.spawn); }
+};
+
 // Programs take consecutive ranks, in order.
 struct Program {
   int ranks = 0;
   std::vector<std::string> argv;
   Environment own_variables;  // on top of the job's
   std::string directory;      // empty: the job's
+  std::string search_path;    // for a spawned program: where to look before PATH
 
-  static auto fields(auto& m) { return std::tie(m.ranks, m.argv, m.own_variables, m.directory); }
+  static auto fields(auto& m) {
+    return std::tie(m.ranks, m.argv, m.own_variables, m.directory, m.search_path);
+  }
 };
 
 int program_of(const std::vector<Program>& programs, int rank);
@@ -53,6 +65,10 @@ struct Launch {
   bool serves_mpi = true;
   // Names the job to PMIx, whose own port is open to other users who know that name.
   std::string mpi_secret = random_hex(32);
+  int universe_size = 0;
+  bool may_add_hosts = false;  // a spawn may go to hosts that have no agent yet
+  int spawn = 0;
+  Entries from_parent;  // what a spawned world finds in its PMI store
   std::optional<int> input_rank;
   Duration grace{};
   Duration start_timeout{};
@@ -74,9 +90,9 @@ struct Launch {
     return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
                     m.nodes, m.scheduler, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
                     m.tf_config, m.master_port, m.frameworks, m.serves_mpi, m.mpi_secret,
-                    m.input_rank, m.grace, m.start_timeout, m.init_timeout, m.stall_timeout,
-                    m.watched_init_timeout, m.watched_stall_timeout, m.max_restarts, m.min_ranks,
-                    m.agents);
+                    m.universe_size, m.may_add_hosts, m.spawn, m.from_parent, m.input_rank, m.grace,
+                    m.start_timeout, m.init_timeout, m.stall_timeout, m.watched_init_timeout,
+                    m.watched_stall_timeout, m.max_restarts, m.min_ranks, m.agents);
   }
 };
 
@@ -109,10 +125,16 @@ using InputWanted = EmptyMessage<MessageType::input_wanted>;
 // Its bytes come first on the wire, so that they can be moved into and out of a frame.
 struct Output {
   static constexpr MessageType type = MessageType::output;
-  static constexpr size_t trailer_bytes = sizeof(int) + sizeof(Stream);
+  static constexpr size_t trailer_bytes = 2 * sizeof(int) + sizeof(Stream);
   int rank = 0;
   Stream stream{};
   std::string bytes;
+  int spawn = 0;
+
+  // "3", or "2.3" for rank 3 of spawn 2.
+  std::string tag() const;
+  // Tells apart the ranks that run at one time. It is never negative.
+  int writer() const;
 };
 
 Frame encode(Output output);

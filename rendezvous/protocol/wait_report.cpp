@@ -54,12 +54,13 @@ std::string describe_broken_connection(const std::string& one, const std::string
 }
 
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts,
-                       size_t longest_list) {
+                       size_t longest_list, int spawn) {
   std::string list = fold_numbers(ranks);
   if (list.size() > longest_list) {
     list = fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', longest_list)),
                        ranks.size());
   }
+  if (spawn > 0) list += fmt::format(" of spawn {}", spawn);
   return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", list,
                      hosts.empty() ? "" : " on ", list_some(hosts));
 }

@@ -36,7 +36,7 @@ std::string describe_broken_connection(const std::string& one, const std::string
 
 // "rank 2 on node2", "ranks 2-5 on node2, node3". A list of over `longest_list` bytes is cut short.
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts,
-                       size_t longest_list = std::string::npos);
+                       size_t longest_list = std::string::npos, int spawn = 0);
 // `host_of` gives an empty name for a host that is not known.
 std::string name_ranks(const std::vector<int>& ranks,
                        const std::function<std::string(int rank)>& host_of);

@@ -1,9 +1,11 @@
 // From an agent's start until it has its place in the tree. See docs/protocol.md.
 #pragma once
 
+#include "common/cpu/cpu_placement.hpp"
 #include "common/gpu/node_gpus.hpp"
 #include "common/net/interfaces.hpp"
 #include "common/net/socket.hpp"
+#include "common/os/environment.hpp"
 #include "common/os/resource_limits.hpp"
 #include "rendezvous/protocol/framework_setup.hpp"
 #include "rendezvous/protocol/tree_shape.hpp"
@@ -36,10 +38,12 @@ struct Ticket {
   bool find_gpus = true;
   bool check_gpus = true;         // refuse a failed GPU
   std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
+  bool has_member = false;  // stdin leads to an xrun that has joined, and prints this node's output
 
   static auto fields(auto& m) {
     return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,
-                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.check_gpus, m.limits);
+                    m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.check_gpus, m.limits,
+                    m.has_member);
   }
 };
 
@@ -65,6 +69,20 @@ struct CheckIn {
   }
 };
 
+// Where each node runs an xrun, that node's ranks run what it was given.
+struct NodeCommand {
+  std::vector<std::string> argv;
+  std::string directory;
+  uint32_t umask = 022;
+  Environment forced;
+  CpuPlacement cpus;
+  TorchrunSetup torchrun;
+
+  static auto fields(auto& m) {
+    return std::tie(m.argv, m.directory, m.umask, m.forced, m.cpus, m.torchrun);
+  }
+};
+
 struct Assignment {
   static constexpr MessageType type = MessageType::assignment;
   int node = 0;
@@ -74,9 +92,11 @@ struct Assignment {
   std::vector<Contact> probes;
   int ports_to_hold = 0;  // for the frameworks' servers
   std::vector<std::string> names_to_check;
+  std::optional<NodeCommand> command;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold, m.names_to_check);
+    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold, m.names_to_check,
+                    m.command);
   }
 };
 

@@ -19,5 +19,14 @@ struct Allocation {
 // These throw an Error with the bad-input status, saying where the bad entry is and quoting it.
 Allocation read_hostfile(const std::string& path);
 Allocation parse_host_option(std::string_view list);
+// Those of `all` that `some` names, in its order and with its counts where it has any.
+Allocation pick_hosts(Allocation some, const Allocation& all);
+
+// A host file in which each line stands for one rank.
+struct HostSequence {
+  Allocation allocation;
+  std::vector<std::string> host_of_rank;
+};
+HostSequence read_host_sequence(const std::string& path);
 
 }  // namespace xrun

@@ -43,7 +43,11 @@ void add_host_entry(const HostEntry& entry, HostTally& tally) {
   const auto add = [&](std::string_view name) {
     // A count that strayed from its host, which the resolver would take for an IPv4 address.
     if (is_digits(name)) refuse_input("{} is a number, not a host name", quote(name));
-    tally.add(name, entry.slots.value_or(1), entry.user);
+    if (entry.slots) {
+      tally.add(name, *entry.slots, entry.user, entry.port);
+    } else {
+      tally.add_uncounted(name, entry.user, entry.port);
+    }
   };
   if (entry.hosts.find('[') == none) {
     add(entry.hosts);

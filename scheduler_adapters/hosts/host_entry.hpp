@@ -12,11 +12,11 @@ struct HostEntry {
   std::string_view user;
   std::string_view hosts;  // a name, an address, or a pattern such as "n[1-4]"
   std::optional<int> slots;
+  int port = 0;
 };
 
 HostEntry parse_host_entry(std::string_view text);
 
-// Each host of an entry with no count gets one slot.
 void add_host_entry(const HostEntry& entry, HostTally& tally);
 
 }  // namespace xrun

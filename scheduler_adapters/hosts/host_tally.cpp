@@ -21,7 +21,17 @@ int parse_slot_count(std::string_view text) {
   return *slots;
 }
 
-void HostTally::add(std::string_view name, int slots, std::string_view user) {
+void HostTally::add(std::string_view name, int slots, std::string_view user, int port) {
+  add_slots(name, slots, user, port).is_counted = true;
+}
+
+void HostTally::add_uncounted(std::string_view name, std::string_view user, int port) {
+  Host& host = add_slots(name, 1, user, port);
+  host.is_counted = host.slots > 1;
+  counts_by_repeating_ = counts_by_repeating_ || host.is_counted;
+}
+
+Host& HostTally::add_slots(std::string_view name, int slots, std::string_view user, int port) {
   check_host_name(name);
   if (++mentions_ > max_host_mentions) {
     refuse_input("hosts are named more than {} times in all, which is the limit",
@@ -37,6 +47,12 @@ void HostTally::add(std::string_view name, int slots, std::string_view user) {
     }
     host.user = user;
   }
+  if (port != 0) {
+    if (host.port != 0 && host.port != port) {
+      refuse_input("host {} is given two ports, {} and {}", quote(name), host.port, port);
+    }
+    host.port = port;
+  }
 
   if (slots > max_slots_per_host - host.slots) {
     refuse_input("host {} has more than {} slots, which is the limit", quote(name),
@@ -47,12 +63,14 @@ void HostTally::add(std::string_view name, int slots, std::string_view user) {
   }
   host.slots += slots;
   total_slots_ += slots;
+  return host;
 }
 
 std::vector<Host> HostTally::finish(std::string_view origin) && {
   if (hosts_.empty()) refuse_input("{} names no hosts", origin);
   if (total_slots_ == 0) refuse_input("{} gives every host 0 slots", origin);
   std::erase_if(hosts_, [](const Host& host) { return host.slots == 0; });
+  for (Host& host : hosts_) host.is_counted = host.is_counted || counts_by_repeating_;
   return std::move(hosts_);
 }
 

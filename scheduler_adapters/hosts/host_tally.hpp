@@ -16,7 +16,10 @@ int parse_slot_count(std::string_view text);
 class HostTally {
  public:
   // Case does not tell hosts apart, and the first spelling is kept.
-  void add(std::string_view name, int slots, std::string_view user = {});
+  void add(std::string_view name, int slots, std::string_view user = {}, int port = 0);
+  // It gets one slot. A list that repeats such a host counts by repeating, so all its hosts have
+  // counts.
+  void add_uncounted(std::string_view name, std::string_view user, int port);
 
   // Leaves out hosts with no slots. Refuses, naming `origin`, when none is left.
   std::vector<Host> finish(std::string_view origin) &&;
@@ -27,6 +30,7 @@ class HostTally {
     int host = -1;  // an index into hosts_, or -1 when free
   };
 
+  Host& add_slots(std::string_view name, int slots, std::string_view user, int port);
   Host& find_or_insert(std::string_view name);
   void grow_buckets();
 
@@ -36,6 +40,7 @@ class HostTally {
   std::vector<Bucket> buckets_ = std::vector<Bucket>(16);
   int total_slots_ = 0;
   int mentions_ = 0;
+  bool counts_by_repeating_ = false;
 };
 
 }  // namespace xrun

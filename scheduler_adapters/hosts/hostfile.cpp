@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/error.hpp"
+#include "common/limits.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/allocation.hpp"
 #include "scheduler_adapters/hosts/host_entry.hpp"
@@ -65,10 +66,12 @@ Setting take_setting(std::string_view& rest) {
     refuse_input("unexpected {}; write one host on a line, as 'host slots=4' or 'host:4'",
                  quote(word));
   }
+  // Intel writes "binding=map=0,3".
+  const bool may_nest = to_lower(word) == "binding" && !trim(rest.substr(1, 1)).empty();
   rest = trim(rest.substr(1));
   const Setting setting{parse_keyword(word), take_word(rest)};
   // With spaces allowed round '=', "ifhn= slots=4" would otherwise swallow the count.
-  const bool is_next_setting = setting.value.find('=') != std::string_view::npos;
+  const bool is_next_setting = !may_nest && setting.value.find('=') != std::string_view::npos;
   if (setting.value.empty() || is_next_setting) {
     refuse_input("{} needs a value, without a second '='", quote(word));
   }
@@ -87,7 +90,14 @@ void set_user(std::string_view& user, std::string_view name) {
   user = name;
 }
 
-void add_hostfile_line(std::string_view rest, HostTally& tally) {
+void set_port(int& port, std::string_view text) {
+  const std::optional<int> value = parse_int(text, 1, 65535);
+  if (!value) refuse_input("port {} is not a number from 1 to 65535", quote(text));
+  if (port != 0 && port != *value) refuse_input("two ports, {} and {}", port, *value);
+  port = *value;
+}
+
+HostEntry parse_hostfile_line(std::string_view rest) {
   HostEntry entry = parse_host_entry(take_word(rest));
   std::optional<int> max_slots;
   while (!rest.empty()) {
@@ -96,7 +106,7 @@ void add_hostfile_line(std::string_view rest, HostTally& tally) {
       case Keyword::slots: set_count(entry.slots, setting.value); break;
       case Keyword::max_slots: set_count(max_slots, setting.value); break;
       case Keyword::user: set_user(entry.user, setting.value); break;
-      case Keyword::port: refuse_input("set the ssh port with 'Port' in ~/.ssh/config instead");
+      case Keyword::port: set_port(entry.port, setting.value); break;
       case Keyword::ignored: break;
     }
   }
@@ -106,13 +116,33 @@ void add_hostfile_line(std::string_view rest, HostTally& tally) {
     if (slots > most) refuse_input("{} slots are more than the maximum of {}", slots, most);
     entry.slots = slots;
   }
-  add_host_entry(entry, tally);
+  return entry;
+}
+
+void add_hostfile_line(std::string_view line, HostTally& tally) {
+  add_host_entry(parse_hostfile_line(line), tally);
 }
 
 }  // namespace
 
 Allocation read_hostfile(const std::string& path) {
   return {read_host_lines("hostfile", path, add_hostfile_line), "hostfile " + quote(path)};
+}
+
+HostSequence read_host_sequence(const std::string& path) {
+  std::vector<std::string> names;
+  const auto add_line = [&](std::string_view line, HostTally& tally) {
+    HostEntry entry = parse_hostfile_line(line);
+    if (entry.hosts.find('[') != std::string_view::npos)
+      refuse_input("name one host for each rank");
+    if (std::ssize(names) == max_ranks)
+      refuse_input("more than {} ranks, which is the limit", max_ranks);
+    entry.slots = 1;
+    add_host_entry(entry, tally);
+    names.emplace_back(entry.hosts);
+  };
+  Allocation allocation{read_host_lines("hostfile", path, add_line), "hostfile " + quote(path)};
+  return {std::move(allocation), std::move(names)};
 }
 
 }  // namespace xrun

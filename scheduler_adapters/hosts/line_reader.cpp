@@ -13,16 +13,6 @@
 namespace xrun {
 namespace {
 
-std::string read_text(const std::string& path, std::string_view origin) {
-  const auto bytes = read_file(path, max_file_mebibytes << 20);
-  if (bytes) return without_lookalikes(decode_text(*bytes, origin));
-  const int cause = errno;
-  if (cause == EFBIG) {
-    refuse_input("{} is larger than {} MiB, which is the limit", origin, max_file_mebibytes);
-  }
-  refuse_input("cannot read {}: {}", origin, errno_text(cause));
-}
-
 std::string_view content_of(std::string_view line) {
   if (line.size() > max_line_length) refuse_input("longer than {} bytes", max_line_length);
   return trim(line.substr(0, std::min(line.find('#'), line.find("//"))));
@@ -30,22 +20,37 @@ std::string_view content_of(std::string_view line) {
 
 }  // namespace
 
-std::vector<Host> read_host_lines(std::string_view kind, std::string_view path,
-                                  const LineParser& parse_line) {
-  const std::string origin = fmt::format("{} {}", kind, quote(path));
-  const std::string text = read_text(std::string(path), origin);
-  HostTally tally;
+std::string read_text_file(const std::string& path, std::string_view origin) {
+  const auto bytes = read_file(path, max_file_mebibytes << 20);
+  if (bytes) return decode_text(*bytes, origin);
+  const int cause = errno;
+  if (cause == EFBIG) {
+    refuse_input("{} is larger than {} MiB, which is the limit", origin, max_file_mebibytes);
+  }
+  refuse_input("cannot read {}: {}", origin, errno_text(cause));
+}
+
+void read_lines(const std::string& path, std::string_view origin,
+                const std::function<void(std::string_view line)>& take_line) {
+  const std::string text = without_lookalikes(read_text_file(path, origin));
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     try {
       const std::string_view content = content_of(line);
-      if (!content.empty()) parse_line(content, tally);
+      if (!content.empty()) take_line(content);
     } catch (const Error& error) {
       refuse_input("{}, line {}, {}: {}", origin, number, quote(trim(line)), error.what());
     }
   }
+}
+
+std::vector<Host> read_host_lines(std::string_view kind, std::string_view path,
+                                  const LineParser& parse_line) {
+  const std::string origin = fmt::format("{} {}", kind, quote(path));
+  HostTally tally;
+  read_lines(std::string(path), origin, [&](std::string_view line) { parse_line(line, tally); });
   return std::move(tally).finish(origin);
 }
 

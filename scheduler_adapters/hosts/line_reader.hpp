@@ -11,8 +11,15 @@ namespace xrun {
 
 using LineParser = std::function<void(std::string_view line, HostTally& tally)>;
 
-// Hands each line that says something to `parse_line`, as trimmed plain text without its comment.
-// Refusals, the parser's too, name "<kind> '<path>'" and quote the line with its number.
+// As decode_text gives it. Refusals name `origin`.
+std::string read_text_file(const std::string& path, std::string_view origin);
+
+// Hands each line that says something to `take_line`, as trimmed plain text without its comment.
+// Refusals, its own too, name `origin` and quote the line with its number.
+void read_lines(const std::string& path, std::string_view origin,
+                const std::function<void(std::string_view line)>& take_line);
+
+// The same for a file of hosts, whose origin is "<kind> '<path>'".
 std::vector<Host> read_host_lines(std::string_view kind, std::string_view path,
                                   const LineParser& parse_line);
 

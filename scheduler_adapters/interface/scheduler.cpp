@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/os/environment.hpp"
+#include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/line_reader.hpp"
 
 namespace xrun {
@@ -35,6 +36,10 @@ std::vector<Route> Scheduler::choose_routes(const std::vector<Host>& hosts,
                                             std::vector<Route> routes, bool insisted,
                                             const Environment& environment) const {
   if (traits.starter.make == nullptr) return routes;
+  if (traits.starter.falls_back_on_ssh() && !traits.starter.find(environment)) {
+    if (!insisted) return routes;
+    refuse_input("--launcher {} needs {}, which is not in PATH", traits.name, traits.starter.name);
+  }
   HostIndex allocated;
   // A task of the job may have no host file, and a job's -H must work without one.
   try {
@@ -44,10 +49,30 @@ std::vector<Route> Scheduler::choose_routes(const std::vector<Host>& hosts,
     if (insisted) throw;
   }
   for (size_t i = 0; i < hosts.size(); ++i) {
+    const std::string& user = hosts[i].user;
+    if (traits.starter.falls_back_on_ssh() && !user.empty() &&
+        user != lookup(environment, "USER")) {
+      if (!insisted) continue;
+      refuse_input("{} cannot start an agent as the user {}", traits.starter.name, quote(user));
+    }
     // The scheduler may allow no further task on the host of the job's script.
     if (routes[i] != Route::local) routes[i] = route_to(hosts[i], routes[i], allocated, insisted);
   }
   return routes;
+}
+
+std::vector<std::pair<int, std::string>> Scheduler::names_in_allocation(
+    const std::vector<Host>& hosts, const std::vector<int>& nodes,
+    const Environment& environment) const {
+  const Allocation allocation = read_allocation(environment);
+  HostIndex allocated;
+  for (const Host& host : allocation.hosts) allocated.add(host.name);
+  std::vector<std::pair<int, std::string>> names;
+  for (const int node : nodes) {
+    const std::optional<size_t> place = allocated.find(hosts[node].name);
+    names.emplace_back(node, place ? allocation.hosts[*place].name : hosts[node].name);
+  }
+  return names;
 }
 
 bool Scheduler::is_host_variable(std::string_view name, const Environment&) const {

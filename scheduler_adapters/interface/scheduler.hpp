@@ -34,6 +34,11 @@ struct SchedulerTraits {
     std::string_view needs;  // completes "--launcher NAME needs "
     std::unique_ptr<Starter> (*make)(const StartContext&) = nullptr;
     int open_files_per_host = Starter::usual_open_files_per_host;
+    // For a command that a site may lack: its path. If this is set, ssh serves where the command is
+    // missing or fails, and the starter must make one process for each host.
+    std::optional<std::string> (*find)(const Environment&) = nullptr;
+
+    bool falls_back_on_ssh() const { return find != nullptr; }
   } starter;
 
   bool tells_why_job_ends = false;
@@ -86,6 +91,10 @@ class Scheduler {
   virtual std::vector<Route> choose_routes(const std::vector<Host>& hosts,
                                            std::vector<Route> routes, bool insisted,
                                            const Environment& environment) const;
+  // These nodes, each with the name by which the allocation knows its host.
+  std::vector<std::pair<int, std::string>> names_in_allocation(
+      const std::vector<Host>& hosts, const std::vector<int>& nodes,
+      const Environment& environment) const;
   // Nothing unless this process is in one of several tasks that were started together. May block.
   virtual std::optional<ExtraLaunchers> find_extra_launchers(const Environment&) const {
     return {};
@@ -95,6 +104,11 @@ class Scheduler {
 
   // This host's, if it names them in a variable of its own. Indexes count in PCI bus order.
   virtual std::vector<std::string> granted_gpus(const Environment&) const { return {}; }
+  // The same for each of these hosts, if it tells the first host about all. Otherwise empty.
+  virtual std::vector<std::vector<std::string>> gpus_by_host(const std::vector<Host>&,
+                                                             const Environment&) const {
+    return {};
+  }
   // Where it says how many, but not which.
   virtual std::optional<int> granted_gpu_count(const Environment&) const { return {}; }
   // This task has GPUs, whether or not CUDA_VISIBLE_DEVICES and its kin list them.

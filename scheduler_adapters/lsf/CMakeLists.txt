@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES lsf.cpp
-  USES scheduler_adapters/interface)
+  SOURCES blaunch.cpp gpus.cpp lsf.cpp
+  USES scheduler_adapters/interface scheduler_adapters/remote_shell)

@@ -6,6 +6,9 @@
 #include "scheduler_adapters/hosts/line_reader.hpp"
 #include "scheduler_adapters/hosts/origin.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"
+#include "scheduler_adapters/lsf/blaunch.hpp"
+#include "scheduler_adapters/lsf/gpus.hpp"
+#include "scheduler_adapters/remote_shell/remote_shell_process.hpp"
 
 namespace xrun {
 namespace {
@@ -52,18 +55,35 @@ class Lsf : public Scheduler {
   Allocation read_allocation(const Environment& environment) const override {
     return {read_hosts(host_source(environment)), describe_job(environment)};
   }
+
+  std::vector<std::string> granted_gpus(const Environment& environment) const override {
+    return read_lsf_gpus(environment);
+  }
+
+  bool is_host_variable(std::string_view name, const Environment& environment) const override {
+    return Scheduler::is_host_variable(name, environment) ||
+           (is_lsf_gpu_variable(name) && is_task(environment));
+  }
 };
 
 }  // namespace
 
 const Scheduler& lsf_scheduler() {
-  static constexpr std::string_view of_one_host[] = {"LSB_*"};
+  static constexpr std::string_view of_one_host[] = {"LSB_*", "LSF_PM_*"};
   static constexpr std::string_view of_the_job[] = {"LSB_JOBID", "LSB_JOBINDEX", "LSB_JOBNAME"};
-  static const Lsf lsf({.name = "lsf",
-                        .title = "LSF",
-                        .job_id_variable = "LSB_JOBID",
-                        .host_variables = of_one_host,
-                        .job_variables = of_the_job});
+  static const Lsf lsf(
+      {.name = "lsf",
+       .title = "LSF",
+       .job_id_variable = "LSB_JOBID",
+       .task_variable = "LSB_JOBID",
+       .host_variables = of_one_host,
+       .job_variables = of_the_job,
+       .starter = {
+           .name = "blaunch",
+           .needs = "an LSF job; run xrun under bsub",
+           .make = [](const StartContext& context) { return make_blaunch_starter(lsf, context); },
+           .open_files_per_host = RemoteShellProcess::open_files,
+           .find = find_blaunch}});
   return lsf;
 }
 

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES pbs.cpp
+  SOURCES gpu_file.cpp pbs.cpp ticket_file.cpp tmrsh.cpp
   USES scheduler_adapters/interface)

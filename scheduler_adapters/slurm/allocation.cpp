@@ -127,6 +127,18 @@ void add_group(const NodeGroup& group, HostTally& tally) {
   });
 }
 
+// SLURM_GPUS_PER_NODE is "4" or "a100:2,h100:2". The other describes only this node, but --gres
+// gives every node the same.
+int gpus_on_each_node(const Environment& environment) {
+  const Variable counts =
+      first_variable(environment, {"SLURM_GPUS_ON_NODE", "SLURM_GPUS_PER_NODE"});
+  int gpus = 0;
+  for (const std::string_view count : split(counts.value, ',')) {
+    gpus += parse_int(count.substr(count.rfind(':') + 1), 0, 1024).value_or(0);
+  }
+  return gpus;
+}
+
 // The special steps count down from 2^32, and some releases print them as negative numbers.
 bool is_special_step(const Environment& environment) {
   const Variable id = first_variable(environment, {"SLURM_STEP_ID", "SLURM_STEPID"});
@@ -164,7 +176,10 @@ SlurmAllocation read_slurm_allocation(const Environment& environment) {
       in_step ? std::vector{step(environment)} : whole_job(environment);
   HostTally tally;
   for (const NodeGroup& group : groups) add_group(group, tally);
-  return {std::move(tally).finish(groups.front().tasks.name), groups.front().job_id, in_step};
+  std::vector<Host> hosts = std::move(tally).finish(groups.front().tasks.name);
+  const int gpus = groups.size() == 1 ? gpus_on_each_node(environment) : 0;
+  for (Host& host : hosts) host.gpus = gpus;
+  return {std::move(hosts), groups.front().job_id, in_step};
 }
 
 bool inside_slurm_step(const Environment& environment) {

@@ -33,7 +33,7 @@ std::optional<ExtraLaunchers> find_launchers_in_step(const Environment& environm
   const bool is_the_task = number_in(environment, "SLURM_TASK_PID") == getpid();
   constexpr std::string_view remedy =
       "leave out srun, since xrun starts the ranks itself, or give each its own node with -H "
-      "localhost:N";
+      "localhost:N, or join them into one job with --nnodes and --rdzv-endpoint";
   if (is_the_task && srun_was_given_xrun(environment)) {
     if (task != 0) return ExtraLaunchers{.must_end = true};
     return ExtraLaunchers{

@@ -73,6 +73,8 @@ class Slurm : public Scheduler {
   }
 
   bool is_host_variable(std::string_view name, const Environment& environment) const override {
+    // Each step gets access to a Slingshot network anew, and each node has its own.
+    if (name.starts_with("SLINGSHOT_")) return is_task(environment);
     return Scheduler::is_host_variable(name, environment) &&
            !is_hidden_job_setting(name, environment);
   }

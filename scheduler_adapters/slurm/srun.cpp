@@ -13,6 +13,7 @@
 #include "scheduler_adapters/hosts/hostlist.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
 #include "scheduler_adapters/slurm/variables.hpp"
+#include "scheduler_adapters/start/handed_variables.hpp"
 
 namespace xrun {
 namespace {
@@ -174,6 +175,12 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
     }
   }
   return steps;
+}
+
+void add_srun_arguments(const std::vector<std::string>& arguments, StartCommand& command) {
+  if (arguments.empty()) return;
+  command.argv.insert(command.argv.end() - 1, arguments.begin(), arguments.end());
+  mark_as_handed_on(command.environment);
 }
 
 std::optional<StartCommand> plan_signal_step(const Environment& environment,

@@ -37,6 +37,9 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
                                         const std::string& agent_path,
                                         const Environment& environment);
 
+// Adds --srun-args. What they make the step set or unset then holds for the ranks.
+void add_srun_arguments(const std::vector<std::string>& arguments, StartCommand& command);
+
 // `sbatch --signal` and `scancel --signal` reach only steps, and a batch job whose one agent xrun
 // starts itself has none. This step only listens, and ends with its stdin. Nothing outside such
 // a job.

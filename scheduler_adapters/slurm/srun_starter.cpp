@@ -1,5 +1,6 @@
 #include "scheduler_adapters/slurm/srun_starter.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 #include "scheduler_adapters/slurm/allocation.hpp"
@@ -33,6 +34,7 @@ class SrunStarter : public Starter {
         if (!slurm.gpus) continue;
         gpus_held_[step.nodes[i]] = value_at(*slurm.gpus, step.slurm_names[i]).value_or(0);
       }
+      add_srun_arguments(context_.srun_arguments, step.command);
       context_.processes.spawn(step.nodes, std::move(step.command), ticket);
     }
   }
@@ -49,14 +51,23 @@ class SrunStarter : public Starter {
   std::optional<int> gpus_held(int node) const override { return value_at(gpus_held_, node); }
 
   std::string advice_on_failure() const override {
+    if (has_container())
+      return "the container must have this xrun: mount it at the same path, or give --agent-path";
     return inside_slurm_step(context_.environment) ? std::string(advice_inside_step) : "";
   }
 
   std::string advice_on_delay() const override {
+    if (has_container()) return "importing an image can take minutes; raise --start-timeout";
     return "another step may hold the node (see squeue -s)";
   }
 
  private:
+  bool has_container() const {
+    return std::ranges::any_of(context_.srun_arguments, [](const std::string& word) {
+      return word.starts_with("--container");
+    });
+  }
+
   void start_signal_step() {
     std::optional<StartCommand> command = plan_signal_step(context_.environment, raise);
     if (command) signal_step_ = &context_.processes.spawn({}, std::move(*command), "");

@@ -20,22 +20,18 @@ std::optional<Cause> cause_in_words_of_ssh(const std::string& last_words) {
 
 StartCommand program_command(const Host& host, const std::string& remote_command,
                              Environment environment, const Overrides& overrides) {
-  constexpr const char* options[] = {
-      "BatchMode=yes",
-      "ClearAllForwardings=yes",
-      "PermitLocalCommand=no",
-      // Old versions lack the options below. Naming just those would replace the user's own list.
-      "IgnoreUnknown=*",
-      "RemoteCommand=none",
-      "StdinNull=no",
-      "SessionType=default",
-      "ForkAfterAuthentication=no",
-  };
-  std::vector<std::string> argv = {"ssh", "-T", "-x"};
-  for (const char* option : options) argv.insert(argv.end(), {"-o", option});
+  const Invocation ssh = as_invocation(overrides).value_or(Invocation{});
+  // For each setting, the first value wins.
+  std::vector<std::string> argv = {ssh.program, "-T", "-x"};
   if (!host.user.empty()) argv.insert(argv.end(), {"-l", host.user});
-  if (overrides.port) argv.insert(argv.end(), {"-p", std::to_string(*overrides.port)});
+  if (const int port = host.port != 0 ? host.port : overrides.port.value_or(0))
+    argv.insert(argv.end(), {"-p", std::to_string(port)});
   if (overrides.identity_file) argv.insert(argv.end(), {"-i", *overrides.identity_file});
+  // The user's come before IgnoreUnknown, so that ssh names a mistyped one.
+  for (const std::string& option : ssh.options) argv.insert(argv.end(), {"-o", option});
+  argv.insert(argv.end(), ssh.flags.begin(), ssh.flags.end());
+  for (const std::string_view option : fixed_options)
+    argv.insert(argv.end(), {"-o", std::string(option)});
   argv.insert(argv.end(), {"--", host.name, remote_command});
 
   // The ssh that reaches a jump host does not inherit BatchMode, and could open a window to ask.

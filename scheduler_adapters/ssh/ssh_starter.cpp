@@ -1,8 +1,11 @@
 #include "scheduler_adapters/ssh/ssh_starter.hpp"
 
+#include <csignal>
+
 #include "common/error.hpp"
 #include "common/os/process.hpp"
 #include "common/text/text.hpp"
+#include "scheduler_adapters/remote_shell/remote_shell_process.hpp"
 #include "scheduler_adapters/ssh/libssh2_agent_process.hpp"
 #include "scheduler_adapters/ssh/ssh_agent_process.hpp"
 
@@ -79,10 +82,49 @@ class SshStarter : public Starter {
   ssh::Workers workers_;
 };
 
+// Runs COMMAND HOST WORD..., as Open MPI does. The words are a shell's command, but an ordinary
+// path is left bare, for wrappers that use no shell.
+class RemoteShellStarter : public Starter {
+ public:
+  RemoteShellStarter(const StartContext& context, ssh::Overrides overrides)
+      : context_(context), overrides_(std::move(overrides)) {}
+
+  void start(const std::vector<int>& nodes) override {
+    for (const int node : nodes) {
+      context_.processes.add({node}, [&](AgentProcess::OnEnd on_end) {
+        return std::make_unique<RemoteShellProcess>(
+            context_.loop, command_for(context_.hosts[node]),
+            context_.write_ticket(node, Route::ssh), std::move(on_end));
+      });
+    }
+  }
+
+ private:
+  StartCommand command_for(const Host& host) const {
+    const std::string& agent = context_.agent_path;
+    const bool is_plain = to_lower(agent).find_first_not_of(
+                              "abcdefghijklmnopqrstuvwxyz0123456789/._+-") == std::string::npos;
+    std::vector<std::string> argv = overrides_.remote_shell;
+    argv.push_back(host.user.empty() ? host.name : host.user + "@" + host.name);
+    argv.push_back(is_plain ? agent : shell_word(agent));
+    return {.name = overrides_.shell_name(),
+            .argv = std::move(argv),
+            .environment = context_.environment,
+            .cancel_signal = SIGTERM,
+            .dies_with_launcher = true};
+  }
+
+  const StartContext& context_;
+  ssh::Overrides overrides_;
+};
+
 }  // namespace
 
 std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,
                                           const ssh::Overrides& overrides) {
+  if (!ssh::as_invocation(overrides))
+    return std::make_unique<RemoteShellStarter>(context, overrides);
+  if (overrides.has_own_shell()) method = SshMethod::program;
   return std::make_unique<SshStarter>(context, method, overrides);
 }
 

@@ -11,7 +11,8 @@ enum class SshMethod {
   libssh2,  // fails, with the reason, where automatic would turn to the program
 };
 
-// Starts agents over ssh, all hosts in parallel. Their stdin stays open until they are cancelled.
+// Starts agents over ssh or the user's remote shell, all hosts in parallel. Their stdin stays open
+// until they are cancelled.
 std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,
                                           const ssh::Overrides& overrides);
 

@@ -94,7 +94,10 @@ void UserSetup::read_config() {
   read_password_entry(local_);
   ConfigFile own = read_user_config(local_.home);
   ConfigFile system = read_system_config("/etc/ssh");
-  config_ = {std::move(own), std::move(system)};
+  ConfigFile given;
+  const Invocation ssh = as_invocation(local_.overrides).value_or(Invocation{});
+  for (const std::string& option : ssh.options) given.push_back(parse_option(option));
+  config_ = {std::move(given), std::move(own), std::move(system)};
 }
 
 std::shared_ptr<const KnownHosts> UserSetup::known_hosts_in(const std::vector<std::string>& paths) {

@@ -20,7 +20,9 @@ constexpr std::pair<std::string_view, Cause> foreign_phrases[] = {
 
 std::optional<Cause> agents_cause(std::string_view errors) {
   // An agent of another version cannot be expected to number its causes as we do.
-  if (errors.find("version mismatch") != std::string_view::npos) return Cause::wrong_program;
+  for (const std::string_view phrase : {"version mismatch", "only xrun starts this"}) {
+    if (errors.find(phrase) != std::string_view::npos) return Cause::wrong_program;
+  }
   const size_t mark = errors.rfind(cause_mark);
   if (mark == std::string_view::npos) return std::nullopt;
   const std::string_view rest = errors.substr(mark + cause_mark.size());

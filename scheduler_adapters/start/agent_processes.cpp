@@ -14,7 +14,7 @@ constexpr Duration timeout_after_cancel = 3s;
 AgentProcess& AgentProcesses::add(const std::vector<int>& nodes, const Make& make) {
   AgentProcess& process = *processes_.emplace_back(make([this, nodes](const std::string& how) {
     --running_;
-    if (!nodes.empty()) on_agent_gone_(nodes, how);
+    if (!nodes.empty() && !replace(nodes, how)) on_agent_gone_(nodes, how);
     if (running_ == 0) finish();
   }));
   ++running_;
@@ -38,6 +38,7 @@ bool AgentProcesses::is_cut_from_parent(int node) const {
 
 void AgentProcesses::wind_up(Duration timeout, Callback on_done) {
   on_done_ = std::move(on_done);
+  replacers_.clear();
   if (on_wind_up_) on_wind_up_();
   if (running_ == 0) return finish();
   deadline_.start(timeout, [this] {
@@ -47,6 +48,11 @@ void AgentProcesses::wind_up(Duration timeout, Callback on_done) {
       finish();
     });
   });
+}
+
+bool AgentProcesses::replace(const std::vector<int>& nodes, const std::string& how) {
+  const auto replacer = replacers_.extract(nodes.front());
+  return replacer && replacer.mapped()(how);
 }
 
 void AgentProcesses::finish() {

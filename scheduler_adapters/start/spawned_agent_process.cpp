@@ -11,6 +11,11 @@
 
 namespace xrun {
 
+std::vector<std::string> ignoring_user_signals(std::vector<std::string> argv) {
+  argv.insert(argv.begin(), {"/bin/sh", "-c", R"(trap '' USR1 USR2; exec "$@")", "sh"});
+  return argv;
+}
+
 SpawnedAgentProcess::SpawnedAgentProcess(const EventLoop& loop, StartCommand command,
                                          const std::string& ticket, OnEnd on_end,
                                          OnEnd on_agent_failure)
@@ -31,16 +36,17 @@ void SpawnedAgentProcess::start(const EventLoop& loop, const std::string& ticket
   auto [ours, theirs] = make_socket_pair();
   if (const int error = write_all(ours.get(), ticket)) fail("{}", errno_text(error));
   Pipe errors = make_pipe();
-  const Fd null = open_dev_null();
+  Pipe output = command_.keeps_output ? make_pipe() : Pipe{.write_end = open_dev_null()};
   const pid_t pid = spawn({.argv = command_.argv,
                            .environment = std::move(command_.environment),
                            .input = theirs.get(),
-                           .output = null.get(),
+                           .output = output.write_end.get(),
                            .errors = errors.write_end.get(),
                            .new_session = true,
                            .parent_death_signal = command_.dies_with_launcher ? SIGKILL : 0});
   child_.await(pid, [this](int wait_status) { take_end(wait_status); });
   input_ = std::move(ours);
+  output_ = std::move(output.read_end);
   errors_.emplace(loop, std::move(errors.read_end));
   watch_errors();
 }
@@ -56,7 +62,8 @@ void SpawnedAgentProcess::cancel() {
 }
 
 void SpawnedAgentProcess::abandon() {
-  if (child_.pid() > 0 && command_.cancel_signal != 0) kill(-child_.pid(), SIGKILL);
+  const bool may_kill = command_.cancel_signal != 0 || command_.killed_as_last_resort;
+  if (child_.pid() > 0 && may_kill) kill(-child_.pid(), SIGKILL);
 }
 
 // A socket that is closed with unread bytes resets its peer.

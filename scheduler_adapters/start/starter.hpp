@@ -5,8 +5,10 @@
 
 namespace xrun {
 
-// Which starter takes an agent to its host.
-enum class Route { local, ssh, scheduler };
+// Which starter takes an agent to its host. A joined host has an xrun of its own for that.
+enum class Route { local, ssh, scheduler, joined };
+
+class Starter;
 
 // What starters work with. It outlives them.
 struct StartContext {
@@ -22,9 +24,12 @@ struct StartContext {
   // Takes the launcher's end of a local agent's stdin.
   std::function<void(Fd)> on_local_agent;
   std::function<void(const Diagnostic&)> say;
+
+  std::vector<std::string> srun_arguments;  // the user's own
+  std::function<std::unique_ptr<Starter>(const StartContext&)> make_joined_starter;
 };
 
-// One way to start agents: as children, or by ssh, srun or qrsh.
+// One way to start agents: as children, by ssh, or by a scheduler's command.
 class Starter {
  public:
   // The process's stdin and stderr, and the agent's link.

@@ -1,5 +1,6 @@
 """Command lines as the manuals of Horovod, Open MPI and MPICH give them, and srun before xrun."""
 
+import json
 import shlex
 
 import pytest
@@ -90,6 +91,87 @@ def test_ssh_takes_the_port_and_key(lab, other_sshd, launcher):
     for flags in ["-p 12345 -i other", "-mca plm_rsh_args '-p 12345 -i ~/other'"]:
         assert output_of(job(flags)).split()[-1] == "12345"
     assert job("-p 12345").returncode == 125
+
+
+def test_a_host_file_gives_one_host_its_port(lab, other_sshd):
+    lab.write("ports", "node1 port=12345\n")
+    result = xrun(lab, "--hostfile ports -i other printenv SSH_CONNECTION")
+    assert output_of(result).split()[-1] == "12345"
+
+
+def test_programs_run_on_their_own_hosts(lab):
+    show = "sh -c 'echo $XRUN_RANK $0 $(hostname)'"
+    lab.write("app", f"-np 1 --host node2 {show} a\n-np 2 --hostfile machines {show} b\n")
+    assert sorted_lines(xrun(lab, "--app app")) == ["0 a node2", "1 b node1", "2 b node2"]
+    report = json.loads(xrun(lab, "--doctor --json --app app").stdout)
+    examined = [(host["name"], host["ranks"], host["examined"]) for host in report["hosts"]]
+    assert examined == [("node2", 2, True), ("node1", 1, True)]
+
+
+def test_hydras_lists_limit_what_is_forwarded(lab):
+    def seen(*flags):
+        argv = ["xrun", "-H", "node1", *flags, "sh", "-c", "echo ${A--} ${B--}"]
+        return output_of(lab.run("head", *argv, env={"A": "a", "B": "b"}))
+
+    assert [seen("-genvlist", "B"), seen("-genvnone")] == ["- b\n", "- -\n"]
+
+
+# As Kubeflow's MPI operator sets them in the launcher's pod.
+KUBEFLOW = {
+    "openmpi4": (
+        "node1 slots=2\nnode2 slots=2\n",
+        "OMPI_MCA_orte_default_hostfile",
+        {
+            "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
+            "OMPI_MCA_plm_rsh_args": "-o ConnectionAttempts=10",
+            "OMPI_MCA_orte_set_default_slots": "2",
+        },
+    ),
+    "intelmpi": (
+        "node1:2\nnode2:2\n",
+        "I_MPI_HYDRA_HOST_FILE",
+        {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": "-o ConnectionAttempts=10", "I_MPI_PERHOST": "2"},
+    ),
+    "mpich5": (
+        "node1:2\nnode2:2\n",
+        "HYDRA_HOST_FILE",
+        {"HYDRA_LAUNCH_EXTRA_ARGS": "-o ConnectionAttempts=10"},
+    ),
+}
+
+
+@pytest.mark.parametrize("mpi", KUBEFLOW)
+def test_kubeflows_variables_send_the_ranks_to_the_workers(lab, mpi):
+    hosts, name, env = KUBEFLOW[mpi]
+    output_of(lab.run("head", "tee", "/tmp/hostfile", input=hosts))  # which the nodes cannot see
+    script = f"hostname; exec {mpi_program(lab, mpi)}"
+    result = lab.run("head", "xrun", "sh", "-c", script, env=env | {name: "/tmp/hostfile"})
+    assert sorted_lines(result) == IN_ORDER + sums(4) and "xrun:" not in result.stderr
+
+
+def in_job(lab, request, script):
+    return lab.run("head", "salloc", "-Q", *request.split(), "sh", "-c", script)
+
+
+def test_a_job_with_one_task_and_four_gpus_on_each_node_takes_four_ranks_there(lab):
+    script = "xrun -N 4 sh -c 'echo $(hostname) $XRUN_GPU'"
+    result = in_job(lab, "-N2 --ntasks-per-node=1 --gres=gpu:4", script)
+    assert sorted_lines(result) == [f"node{node} {gpu}" for node in [1, 2] for gpu in range(4)]
+    assert "xrun:" not in result.stderr
+
+
+def test_a_host_file_from_scontrol_has_no_counts(lab):
+    script = "scontrol show hostnames >names; xrun --hostfile names {} hostname"
+    result = in_job(lab, "-N2 --ntasks-per-node=4", script.format(""))
+    assert sorted_lines(result) == ["node1", "node2"]
+    assert "only 2 ranks" in only_message(result) and "give -np 8" in only_message(result)
+    result = in_job(lab, "-N2 --ntasks-per-node=4", script.format("-np 8"))
+    assert sorted_lines(result) == 4 * ["node1"] + 4 * ["node2"] and "xrun:" not in result.stderr
+
+
+def test_slurms_nodes_are_asked_for_their_cores(lab):
+    result = in_job(lab, "-N2", "xrun -np 2 --map-by ppr:1:hwthread hostname")
+    assert sorted_lines(result) == ["node1", "node1"] and "xrun:" not in result.stderr
 
 
 def srun(lab, line):

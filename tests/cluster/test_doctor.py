@@ -107,12 +107,12 @@ def test_a_firewalled_pair_is_named_in_the_direction_that_fails(lab):
 
 
 def test_nic_and_port_range_are_obeyed_and_the_decoy_fools_nobody(lab):
-    rule = "tcp dport != { 22, 50000-50003 } tcp flags & (syn|ack) == syn drop"
+    rule = "tcp dport != { 22, 22000-22003 } tcp flags & (syn|ack) == syn drop"
     with lab.firewall("node2", rule):
-        report = doctor(lab, "-H", "node[1-2]", "--port-range", "50000-50003", "--nic", "eth0")
+        report = doctor(lab, "-H", "node[1-2]", "--port-range", "22000-22003", "--nic", "eth0")
     assert report["hosts"][1]["findings"]["address"] == ["eth0 10.77.0.2"]
     # With one port on both hosts, a call to docker0 is answered by the caller itself.
-    words = ["--port-range", "50000-50000", "--nic", "172.17.0.1,10.77.0.254"]
+    words = ["--port-range", "22000-22000", "--nic", "172.17.0.1,10.77.0.254"]
     report = doctor(lab, "-H", "node[1-2]", *words, status=1)
     assert [p["reason"] for p in report["unreachable"]] == 2 * [
         "172.17.0.1: something else answered"

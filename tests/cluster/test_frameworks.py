@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 
 import pytest
@@ -27,6 +28,8 @@ def lab(build_dir):
     with running_lab(build_dir, "-n", "3", "--slurm") as running:
         for program in (SOURCE_DIR / "tests/programs/frameworks").glob("*.py"):
             running.write(program.name, program.read_text())
+        for program in (SOURCE_DIR / "docs/examples").glob("*.py"):
+            running.write(program.name, program.read_text())
         yield running
 
 
@@ -48,7 +51,7 @@ def test_pytorch_trains_twice_whatever_an_outer_torchrun_left(lab, environment):
     stale = {"RANK": 7, "WORLD_SIZE": 8, "MASTER_ADDR": "head", "MASTER_PORT": 1}
     stale["TORCHELASTIC_USE_AGENT_STORE"] = True
     program = f"{python_of(environment)} pytorch_ddp.py"
-    argv = ["xrun", "--port-range", "50000-50009", "-H", "node1:2,node2:2", "sh", "-ec"]
+    argv = ["xrun", "--port-range", "22000-22009", "-H", "node1:2,node2:2", "sh", "-ec"]
     assert results(lab, *argv, f"{program}; {program}", env=stale) == sorted(2 * trained(4))
 
 
@@ -56,6 +59,29 @@ def test_pytorch_trains_on_two_hosts_with_settings_meant_for_one(lab):
     env = {"MASTER_ADDR": "localhost", "MASTER_PORT": 29500, "GLOO_SOCKET_IFNAME": "lo"}
     argv = ["xrun", "-H", "node1,node2", python_of("pytorch"), "pytorch_ddp.py"]
     assert results(lab, *argv, env=env) == trained(2)
+
+
+def weights_after(lab, python, example, hosts, size):
+    """The example's ranks see different data, so their weights agree only if they train as one."""
+    lines = results(lab, "xrun", "-H", hosts, python, f"train_{example}.py")
+    found = [re.fullmatch(r"rank (\d+) of (\d+): weights (.*)", line).groups() for line in lines]
+    assert [each[:2] for each in found] == [(str(rank), str(size)) for rank in range(size)]
+    (weights,) = {float(each[2]) for each in found}
+    return weights
+
+
+def test_the_manuals_fsdp2_learns_the_same_on_one_node_and_on_two(lab):
+    on_one = weights_after(lab, python_of("pytorch"), "fsdp2", "node1:2", 2)
+    on_two = weights_after(lab, python_of("pytorch"), "fsdp2", "node1:2,node2:2", 4)
+    assert on_one == pytest.approx(on_two, abs=1e-4)
+
+
+@pytest.mark.parametrize("example", ["trainer", "accelerate", "deepspeed"])
+def test_the_manuals_example_trains_on_one_node_and_on_two(lab, example):
+    on_one = weights_after(lab, python_of("transformers"), example, "node1:2", 2)
+    on_two = weights_after(lab, python_of("transformers"), example, "node1:2,node2:2", 4)
+    assert on_one != on_two  # twice the ranks take half the steps, so it has trained
+    assert "deepspeed" not in output_of(lab.run("node1", "ls", "/dev/shm"))
 
 
 def test_torchrun_may_start_a_nodes_workers(lab):
@@ -219,7 +245,7 @@ def test_tf_config_lists_a_free_port_on_each_ranks_node(lab):
         "socket.create_server((host, int(port)));"
         "print(os.environ['XRUN_RANK'], json.dumps(config))"
     )
-    words = ["--tf-config", "--port-range", "50000-50009", "--map-by", "node", *UNEVEN]
+    words = ["--tf-config", "--port-range", "22000-22009", "--map-by", "node", *UNEVEN]
     lines = sorted_lines(lab.run("head", "xrun", *words, "python3", "-c", listen))
     configs = [json.loads(line[2:]) for line in lines]
     workers = configs[0]["cluster"]["worker"]
@@ -227,7 +253,7 @@ def test_tf_config_lists_a_free_port_on_each_ranks_node(lab):
         {"cluster": {"worker": workers}, "task": {"type": "worker", "index": rank}}
         for rank in range(3)
     ]
-    assert [worker[:-1] for worker in workers] == [f"10.77.0.{node}:5000" for node in (1, 2, 1)]
+    assert [worker[:-1] for worker in workers] == [f"10.77.0.{node}:2200" for node in (1, 2, 1)]
     assert len(set(workers)) == 3
 
 
@@ -342,21 +368,35 @@ def test_the_store_turns_away_another_user(lab):
     assert result.stderr == "xrun: node1: the store for Horovod turned away another user\n"
 
 
+# The tests' ranges lie below the ephemeral ports, which any earlier connection may still occupy.
+PRINT_HELD_PORTS = "echo $MASTER_PORT ${JAX_COORDINATOR_ADDRESS#*:}"
+
+
 def test_jobs_that_share_a_port_range_hold_different_ports(lab):
-    argv = ["xrun", "--port-range", "50020-50023", "sh", "-c"]
-    script = "echo $MASTER_PORT ${JAX_COORDINATOR_ADDRESS#*:}; cat"
+    argv = ["xrun", "--port-range", "22020-22023", "sh", "-c", f"{PRINT_HELD_PORTS}; cat"]
     jobs, ports = [], []
     for _ in range(3):
-        jobs.append(lab.start("node3", *argv, script, stdin=subprocess.PIPE))
+        jobs.append(lab.start("node3", *argv, stdin=subprocess.PIPE))
         ports.append(jobs[-1].stdout.readline().split())
     assert [finish(job).returncode for job in jobs] == [0, 0, 0]
-    assert sorted(ports[0] + ports[1]) == ["50020", "50021", "50022", "50023"]
+    assert sorted(ports[0] + ports[1]) == ["22020", "22021", "22022", "22023"]
     assert ports[2] == []
+
+
+def test_a_port_that_a_closed_connection_still_occupies_is_passed_over(lab):
+    connect = (
+        "import socket; server = socket.create_server(('127.0.0.1', 0));"
+        "socket.create_connection(server.getsockname(), source_address=('', 22030)).close();"
+        "server.accept()"
+    )
+    output_of(lab.run("node3", "python3", "-c", connect))
+    result = lab.run("node3", "xrun", "--port-range", "22030-22031", "sh", "-c", PRINT_HELD_PORTS)
+    assert output_of(result) == "22031 22031\n"
 
 
 def test_tf_config_names_the_node_that_lacks_ports(lab):
     result = lab.run(
-        "node3", "xrun", "--tf-config", "--port-range", "50020-50021", "-np", 3, "true"
+        "node3", "xrun", "--tf-config", "--port-range", "22020-22021", "-np", 3, "true"
     )
     assert result.returncode == 125
     assert "needs 3 ports on node3, one for each rank, but found 2 free" in result.stderr

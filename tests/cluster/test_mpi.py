@@ -200,14 +200,13 @@ def test_the_code_of_mpi_abort_is_the_exit_status(lab, mpi):
     ("script", "status", "message"),
     [
         ("exec {} exit 3 0", 1, "rank 3 on node2 exited with status 0 .* MPI_Finalize"),
-        ("exec {} spawn", 1, "rank 0 on node1 called MPI_Comm_spawn, which xrun does not support"),
         (
             "[ $XRUN_RANK = 3 ] || exec {} hang",
             1,
             "rank 3 on node2 exited with status 0 while other ranks wait for it in MPI_Init",
         ),
     ],
-    ids=["no finalize", "spawn", "no init"],
+    ids=["no finalize", "no init"],
 )
 def test_what_would_hang_ends_the_job_and_is_named(lab, mpi, script, status, message):
     result = xrun(lab, "sh", "-c", script.format(deeds(lab, mpi)))

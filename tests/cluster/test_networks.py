@@ -94,14 +94,13 @@ def test_nic_may_name_a_network_that_the_launcher_lacks_but_not_one_that_a_worke
 
 def test_a_firewall_is_explained_and_a_port_range_gets_through(lab):
     for node in NUMBERS:
-        lab.add_firewall(node, "tcp dport != { 22, 50000-50009 } tcp flags & (syn|ack) == syn drop")
-    lab.admin("head", "sysctl -q net.ipv4.ip_local_port_range='30000 40000'")
+        lab.add_firewall(node, "tcp dport != { 22, 22000-22009 } tcp flags & (syn|ack) == syn drop")
     result = lab.run("head", "xrun", "-H", "node1", "--start-timeout", 4, "true")
     message = only_message(result)
     assert re.search(
         "node1.*cannot reach the launcher.*10.77.0.254: no answer.*--port-range", message
     )
-    assert len(addresses(lab, "--port-range", "50000-50009")) == 3
+    assert len(addresses(lab, "--port-range", "22000-22009")) == 3
 
 
 def test_two_workers_that_cannot_reach_each_other_are_named(lab):
@@ -123,7 +122,7 @@ def test_fifty_jobs_at_once_neither_collide_nor_cross_join(lab):
 
 
 def test_jobs_over_ssh_share_hosts_and_a_port_range(lab):
-    job = "xrun -H node1:2,node2:1 --port-range 50000-50040 probe"
+    job = "xrun -H node1:2,node2:1 --port-range 22000-22040 probe"
     result = lab.run("head", "bash", "-c", f"for job in $(seq 8); do {job} & done; wait")
     assert (output_of(result), result.stderr) == (8 * "ready size=3\n", "")
 
@@ -139,11 +138,11 @@ def test_a_one_node_job_listens_on_no_outside_address(lab):
 def test_junk_and_silence_on_the_launchers_port_do_not_disturb_the_start(lab):
     wait = "until [ -e ~/go ]; do sleep 0.05; done"
     agent = lab.write("slow-agent", f"#!/bin/sh\n{wait}; exec ~/xrun/bin/xrun-agent\n", 0o755)
-    words = ["-H", "node[1-2]", "--port-range", "50000-50001", "--agent-path", agent]
+    words = ["-H", "node[1-2]", "--port-range", "22000-22001", "--agent-path", agent]
     job = lab.start("head", "xrun", *words, "probe")
-    pester = """until exec 3<>/dev/tcp/head/$port; do port=$((100001 - port)); sleep 0.05; done
+    pester = """until exec 3<>/dev/tcp/head/$port; do port=$((44001 - port)); sleep 0.05; done
         head -c 100000 /dev/urandom >/dev/tcp/head/$port
         touch go; cat <&3"""
-    stranger = lab.start("node3", "bash", "-c", pester, env={"port": 50000})
+    stranger = lab.start("node3", "bash", "-c", pester, env={"port": 22000})
     assert output_of(finish(job)) == "ready size=2\n"
     assert output_of(finish(stranger)) == ""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 
 import pytest
 
@@ -11,7 +12,8 @@ from support.commands import SOURCE_DIR, finish, only_message, output_of, sorted
 from support.lab import PATH, PREFIX, running_lab
 from support.misbehaviour import ABORTED, MISMATCH, PEER_LEFT, TIMEOUT
 from support.mpis import find_mpi
-from support.sandboxes import bubblewrap, denying, places
+from support.sandboxes import apptainer, bubblewrap, denying, places
+from support.skips import skip_optional
 from support.training import assert_loss_falls
 
 SRUN = ["srun", "--mpi=pmix", "--nodelist=node[1-2]", "--ntasks-per-node=2"]
@@ -60,6 +62,23 @@ def test_programs_in_turn_never_read_each_others_keys(lab, launcher):
     result = launch(lab, launcher, *in_shell(f"for late in 0 3 0; do {late}; probe || exit; done"))
     assert output_of(result) == 3 * READY
     assert not list(lab.directory.glob("nodes/*/tmp/**/xrun.*"))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags", "turns"),
+    [("srun", [], "in in in"), ("srun", [], "out in out"), ("openmpi4", ["--contain"], "in in in")],
+)
+def test_programs_in_turn_meet_in_apptainer_which_hides_the_servers_files(
+    lab, launcher, flags, turns
+):
+    words = {"in": shlex.join(apptainer(lab, *flags)), "out": ""}
+    steps = [
+        f"[ $PMIX_RANK != {late} ] || sleep 0.3; {words[turn]} {PREFIX}/bin/probe || exit"
+        for late, turn in zip([3, 0, 0], turns.split(), strict=True)
+    ]
+    result = launch(lab, launcher, *in_shell("; ".join(steps)))
+    assert output_of(result) == 3 * READY
+    assert "out" in turns or "PMIX ERROR" not in result.stderr
 
 
 def test_collectives_are_correct_with_ranks_dealt_round_three_nodes(lab):
@@ -124,6 +143,8 @@ def test_second_communicators_and_forks_do_no_harm(lab, scene):
 )
 @pytest.mark.parametrize("order", ["mpi-first", "xrun-first"])
 def test_beside_mpi_in_one_process(lab, launcher, mpi, order):
+    if (launcher, order) == ("openmpi5", "xrun-first") and not os.getenv("XRUN_TEST_PMIX_REINIT"):
+        skip_optional("PMIx 5.0.8 sometimes hangs when set up twice; set XRUN_TEST_PMIX_REINIT=1")
     prefix, program = lab.home / "xrun", f"beside_{mpi}"
     argv = [find_mpi(mpi).mpicc, SOURCE_DIR / "tests/programs/mpi/mpi_beside_xrun.c"]
     argv += ["-o", prefix / "bin" / program, f"-I{prefix}/include", f"-L{prefix}/lib", "-lxrun"]

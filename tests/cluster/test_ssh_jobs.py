@@ -139,11 +139,7 @@ def test_a_program_or_directory_missing_on_one_host_is_named(lab):
 
 
 def test_an_agent_of_another_version_is_named(lab):
-    version = output_of(xrun(lab, "--version")).split()[1]
-    other = re.sub(r"\d", "9", version)
-    program = (lab.home / "xrun/bin/xrun-agent").read_bytes()
-    path = lab.write("other-agent", "", 0o755)
-    (lab.home / "other-agent").write_bytes(program.replace(version.encode(), other.encode()))
+    path, version, other = lab.copy_as_other_version("xrun-agent")
     result = xrun(lab, "-H", "node2", "--agent-path", path, "true")
     assert result.returncode == 125
     assert all(word in only_message(result) for word in ["node2", "mismatch", version, other])

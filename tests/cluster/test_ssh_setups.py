@@ -354,3 +354,42 @@ def test_agent_that_dies_is_not_started_again(alice):
     agent = alice.lab.write("scratch/agent", script, 0o755)
     assert re.search("SIGKILL.*oops", alice.refusal("--agent-path", agent))
     assert alice.sh("cat scratch/starts") == "once\n"
+
+
+RELAXED = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        [word for option in RELAXED for word in ("--ssh-option", option)],
+        ["--remote-shell", f"ssh -o {RELAXED[0]} -o{RELAXED[1]}"],
+    ],
+    ids=["ssh-option", "remote-shell"],
+)
+def test_an_unknown_host_key_is_taken_only_if_an_option_says_so(alice, options):
+    alice.configure(OWN_KNOWN_HOSTS)
+    assert "Host key verification failed" in alice.refusal("--ssh-option", "ConnectTimeout=9")
+    assert "Host key verification failed" in alice.refusal("--remote-shell", "ssh -4")
+    assert alice.carriers(*options) == {"node1": "ssh"}
+    assert not (alice.lab.home / ".ssh/known_hosts").exists()
+
+
+def test_libssh2_honours_an_option_or_names_it(alice):
+    alice.configure("Port 1\nHost big\n HostName node2\n")
+    options = ["--ssh-option", "Port=2222", "--ssh-option", "HostName node1"]
+    assert alice.carriers(*options, hosts="big") == {"big": "libssh2"}
+    refusal = alice.refusal("--launcher", "libssh2", "--ssh-option", RELAXED[0])
+    assert f"the option '{RELAXED[0]}' is not supported" in refusal
+
+
+def test_a_mistyped_option_is_named(alice):
+    assert "conecttimeout" in alice.refusal("--ssh-option", "ConectTimeout=5")
+
+
+def test_ssh_as_a_remote_shell_keeps_its_flags_but_not_those_that_cut_off_stdin(alice):
+    result = alice.xrun("--remote-shell", "/usr/bin/ssh -ntt -p 2222", program=("env",))
+    assert re.search(r"^SSH_CONNECTION=.* 2222$", output_of(result), re.M)
+    assert "leaving out ssh's -n, -t" in only_message(result)
+    report = alice.xrun("--doctor", "--remote-shell", "ssh -l root").stdout
+    assert "authorized_keys" in report

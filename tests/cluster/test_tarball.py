@@ -58,7 +58,11 @@ def test_libpmix_loads_the_bundled_plugins(lab):
         "-np",
         1,
         program,
-        env={"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": "loads"},
+        env={
+            "LD_DEBUG": "files",
+            "LD_DEBUG_OUTPUT": "loads",
+            "XRUN_OPT_PMIX_LIBRARY": "libpmix.so.2",
+        },
     )
     output_of(loads)
     assert any("/lib/xrun/pmix/" in log.read_text() for log in lab.home.glob("loads.*"))

@@ -8,8 +8,12 @@
 
 #include "agent/frontends/frameworks/http_request.hpp"
 #include "agent/frontends/mpi/pmi1.hpp"
+#include "agent/frontends/mpi/pmi2.hpp"
 #include "common/error.hpp"
+#include "launcher/plan/rank_file.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/join_messages.hpp"
+#include "rendezvous/protocol/spawn_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
 #include "rendezvous/status/status_messages.hpp"
 #include "scheduler_adapters/schedulers.hpp"
@@ -54,7 +58,9 @@ void fuzz_frames(std::string_view bytes) {
           decode_as_one_of<Ticket, CheckIn, Assignment, ProbeReport, Launch, RankEnded, Routed,
                            Failure, AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
                            FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
-                           Stop, ExitDetails, Milestones>(*frame);
+                           Stop, ExitDetails, Milestones, JoinRequest, JobEnded, AgentNews,
+                           AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence,
+                           MpiReply>(*frame);
         }
       }
     } catch (const ProtocolError&) {
@@ -64,21 +70,32 @@ void fuzz_frames(std::string_view bytes) {
   });
 }
 
-void fuzz_pmi1(std::string_view bytes) {
+template <typename Session>
+void fuzz_pmi(std::string_view bytes) {
   check_any_cut(bytes, [](const auto& pieces) {
     std::string account;
     FencedStore store;
     bool in_barrier = true;
-    Pmi1Session session({.rank = 1, .size = 2, .store_name = "store"}, store,
-                        {.reply = [&](const std::string& line) { account += line; },
-                         .enter_barrier =
-                             [&](Entries entries) {
-                               store.merge(std::move(entries));
-                               in_barrier = true;
-                             },
-                         .abort = [&](int code) { account += std::to_string(code); },
-                         .spawn = [&] { account += "spawn"; },
-                         .finalize = [&] { account += "finalize"; }});
+    const PmiSession::Effects effects{
+        .reply = [&](const std::string& line) { account += line; },
+        .enter_barrier =
+            [&](Entries entries) {
+              store.merge(std::move(entries));
+              in_barrier = true;
+            },
+        .abort = [&](int code) { account += std::to_string(code); },
+        .spawn = [&](const SpawnRequest& request) { account += to_bytes(request); },
+        .finalize = [&] { account += "finalize"; },
+        .ask_root = [&](const Frame& frame) { account += frame.body; }};
+    const PmiSession::Identity identity{.rank = 1, .size = 2, .store_name = "store"};
+    NodeAttributes attributes;
+    Session session = [&] {
+      if constexpr (std::is_same_v<Session, Pmi2Session>) {
+        return Session(identity, store, attributes, effects);
+      } else {
+        return Session(identity, store, effects);
+      }
+    }();
     const auto pass_barriers = [&] {
       while (std::exchange(in_barrier, false)) session.leave_barrier();
     };
@@ -144,6 +161,7 @@ void fuzz_hosts(std::string_view bytes) {
             {{"JOB_ID", "1"}, {"SGE_ROOT", "/"}, {"PE_HOSTFILE", path}});
       case 'P': return read_scheduler_allocation({{"PBS_JOBID", "1"}, {"PBS_NODEFILE", path}});
       case 'L': return read_scheduler_allocation({{"LSB_JOBID", "1"}, {"LSB_MCPU_HOSTS", text}});
+      case 'R': return read_rank_file(path, parse_host_option("a,b")).hosts.allocation;
       default: return read_hostfile(path);
     }
   });
@@ -154,7 +172,8 @@ void fuzz_hosts(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   static const auto target = std::map<std::string, void (*)(std::string_view)>{
       {"frames", fuzz_frames},
-      {"pmi1", fuzz_pmi1},
+      {"pmi1", fuzz_pmi<Pmi1Session>},
+      {"pmi2", fuzz_pmi<Pmi2Session>},
       {"http", fuzz_http},
       {"hosts", fuzz_hosts}}.at(std::getenv("FUZZ_TARGET"));
   target({data, size});

@@ -34,6 +34,12 @@ def test_the_plan_lists_every_host_with_its_ranks(xrun):
     assert output_of(xrun(*words)).splitlines()[2].split() == ["a", "2", "ssh", "0-1"]
 
 
+def test_a_host_file_gives_ports(xrun, tmp_path):
+    (tmp_path / "hosts").write_text("a port=2222\nb\n")
+    plan = json.loads(output_of(xrun("--dry-run", "--json", "--hostfile", "hosts")))
+    assert [host.get("port") for host in plan["hosts"]] == [2222, None]
+
+
 def test_a_slurm_job_id_alone_is_no_allocation(xrun):
     result = xrun("-np", 3, "printenv", "XRUN_SIZE", env={"SLURM_JOB_ID": "7"})
     assert output_of(result) == "3\n3\n3\n"

@@ -1,5 +1,6 @@
 """Real jobs on two real CPUs, which hwloc is told are two sockets, with the stand-in for NVML."""
 
+import json
 import os
 import re
 
@@ -56,6 +57,21 @@ def by_rank(result):
         ("-np 2 --map-by slot:PE=1", {}, "1 0"),
         ("-np 1 --map-by slot:PE=2", {}, "0-1"),
         ("-np 3 --map-by socket", {}, "0 1 0"),
+        ("--map-by ppr:2:socket", {}, "0 0 1 1"),
+        ("-npersocket 2 --rank-by socket", {}, "0 1 0 1"),
+        ("-np 2 --map-by numa", {}, "0 1"),
+        ("-np 2 --bind-to l3cache", {}, "1 0"),
+        ("--use-hwthread-cpus --bind-to hwthread", {}, "1 0"),
+        ("-np 2 --cpu-list 1", {}, "1 1"),
+        ("-np 2 --cpu-list 0,1 --bind-to cpu-list:ordered", {}, "0 1"),
+        ("-np 2 --map-by node:PE=2 --bind-to core:overload-allowed", {}, "0-1 0-1"),
+        ("-n 2 --cpu-bind depth --depth 1", {}, "0 1"),
+        ("-n 3 --cpu-bind list:1:0-1", {}, "1 0-1 1"),
+        ("-n 2", {"I_MPI_PIN": "off"}, "0-1 0-1"),
+        ("-n 2", {"I_MPI_PIN_PROCESSOR_LIST": "0-23"}, "0 1"),
+        ("-n 2", {"I_MPI_PIN_PROCESSOR_LIST": "1,0,8-23"}, "1 0"),
+        ("-n 1 --gpu-bind none", {"I_MPI_PIN_CELL": "core"}, "0-1"),
+        ("-n 1", {"OMPI_MCA_rmaps_base_mapping_policy": "slot:PE=2"}, "0-1"),
         ("-np 2 --gpu-bind none", {}, "0-1 0-1"),
         ("-np 2", {"HWLOC_SYNTHETIC": "pack:2 core:1 pu:1"}, "0-1 0-1"),
         ("-np 2", {"HWLOC_SYNTHETIC": "[numa] pack:2 [numa] core:1 pu:1"}, "1 0"),
@@ -65,6 +81,67 @@ def test_ranks_run_near_their_gpus(job, words, env, cpus):
     result = job(words, env)
     assert by_rank(result) == cpus.split()
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("-np 3 -npersocket 1", "ppr:1:socket has room for only 2 of the 3 ranks"),
+        ("--cpu-list 1-2", "core 2: the job has only 2 cores"),
+        ("--cpu-bind list:7", "CPU 7: the job has only CPUs 0-1"),
+        ("--cpu-list 2:0", "socket 2: the job has only 2 sockets"),
+    ],
+)
+def test_cpus_that_the_node_lacks_are_refused_and_a_dry_run_says_so(job, words, cause):
+    result = job(words)
+    assert (result.returncode, result.stdout) == (2, "") and cause in only_message(result)
+    assert re.search(f"would be refused: .*{cause}", output_of(job("--dry-run " + words)))
+
+
+# As on real machines, the two threads of a core have numbers that lie far apart.
+SIBLINGS_APART = {"HWLOC_SYNTHETIC": "pack:2 core:2 pu:2(indexes=0,4,1,5,2,6,3,7)"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cpus"),
+    [
+        ("-n 2 --depth 2", "0-1 2-3"),
+        ("-n 2 --cpu-bind core -d 2", "0-1,4-5 2-3,6-7"),
+        ("-n 2 --cpu-bind socket -d 2", "0-1,4-5 2-3,6-7"),
+        ("-n 2 --cpu-bind verbose,mask:0x11,c", "0,4 2-3"),
+        ("-n 2 --map-by slot:PE=2:HWTCPUS", "0,4 1,5"),
+        ("-n 2 --cpu-list 1-2 --use-hwthread-cpus --bind-to hwthread", "4 1"),
+        ("-n 2 -binding domain=[3,c0]", "0-1 6-7"),
+        ("-n 2 -binding map=5,1", "5 1"),
+    ],
+)
+def test_a_dry_run_maps_a_described_machine(xrun, words, cpus):
+    result = xrun("--dry-run", "--json", "-H", "far", *words.split(), env=SIBLINGS_APART)
+    assert json.loads(output_of(result))["hosts"][0]["cpus"] == cpus.split()
+
+
+def test_a_rank_file_may_mark_sockets_and_cores_with_letters(xrun, tmp_path):
+    (tmp_path / "f").write_text("rank 0=far slot=S0:C0-1\nrank 1=far slot=s1:c1\n")
+    result = xrun("--dry-run", "--json", "--rankfile", "f", env=SIBLINGS_APART)
+    assert json.loads(output_of(result))["hosts"][0]["cpus"] == ["0-1,4-5", "3,7"]
+
+
+def test_a_dry_run_shows_only_the_cpus_that_it_can_know(xrun):
+    def hosts(*words):
+        return json.loads(output_of(xrun("--dry-run", "--json", "-H", "localhost,far", *words)))[
+            "hosts"
+        ]
+
+    first_core = output_of(xrun("--bind-to", "core", "sh", "-c", f"echo {CPUS}")).strip()
+    assert [host.get("cpus") for host in hosts("--bind-to", "core")] == [[first_core], None]
+    assert hosts("--cpu-bind", "list:8-9")[1]["cpus"] == ["8-9"]
+    assert [host.get("cpus") for host in hosts()] == [None, None]
+    rows = output_of(xrun("--dry-run", "-H", "far:2", "--cpu-bind", "list:8-9:3")).splitlines()[-3:]
+    assert [row.split() for row in rows] == [
+        ["host", "rank", "CPUs"],
+        ["far", "0", "8-9"],
+        ["far", "1", "3"],
+    ]
 
 
 @pytest.mark.parametrize(

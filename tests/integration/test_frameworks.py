@@ -5,10 +5,11 @@ import http.client
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from support.commands import finish, only_message, output_of, sorted_lines
+from support.commands import finish, only_message, output_of, sorted_lines, wait_until
 
 
 def show(*names):
@@ -23,6 +24,27 @@ def test_ranks_are_described_as_by_torchrun(xrun):
         "1 3 0 1 1 2 127.0.0.1",
         "2 3 1 2 0 2 127.0.0.1",
     ]
+
+
+def test_ranks_are_described_as_by_deepspeed_whatever_an_outer_one_left(xrun):
+    outer = dict.fromkeys(["RANK", "WORLD_SIZE", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE"], "9")
+    program = show("RANK", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE")
+    result = xrun("--launcher", "local", "-H", "a:1,b:2", *program, env=outer)
+    assert sorted_lines(result) == ["0 1 0 2", "1 2 1 2", "2 2 1 2"]
+
+
+def test_a_local_size_of_the_users_own_stays(xrun):
+    assert output_of(xrun(*show("LOCAL_SIZE"), env={"LOCAL_SIZE": "512"})) == "512\n"
+
+
+@pytest.mark.parametrize("ending", ["true", "false", "kill -9 $PPID"])
+def test_deepspeeds_buffer_is_removed_however_the_job_ends(xrun, ending):
+    """The shell stands in for DeepSpeed here; the cluster tests run the real one."""
+    name = "/dev/shm/deepspeed_allreduce_buffer_$(id -u)_${MASTER_ADDR}_${MASTER_PORT}_$RANK"
+    script = f"touch {name} && echo {name} >&2 && sleep 0.2; {ending}"
+    file = Path(xrun("-np", 1, "sh", "-c", script).stderr.splitlines()[0])
+    assert file.parent == Path("/dev/shm")
+    wait_until(lambda: not file.exists())
 
 
 def test_horovod_counts_only_the_nodes_that_have_a_local_rank(xrun):

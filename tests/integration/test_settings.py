@@ -325,7 +325,7 @@ def test_every_variable_that_the_product_names_is_known(xrun):
         ("--tag-ouput", "--tag-output"),
         ("--no-verbos", "--no-verbose"),
         ("--dry", "--dry-run"),
-        ("--show_config", "--show-config"),
+        ("--showconfig", "--show-config"),
         ("--nci=eth0", "--nic"),
     ],
 )

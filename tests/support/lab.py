@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -68,6 +69,16 @@ class Lab:
             yield
         finally:
             self.admin(node, "nft delete table inet lab")
+
+    def copy_as_other_version(self, program):
+        """Gives the copy's path, the real version and the one that the copy claims."""
+        version = output_of(self.run("head", "xrun", "--version")).split()[1]
+        other = re.sub(r"\d", "9", version)
+        original = (self.home / "xrun/bin" / program).read_bytes()
+        name = f"other-{program}"
+        path = self.write(name, "", 0o755)
+        (self.home / name).write_bytes(original.replace(version.encode(), other.encode()))
+        return path, version, other
 
     def write(self, name, text, mode=0o644):
         """Makes a file of alice's, and returns its path on the nodes."""

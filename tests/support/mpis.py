@@ -71,3 +71,11 @@ def mpi_program(lab, name, source="mpi_sum"):
 def sums(size):
     """What mpi_sum prints in a world of that size, sorted."""
     return sorted(f"rank {rank} of {size}: sum {size * (size + 1) // 2}" for rank in range(size))
+
+
+def build_with_pmi2(lab, name):
+    source = SOURCE_DIR / f"tests/programs/mpi/pmi2_{name}.c"
+    built = commands.run(["cc", source, "-lpmi2", "-o", lab.home / "xrun/bin" / name], umask=0o022)
+    if "pmi2.h" in built.stderr and built.returncode != 0:
+        pytest.skip("Slurm's libpmi2 is not installed; scripts/install-mpis does that")
+    output_of(built)

@@ -10,7 +10,7 @@ from support.skips import skip_optional
 
 PROGRAMS = SOURCE_DIR / "tests/programs/python"
 EXAMPLES = SOURCE_DIR / "worker_lib/python/examples"
-OPTIONAL = ["horovod-gloo", "tensorflow"]
+OPTIONAL = ["horovod-gloo", "tensorflow", "transformers"]
 
 
 def python_of(name):

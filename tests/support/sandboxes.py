@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import commands
+from support.mpis import ENVIRONMENTS, conda_environment
 from support.skips import skip_optional
 
 OWN_FILES_AND_PIDS = (
@@ -21,6 +22,22 @@ def bubblewrap(extra="", run=commands.run):
     if trial.returncode != 0:
         skip_optional(f"bubblewrap cannot make a container here: {trial.stderr.strip()}")
     return words
+
+
+def apptainer(lab, *flags, name="apptainer"):
+    """The words before a program in the lab. The image is a folder, and borrows the host's /usr."""
+    image = lab.home / "image"
+    if not image.exists():
+        for folder in ["etc", "usr", "tmp", "var/tmp", "home", "proc", "sys", "dev"]:
+            (image / folder).mkdir(parents=True)
+        for link in ["bin", "sbin", "lib", "lib64"]:
+            (image / link).symlink_to(f"usr/{link}")
+        for file in ["passwd", "group", "hosts"]:
+            (image / "etc" / file).touch()
+        commands.output_of(commands.run(["chmod", "-R", "a+rX", image]))
+    program = conda_environment("apptainer") / "bin" / name
+    binds = f"/usr,/etc/alternatives,/etc/ld.so.cache,/etc/openmpi,{ENVIRONMENTS},/home/alice/xrun"
+    return [str(program), "exec", "--bind", binds, *flags, "/home/alice/image"]
 
 
 def denying(call, ranks, rank_variable="XRUN_RANK"):

@@ -33,13 +33,14 @@ void forget_outer_launcher(Environment& environment) {
   forget_outer_xrun(environment);
   // Users set these for a whole job too, but then without a RANK.
   if (environment.contains("RANK") && environment.contains("WORLD_SIZE")) {
-    erase_all(environment, {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE",
-                            "ROLE_NAME", "MASTER_ADDR", "MASTER_PORT", "NODE_RANK",
-                            "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
-                            "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_ERROR_FILE"});
+    erase_all(environment,
+              {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE", "ROLE_NAME",
+               "MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "TORCHELASTIC_RUN_ID",
+               "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_ERROR_FILE",
+               "LOCAL_SIZE", "CROSS_SIZE"});
   }
   // No one value of these is right for all ranks, or only a launcher knows it.
-  erase_all(environment, {"RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK",
+  erase_all(environment, {"RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "CROSS_RANK",
                           "TORCHELASTIC_USE_AGENT_STORE", "HOROVOD_RANK", "HOROVOD_SIZE",
                           "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE", "HOROVOD_CROSS_RANK",
                           "HOROVOD_CROSS_SIZE", "HOROVOD_HOSTNAME", "HOROVOD_GLOO_RENDEZVOUS_ADDR",

@@ -43,6 +43,7 @@ void FrameworkVariables::describe(int rank, Environment& environment) {
   if (!context_.launch.frameworks.enabled) return;
   mend_inherited_values(rank, environment);
   describe_to_pytorch(rank, environment);
+  describe_to_deepspeed(environment);
   describe_to_jax(environment);
   // Scripts, Horovod's own tests among them, take HOROVOD_RANK to mean that Gloo is in use.
   if (!context_.launch.frameworks.horovod_on_mpi) describe_to_horovod(rank, environment);
@@ -77,6 +78,13 @@ void FrameworkVariables::describe_to_pytorch(int rank, Environment& environment)
                       {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"}});
   if (launch.master_port != 0)
     environment.try_emplace("MASTER_PORT", to_string(launch.master_port));
+}
+
+// Unlike Horovod's, its cross rank and size count all nodes.
+void FrameworkVariables::describe_to_deepspeed(Environment& environment) const {
+  environment.insert({{"LOCAL_SIZE", to_string(context_.map.local_size(context_.node))},
+                      {"CROSS_RANK", to_string(context_.node)},
+                      {"CROSS_SIZE", to_string(context_.map.nodes())}});
 }
 
 // No variable of its own gives JAX the rank and size. It takes them from Open MPI's or Slurm's.

@@ -19,6 +19,7 @@ class FrameworkVariables : public FrontEnd {
  private:
   void mend_inherited_values(int rank, Environment& environment);
   void describe_to_pytorch(int rank, Environment& environment) const;
+  void describe_to_deepspeed(Environment& environment) const;
   void describe_to_jax(Environment& environment) const;
   void describe_to_horovod(int rank, Environment& environment) const;
   void check_world_size(const Environment& environment) const;

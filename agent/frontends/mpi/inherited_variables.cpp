@@ -13,12 +13,12 @@ constexpr std::string_view of_other_launchers[] = {
     "SLURM_PMI*",
     // Open MPI's mpirun.
     "OMPI_APP_CTX_NUM_PROCS", "OMPI_ARGV", "OMPI_COMMAND", "OMPI_COMM_WORLD_*",
-    "OMPI_FILE_LOCATION", "OMPI_FIRST_RANKS", "OMPI_NUM_APP_CTX", "OMPI_UNIVERSE_SIZE",
-    "OMPI_WORLD_*", "OMPI_MCA_initial_wdir", "OMPI_MCA_num_procs", "OMPI_MCA_orte_app_num",
-    "OMPI_MCA_orte_base_applied_binding", "OMPI_MCA_orte_bound_at_launch", "OMPI_MCA_orte_ess_*",
-    "OMPI_MCA_orte_jobfam_session_dir", "OMPI_MCA_orte_launch", "OMPI_MCA_orte_local_daemon_uri",
-    "OMPI_MCA_orte_num_nodes", "OMPI_MCA_orte_top_session_dir", "OPAL_USER_PARAMS_GIVEN",
-    "PRTE_LAUNCHED",
+    "OMPI_FILE_LOCATION", "OMPI_FIRST_RANKS", "OMPI_NUM_APP_CTX", "OMPI_PARENT_PORT",
+    "OMPI_UNIVERSE_SIZE", "OMPI_WORLD_*", "OMPI_MCA_initial_wdir", "OMPI_MCA_num_procs",
+    "OMPI_MCA_orte_app_num", "OMPI_MCA_orte_base_applied_binding", "OMPI_MCA_orte_bound_at_launch",
+    "OMPI_MCA_orte_ess_*", "OMPI_MCA_orte_jobfam_session_dir", "OMPI_MCA_orte_launch",
+    "OMPI_MCA_orte_local_daemon_uri", "OMPI_MCA_orte_num_nodes", "OMPI_MCA_orte_top_session_dir",
+    "OPAL_USER_PARAMS_GIVEN", "PRTE_LAUNCHED",
     // Hydra, and Intel's mpiexec, which grew from it.
     "HYDI_CONTROL_FD", "HYDRA_BSTRAP_*", "HYDRA_USER_PROVIDED_BINDING", "MPI_LOCALNRANKS",
     "MPI_LOCALRANKID", "I_MPI_HYDRA_UUID", "I_MPI_INFO_*", "I_MPI_MPIRUN", "I_MPI_PIN_DOM",

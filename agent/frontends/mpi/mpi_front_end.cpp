@@ -1,9 +1,11 @@
 #include "agent/frontends/mpi/mpi_front_end.hpp"
 
+#include <algorithm>
 #include <list>
 
 #include "agent/frontends/mpi/mpi_variables.hpp"
-#include "agent/frontends/mpi/pmi1_world.hpp"
+#include "agent/frontends/mpi/pmi2.hpp"
+#include "agent/frontends/mpi/pmi_world.hpp"
 #include "agent/frontends/mpi/pmix_world.hpp"
 #include "agent/frontends/mpi/subprocess_watch.hpp"
 #include "common/error.hpp"
@@ -19,13 +21,15 @@ class MpiFrontEnd : public FrontEnd {
 
   void describe(int rank, Environment& environment) override;
   bool receive(const Frame& frame) override;
-  void ranks_bound(const std::vector<CpuList>& cpus) override { node_.cpus = cpus; }
+  void ranks_prepared(const std::vector<CpuList>& cpus, const Environment& first) override;
   void rank_ended(int rank) override;
+  bool is_busy() const override;
 
  private:
   struct Newcomer {
     std::unique_ptr<ByteStream> stream;
     std::string received;
+    bool is_greeted = false;
   };
   using NewcomerPlace = std::list<Newcomer>::iterator;
 
@@ -47,8 +51,7 @@ class MpiFrontEnd : public FrontEnd {
 };
 
 MpiFrontEnd::MpiFrontEnd(const Context& context, MpiFences& fences)
-    : node_{context, fences,
-            fmt::format("xrun-{}-{}", context.launch.mpi_secret, context.launch.attempt)} {
+    : node_{context, fences, namespace_of(job_name(context.launch), context.launch.spawn)} {
   for (const int rank : node_.ranks()) connections_of_rank_[rank] = 0;
   fences.on_release(std::bind_front(&MpiFrontEnd::release, this));
   if (!context.launch.serves_mpi) return;
@@ -73,7 +76,17 @@ void MpiFrontEnd::describe(int rank, Environment& environment) {
   environment["PMIX_HOSTNAME"] = node_.host();
   // Intel MPI then compares host names.
   if (!mapping_fits_in_full_) environment["I_MPI_NODEMAP_ALGORITHM"] = "pmi_alltoall";
-  if (rank == node_.ranks().front()) node_.rank_environment = environment;
+  environment["OMPI_COMM_WORLD_NODE_RANK"] =
+      std::to_string(node_.slots[node_.map.local_rank(rank)]);
+  // Open MPI 4 takes JAX's OMPI_MCA_orte_hnp_uri to mean mpirun, and then connects to another world
+  // only if it has been given a name server. It never looks at the value.
+  environment.try_emplace("OMPI_MCA_pmix_server_uri", "xrun");
+  if (node_.launch.spawn > 0) environment["PMI_SPAWNED"] = "1";
+}
+
+void MpiFrontEnd::ranks_prepared(const std::vector<CpuList>& cpus, const Environment& first) {
+  node_.cpus = cpus;
+  node_.rank_environment = first;
 }
 
 void MpiFrontEnd::greet(Fd socket) {
@@ -86,6 +99,8 @@ void MpiFrontEnd::greet(Fd socket) {
 
 void MpiFrontEnd::hear(NewcomerPlace newcomer, std::string_view bytes) {
   newcomer->received += bytes;
+  if (awaits_pmi2_greeting(newcomer->received) && !std::exchange(newcomer->is_greeted, true))
+    newcomer->stream->send(pmi2_greeting);
   std::optional<Caller> caller;
   try {
     caller = identify_caller(newcomer->received, node_.world_name);
@@ -143,15 +158,31 @@ MpiWorld& MpiFrontEnd::world(int number, MpiProtocol protocol) {
   std::unique_ptr<MpiWorld>& found = worlds_[number];
   if (found) return *found;
   if (protocol == MpiProtocol::pmix) return *(found = std::make_unique<PmixWorld>(node_, number));
-  return *(found = std::make_unique<Pmi1World>(node_, number));
+  return *(found = std::make_unique<PmiWorld>(node_, number));
 }
 
 bool MpiFrontEnd::receive(const Frame& frame) {
-  if (frame.type != DirectModex::type) return false;
-  auto modex = decode<DirectModex>(frame);
-  auto* addressee = dynamic_cast<PmixWorld*>(&world(modex.world, MpiProtocol::pmix));
-  if (addressee != nullptr) addressee->receive(std::move(modex));
+  if (frame.type == MpiReply::type) {
+    const auto reply = decode<MpiReply>(frame);
+    worlds_.at(reply.caller.turn)->take_reply(reply);
+    return true;
+  }
+  if (frame.type != ModexRequest::type) return false;
+  const auto request = decode<ModexRequest>(frame);
+  // Another world's ranks can have met only the present program.
+  const int latest = worlds_.empty() ? 0 : worlds_.rbegin()->first;
+  const int number = request.caller.spawn == node_.launch.spawn ? request.caller.turn : latest;
+  if (auto* const owner = dynamic_cast<PmixWorld*>(&world(number, MpiProtocol::pmix))) {
+    owner->receive(request);
+  } else {
+    node_.to_parent(encode(MpiReply{request.caller, MpiReply::Outcome::not_found}));
+  }
   return true;
+}
+
+bool MpiFrontEnd::is_busy() const {
+  return std::ranges::any_of(worlds_,
+                             [](const auto& each) { return each.second->has_connections(); });
 }
 
 void MpiFrontEnd::rank_ended(int rank) {

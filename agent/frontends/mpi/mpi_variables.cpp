@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <utility>
 
+#include "common/containers/container_commands.hpp"
 #include "common/os/fd.hpp"
 #include "common/text/text.hpp"
 
@@ -96,6 +98,39 @@ struct Default {
   std::vector<std::string> rivals;  // other ways for the user to have chosen
 };
 
+std::vector<ContainerCommand> containers_of(const std::vector<RankPlan>& plans) {
+  std::vector<ContainerCommand> containers;
+  std::set<std::vector<std::string>> commands;
+  for (const RankPlan& plan : plans) {
+    if (!commands.insert(plan.process.argv).second) continue;
+    for (ContainerCommand& found : find_container_commands(plan.process))
+      containers.push_back(std::move(found));
+  }
+  return containers;
+}
+
+// Linux lets no process read the memory (CMA) or the descriptors of one in a sibling user
+// namespace, and in another pid namespace its id names a stranger. Intel MPI and Open MPI 5 find
+// that out alone.
+std::vector<Default> avoid_other_processes(Isolation isolation, const Environment& environment) {
+  std::vector<Default> defaults;
+  defaults.push_back({"MPIR_CVAR_CH4_CMA_ENABLE",
+                      "0",
+                      {"MPICH_CH4_CMA_ENABLE", "MPIR_PARAM_CH4_CMA_ENABLE", "MVP_CH4_CMA_ENABLE"}});
+  // Open MPI 4 does too, but warns in each rank. XPMEM, which it prefers, works there.
+  if (std::error_code absent; !fs::exists("/dev/xpmem", absent)) {
+    defaults.push_back({"OMPI_MCA_btl_vader_single_copy_mechanism", "emulated", {}});
+  }
+  // UCX keeps System V segments if the ranks know each other's ids. POSIX ones that have names
+  // would outlast a killed rank, so those are only for a user who lists the transports.
+  const std::optional<std::string> transports = lookup(environment, "UCX_TLS");
+  defaults.push_back({"UCX_TLS", isolation == Isolation::pid ? "^sm" : "^cma,posix", {}});
+  if (!transports) return defaults;
+  defaults.push_back({"UCX_POSIX_USE_PROC_LINK", "n", {}});
+  if (transports->find("cma") == std::string::npos) defaults.push_back({"UCX_MODULES", "^cma", {}});
+  return defaults;
+}
+
 std::vector<Default> defaults_for(const MpiHost& host, const Environment& environment) {
   std::vector<Default> defaults{
       {"OMPI_MCA_btl_tcp_if_include", host.interface, {"OMPI_MCA_btl_tcp_if_exclude"}},
@@ -123,6 +158,31 @@ std::vector<Default> defaults_for(const MpiHost& host, const Environment& enviro
                       {"MPIR_CVAR_NETWORK_IFACE", "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
                        "MPIR_CVAR_INTERFACE_HOSTNAME", "MPICH_INTERFACE_HOSTNAME"}});
   return defaults;
+}
+
+// Returns what any rank was given, as NAME=VALUE.
+std::set<std::string> add_unless_chosen(const std::vector<Default>& defaults,
+                                        std::vector<RankPlan>& plans) {
+  const std::set<std::string> in_files = settings_in(open_mpi_files(plans.front().process));
+  std::set<std::string> given;
+  for (RankPlan& plan : plans) {
+    Environment& environment = plan.process.environment;
+    const auto is_chosen = [&](const std::string& name) {
+      return environment.contains(name) || in_files.contains(name);
+    };
+    Environment added;
+    std::string& listed = environment[defaults_variable];
+    for (const auto& [name, value, rivals] : defaults) {
+      if (is_chosen(name) || std::ranges::any_of(rivals, is_chosen)) continue;
+      added[name] = value;
+      const std::string setting = fmt::format("{}={}", name, value);
+      if (!listed.empty()) listed += ' ';
+      listed += setting;
+      given.insert(setting);
+    }
+    environment.merge(added);
+  }
+  return given;
 }
 
 }  // namespace
@@ -158,24 +218,30 @@ void describe_to_mpi(const RankMap& map, int rank, const std::string& world_name
 }
 
 void add_mpi_defaults(const MpiHost& host, std::vector<RankPlan>& plans) {
-  const std::vector<Default> defaults = defaults_for(host, plans.front().process.environment);
-  const std::set<std::string> in_files = settings_in(open_mpi_files(plans.front().process));
-  for (RankPlan& plan : plans) {
-    Environment& environment = plan.process.environment;
-    forget_outer_defaults(environment);
-    const auto is_chosen = [&](const std::string& name) {
-      return environment.contains(name) || in_files.contains(name);
-    };
-    Environment added;
-    std::vector<std::string> listed;
-    for (const auto& [name, value, rivals] : defaults) {
-      if (is_chosen(name) || std::ranges::any_of(rivals, is_chosen)) continue;
-      added[name] = value;
-      listed.push_back(fmt::format("{}={}", name, value));
-    }
-    environment.merge(added);
-    environment[defaults_variable] = join(listed, " ");
+  for (RankPlan& plan : plans) forget_outer_defaults(plan.process.environment);
+  add_unless_chosen(defaults_for(host, plans.front().process.environment), plans);
+}
+
+void allow_for_containers(bool serves_mpi, int job_size, std::vector<RankPlan>& plans,
+                          std::vector<Diagnostic>& notices) {
+  const std::vector<ContainerCommand> containers = containers_of(plans);
+  if (containers.empty()) return;
+  if (job_size > 1) {
+    for (const CleaningWarning& warning : warn_of_cleaning(containers))
+      notices.emplace_back(warning.with_remedy());
   }
+  // One program in a container is enough, since its ranks cannot read the others' memory either.
+  const ContainerCommand& strictest = *std::ranges::max_element(
+      containers, {},
+      [](const auto& each) { return std::pair(each.isolation, each.doubtful_in.empty()); });
+  if (!serves_mpi || strictest.isolation == Isolation::none) return;
+  const std::set<std::string> added = add_unless_chosen(
+      avoid_other_processes(strictest.isolation, plans.front().process.environment), plans);
+  if (job_size == 1 || added.empty() || strictest.doubtful_in.empty()) return;
+  notices.emplace_back(fmt::format(
+      "{0} has a container command, and in case it runs xrun has set {1}, which can slow MPI "
+      "down; set {2}=0 if it does not run, or {2}=1 if it does",
+      strictest.doubtful_in, join({added.begin(), added.end()}, " "), container_variable));
 }
 
 }  // namespace xrun

@@ -10,15 +10,12 @@
 namespace xrun {
 namespace {
 
-constexpr size_t max_key_bytes = 64;
-constexpr size_t max_value_bytes = 1024;
-
 std::string as_vector(const std::vector<RankMap::Block>& blocks, bool only_first_round) {
   std::string text = "(vector";
   for (const RankMap::Block& block : blocks) {
     for (int round = 0; round < (only_first_round ? 1 : block.rounds); ++round) {
       text += fmt::format(",({},{},{})", block.first_node, block.nodes, block.per_node);
-      if (text.size() + 1 >= max_value_bytes) return "";
+      if (text.size() + 1 >= max_pmi_value_bytes) return "";
     }
   }
   return text + ")";
@@ -36,6 +33,17 @@ std::string_view Pmi1Request::field(std::string_view name) const {
     rest.remove_prefix(std::min(word.size() + 1, rest.size()));
   }
   return {};
+}
+
+std::pair<std::string_view, std::string_view> Pmi1Request::service_and_port() const {
+  constexpr std::string_view service = " service=";
+  constexpr std::string_view port = " port=";
+  const size_t start = line_.find(service);
+  if (start == std::string_view::npos) throw ProtocolError("a request names no service");
+  const std::string_view rest = line_.substr(start + service.size());
+  const size_t end = field("cmd") == "publish_name" ? rest.rfind(port) : std::string_view::npos;
+  if (end == std::string_view::npos) return {rest, ""};
+  return {rest.substr(0, end), rest.substr(end + port.size())};
 }
 
 bool pmi1_mapping_fits_in_full(const std::vector<RankMap::Block>& blocks) {
@@ -56,50 +64,33 @@ void FinalizeBarrier::passed(const Entries& entries) {
   is_latest_ = entries.empty() && !follows_broadcast;
 }
 
-Pmi1Session::Pmi1Session(Identity identity, FencedStore& store, Effects effects)
-    : identity_(std::move(identity)), store_(store), effects_(std::move(effects)) {}
-
-void Pmi1Session::feed(std::string_view bytes) {
-  input_ += bytes;
-  serve_waiting_lines();
+size_t Pmi1Session::longest_request() const {
+  return spawn_ ? Pmi1SpawnReader::max_line_bytes : max_pmi1_line_bytes;
 }
 
-void Pmi1Session::leave_barrier() {
-  left_barrier_ = std::exchange(begun_, true);
-  if (left_barrier_) effects_.reply("cmd=barrier_out\n");
-  listening_ = true;
-  serve_waiting_lines();
-}
-
-void Pmi1Session::serve_waiting_lines() {
-  std::string_view rest = input_;
-  for (size_t end = 0; listening_ && (end = rest.find('\n')) <= max_pmi1_line_bytes;) {
-    serve(Pmi1Request(rest.substr(0, end)));
-    rest.remove_prefix(end + 1);
-  }
-  input_.erase(0, input_.size() - rest.size());
-  if (input_.size() > max_pmi1_line_bytes) {
-    throw ProtocolError(fmt::format("a request is longer than {} bytes", max_pmi1_line_bytes));
-  }
+size_t Pmi1Session::serve_next(std::string_view input) {
+  const size_t end = input.find('\n');
+  if (end == std::string_view::npos) return 0;
+  spawn_ ? read_spawn(input.substr(0, end)) : serve(Pmi1Request(input.substr(0, end)));
+  return end + 1;
 }
 
 void Pmi1Session::serve(const Pmi1Request& request) {
-  const auto reply = [this](const std::string& text) { effects_.reply("cmd=" + text + "\n"); };
   const std::string_view command = request.field("cmd");
-  left_barrier_ = false;
   if (command == "initack") {
     reply(fmt::format("initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0", identity_.size,
                       identity_.rank));
   } else if (command == "init") {
-    if (request.field("pmi_version") != "1") throw ProtocolError("only version 1 is served");
+    if (request.field("pmi_version") != "1")
+      throw ProtocolError("PMI-2 must not begin with initack");
     reply("response_to_init pmi_version=1 pmi_subversion=1 rc=0");
   } else if (command == "get_maxes") {
-    reply(fmt::format("maxes kvsname_max=256 keylen_max={} vallen_max={}", max_key_bytes,
-                      max_value_bytes));
+    reply(fmt::format("maxes kvsname_max=256 keylen_max={} vallen_max={}", max_pmi_key_bytes,
+                      max_pmi_value_bytes));
   } else if (command == "get_appnum") {
     reply(fmt::format("appnum appnum={}", identity_.program));
   } else if (command == "get_universe_size") {
-    reply(fmt::format("universe_size size={}", identity_.size));
+    reply(fmt::format("universe_size size={}", identity_.universe_size));
   } else if (command == "get_my_kvsname") {
     reply("my_kvsname kvsname=" + identity_.store_name);
   } else if (command == "put") {
@@ -110,9 +101,7 @@ void Pmi1Session::serve(const Pmi1Request& request) {
     if (request.field("key") == "PMI_mpi_memory_alloc_kinds") finalizes_at_exit_ = true;
     reply("get_result " + get(request.field("key")));
   } else if (command == "barrier_in") {
-    listening_ = false;
-    unfenced_bytes_ = 0;
-    effects_.enter_barrier(store_.take_unfenced(identity_.rank));
+    enter_barrier();
   } else if (command == "finalize") {
     effects_.finalize();
     reply("finalize_ack");
@@ -122,26 +111,38 @@ void Pmi1Session::serve(const Pmi1Request& request) {
     std::from_chars(digits.data(), digits.data() + digits.size(), code);
     effects_.abort(code);
   } else if (request.field("mcmd") == "spawn") {
-    listening_ = false;  // the lines that follow are its arguments
-    effects_.spawn();
-  } else if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
-    reply(fmt::format("{}_result rc=1 msg=not_supported_by_xrun", split(command, '_')[0]));
+    spawn_.emplace();
+  } else if (command == "publish_name") {
+    serve_name(NameRequest::Operation::publish, request);
+  } else if (command == "unpublish_name") {
+    serve_name(NameRequest::Operation::unpublish, request);
+  } else if (command == "lookup_name") {
+    serve_name(NameRequest::Operation::look_up, request);
   } else {
     throw ProtocolError("unknown command " + quote(command));
   }
 }
 
-void Pmi1Session::put(std::string_view key, std::string_view value) {
-  if (key.empty() || key.size() > max_key_bytes || value.size() > max_value_bytes) {
-    throw ProtocolError(fmt::format("a key has 1 to {} bytes, and a value at most {}",
-                                    max_key_bytes, max_value_bytes));
-  }
-  unfenced_bytes_ += key.size() + value.size();
-  if (unfenced_bytes_ > max_pmi1_unfenced_bytes) {
-    throw ProtocolError(
-        fmt::format("over {} MiB were put before a barrier", max_pmi1_unfenced_bytes >> 20));
-  }
-  store_.put(identity_.rank, std::string(key), std::string(value));
+void Pmi1Session::serve_name(NameRequest::Operation operation, const Pmi1Request& request) {
+  const std::string name = fmt::format("{}_result", split(request.field("cmd"), '_')[0]);
+  const auto [service, port] = request.service_and_port();
+  ask_about_name(operation, service, port, [=, this](const MpiReply& answer) {
+    if (answer.outcome != MpiReply::Outcome::done) {
+      const bool exists = answer.outcome == MpiReply::Outcome::exists;
+      return reply(name + (exists ? " rc=1 msg=key_already_present" : " rc=1 msg=key_not_found"));
+    }
+    reply(name + (answer.data.empty() ? "" : " port=" + answer.data) + " info=ok rc=0 msg=success");
+  });
+}
+
+void Pmi1Session::read_spawn(std::string_view line) {
+  std::optional<SpawnRequest> request = spawn_->read(line);
+  if (!request) return;
+  spawn_.reset();
+  spawn(std::move(*request), [this](const MpiReply& answer) {
+    reply(answer.outcome == MpiReply::Outcome::done ? "spawn_result rc=0"
+                                                    : "spawn_result rc=-1 msg=refused_by_xrun");
+  });
 }
 
 std::string Pmi1Session::get(std::string_view key) const {

@@ -3,12 +3,12 @@
 
 #include <functional>
 
-#include "rendezvous/store/fenced_store.hpp"
+#include "agent/frontends/mpi/pmi1_spawn.hpp"
+#include "agent/frontends/mpi/pmi_session.hpp"
 
 namespace xrun {
 
 inline constexpr size_t max_pmi1_line_bytes = 4096;
-inline constexpr size_t max_pmi1_unfenced_bytes = size_t{16} << 20;
 
 // A view of one line.
 class Pmi1Request {
@@ -16,6 +16,8 @@ class Pmi1Request {
   explicit Pmi1Request(std::string_view line) : line_(line) {}
   // Empty if it is missing. A value or a message runs to the end of the line.
   std::string_view field(std::string_view name) const;
+  // Of a request about a name. MPICH sends them as they are, with any spaces.
+  std::pair<std::string_view, std::string_view> service_and_port() const;
 
  private:
   std::string_view line_;
@@ -40,49 +42,22 @@ class FinalizeBarrier {
   bool is_latest_ = false;
 };
 
-// One rank's conversation. It is fed bytes and owns no socket.
-class Pmi1Session {
+class Pmi1Session : public PmiSession {
  public:
-  struct Identity {
-    int rank = 0;
-    int size = 0;
-    int program = 0;
-    std::string store_name;
-  };
-
-  struct Effects {
-    std::function<void(const std::string&)> reply;
-    std::function<void(Entries)> enter_barrier;
-    std::function<void(int code)> abort;
-    std::function<void()> spawn;
-    std::function<void()> finalize;
-  };
-
-  // The store is shared by the node's ranks, and must outlive the session.
-  Pmi1Session(Identity identity, FencedStore& store, Effects effects);
-
-  // Throws ProtocolError.
-  void feed(std::string_view bytes);
-  // A session begins in a barrier, so nothing is answered before the first call.
-  void leave_barrier();
-  // Its library puts off `finalize`, and it has said nothing since a barrier.
-  bool may_have_finalized() const { return finalizes_at_exit_ && left_barrier_; }
+  using PmiSession::PmiSession;
 
  private:
-  void serve_waiting_lines();
-  void serve(const Pmi1Request& request);
-  void put(std::string_view key, std::string_view value);
-  std::string get(std::string_view key) const;
+  size_t serve_next(std::string_view input) override;
+  size_t longest_request() const override;
+  void confirm_barrier() override { reply("barrier_out"); }
 
-  Identity identity_;
-  FencedStore& store_;
-  Effects effects_;
-  std::string input_;
-  size_t unfenced_bytes_ = 0;
-  bool begun_ = false;
-  bool listening_ = false;
-  bool left_barrier_ = false;
-  bool finalizes_at_exit_ = false;
+  void serve(const Pmi1Request& request);
+  void serve_name(NameRequest::Operation operation, const Pmi1Request& request);
+  void read_spawn(std::string_view line);
+  std::string get(std::string_view key) const;
+  void reply(const std::string& text) const { effects_.reply("cmd=" + text + "\n"); }
+
+  std::optional<Pmi1SpawnReader> spawn_;
 };
 
 }  // namespace xrun

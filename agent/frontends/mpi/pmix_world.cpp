@@ -26,7 +26,9 @@ std::vector<PmixBinding> describe_bindings(const std::vector<CpuList>& cpus) {
 
 }  // namespace
 
-void PmixWorld::serve(int rank, std::string_view received) {
+void PmixWorld::serve(const Caller& caller, std::string_view received) {
+  const int rank = caller.rank;
+  client_version_ = caller.version;
   relays_[rank].held = received;
   members_.at(rank).stream->receive(std::bind_front(&PmixWorld::from_rank, this, rank),
                                     [this, rank] { rank_closed(rank); });
@@ -53,17 +55,18 @@ void PmixWorld::spawn_server(bool apart, const std::vector<PmixBinding>& binding
                    [this](const std::string&) { lose_server("the PMIx server died"); });
 
   const Environment& environment = node_.rank_environment;
-  PmixJob job{.world_name = node_.world_name,
-              .rank_map = node_.launch.rank_map,
-              .programs = node_.launch.programs,
-              .node = node_.node,
+  PmixJob job{.name = job_name(node_.launch),
+              .world = layout_of(node_.launch),
+              .caller = caller_for(0),
+              .universe_size = node_.launch.universe_size,
+              .slots = node_.slots,
+              .client_version = client_version_,
               .apart = apart,
               .library = lookup(environment, "XRUN_OPT_PMIX_LIBRARY"),
               .temporary_folder = lookup(environment, "TMPDIR").value_or("/tmp"),
               .bindings = bindings};
-  for (const NodeAddress& address : node_.launch.nodes) job.hosts.push_back(address.host);
   server_->send(encode(job));
-  for (const DirectModex& request : std::exchange(early_requests_, {})) receive(request);
+  for (const ModexRequest& request : std::exchange(early_requests_, {})) receive(request);
 
   in_background([this, socket = std::make_shared<Fd>(std::move(theirs))]() -> Callback {
     try {
@@ -79,8 +82,9 @@ void PmixWorld::spawn_server(bool apart, const std::vector<PmixBinding>& binding
 
 void PmixWorld::from_server(const Frame& frame) {
   if (frame.type == Failure::type) return lose_server(decode<Failure>(frame).text);
-  if (frame.type == DirectModex::type) return route(decode<DirectModex>(frame));
-  if (frame.type != PmixFence::type) return take_event(decode<PmixEvent>(frame));
+  if (frame.type == PmixEvent::type) return take_event(decode<PmixEvent>(frame));
+  if (frame.type == SpawnRequest::type) return ask_to_spawn(decode<SpawnRequest>(frame));
+  if (frame.type != PmixFence::type) return node_.to_parent(frame);
   // The server speaks when all of its ranks have arrived or left.
   if (members_.size() < node_.ranks().size()) return;
   Entries entries;
@@ -95,12 +99,11 @@ void PmixWorld::take_event(const PmixEvent& event) {
       for (const auto& [rank, relay] : relays_) connect(rank);
       return;
     case PmixEvent::Kind::aborted: return abort(event.rank, event.number);
-    case PmixEvent::Kind::asked_to_spawn: return refuse_spawn(event.rank);
     case PmixEvent::Kind::finalized: members_.at(event.rank).finalized = true; return;
     case PmixEvent::Kind::logged:
       return node_.to_parent(
-          encode(Notice{event.text, fmt::format("MPI says in rank {} on {}:\n{}", event.rank,
-                                                node_.host(), event.text)}));
+          encode(Notice{event.text, fmt::format("MPI says in {}:\n{}", node_.name_rank(event.rank),
+                                                event.text)}));
     case PmixEvent::Kind::disconnected:
       relays_.at(event.rank).to_server.reset();
       return leave(event.rank);
@@ -113,16 +116,14 @@ void PmixWorld::on_fence_done(Entries entries) {
   if (server_) server_->send(encode(all));
 }
 
-void PmixWorld::route(DirectModex modex) {
-  modex.world = number_;
-  const int node = modex.answered ? modex.asking_node : node_.map.node_of(modex.rank);
-  node_.to_parent(encode(Routed{node, encode(modex)}));
+void PmixWorld::receive(const ModexRequest& request) {
+  if (server_) return server_->send(encode(request));
+  if (!over_) return early_requests_.push_back(request);
+  node_.to_parent(encode(MpiReply{request.caller, MpiReply::Outcome::not_found}));
 }
 
-void PmixWorld::receive(DirectModex modex) {
-  if (server_) return server_->send(encode(modex));
-  if (!over_) return early_requests_.push_back(std::move(modex));
-  if (!std::exchange(modex.answered, true)) route(std::move(modex));
+void PmixWorld::take_reply(const MpiReply& reply) {
+  if (server_) server_->send(encode(reply));
 }
 
 // The server removes the ranks' files when its link closes.

@@ -12,7 +12,8 @@ class PmixWorld : public MpiWorld {
  public:
   PmixWorld(MpiNode& node, int number) : MpiWorld(node, number, MpiProtocol::pmix) {}
 
-  void receive(DirectModex modex);
+  void receive(const ModexRequest& request);
+  void take_reply(const MpiReply& reply) override;
 
  private:
   struct Relay {
@@ -20,7 +21,7 @@ class PmixWorld : public MpiWorld {
     std::optional<ByteStream> to_server;
   };
 
-  void serve(int rank, std::string_view received) override;
+  void serve(const Caller& caller, std::string_view received) override;
   void on_all_local(bool apart) override { start_server(apart); }
   void on_fence_done(Entries entries) override;
   void on_over() override;
@@ -29,7 +30,6 @@ class PmixWorld : public MpiWorld {
   void spawn_server(bool apart, const std::vector<PmixBinding>& bindings);
   void from_server(const Frame& frame);
   void take_event(const PmixEvent& event);
-  void route(DirectModex modex);
   void lose_server(const std::string& reason);
   void connect(int rank);
   void from_rank(int rank, std::string_view bytes);
@@ -38,8 +38,9 @@ class PmixWorld : public MpiWorld {
   std::map<int, Relay> relays_;
   bool starting_ = false;
   std::optional<Link> server_;
+  int client_version_ = 0;
   int server_port_ = 0;
-  std::vector<DirectModex> early_requests_;
+  std::vector<ModexRequest> early_requests_;
 };
 
 }  // namespace xrun

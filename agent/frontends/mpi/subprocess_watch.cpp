@@ -53,9 +53,9 @@ void SubprocessWatch::world_formed() const {
   // The news that an Open MPI program has ended can come after the next one's first bytes.
   if (!overlaps() || !earlier_->process_of(rank_)) return;
   node_.to_parent(encode(Notice{
-      "mpi at once", fmt::format("rank {} on {} runs two MPI programs at once, which may crash "
+      "mpi at once", fmt::format("{} runs two MPI programs at once, which may crash "
                                  "or join the wrong world; run them in turn, or as separate jobs",
-                                 rank_, node_.host())}));
+                                 node_.name_rank(rank_))}));
 }
 
 void SubprocessWatch::refuse() const {
@@ -70,11 +70,11 @@ void SubprocessWatch::refuse() const {
 void SubprocessWatch::explain() const {
   const std::optional<ProcessFacts> caller = awaited_.process_of(rank_);
   if (!caller || !is_under_ranks_program(*caller, rank_, node_.job_id)) return;
-  node_.to_parent(encode(Notice{
-      "mpi subprocess",
-      fmt::format("rank {} on {} called MPI_Init in its subprocess {}, which waits for every other "
-                  "rank to do the same; {}",
-                  rank_, node_.host(), quote(caller->command), subprocess_advice)}));
+  node_.to_parent(encode(
+      Notice{"mpi subprocess",
+             fmt::format("{} called MPI_Init in its subprocess {}, which waits for every other "
+                         "rank to do the same; {}",
+                         node_.name_rank(rank_), quote(caller->command), subprocess_advice)}));
 }
 
 }  // namespace xrun

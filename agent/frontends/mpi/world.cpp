@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "agent/frontends/mpi/inherited_variables.hpp"
 #include "common/error.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun {
 namespace {
@@ -13,6 +15,10 @@ std::string key_of(MpiProtocol protocol) { return protocol == MpiProtocol::pmix 
 
 }  // namespace
 
+std::string MpiNode::name_rank(int rank) const {
+  return name_ranks({rank}, {host()}, std::string::npos, launch.spawn);
+}
+
 MpiWorld::MpiWorld(MpiNode& node, int number, MpiProtocol protocol)
     : node_(node), number_(number), protocol_(protocol) {}
 
@@ -21,11 +27,12 @@ void MpiWorld::admit(const Caller& caller, std::unique_ptr<ByteStream> stream,
   const int rank = caller.rank;
   members_[rank].stream = std::move(stream);
   ++connected_;
-  if (caller.protocol != protocol_) {
+  const bool has_pmi_parent = !node_.launch.from_parent.empty();
+  if (caller.protocol != protocol_ || (has_pmi_parent && protocol_ == MpiProtocol::pmix)) {
     members_[rank].stream->receive([](std::string_view) {}, [this, rank] { leave(rank); });
     return refuse_mixture();
   }
-  serve(rank, received);
+  serve(caller, received);
   if (members_.size() < node_.ranks().size()) {
     return node_.fences.enter({scope(), 0}, rank, {});
   }
@@ -48,7 +55,7 @@ void MpiWorld::complete(int last_rank, bool apart) {
 void MpiWorld::release(FenceRelease release) {
   if (over_) return;
   if (release.fence.sequence > 0) return on_fence_done(std::move(release.entries));
-  if (release.entries.contains(key_of(MpiProtocol::pmi1)) &&
+  if (release.entries.contains(key_of(MpiProtocol::pmi)) &&
       release.entries.contains(key_of(MpiProtocol::pmix))) {
     return refuse_mixture();
   }
@@ -92,7 +99,7 @@ void MpiWorld::leave(int rank) {
   member.stream.reset();
   --connected_;
   // Its peers may be waiting for it inside MPI, where nobody can see them.
-  if (!has_finalized(rank) && node_.map.size() > 1) {
+  if (!has_finalized(rank) && (node_.map.size() > 1 || node_.has_relatives)) {
     node_.to_parent(encode(Abort{scope(), AbortCause::peer_left, rank}));
   }
   end_if_over();
@@ -113,17 +120,30 @@ void MpiWorld::abort(int rank, int code) {
           fmt::format("aborted with code {} (MPI_Abort, or a fatal error in MPI)", code), true);
 }
 
-void MpiWorld::refuse_spawn(int rank) {
-  end_job(mpi_misuse_status, rank,
-          "called MPI_Comm_spawn, which xrun does not support; start all programs at once, joined "
-          "by ':'");
+void MpiWorld::ask_to_spawn(SpawnRequest request) {
+  node_.has_relatives = true;
+  const std::string setting = "OMPI_MCA_btl_tcp_if_include";
+  const bool is_users =
+      node_.launch.forwarded.contains(setting) || node_.launch.forced.contains(setting);
+  if (protocol_ == MpiProtocol::pmix && !is_users)
+    request.interface = lookup(node_.rank_environment, setting).value_or("");
+  for (SpawnRequest::Command& command : request.commands) {
+    // Open MPI passes on all its settings, also those that xrun has chosen for this host.
+    auto port = command.variables.extract("OMPI_PARENT_PORT");
+    std::erase_if(command.variables, [this](const auto& variable) {
+      return variable.first.starts_with("OMPI_MCA_") &&
+             lookup(node_.rank_environment, variable.first) == variable.second;
+    });
+    forget_other_mpi_launchers(command.variables, 1);
+    command.variables.insert(std::move(port));
+  }
+  node_.to_parent(encode(request));
 }
 
 void MpiWorld::end_job(int status, int rank, std::string_view what_it_did,
                        bool allows_restart) const {
-  node_.to_parent(
-      encode(Failure{status, fmt::format("rank {} on {} {}", rank, node_.host(), what_it_did),
-                     allows_restart, rank}));
+  node_.to_parent(encode(Failure{status, fmt::format("{} {}", node_.name_rank(rank), what_it_did),
+                                 allows_restart, rank}));
 }
 
 void MpiWorld::check_shared_memory(std::function<void(SharedMemory)> on_answer) {
@@ -131,9 +151,10 @@ void MpiWorld::check_shared_memory(std::function<void(SharedMemory)> on_answer) 
   if (ranks == 1) return on_answer(SharedMemory::of_the_host);
   // Open MPI takes a segment for its own if the creator had the same process id, and crashes.
   const bool needs_pids = protocol_ == MpiProtocol::pmix;
-  in_background([name = node_.world_name, ranks, needs_pids, on_answer = std::move(on_answer)] {
-    return std::bind_front(on_answer, survey_shared_memory(name, ranks, needs_pids));
-  });
+  in_background(
+      [name = node_.world_name + '\0', ranks, needs_pids, on_answer = std::move(on_answer)] {
+        return std::bind_front(on_answer, survey_shared_memory(name, ranks, needs_pids));
+      });
 }
 
 void MpiWorld::in_background(std::function<Callback()> work) {

@@ -7,13 +7,14 @@
 #include "agent/frontends/mpi/caller.hpp"
 #include "agent/inspection/mpi_processes.hpp"
 #include "common/os/background_thread.hpp"
+#include "rendezvous/protocol/mpi_messages.hpp"
 #include "rendezvous/store/mpi_fences.hpp"
 
 namespace xrun {
 
 inline constexpr int mpi_misuse_status = 1;
 
-// What the MPI programs of one attempt on one node have in common.
+// What the MPI programs of one world's ranks on one node have in common.
 struct MpiNode : FrontEnd::Context {
   MpiFences& fences;
   std::string world_name;
@@ -21,9 +22,12 @@ struct MpiNode : FrontEnd::Context {
   std::vector<CpuList> cpus;     // of each local rank; none if no rank is bound
   std::set<int> ended_ranks;
   BackgroundThread background;
+  bool has_relatives = launch.spawn > 0;  // it was spawned, or has spawned
 
   std::span<const int> ranks() const { return map.ranks_on(node); }
   const std::string& host() const { return launch.nodes[node].host; }
+  // "rank 2 on node2", "rank 2 of spawn 1 on node2"
+  std::string name_rank(int rank) const;
 };
 
 // This node's part of one MPI_COMM_WORLD, whatever the protocol. A rank's n-th connection belongs
@@ -38,7 +42,10 @@ class MpiWorld {
   // `received` is what has been read from the stream so far.
   void admit(const Caller& caller, std::unique_ptr<ByteStream> stream, std::string_view received);
   void release(FenceRelease release);
+  virtual void take_reply(const MpiReply& reply) = 0;
   void rank_ended(int rank);
+
+  bool has_connections() const { return connected_ > 0; }
   bool is_using(int rank) const;
   // The process that made the rank's connection, if it is open and can be seen.
   std::optional<ProcessFacts> process_of(int rank) const;
@@ -53,7 +60,7 @@ class MpiWorld {
     bool finalized = false;
   };
 
-  virtual void serve(int rank, std::string_view received) = 0;
+  virtual void serve(const Caller& caller, std::string_view received) = 0;
   // Every local rank has connected, and it is known whether they can share memory.
   virtual void on_all_local(bool /*apart*/) {}
   // Every rank of the job has connected. The ranks of `nodes_apart` cannot share memory.
@@ -66,7 +73,8 @@ class MpiWorld {
   void enter_fence(int rank, Entries entries);
   void leave(int rank);
   void abort(int rank, int code);
-  void refuse_spawn(int rank);
+  MpiCaller caller_for(int rank) const { return {node_.launch.spawn, node_.node, number_, rank}; }
+  void ask_to_spawn(SpawnRequest request);
   void check_shared_memory(std::function<void(SharedMemory)> on_answer);
   // Runs `work` off the loop, and what that returns on the loop if this world still exists.
   void in_background(std::function<Callback()> work);

@@ -67,10 +67,6 @@ constexpr Tunable tunables[] = {
     {"--log-hide-timestamp", "logging.hide_timestamp", "LOG_HIDE_TIME", ValueKind::on_off,
      "--no-log-hide-timestamp"}};
 
-bool is_word_of(std::string_view words, std::string_view text) {
-  return std::ranges::count(split_words(words), to_lower(text)) > 0;
-}
-
 // The variable's value. `who` is the flag, or the place in the file.
 std::string convert(ValueKind kind, const std::string& written, const std::string& who) {
   std::string text(kind == ValueKind::file ? written : trim(without_lookalikes(written)));

@@ -1,6 +1,5 @@
 #include "launcher/cli/foreign/translation.hpp"
 
-#include <cstring>
 #include <utility>
 
 #include "common/error.hpp"
@@ -10,8 +9,11 @@
 namespace xrun {
 
 const std::vector<FlagFamily>& foreign_families() {
-  static const std::vector<FlagFamily> all = {{"mpirun and Hydra", mpirun_flags()},
-                                              {"horovodrun", horovodrun_flags()}};
+  static const std::vector<FlagFamily> all = {{"mpirun and mpiexec", mpirun_flags()},
+                                              {"horovodrun", horovodrun_flags()},
+                                              {"torchrun", torchrun_flags()},
+                                              {"deepspeed", deepspeed_flags()},
+                                              {"accelerate launch", accelerate_flags()}};
   return all;
 }
 
@@ -50,33 +52,6 @@ std::optional<std::string_view> alternative_to(std::string_view name) {
     if (is_among_flags(name, names)) return alternative;
   }
   return std::nullopt;
-}
-
-std::vector<std::string> split_quoted(const std::string& flag, std::string_view text) {
-  std::vector<std::string> words;
-  bool in_word = false;
-  char open_quote = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    const bool escapes = letter == '\\' && at + 1 < text.size() && open_quote != '\'' &&
-                         (open_quote == 0 || std::strchr("\"\\$`\n", text[at + 1]) != nullptr);
-    if (escapes && text[at + 1] == '\n') {
-      ++at;
-    } else if (open_quote == 0 && trim(text.substr(at, 1)).empty()) {
-      in_word = false;
-    } else {
-      if (!std::exchange(in_word, true)) words.emplace_back();
-      if (escapes) {
-        words.back() += text[++at];
-      } else if (open_quote == 0 ? letter == '"' || letter == '\'' : letter == open_quote) {
-        open_quote = open_quote == 0 ? letter : '\0';
-      } else {
-        words.back() += letter;
-      }
-    }
-  }
-  if (open_quote != 0) refuse_input("{} has a quote that is not closed: {}", flag, quote(text));
-  return words;
 }
 
 }  // namespace xrun

@@ -1,10 +1,13 @@
-// The flags of mpirun, Hydra and horovodrun, as tables that put them in xrun's terms.
+// Other launchers' flags, as tables that put them in xrun's terms.
 #pragma once
 
 #include <functional>
 #include <span>
 
+#include "launcher/cli/foreign/mpirun_flags.hpp"
+#include "launcher/cli/foreign/torchrun_flags.hpp"
 #include "launcher/cli/options/flag_names.hpp"
+#include "launcher/cli/options/flag_values.hpp"
 #include "launcher/cli/options/own_options.hpp"
 
 namespace xrun {
@@ -28,8 +31,10 @@ class Translation : public Choices {
   void set_variable(const std::string& name, const std::string& text);
 
   // These are settled when all flags have been read.
+  MpirunFlags mpirun;
   std::optional<std::string> horovod_controller;
   std::optional<std::string> horovod_config_file;
+  TorchrunFlags torchrun;
 };
 
 struct ForeignFlag {
@@ -50,6 +55,9 @@ ForeignFlag always_so(std::string names, const std::string& what);
 std::vector<ForeignFlag> mpirun_flags();
 std::vector<ForeignFlag> horovodrun_flags();
 void settle_horovod_flags(Translation& translation);
+std::vector<ForeignFlag> torchrun_flags();
+std::vector<ForeignFlag> deepspeed_flags();
+std::vector<ForeignFlag> accelerate_flags();
 
 struct FlagFamily {
   std::string_view title;
@@ -61,8 +69,5 @@ const std::vector<FlagFamily>& foreign_families();
 const ForeignFlag* find_foreign_flag(std::string_view name);
 // What to do instead of a flag that the originals have and xrun lacks.
 std::optional<std::string_view> alternative_to(std::string_view name);
-
-// The words of a flag's value, by a shell's rules for quotes. Nothing is expanded.
-std::vector<std::string> split_quoted(const std::string& flag, std::string_view text);
 
 }  // namespace xrun

@@ -1,7 +1,6 @@
 // `fill-template IN OUT` makes the man page or a completion script at build time, by replacing
 // each @NAME@ with what the tables of options say.
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
 #include <utility>
 
@@ -17,10 +16,6 @@ using namespace xrun;
 namespace {
 
 using Parts = std::map<std::string, std::string>;
-
-std::string replace_all(std::string_view text, std::string_view old, std::string_view with) {
-  return boost::replace_all_copy(std::string(text), old, with);
-}
 
 std::string roff(std::string_view text) {
   return replace_all(replace_all(replace_all(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq");

@@ -66,8 +66,8 @@ std::string brief_help() {
     help += option_row(*find_option(table, name), false);
   }
   return help +
-         "\nxrun --help-all lists all options, and --help-migrating those taken from mpirun\n"
-         "and horovodrun. See also: man xrun\n";
+         "\nxrun --help-all lists all options, and --help-migrating those taken from\n"
+         "mpirun, torchrun and others. See also: man xrun\n";
 }
 
 std::string full_help() {
@@ -86,7 +86,7 @@ std::string full_help() {
 }
 
 std::string migrating_help() {
-  std::string help = "xrun also takes these flags, with one dash or two.\n";
+  std::string help = "xrun also takes these flags, with one dash or two, and with _ for -.\n";
   for (const FlagFamily& family : foreign_families()) {
     help += fmt::format("\n{}:\n", family.title);
     for (const ForeignFlag& flag : family.flags) {

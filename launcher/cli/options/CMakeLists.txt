@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES flag_names.cpp own_options.cpp
+  SOURCES flag_names.cpp flag_values.cpp own_options.cpp
   USES launcher/plan)

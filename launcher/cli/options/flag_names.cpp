@@ -36,12 +36,21 @@ std::string_view without_dashes(std::string_view name) {
 // Every launch searches whole tables with this, so it allocates nothing.
 bool is_among_flags(std::string_view name, std::string_view names) {
   if (!name.starts_with('-')) return false;
+  const auto matches = [](char typed, char listed) {
+    return typed == listed || (typed == '_' && listed == '-');
+  };
   while (!names.empty()) {
     const std::string_view first = names.substr(0, names.find(' '));
-    if (without_dashes(first) == without_dashes(name)) return true;
+    if (std::ranges::equal(without_dashes(name), without_dashes(first), matches)) return true;
     names.remove_prefix(std::min(first.size() + 1, names.size()));
   }
   return false;
+}
+
+std::string as_variable_name(std::string_view name) {
+  std::string spelt;
+  for (const char c : name) spelt += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return spelt;
 }
 
 std::string did_you_mean(std::string_view typed, const std::vector<std::string>& names,

@@ -8,22 +8,15 @@
 #include "common/net/port_range.hpp"
 #include "common/text/text.hpp"
 #include "launcher/cli/options/flag_names.hpp"
+#include "launcher/cli/options/flag_values.hpp"
+#include "scheduler_adapters/slurm/srun_arguments.hpp"
 
 namespace xrun {
 namespace {
 
-constexpr int most_restarts = 1'000'000;
-
-int parse_count(std::string_view who, std::string_view text, int least, int most) {
-  const std::optional<int> count = parse_int(text, least, most);
-  if (!count)
-    refuse_input("{} takes a number from {} to {}, not {}", who, least, most, quote(text));
-  return *count;
-}
-
 PortRange parse_ports(std::string_view who, std::string_view text) {
   const std::optional<PortRange> ports = parse_port_range(text);
-  if (!ports) refuse_input("{} takes ports such as 50000-50100, not {}", who, quote(text));
+  if (!ports) refuse_input("{} takes ports such as 20000-20100, not {}", who, quote(text));
   return *ports;
 }
 
@@ -73,6 +66,13 @@ class OptionTable {
         value(name, label, text, defaults, [&target](Text, Value given) { target = given; });
     row.show = [&target] { return target.value_or(""); };
     row.clear = [&target] { target.reset(); };
+  }
+
+  void words(Text name, Text label, std::vector<std::string>& target, Text text, Defaults defaults,
+             decltype(OwnOption::set) set) {
+    OwnOption& row = value(name, label, text, defaults, std::move(set));
+    row.show = [&target] { return join(target, " "); };
+    row.clear = [&target] { target.clear(); };
   }
 
   template <typename Target>
@@ -127,6 +127,8 @@ void OptionTable::add_placement(Options& o) {
   path("--hostfile", "FILE", o.hostfile, "lines such as 'a slots=4' or 'a:4'", outermost);
   count("-N", "K", o.placement.per_node, 1, max_ranks, "ranks per node");
   choice("--map-by", "slot|node", o.placement.map_by, "fill hosts in order, or go round them");
+  count("--universe-size", "N", o.universe_size, 1, max_ranks,
+        "MPI's limit, counting spawned ranks (the slots)");
   flag("--oversubscribe", o.placement.oversubscribe, "allow more ranks than slots", any);
 
   section_ = "GPUs and CPUs";
@@ -134,7 +136,7 @@ void OptionTable::add_placement(Options& o) {
          "a rank sees its node's GPUs, or only its own");
   count("--gpus-per-rank", "K", o.gpus_per_rank, 1, 1024, "GPUs for each rank (1)");
   flag("--use-all-gpus", o.use_all_gpus, "take the GPUs of a node that shows no grant", any);
-  choice("--bind-to", "none|core|socket|numa|auto", o.cpus.binding,
+  choice("--bind-to", "none|core|socket|numa|auto|hwthread|l1cache|l2cache|l3cache", o.cpus.binding,
          "CPU binding; auto is near the GPU");
 }
 
@@ -164,6 +166,26 @@ void OptionTable::add_network(Options& o) {
   section_ = "Agents and network";
   choice("--launcher", start_method_names(), o.start_method, "how agents start");
   path("--agent-path", "FILE", o.agent_path, "xrun-agent on the hosts (beside xrun)", any);
+  words("--remote-shell", "COMMAND", o.ssh.remote_shell, "run COMMAND HOST ... in place of ssh",
+        any, [&o](Text who, Value given) {
+          o.ssh.remote_shell = split_quoted(who, given);
+          if (o.ssh.shell_name().empty())
+            refuse_input("{} names no program: {}", who, quote(given));
+        });
+  words("--srun-args", "ARGS", o.srun_arguments, "more flags for the srun that starts agents",
+        outermost, [&o](Text who, Value given) {
+          const std::vector<std::string> more = split_quoted(who, given);
+          o.srun_arguments.insert(o.srun_arguments.end(), more.begin(), more.end());
+          check_srun_arguments(who, o.srun_arguments);
+        });
+
+  OwnOption& ssh = value("--ssh-option", "KEY=VALUE", "as ssh's -o; may be repeated", any,
+                         [&o](Text who, Value given) {
+                           ssh::check_option(who, given);
+                           o.ssh.options.push_back(given);
+                         });
+  ssh.show = [&o] { return join(o.ssh.options, " "); };
+  ssh.clear = [&o] { o.ssh.options.clear(); };
 
   OwnOption& nics = value("--nic", "NIC,...", "use only these interfaces or networks (CIDR)", any,
                           [&o](Text who, Value given) {
@@ -180,12 +202,14 @@ void OptionTable::add_network(Options& o) {
   };
   ports.clear = [&o] { o.ports = {}; };
 
+  path("--key-file", "FILE", o.key_file, "the key of xruns that meet at an endpoint (~/.xrun/key)",
+       any);
   count("--fanout", "K", o.fanout, 1, 1024, "children of each agent in the tree", any);
 }
 
 void OptionTable::add_deadlines(Options& o) {
   section_ = "Deadlines";
-  duration("--start-timeout", o.start_timeout, "for agents to come up");
+  duration("--start-timeout", o.start_timeout, "for agents to come up", &o.start_timeout_is_chosen);
   duration("--init-timeout", o.init_timeout, "for all ranks to reach init",
            &o.init_timeout_is_chosen);
   duration("--stall-timeout", o.stall_timeout, "for a wait inside a collective",
@@ -222,7 +246,7 @@ void OptionTable::add_information(Choices& c) {
   flag("-V --version", c.version, "print the version");
   flag("-h --help", c.help, "print examples and the main options");
   flag("--help-all", c.help_all, "list all options");
-  flag("--help-migrating", c.help_migrating, "list the flags taken from mpirun and horovodrun");
+  flag("--help-migrating", c.help_migrating, "list the flags taken from other launchers");
 }
 
 }  // namespace
@@ -233,11 +257,7 @@ std::string_view OwnOption::key() const {
   return without_dashes(name.substr(0, name.find(' ')));
 }
 
-std::string OwnOption::variable() const {
-  std::string name = "XRUN_OPT_";
-  for (const char c : key()) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
-  return name;
-}
+std::string OwnOption::variable() const { return "XRUN_OPT_" + as_variable_name(key()); }
 
 std::string OwnOption::negation() const { return fmt::format("--no-{}", key()); }
 

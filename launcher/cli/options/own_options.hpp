@@ -8,6 +8,15 @@
 
 namespace xrun {
 
+inline constexpr int most_restarts = 1'000'000;
+
+// A variable of another launcher's.
+struct ForeignVariable {
+  std::string name;
+  std::string value;
+  std::string effect;
+};
+
 // What the user chose, including what only matters until the options are settled.
 struct Choices {
   Options options;
@@ -19,6 +28,7 @@ struct Choices {
   std::optional<std::string> config_file;
   // By an option's key, what set it.
   std::map<std::string_view, std::string> origins;
+  std::vector<ForeignVariable> foreign_variables;
 };
 
 // What else than a flag can set an option.

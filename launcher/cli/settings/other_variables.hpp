@@ -15,6 +15,7 @@ inline constexpr std::string_view config_variable = "XRUN_OPT_CONFIG";
 inline constexpr OtherVariable other_variables[] = {
     {"XRUN_OPT_MPI", "0 offers MPI programs nothing, so that each is a world of one"},
     {"XRUN_OPT_PMIX_LIBRARY", "the libpmix to load"},
+    {"XRUN_OPT_CONTAINER", "0 or 1: whether the container commands in a rank's scripts run"},
     {"XRUN_OPT_FRAMEWORKS", "0 sets no variables for PyTorch, JAX, Horovod or OpenMP"},
     {"XRUN_OPT_HOOKS", "0 loads none of xrun's libraries or Python code into ranks"},
     {"XRUN_OPT_LINE_BUFFER", "0 leaves C's stdout fully buffered: faster, but a crash loses lines"},

@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
+#include "launcher/cli/options/flag_values.hpp"
 #include "launcher/cli/settings/other_variables.hpp"
 #include "launcher/cli/settings/show_config.hpp"
 #include "launcher/cli/settings/sources.hpp"
@@ -22,7 +23,7 @@ std::string_view reason_to_pass_over(const OwnOption& option, const std::string&
   if (option.key() == "gpu-bind" && value == "none" && options.gpus_per_rank) {
     return "with --gpus-per-rank";
   }
-  if (option.key() == "bind-to" && (value == "socket" || value == "numa") &&
+  if (option.key() == "bind-to" && !is_word_of("none auto core hwthread", value) &&
       options.cpus.cores_per_rank > 0) {
     return "with PE=N";
   }
@@ -87,6 +88,9 @@ void apply_defaults(Choices& choices, const std::vector<OwnOption>& table,
     option.set(origin, *text);
     taken.push_back(fmt::format("{} is {}, from {}", option.key(), quote(option.show()), origin));
   }
+  for (const auto& [name, value, effect] : choices.foreign_variables) {
+    taken.push_back(fmt::format("the effect of {}={}: {}", name, quote(value), effect));
+  }
   if (options.verbose && !choices.show_config) {
     options.remarks.insert(options.remarks.end(), taken.begin(), taken.end());
   }
@@ -105,6 +109,8 @@ void apply_defaults(Choices& choices, const std::vector<OwnOption>& table,
     const std::string& origin = passed_over.try_emplace(option.key(), "default").first->second;
     shown.settings.push_back({std::string(option.key()), option.show(), origin});
   }
+  for (const auto& [name, value, effect] : choices.foreign_variables)
+    shown.foreign.push_back({name, value, effect});
   shown.files = std::move(offered.files);
   options.answer = options.json ? config_as_json(shown) : config_as_text(shown);
 }

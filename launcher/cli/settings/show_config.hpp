@@ -16,6 +16,7 @@ struct ShownSetting {
 struct ShownConfig {
   std::vector<ShownSetting> settings;
   std::vector<ShownSetting> variables;
+  std::vector<ShownSetting> foreign;  // other launchers' variables, with their effects as origins
   std::vector<std::pair<std::string, bool>> files;  // each one tried, and whether it was read
 };
 

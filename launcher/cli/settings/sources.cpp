@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <climits>
 #include <filesystem>
 #include <set>
 
@@ -12,6 +11,7 @@
 #include "common/text/plain_text.hpp"
 #include "common/text/text.hpp"
 #include "launcher/cli/options/flag_names.hpp"
+#include "launcher/cli/options/flag_values.hpp"
 #include "launcher/cli/settings/config_file.hpp"
 #include "launcher/cli/settings/other_variables.hpp"
 
@@ -27,15 +27,6 @@ std::string install_prefix() {
   const auto self = std::filesystem::read_symlink("/proc/self/exe", ignored);
   const std::filesystem::path prefix = self.parent_path().parent_path();
   return prefix.has_relative_path() ? prefix.string() : "";
-}
-
-bool parse_switch(std::string_view who, std::string_view text) {
-  const std::string word = to_lower(text);
-  if (word == "true" || word == "yes" || word == "on") return true;
-  if (word == "false" || word == "no" || word == "off") return false;
-  const std::optional<int> number = parse_int(word, 0, INT_MAX);
-  if (!number) refuse_input("{} takes true or false (1 or 0), not {}", who, quote(text));
-  return *number != 0;
 }
 
 bool is_other_variable(std::string_view name) {

@@ -99,6 +99,13 @@ ConfigFile read_config(const std::string& path, const IncludeRoots& roots, int d
 
 }  // namespace
 
+ConfigLine parse_option(std::string_view text) {
+  ConfigLine line = parse_line(text);
+  line.description = "the option " + quote(text);
+  line.is_option = true;
+  return line;
+}
+
 ConfigFile read_user_config(const std::string& home) {
   return read_config(home + "/.ssh/config", {home + "/.ssh", home}, 0);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace xrun::ssh {
@@ -15,7 +16,11 @@ struct ConfigLine {
   std::vector<std::string> arguments;
   std::vector<ConfigFile> included;
   std::string description;  // for messages: "'Port 22' (/etc/ssh/ssh_config, line 3)"
+  bool is_option = false;   // from the command line
 };
+
+// As ssh's -o.
+ConfigLine parse_option(std::string_view text);
 
 // Both block, follow Include, and take a missing file as empty. They throw an Error for a file that
 // cannot be read or whose permissions ssh would refuse.

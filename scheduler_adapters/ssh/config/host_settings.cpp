@@ -131,6 +131,7 @@ void take_destination(AppliedLines& lines, const Host& host, const LocalUser& lo
   check_host_name(host.name);
   check_host_name(settings.host_name);
   settings.port = local.overrides.port.value_or(lines.take_number("port", 1, settings.port));
+  if (host.port != 0) settings.port = host.port;
 
   if (const ConfigLine* family = lines.take("addressfamily")) {
     const std::string value = to_lower(value_of(*family));

@@ -31,24 +31,18 @@ struct Default {
 };
 
 constexpr Default harmless_at_default[] = {
-    {"canonicalizehostname", "no"},
-    {"controlpath", "none"},
-    {"forwardagent", "no"},
-    {"gssapidelegatecredentials", "no"},
-    {"gssapikeyexchange", "no"},
-    {"gssapitrustdns", "no"},
-    {"hostbasedauthentication", "no"},
-    {"proxycommand", "none"},
-    {"proxyjump", "none"},
-    {"pubkeyauthentication", "yes"},
-    {"tunnel", "no"},
-    {"verifyhostkeydns", "no"},
+    {"batchmode", "yes"},     {"canonicalizehostname", "no"},      {"controlpath", "none"},
+    {"forwardagent", "no"},   {"gssapidelegatecredentials", "no"}, {"gssapikeyexchange", "no"},
+    {"gssapitrustdns", "no"}, {"hostbasedauthentication", "no"},   {"proxycommand", "none"},
+    {"proxyjump", "none"},    {"pubkeyauthentication", "yes"},     {"stricthostkeychecking", "yes"},
+    {"tunnel", "no"},         {"verifyhostkeydns", "no"},
 };
 
 }  // namespace
 
 bool is_harmless(const ConfigLine& line) {
-  if (std::ranges::count(harmless_with_any_value, line.keyword) > 0) return true;
+  // What the user has asked of this very job is done, or else named.
+  if (!line.is_option && std::ranges::count(harmless_with_any_value, line.keyword) > 0) return true;
   if (line.arguments.size() != 1) return false;
   const std::string& value = line.arguments[0];
   if (line.keyword == "preferredauthentications") return split(value, ',')[0] == "publickey";

@@ -2,7 +2,7 @@
 
 #include "benchmarks/scale/network.hpp"
 #include "launcher/job/job_state.hpp"
-#include "launcher/job/wireup.hpp"
+#include "launcher/startup/wireup.hpp"
 #include "launcher/status/timeline.hpp"
 
 namespace xrun::simulation {

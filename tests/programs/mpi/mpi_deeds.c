@@ -26,10 +26,6 @@ int main(int argc, char** argv) {
   const int number = argc > 3 ? atoi(argv[3]) : 0;
   if (strcmp(deed, "describe") == 0) {
     describe(rank);
-  } else if (strcmp(deed, "spawn") == 0) {
-    MPI_Comm children;
-    MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
-                   MPI_ERRCODES_IGNORE);
   } else if (strcmp(deed, "hang") == 0) {
     printf("hanging\n");
     fflush(stdout);

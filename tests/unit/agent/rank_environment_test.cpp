@@ -1,4 +1,5 @@
 #include "agent/rank_environment.hpp"
+#include "scheduler_adapters/start/handed_variables.hpp"
 #include "unit/catch.hpp"
 
 using namespace xrun;
@@ -47,6 +48,19 @@ TEST_CASE_METHOD(Node, "another account keeps its own home, unless -x forces our
   CHECK(variable(0, "HOME") == "/b");
   launch.forced = {{"HOME", "/a"}};
   CHECK(variable(0, "HOME") == "/a");
+}
+
+TEST_CASE_METHOD(Node, "what was changed on the way to the agent beats the launcher, but not -x") {
+  agent = launch.forwarded = {{"SET", "ours"}, {"UNSET", "ours"}, {"FORCED", "ours"}};
+  mark_as_handed_on(agent);
+  agent["SET"] = agent["FORCED"] = "step's";
+  agent.erase("UNSET");
+  launch.forwarded["HIDDEN"] = launch.forced["FORCED"] = "ours";
+  CHECK(variable(0, "SET") == "step's");
+  CHECK_FALSE(variable(0, "UNSET"));
+  CHECK(variable(0, "FORCED") == "ours");
+  CHECK(variable(0, "HIDDEN") == "ours");
+  CHECK_FALSE(variable(0, "XRUN_HANDED_ON"));
 }
 
 TEST_CASE_METHOD(Node, "Slurm's variables describe the rank, not the agent") {

@@ -30,16 +30,26 @@ PmixServerLibrary PmixServerLibrary::open(const std::string& file) {
 }
 
 PmixServerLibrary PmixServerLibrary::find(const PmixJob& job) {
-  std::vector<std::string> files{job.library.value_or("libpmix.so.2")};
   std::vector<std::string> reasons;
-  for (size_t i = 0; i < files.size(); ++i) {
-    try {
-      return open(files[i]);
-    } catch (const Error& error) {
-      reasons.emplace_back(error.what());
+  const auto try_each =
+      [&](const std::vector<std::string>& files) -> std::optional<PmixServerLibrary> {
+    for (const std::string& file : files) {
+      try {
+        return open(file);
+      } catch (const Error& error) {
+        reasons.emplace_back(error.what());
+      }
     }
-    if (i > 0 || job.library) continue;
-    for (std::string& file : pmix_libraries_in_use(job.world_name)) files.push_back(file);
+    return std::nullopt;
+  };
+  // From version 5 a rank misreads an older server's answer about a group, which sessions need.
+  const bool needs_own = job.client_version >= 5;
+  for (const bool own : {needs_own, !needs_own}) {
+    if (own && job.library) continue;
+    const std::string world = namespace_of(job.name, job.world.spawn) + '\0';
+    const auto found = try_each(own ? pmix_libraries_in_use(world)
+                                    : std::vector{job.library.value_or("libpmix.so.2")});
+    if (found) return *found;
   }
   fail(
       "Open MPI programs need libpmix 4 or later ({}); install it, or give its path in "

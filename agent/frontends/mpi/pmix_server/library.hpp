@@ -19,7 +19,7 @@ struct PmixServerLibrary {
 
   static PmixServerLibrary open(const std::string& file);
 
-  // The user's choice; else the system's; else one that the ranks themselves have loaded.
+  // The user's choice; else the system's, or one that the ranks themselves have loaded.
   static PmixServerLibrary find(const PmixJob& job);
 };
 

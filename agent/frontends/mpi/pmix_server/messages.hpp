@@ -1,9 +1,15 @@
-// Between an agent and its PMIx server, and from one node's server to another's.
+// Between an agent and its PMIx server.
 #pragma once
 
-#include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/protocol/mpi_messages.hpp"
 
 namespace xrun {
+
+// The namespace of the job's first world.
+std::string job_name(const Launch& launch);
+std::string namespace_of(const std::string& job_name, int spawn);
+// Nothing for a namespace of another job.
+std::optional<int> spawn_named(const std::string& job_name, std::string_view name);
 
 // Where a rank is bound. Both are empty if it is not.
 struct PmixBinding {
@@ -16,19 +22,20 @@ struct PmixBinding {
 // The server's first message from the agent.
 struct PmixJob {
   static constexpr MessageType type = MessageType::pmix_job;
-  std::string world_name;
-  std::vector<std::string> hosts;
-  std::vector<RankMap::Block> rank_map;
-  std::vector<Program> programs;
-  int node = 0;
-  bool apart = false;  // the node's ranks cannot share memory
+  std::string name;
+  WorldLayout world;
+  MpiCaller caller;  // for its requests to the root
+  int universe_size = 0;
+  std::vector<int> slots;  // of each local rank
+  int client_version = 0;  // the major one of the ranks' libpmix
+  bool apart = false;      // the node's ranks cannot share memory
   std::optional<std::string> library;
   std::string temporary_folder;
   std::vector<PmixBinding> bindings;  // of each local rank, or none
 
   static auto fields(auto& m) {
-    return std::tie(m.world_name, m.hosts, m.rank_map, m.programs, m.node, m.apart, m.library,
-                    m.temporary_folder, m.bindings);
+    return std::tie(m.name, m.world, m.caller, m.universe_size, m.slots, m.client_version, m.apart,
+                    m.library, m.temporary_folder, m.bindings);
   }
 };
 
@@ -37,7 +44,6 @@ struct PmixEvent {
   enum class Kind : uint8_t {
     listening,  // the number is the port
     aborted,    // the number is the code
-    asked_to_spawn,
     finalized,
     logged,  // Open MPI 5 prints its errors so
     // From the agent. The server repeats it after all else that it has to tell of the rank.
@@ -57,21 +63,6 @@ struct PmixFence {
   std::string data;
 
   static auto fields(auto& m) { return std::tie(m.data); }
-};
-
-// Asks a rank's node for data that no fence has brought. The answer is the same with a result.
-struct DirectModex {
-  static constexpr MessageType type = MessageType::direct_modex;
-  int world = 0;
-  int asking_node = 0;
-  int id = 0;
-  int rank = 0;
-  bool answered = false;
-  std::optional<std::string> data;
-
-  static auto fields(auto& m) {
-    return std::tie(m.world, m.asking_node, m.id, m.rank, m.answered, m.data);
-  }
 };
 
 }  // namespace xrun

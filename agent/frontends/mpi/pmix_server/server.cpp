@@ -6,9 +6,11 @@
 #include <climits>
 #include <deque>
 #include <filesystem>
+#include <set>
 
 #include "agent/frontends/mpi/pmix_server/job_data.hpp"
 #include "agent/frontends/mpi/pmix_server/library.hpp"
+#include "agent/frontends/mpi/pmix_server/requests.hpp"
 #include "agent/process/pmix_process.hpp"
 #include "common/os/resource_limits.hpp"
 #include "common/text/text.hpp"
@@ -25,14 +27,6 @@ constexpr unsigned seconds_to_clean_up = 5;
 struct Waiter {
   pmix_modex_cbfunc_t callback = nullptr;
   void* context = nullptr;
-
-  void answer(std::optional<std::string> data) const {
-    if (!data) return callback(PMIX_ERR_NOT_FOUND, nullptr, 0, context, nullptr, nullptr);
-    auto* kept = new std::string(std::move(*data));
-    callback(
-        PMIX_SUCCESS, kept->data(), kept->size(), context,
-        [](void* done) { delete static_cast<std::string*>(done); }, kept);
-  }
 };
 
 class Server {
@@ -45,14 +39,15 @@ class Server {
   // The library calls on its own thread, and with nothing to find us by but `instance`.
   static void tell_agent(Frame frame);
   static pmix_status_t fence(const pmix_proc_t* ranks, size_t count, std::string data, Waiter);
-  static pmix_status_t fetch(const pmix_proc_t& rank, Waiter waiter);
 
   void from_agent(const Frame& frame);
   void start();
   void make_folder();
   int port() const;
-  void serve(const DirectModex& request) const;
-  pmix_proc_t process(int rank) const;
+  void serve(const ModexRequest& request) const;
+  void take_reply(MpiReply reply);
+  pmix_proc_t process(int rank) const { return to_pmix(job_.name, {rank, job_.world.spawn}); }
+  std::span<const int> own_ranks() const { return map_.ranks_on(job_.caller.node); }
   void check(pmix_status_t status, std::string_view action) const;
 
   static inline Server* instance = nullptr;
@@ -64,8 +59,8 @@ class Server {
   bool started_ = false;
   std::string folder_;
   std::deque<Waiter> fences_;
-  std::map<int, Waiter> fetches_;
-  int last_fetch_ = 0;
+  PmixRequests requests_{loop_, job_, [this](const Frame& frame) { agent_.send(frame); }};
+  std::set<int> other_worlds_;  // that the library knows
 };
 
 Server::Server() : agent_(loop_, Fd(STDIN_FILENO)) { instance = this; }
@@ -77,7 +72,7 @@ void Server::run() {
   alarm(seconds_to_clean_up);
   // This removes the shared-memory files that each rank registered. So would finalizing, but that
   // can hang when ranks died in a fence.
-  for (const int rank : started_ ? map_.ranks_on(job_.node) : std::span<const int>()) {
+  for (const int rank : started_ ? own_ranks() : std::span<const int>()) {
     const pmix_proc_t client = process(rank);
     library_.deregister_client(&client, nullptr, nullptr);
   }
@@ -101,38 +96,51 @@ void Server::from_agent(const Frame& frame) {
   } else if (frame.type == PmixEvent::type) {
     tell_agent(frame);
   } else if (frame.type == PmixFence::type) {
-    fences_.at(0).answer(decode<PmixFence>(frame).data);
+    const auto [callback, context] = fences_.at(0);
     fences_.pop_front();
-  } else if (auto modex = decode<DirectModex>(frame); !modex.answered) {
-    if (started_) serve(modex);
-  } else if (const auto waiter = fetches_.extract(modex.id)) {
-    waiter.mapped().answer(std::move(modex.data));
+    give_data(callback, context, PMIX_SUCCESS, decode<PmixFence>(frame).data);
+  } else if (frame.type == MpiReply::type) {
+    take_reply(decode<MpiReply>(frame));
+  } else if (started_) {
+    serve(decode<ModexRequest>(frame));
   }
+}
+
+void Server::take_reply(MpiReply reply) {
+  for (const WorldLayout& world : reply.worlds) {
+    if (world.spawn == job_.world.spawn || !other_worlds_.insert(world.spawn).second) continue;
+    PmixInfos data = describe_other_world(job_, world);
+    const pmix_status_t status = library_.register_nspace(
+        to_pmix(job_.name, {0, world.spawn}).nspace, 0, data.data(), data.size(), nullptr, nullptr);
+    if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED)
+      reply.outcome = MpiReply::Outcome::failed;
+  }
+  requests_.take_reply(std::move(reply));
 }
 
 void Server::start() {
   library_ = PmixServerLibrary::find(job_);
-  map_ = RankMap::from_blocks(job_.rank_map);
+  map_ = RankMap::from_blocks(job_.world.rank_map);
   make_folder();
   PmixInfos settings;
   settings.add_text(PMIX_SERVER_TMPDIR, folder_);
   settings.add_text(PMIX_SYSTEM_TMPDIR, folder_);
-  settings.add_text(PMIX_HOSTNAME, job_.hosts[job_.node]);
+  settings.add_text(PMIX_HOSTNAME, job_.world.hosts[job_.caller.node]);
   settings.add_flag(PMIX_HOSTNAME_KEEP_FQDN, true);
-  settings.add_count(PMIX_NODEID, job_.node);
+  settings.add_count(PMIX_NODEID, job_.caller.node);
   // A caller who knew any namespace could add itself to it.
-  settings.add_text(PMIX_SERVER_NSPACE, job_.world_name + "-server");
+  settings.add_text(PMIX_SERVER_NSPACE, namespace_of(job_.name, job_.world.spawn) + "-server");
   settings.add_rank(PMIX_SERVER_RANK, 0);
   // A later version reads a longer table, whose other entries must be null.
   static std::array<pmix_server_module_t, 2> table{upcalls()};
   check(library_.init(table.data(), settings.data(), settings.size()), "start");
   started_ = true;
 
-  PmixInfos data = describe_to_pmix(job_, map_, folder_);
-  check(library_.register_nspace(process(0).nspace, map_.local_size(job_.node), data.data(),
+  PmixInfos data = describe_own_world(job_, folder_);
+  check(library_.register_nspace(process(0).nspace, map_.local_size(job_.caller.node), data.data(),
                                  data.size(), nullptr, nullptr),
         "register the job");
-  for (const int rank : map_.ranks_on(job_.node)) {
+  for (const int rank : own_ranks()) {
     const pmix_proc_t client = process(rank);
     check(library_.register_client(&client, geteuid(), getegid(), nullptr, nullptr, nullptr),
           "register a rank");
@@ -152,7 +160,7 @@ void Server::make_folder() {
 
 // The library tells it only as a variable for a rank: "name.0;tcp4://127.0.0.1:port".
 int Server::port() const {
-  const pmix_proc_t client = process(map_.ranks_on(job_.node).front());
+  const pmix_proc_t client = process(own_ranks().front());
   char** variables = nullptr;
   check(library_.setup_fork(&client, &variables), "describe itself");
   for (; variables != nullptr && *variables != nullptr; ++variables) {
@@ -163,15 +171,15 @@ int Server::port() const {
   fail("the PMIx server does not listen on a TCP port");
 }
 
-void Server::serve(const DirectModex& request) const {
+void Server::serve(const ModexRequest& request) const {
   const auto reply = [](pmix_status_t status, char* data, size_t size, void* context) {
-    const std::unique_ptr<DirectModex> modex(static_cast<DirectModex*>(context));
-    modex->answered = true;
-    if (status == PMIX_SUCCESS) modex->data.emplace(data, data + size);
-    tell_agent(encode(*modex));
+    const std::unique_ptr<MpiReply> answer(static_cast<MpiReply*>(context));
+    if (status == PMIX_SUCCESS) answer->data.assign(data, data + size);
+    if (status != PMIX_SUCCESS) answer->outcome = MpiReply::Outcome::not_found;
+    tell_agent(encode(*answer));
   };
-  const pmix_proc_t owner = process(request.rank);
-  auto* kept = new DirectModex(request);
+  const pmix_proc_t owner = process(request.owner.rank);
+  auto* kept = new MpiReply{.caller = request.caller, .source = request.owner};
   const pmix_status_t status = library_.dmodex_request(&owner, reply, kept);
   if (status != PMIX_SUCCESS) reply(status, nullptr, 0, kept);
 }
@@ -186,18 +194,11 @@ pmix_server_module_t Server::upcalls() {
     tell_agent(encode(PmixEvent{Event::aborted, static_cast<int>(caller->rank), code}));
     return PMIX_OPERATION_SUCCEEDED;
   };
-  table.spawn = [](const pmix_proc_t* caller, auto...) {
-    tell_agent(encode(PmixEvent{Event::asked_to_spawn, static_cast<int>(caller->rank)}));
-    return PMIX_SUCCESS;  // and no answer, since the job ends
-  };
   table.fence_nb = [](const pmix_proc_t* ranks, size_t count, const pmix_info_t*, size_t,
                       char* data, size_t size, pmix_modex_cbfunc_t callback, void* context) {
     return fence(ranks, count, {data, data + size}, {callback, context});
   };
-  table.direct_modex = [](const pmix_proc_t* rank, const pmix_info_t*, size_t,
-                          pmix_modex_cbfunc_t callback, void* context) {
-    return fetch(*rank, {callback, context});
-  };
+  PmixRequests::add_upcalls(table);
   table.log = [](const pmix_proc_t* caller, const pmix_info_t* items, size_t count,
                  const pmix_info_t*, size_t, pmix_op_cbfunc_t done, void* context) {
     for (const pmix_info_t& item : std::span(items, count)) {
@@ -222,34 +223,21 @@ void Server::tell_agent(Frame frame) {
 
 pmix_status_t Server::fence(const pmix_proc_t* ranks, size_t count, std::string data,
                             Waiter waiter) {
+  const std::string own_world = instance->process(0).nspace;
+  const auto is_own = [&](const pmix_proc_t& rank) { return rank.nspace == own_world; };
   const bool of_all = (count == 1 && ranks[0].rank == PMIX_RANK_WILDCARD) ||
                       std::cmp_equal(count, instance->map_.size());
-  if (!of_all) return PMIX_ERR_NOT_SUPPORTED;
+  if (!of_all || !std::all_of(ranks, ranks + count, is_own)) {
+    return instance->requests_.fence(
+        {ranks, count}, "fence", std::move(data), [=](MpiReply& reply) {
+          give_data(waiter.callback, waiter.context, to_pmix(reply.outcome), std::move(reply.data));
+        });
+  }
   instance->loop_.post([frame = encode(PmixFence{std::move(data)}), waiter] {
     instance->fences_.push_back(waiter);
     instance->agent_.send(frame);
   });
   return PMIX_SUCCESS;
-}
-
-pmix_status_t Server::fetch(const pmix_proc_t& rank, Waiter waiter) {
-  if (rank.nspace != instance->job_.world_name ||
-      !std::cmp_less(rank.rank, instance->map_.size())) {
-    return PMIX_ERR_NOT_FOUND;
-  }
-  instance->loop_.post([owner = static_cast<int>(rank.rank), waiter] {
-    const int id = ++instance->last_fetch_;
-    instance->fetches_[id] = waiter;
-    instance->agent_.send(
-        encode(DirectModex{.asking_node = instance->job_.node, .id = id, .rank = owner}));
-  });
-  return PMIX_SUCCESS;
-}
-
-pmix_proc_t Server::process(int rank) const {
-  pmix_proc_t named{.rank = static_cast<pmix_rank_t>(rank)};
-  job_.world_name.copy(named.nspace, PMIX_MAX_NSLEN);
-  return named;
 }
 
 void Server::check(pmix_status_t status, std::string_view action) const {

@@ -64,8 +64,24 @@ TEST_CASE("ranks can take several cores, and go round the sockets") {
   CHECK(dealt({.cores_per_rank = 3}, {second_half}) == "0-1,4-7");
   CHECK_THROWS_WITH(dealt({.cores_per_rank = 3}, {{}, {}}),
                     Mentions("6 cores, but the job has only 4"));
-  CHECK(dealt({.round_sockets = true}, {{4}, {4}, {4}}) == "0-3 4-7 0-3");
-  CHECK(dealt({CpuBinding::core, 0, true}, {{}, {}, {}, {}}) == "0-1 4-5 2-3 6-7");
+  CHECK(dealt({.map_unit = CpuUnit::socket}, {{4}, {4}, {4}}) == "0-3 4-7 0-3");
+  CHECK(dealt({CpuBinding::core, 0, CpuUnit::socket}, {{}, {}, {}, {}}) == "0-1 4-5 2-3 6-7");
+}
+
+TEST_CASE("CPUs that the user names or counts win over the GPU's") {
+  const std::vector<CpuList> far = {second_half, second_half};
+  CHECK(dealt({.map_unit = CpuUnit::socket, .per_unit = 2}, far) == "0-3 0-3");
+  CHECK(dealt({.by_local_rank = {{{1, 1}}, {{0, 0}}}}, far) == "2-3 0-1");
+  CHECK(dealt({.only = {{0, 1}}}, far) == "0-3 0-3");
+  CHECK(dealt({.binding = CpuBinding::core, .only = {{1, 3}}}, far) == "4-5 6-7");
+  CHECK(dealt({CpuBinding::core, 0, CpuUnit::core}, far) == "4-5 6-7");
+}
+
+TEST_CASE("ranks that go round unequal sockets take every core before they share one") {
+  const Topology uneven = two_sockets.cut_down_to({0, 1, 2, 3, 4, 5});
+  CHECK(dealt({CpuBinding::core, 0, CpuUnit::socket}, {{}, {}, {}}, uneven) == "0-1 4-5 2-3");
+  CHECK(dealt({CpuBinding::core, 0, CpuUnit::socket, 2}, {{}, {}, {}, {}}, uneven) ==
+        "0-1 2-3 4-5 4-5");
 }
 
 TEST_CASE("an index names a GPU only in bus order") {

@@ -8,13 +8,16 @@ using Words = std::vector<std::string>;
 namespace {
 
 // The node of each rank, as letters.
-std::string placed(const std::string& line) {
-  const Plan plan = plan_from(line + " program");
+std::string letters_of(const Plan& plan) {
   std::string nodes;
   for (int rank = 0; rank < plan.ranks.size(); ++rank) {
     nodes += plan.nodes[plan.ranks.node_of(rank)].name;
   }
   return nodes;
+}
+
+std::string placed(const std::string& line, const Environment& environment = {}) {
+  return letters_of(plan_from(line + " program", environment));
 }
 
 GpuPlan gpus_for(const std::string& line, const Environment& environment,
@@ -60,6 +63,80 @@ TEST_CASE("mpirun's and Hydra's flags place ranks as they do there") {
   CHECK(placed("-hosts a,b -ppn 2 -n 6") == "aabbaa");
   CHECK(placed("--num-proc 2 --hosts a:2,b:2 --mpi-args=--bynode") == "ab");
   CHECK(placed("-H a:2,b:2 -mca rmaps_base_mapping_policy node") == "abab");
+}
+
+TEST_CASE("a host with no count takes what -np or -N needs") {
+  CHECK(placed("-H a,b") == "ab");
+  CHECK(placed("-H a,b,c -np 2") == "ab");
+  CHECK(placed("-H a,b -np 5") == "aaabb");
+  CHECK(placed("-H a,b -np 4 --map-by node") == "abab");
+  CHECK(placed("-H a:2,b -np 6") == "aabbbb");
+  CHECK(placed("-H a,b -N 3") == "aaabbb");
+  CHECK(plan_from("-H a,b -np 5 p").allocation.hosts[0].slots == 3);
+  CHECK_THROWS_WITH(placed("-H a,a,b -np 4"), Mentions("only 3 slots"));
+  CHECK_THROWS_WITH(placed("-H a:1,b -N 2"), Mentions("2 ranks on a"));
+
+  const Environment job = {{"SLURM_JOB_NODELIST", "a,b"}, {"SLURM_TASKS_PER_NODE", "5,1"}};
+  CHECK(placed("-H a,b -np 6", job) == "aaaaab");
+  CHECK(placed("-H a,b -np 2", job) == "ab");
+}
+
+TEST_CASE("a job's GPUs stand for the tasks that it did not ask for") {
+  Environment job = {{"SLURM_JOB_NODELIST", "a,b"}, {"SLURM_TASKS_PER_NODE", "1(x2)"}};
+  CHECK(placed("-N 4", job) == "aaaabbbb");
+  CHECK_THROWS_WITH(placed("-np 8", job), Mentions("only 2 slots"));
+  job["SLURM_TASKS_PER_NODE"] = "2(x2)";
+  CHECK_THROWS_WITH(placed("-N 4", job), Mentions("only 2 slots"));
+
+  const auto [name, value] =
+      GENERATE(std::pair("SLURM_GPUS_ON_NODE", "4"), std::pair("SLURM_GPUS_PER_NODE", "a100:4"),
+               std::pair("CUDA_VISIBLE_DEVICES", "0,1,2,3"));
+  job[name] = value;
+  CHECK(placed("", job) == "aabb");
+  CHECK(placed("-N 4", job) == "aaaabbbb");
+  CHECK(placed("-np 6", job) == "aaabbb");
+  CHECK_THROWS_WITH(placed("-np 9", job), Mentions("only 4 slots"));
+  CHECK_THROWS_WITH(placed("-N 4 --gpus-per-rank 2", job), Mentions("only 2 slots"));
+}
+
+TEST_CASE("each program can have its own hosts") {
+  CHECK(placed("-np 1 -host a p : -np 3 -host b,c") == "abbc");
+  CHECK(placed("-H a:2 p : -host b:1,a:1") == "aaba");
+  CHECK(placed("-np 1 -host a p : -np 1 -host b q : -np 2") == "abaa");
+  CHECK(placed("-ppn 2 -hosts a,b -n 3 p : -ppn 2 -hosts c -n 2") == "aabcc");
+  const Environment job = {{"SLURM_JOB_NODELIST", "a,b"}, {"SLURM_TASKS_PER_NODE", "2,2"}};
+  CHECK(placed("-np 3 p : -np 1 -host a", job) == "abba");
+  const Plan plan = plan_from("-H a:2 p : -host b:3 q");
+  CHECK(plan.launch.programs.at(0).ranks == 2);
+  CHECK(plan.launch.programs.at(1).ranks == 3);
+}
+
+TEST_CASE("a layout by units follows what each host says that it has") {
+  int asked = 0;
+  const auto placed_on_sockets = [&](const std::string& line) {
+    asked = 0;
+    const auto survey = [&](const std::vector<Host>& hosts, CpuUnit unit) {
+      CHECK(unit == CpuUnit::socket);
+      asked = static_cast<int>(hosts.size());
+      std::vector<int> sockets = {2, 1, 4};
+      sockets.resize(hosts.size());
+      return sockets;
+    };
+    return letters_of(make_plan(options_from(line + " p"), {}, survey));
+  };
+  CHECK(placed_on_sockets("-H a,b,c -npersocket 1") == "aabcccc");
+  CHECK(placed_on_sockets("-H a,b -npersocket 2 --rank-by node") == "ababaa");
+  CHECK(placed_on_sockets("-H a:4,b:4 -np 6 --map-by socket:span") == "aabaab");
+  CHECK(placed_on_sockets("-H a,b,c -npersocket 2 -np 4") == "aaaa");
+  CHECK(asked == 2);
+  CHECK(placed_on_sockets("-H a -npersocket 2 -np 4") == "aaaa");
+  CHECK(asked == 0);
+  CHECK_THROWS_WITH(placed_on_sockets("-H a,b -npersocket 2 -np 7"),
+                    Mentions("ppr:2:socket on 2 hosts from -H makes only 6"));
+
+  const Plan guessed = plan_from("-H a,b -npersocket 2 -np 8 p");
+  CHECK(letters_of(guessed) == "aaaabbbb");
+  CHECK_THAT(guessed.remarks.at(0), Mentions("assumes that each host has 2 sockets"));
 }
 
 TEST_CASE("under a scheduler, GPUs that nobody granted are refused") {
@@ -108,7 +185,8 @@ TEST_CASE("granted GPUs that no rank gets are remarked on, with what would use t
   };
   CHECK(notices("p", "1,1") ==
         "granted GPUs are left unused on n1, n2 (ranks get 1 of 4 on n1); ask Slurm for "
-        "--ntasks-per-node=4, or give --gpus-per-rank 4 if a rank uses several, or ask for fewer "
+        "--ntasks-per-node=4 or give -N 4, or give --gpus-per-rank 4 if a rank uses several, or "
+        "ask for fewer "
         "GPUs");
   CHECK(notices("-np 7 p", "4,4") ==
         "granted GPUs are left unused on n2 (ranks get 3 of 4); start 4 ranks there, or ask for "

@@ -45,12 +45,12 @@ TEST_CASE("frames come out whole however the stream is cut") {
   CHECK(count == 20);
 }
 
-TEST_CASE("output keeps its bytes, rank and stream, and is refused without the last two") {
-  const Frame frame = encode(Output{258, Stream::err, "a\0b"s});
-  CHECK(frame.body == "a\0b\2\1\0\0"s + static_cast<char>(Stream::err));
+TEST_CASE("output keeps its bytes, rank, stream and spawn, and is refused without the last three") {
+  const Frame frame = encode(Output{258, Stream::err, "a\0b"s, 7});
+  CHECK(frame.body == "a\0b\2\1\0\0"s + static_cast<char>(Stream::err) + "\7\0\0\0"s);
   const Output output = take_output(frame);
   CHECK(output.bytes == "a\0b"s);
-  CHECK(output.rank == 258);
+  CHECK(output.tag() == "7.258");
   CHECK(output.stream == Stream::err);
   CHECK_THROWS_AS(take_output({Output::type, 0, "four"}), ProtocolError);
 }

@@ -57,10 +57,10 @@ TEST_CASE("repeats are found among many hosts") {
 }
 
 TEST_CASE("a bad line is refused with file, line and text") {
-  const std::string line =
-      GENERATE("b slost=4", "b slots", "b slots=", "b slots=1.5", "b slots=+1", "b 4", "b c", "b,c",
-               "b:", "b: 4", ":4", "b:2:2", "b:2 slots=3", "b slots=2 max_slots=1", "slots=4", "4",
-               "@b", "ana@b user=bo", "b port=22", "b ifhn= slots=4", "^b", "[::1", "[::1]2");
+  const std::string line = GENERATE(
+      "b slost=4", "b slots", "b slots=", "b slots=1.5", "b slots=+1", "b 4", "b c", "b,c",
+      "b:", "b: 4", ":4", "b:2:2", "b:2 slots=3", "b slots=2 max_slots=1", "slots=4", "4", "@b",
+      "ana@b user=bo", "b port=0", "b port=1 port=2", "b ifhn= slots=4", "^b", "[::1", "[::1]2");
   const MemoryFile file("# pool\r\na\r\n" + line + "\r\n");
   CHECK_THAT(refusal([&] { read_hostfile(file.path()); }),
              Mentions(fmt::format("hostfile '{}', line 3, '{}': ", file.path(), line)));

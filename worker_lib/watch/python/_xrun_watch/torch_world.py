@@ -33,7 +33,8 @@ def is_the_job(arguments: dict[str, Any]) -> bool:
     if any(name in str(arguments.get("backend")).lower() for name in UNWATCHED_BACKENDS):
         return False
     # A launcher inside a rank may start a world that happens to have the same size.
-    if environment.get("TORCHELASTIC_RUN_ID") not in (None, environment.get("XRUN_JOB_ID")):
+    own_id = environment.get("XRUN_RUN_ID", environment.get("XRUN_JOB_ID"))
+    if environment.get("TORCHELASTIC_RUN_ID") not in (None, own_id):
         return False
     if "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process():
         return False

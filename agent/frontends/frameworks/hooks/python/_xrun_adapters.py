@@ -19,8 +19,9 @@ def let_lightning_see_slurm(environments: ModuleType) -> None:
 
     def is_rank_under_slurm() -> bool:
         # A torchrun inside a rank has an id of its own, and Lightning refuses Slurm's uneven nodes.
+        own_id = os.environ.get("XRUN_RUN_ID", os.environ.get("XRUN_JOB_ID"))
         is_rank = (
-            os.environ.get("TORCHELASTIC_RUN_ID") == os.environ.get("XRUN_JOB_ID")
+            os.environ.get("TORCHELASTIC_RUN_ID") == own_id
             and os.environ.get("RANK") == os.environ.get("SLURM_PROCID")
             and os.environ.get("WORLD_SIZE") == os.environ.get("SLURM_NTASKS")
         )

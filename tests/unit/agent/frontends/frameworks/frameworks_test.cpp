@@ -1,7 +1,11 @@
+#include <filesystem>
+
 #include "agent/binding/thread_shares.hpp"
 #include "agent/frontends/frameworks/http_request.hpp"
 #include "agent/frontends/frameworks/outer_launcher.hpp"
+#include "agent/frontends/frameworks/torchrun_habits.hpp"
 #include "agent/frontends/frameworks/variables.hpp"
+#include "common/os/random.hpp"
 #include "unit/catch.hpp"
 
 using namespace xrun;
@@ -87,4 +91,17 @@ TEST_CASE("an IPv6 address has brackets only before a port") {
   CHECK(environment["JAX_COORDINATOR_ADDRESS"] == "[fd00::1]:6");
   CHECK(environment["TF_CONFIG"] ==
         R"({"cluster":{"worker":["[fd00::1]:7"]},"task":{"type":"worker","index":0}})");
+}
+
+TEST_CASE("the folder of a rank's error file is there before the rank starts") {
+  const auto logs = std::filesystem::temp_directory_path() / ("xrun-test-" + random_hex(12));
+  Launch launch;
+  launch.attempt = 3;
+  launch.frameworks.torchrun.enabled = true;
+  launch.frameworks.torchrun.log_folder = logs;
+  ProcessSpec process;
+  follow_torchrun(launch, RankMap({0, 0}), 1, process);
+  CHECK(process.environment.at("TORCHELASTIC_ERROR_FILE") == logs / "attempt_3/1/error.json");
+  CHECK(std::filesystem::is_directory(logs / "attempt_3/1"));
+  std::filesystem::remove_all(logs);
 }

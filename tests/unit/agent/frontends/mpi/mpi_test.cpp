@@ -5,6 +5,7 @@
 #include "agent/frontends/mpi/caller.hpp"
 #include "agent/frontends/mpi/inherited_variables.hpp"
 #include "agent/frontends/mpi/mpi_variables.hpp"
+#include "agent/frontends/mpi/pmi2.hpp"
 #include "common/os/random.hpp"
 #include "unit/catch.hpp"
 
@@ -29,13 +30,17 @@ struct Conversation {
   Entries offered;
   std::string replies;
   int abort_code = 0;
-  Pmi1Session session{{.rank = 2, .size = 4, .program = 1, .store_name = "store"},
-                      store,
-                      {.reply = [this](const std::string& text) { replies += text; },
-                       .enter_barrier = [this](Entries entries) { offered = std::move(entries); },
-                       .abort = [this](int code) { abort_code = code; },
-                       .spawn = [] {},
-                       .finalize = [] {}}};
+  SpawnRequest spawned;
+  NameRequest asked;
+  Pmi1Session session{
+      {.rank = 2, .size = 4, .program = 1, .store_name = "store"},
+      store,
+      {.reply = [this](const std::string& text) { replies += text; },
+       .enter_barrier = [this](Entries entries) { offered = std::move(entries); },
+       .abort = [this](int code) { abort_code = code; },
+       .spawn = [this](SpawnRequest request) { spawned = std::move(request); },
+       .finalize = [] {},
+       .ask_root = [this](const Frame& frame) { asked = decode<NameRequest>(frame); }}};
 };
 
 // A host whose files are all in a scratch folder, with a stand-in for sysfs.
@@ -80,6 +85,69 @@ TEST_CASE_METHOD(Conversation, "PMI-1 input that is unknown or past a limit is r
                "cmd=get key=" + std::string(5000, 'x') + "\n", "cmd=put value=1\n"s,
                "cmd=put key=k value=" + std::string(1025, 'x') + "\n");
   CHECK_THROWS_AS(session.feed(bad), ProtocolError);
+}
+
+TEST_CASE_METHOD(Conversation,
+                 "a PMI-1 spawn of two commands is one request, and waits its answer") {
+  CHECK(ask("mcmd=spawn\nnprocs=2\nexecname=python\ntotspawns=2\nspawnssofar=1\nargcnt=2\narg1=-c\n"
+            "arg2=a = 1\nb=2\npreput_num=1\npreput_key_0=port\npreput_val_0=tag#0\nendcmd\n"
+            "mcmd=spawn\nnprocs=1\nexecname=./b\ntotspawns=2\nspawnssofar=2\ninfo_num=1\n"
+            "info_key_0=wdir\ninfo_val_0=/my files\nendcmd\ncmd=get_appnum\n")
+            .empty());
+  REQUIRE(spawned.commands.size() == 2);
+  CHECK(spawned.commands[0].argv == std::vector<std::string>{"python", "-c", "a = 1\nb=2"});
+  CHECK(spawned.commands[1].info == Entries{{"wdir", "/my files"}});
+  CHECK(spawned.for_children == Entries{{"port", "tag#0"}});
+  session.take_reply({});
+  CHECK(ask("") == "cmd=spawn_result rc=0\ncmd=appnum appnum=1\n");
+}
+
+TEST_CASE_METHOD(Conversation, "a PMI-1 spawn that lacks what it announces is refused") {
+  const std::string field = GENERATE("argcnt=1", "nprocs=many", "info_num=2000000000");
+  CHECK_THROWS_AS(ask("mcmd=spawn\nexecname=a\n" + field + "\nendcmd\n"), ProtocolError);
+}
+
+TEST_CASE_METHOD(Conversation, "a published name may have spaces") {
+  ask("cmd=publish_name service=my server port=tag#1\n");
+  CHECK(asked.name == "my server");
+  CHECK(asked.value == "tag#1");
+  session.take_reply({.outcome = MpiReply::Outcome::exists});
+  CHECK_THAT(ask(""), Mentions("cmd=publish_result rc=1"));
+}
+
+TEST_CASE("a PMI-2 message keeps its semicolons, and is read only when it is whole") {
+  const Pmi2Message::Fields fields{{"cmd", "kvs-put"}, {"value", "a;b=;"}, {"key", "k"}};
+  const std::string bytes = Pmi2Message::write(fields);
+  CHECK(bytes == "32    cmd=kvs-put;value=a;;b=;;;key=k;");
+  for (size_t size = 0; size < bytes.size(); ++size)
+    CHECK_FALSE(Pmi2Message::read(bytes.substr(0, size)));
+  CHECK(Pmi2Message::read(bytes + "more").value_or(Pmi2Message{}).fields == fields);
+  CHECK_THROWS_AS(Pmi2Message::read("cmd=kvs-fence;"), ProtocolError);
+}
+
+TEST_CASE("a PMI-2 rank waits for one attribute at a time, and its key has a limit") {
+  FencedStore store;
+  NodeAttributes attributes;
+  std::string reply;
+  Pmi2Session session({}, store, attributes,
+                      {.reply = [&](const std::string& text) { reply = text; }});
+  session.leave_barrier();
+  session.feed("greeting\n");
+  const auto await = [&](const std::string& key) {
+    session.feed(Pmi2Message::write(
+        {{"cmd", "info-getnodeattr"}, {"thrid", "7"}, {"key", key}, {"wait", "TRUE"}}));
+  };
+  SECTION("the answer goes to the thread that waits") {
+    await("a");
+    session.feed(Pmi2Message::write({{"cmd", "info-putnodeattr"}, {"key", "a"}, {"value", "1"}}));
+    CHECK_THAT(reply, Mentions("cmd=info-getnodeattr-response;thrid=7;found=TRUE;value=1;"));
+    CHECK(attributes.waiting.empty());
+  }
+  SECTION("a second wait") {
+    await("a");
+    CHECK_THROWS_WITH(await("b"), Mentions("one attribute at a time"));
+  }
+  SECTION("a long key") { CHECK_THROWS_WITH(await(std::string(65, 'k')), Mentions("64 bytes")); }
 }
 
 TEST_CASE("jumbled PMI-1 words are answered in whole lines or refused") {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/text/text.hpp"
 #include "scheduler_adapters/ssh/config/host_settings.hpp"
 #include "scheduler_adapters/ssh/config/patterns.hpp"
 #include "scheduler_adapters/ssh/ssh_program.hpp"
@@ -147,8 +148,8 @@ TEST_CASE_METHOD(Configured, "host names that ssh would rewrite or refuse are le
 TEST_CASE("the ssh program takes no host for an option, and cannot open a window") {
   const StartCommand command =
       program_command({.name = "-a", .user = "bob"}, "exec x", {{"DISPLAY", ":0"}, {"A", "1"}});
-  CHECK(Strings(command.argv.end() - 5, command.argv.end()) ==
-        Strings{"-l", "bob", "--", "-a", "exec x"});
+  CHECK(Strings(command.argv.end() - 3, command.argv.end()) == Strings{"--", "-a", "exec x"});
+  CHECK_THAT(join(command.argv, " "), Mentions(" -l bob "));
   CHECK(std::ranges::count(command.argv, "BatchMode=yes") == 1);
   CHECK(command.environment == Environment{{"A", "1"}, {"SSH_ASKPASS_REQUIRE", "never"}});
 }

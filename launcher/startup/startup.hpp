@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+
+#include "launcher/plan/plan.hpp"
+#include "launcher/startup/members.hpp"
+#include "launcher/startup/wireup.hpp"
+#include "rendezvous/net/listener.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
+#include "scheduler_adapters/starters.hpp"
+
+namespace xrun {
+
+// Starts the agents and sees them into the tree, within the start deadline.
+class Startup {
+ public:
+  struct Handlers {
+    std::function<void(const Diagnostic&)> say;
+    // Exactly one of these two is called. The links are those of the root's children.
+    std::function<void(int status, const Diagnostic&)> on_failure;
+    std::function<void(const Launch&, std::vector<std::unique_ptr<Link>>)> on_ready;
+  };
+
+  // For agents that are added to a running job. Node 0 then gets no ranks, and is there to prove
+  // the others' addresses.
+  struct Addition {
+    std::string witness_path;   // if its agent is forked here, and is not the plan's
+    bool has_stand_in = false;  // node 0 is no host of the job
+    bool job_is_elsewhere = false;
+  };
+
+  Startup(const EventLoop& loop, const Options& options, const Plan& plan,
+          const Environment& environment, AgentProcesses& agents, Members* members,
+          Handlers handlers, std::optional<Addition> addition = std::nullopt);
+
+  void begin();
+  // Stops listening and dismisses the agents that have not been handed on.
+  void close();
+
+  const std::string& job_id() const { return ticket_.job_id; }
+  bool is_under_way() const { return !closed_; }
+  // These two are for while it is under way.
+  int agents_up() const;
+  WaitReport current_wait() const;
+
+ private:
+  StartContext start_context(Members* members);
+  void start_agents();
+  Starter& starter_of(int node) const;
+  bool may_lack_nics(std::optional<int> node) const;
+  void open_listener();
+  std::string ticket_for(std::optional<int> node, Route route) const;
+  void admit_local(Fd socket);
+  void check_in(std::unique_ptr<Link>& link, const Frame& frame);
+  void assign();
+  void from_agent(int node, const Frame& frame);
+  void finish();
+  void agent_gone(const std::vector<int>& nodes, const std::string& how);
+  std::string with_last_words(std::string text, int node) const;
+  Cause cause_of_delay() const;
+  void fail_start(int status, const Diagnostic& message);
+
+  EventLoop loop_;
+  const Options& options_;
+  const Plan& plan_;
+  const Environment& environment_;
+  AgentProcesses& agents_;
+  Handlers handlers_;
+  Addition addition_;
+  Starters starters_;
+  std::optional<StartContext> witness_context_;
+  std::unique_ptr<Starter> witness_starter_;
+  Ticket ticket_;
+  JobKey key_;
+  Wireup wireup_;
+  std::optional<Listener> listener_;
+  std::list<std::unique_ptr<Link>> local_callers_;
+  std::vector<std::unique_ptr<Link>> links_;
+  Timer warning_;
+  Timer deadline_;
+  bool closed_ = false;
+};
+
+}  // namespace xrun

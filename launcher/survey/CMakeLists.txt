@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES survey.cpp
+  USES launcher/job)
