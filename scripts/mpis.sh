@@ -19,6 +19,8 @@ use_mpi() {
   case $1 in
     openmpi*)
       own+=(--allow-run-as-root -H "localhost:$slots" --bind-to none)
+      # Worlds talk over TCP, and on some machines Open MPI 5 finds no route between them by itself.
+      own+=(--mca btl_tcp_if_include lo)
       # Looking for networks that are not there would be most of each MPI_Init.
       export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^ofi,uct,openib,usnic OMPI_MCA_mpi_yield_when_idle=1
       ;;
