@@ -104,7 +104,7 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
     for (const CleaningWarning& warning : remark_on_containers(plan)) say(warning.with_remedy());
     return print(options.json ? plan_as_json(plan) : plan_as_text(plan));
   }
-  if (names_hosts && std::ranges::count(plan.is_here, false) > 0) {
+  if (names_hosts && !plan.is_all_here()) {
     end_if_extra_launcher(environment);
   }
   if (options.show_plan) say(trim(plan_as_text(plan)));

@@ -103,8 +103,7 @@ class Doctor {
 
   std::string scope_of_calls() const {
     if (plan_.nodes.size() == 1) return "none";
-    const bool all_here = std::count(plan_.is_here.begin(), plan_.is_here.end(), false) == 0;
-    return all_here && options_.nics.empty() ? "loopback" : "network";
+    return plan_.is_all_here() && options_.nics.empty() ? "loopback" : "network";
   }
 
   void start_host_job(int node) {

@@ -38,14 +38,10 @@ Witness choose_witness(const Plan& job) {
   return {{this_host_name()}};
 }
 
-bool is_all_here(const Plan& plan) {
-  return std::count(plan.is_here.begin(), plan.is_here.end(), false) == 0;
-}
-
 Startup::Addition describe_addition(const Plan& job, const Witness& witness) {
   return {.witness_path = witness.runs_jobs_agent ? "" : agent_beside_this_program(),
           .has_stand_in = !witness.is_first_host,
-          .job_is_elsewhere = !is_all_here(job)};
+          .job_is_elsewhere = !job.is_all_here()};
 }
 
 Plan plan_batch(const Plan& job, const Witness& witness, const std::vector<Host>& hosts,
@@ -122,7 +118,7 @@ void LateAgents::start(const Plan& job, const std::vector<Host>& hosts,
     batch.plan = plan_batch(job, witness, hosts, options_, environment_);
     const Startup::Addition addition = describe_addition(job, witness);
     // This machine would reach itself at any address, even a containers' bridge.
-    if (addition.job_is_elsewhere && is_all_here(batch.plan) && options_.nics.empty())
+    if (addition.job_is_elsewhere && batch.plan.is_all_here() && options_.nics.empty())
       batch.options.nics = {likeliest_interface(list_interfaces())};
     batch.startup.emplace(
         loop_, batch.options, batch.plan, environment_, *batch.processes, nullptr,

@@ -11,6 +11,7 @@
 #include "common/net/socket.hpp"
 #include "common/os/cpu_mask.hpp"
 #include "common/text/text.hpp"
+#include "launcher/plan/slots.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
 
 namespace xrun {
@@ -33,8 +34,7 @@ int total_ranks(const std::vector<SlotRequest>& requests) {
 
 int universe_size(const Options& options, const Plan& plan) {
   if (options.universe_size) return *options.universe_size;
-  int64_t slots = 0;
-  for (const Host& host : plan.allocation.hosts) slots += host.slots;
+  int64_t slots = count_slots(plan.allocation.hosts);
   if (has_no_host_list(options, plan)) slots = std::ssize(read_cpu_mask());
   return static_cast<int>(std::clamp<int64_t>(slots, plan.ranks.size(), max_ranks));
 }

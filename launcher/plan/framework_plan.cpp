@@ -60,8 +60,7 @@ FrameworkPlan::FrameworkPlan(const Plan& plan)
     setup_.line_buffer = read_switch(launch, "XRUN_OPT_LINE_BUFFER", true);
     setup_.own_name = choose_own_name(plan, controller == "gloo");
   }
-  const bool has_remote_hosts = std::ranges::count(plan.is_here, false) > 0;
-  if (setup_.enabled && plan.ranks.nodes() > 1 && has_remote_hosts)
+  if (setup_.enabled && plan.ranks.nodes() > 1 && !plan.is_all_here())
     names_ = inherited_coordinators(launch);
   targets_.assign(names_.size(), std::vector<NameTarget>(plan.ranks.nodes()));
   if (!plan.launch.tf_config) return;

@@ -175,6 +175,8 @@ std::string Plan::describe_loss(const AgentLost& lost) const {
                      lost.reason);
 }
 
+bool Plan::is_all_here() const { return std::ranges::count(is_here, false) == 0; }
+
 std::string value_for_ranks(const Launch& launch, std::string_view name) {
   return lookup(launch.forced, name).value_or(lookup(launch.forwarded, name).value_or(""));
 }

@@ -21,6 +21,7 @@ struct Plan {
   std::string agent_path;
   Launch launch;  // lacks only the nodes' addresses
 
+  bool is_all_here() const;
   // "local", "ssh", "srun" ...
   std::string_view route_name(int node) const {
     return routes[node] == Route::ssh ? remote_shell : xrun::route_name(routes[node], *scheduler);

@@ -16,8 +16,7 @@ namespace {
 constexpr Duration warn_after = 10s;
 
 Ticket make_ticket(const Options& options, const Plan& plan, bool job_is_elsewhere) {
-  const bool all_here =
-      !job_is_elsewhere && std::count(plan.is_here.begin(), plan.is_here.end(), false) == 0;
+  const bool all_here = !job_is_elsewhere && plan.is_all_here();
   return {.job_id = random_hex(12),
           .key = random_bytes(JobKey::bytes),
           .tree = {plan.ranks.nodes(), options.fanout},

@@ -145,6 +145,12 @@ void take_output_folder(Translation& t, const std::string& folder) {
 // Open MPI 5 gathers several of version 4's flags in one list.
 using Directives = std::vector<std::pair<std::string_view, const char*>>;
 
+std::string names_of(const Directives& known) {
+  std::vector<std::string> names;
+  for (const auto& each : known) names.emplace_back(split_words(each.first).front());
+  return join(names, ", ");
+}
+
 void take_directives(Translation& t, const Directives& known) {
   const std::string list = t.value();
   for (const std::string_view directive : split(list, ',')) {
@@ -153,9 +159,7 @@ void take_directives(Translation& t, const Directives& known) {
       return is_word_of(each.first, directive.substr(0, equals));
     });
     if (found == known.end()) {
-      std::vector<std::string> names;
-      for (const auto& each : known) names.emplace_back(split_words(each.first).front());
-      refuse_input("{} takes {}, not {}", t.flag(), join(names, ", "), quote(directive));
+      refuse_input("{} takes {}, not {}", t.flag(), names_of(known), quote(directive));
     }
     t.read_flags(
         {fmt::format("{}{}", found->second, directive.substr(std::min(equals, directive.size())))});
@@ -163,9 +167,7 @@ void take_directives(Translation& t, const Directives& known) {
 }
 
 ForeignFlag list_of_directives(std::string name, const Directives& known) {
-  std::vector<std::string> names;
-  for (const auto& each : known) names.emplace_back(split_words(each.first).front());
-  return {std::move(name), "WHAT,...", join(names, ", "),
+  return {std::move(name), "WHAT,...", names_of(known),
           [known](Translation& t) { take_directives(t, known); }};
 }
 

@@ -179,13 +179,11 @@ void OptionTable::add_network(Options& o) {
           check_srun_arguments(who, o.srun_arguments);
         });
 
-  OwnOption& ssh = value("--ssh-option", "KEY=VALUE", "as ssh's -o; may be repeated", any,
-                         [&o](Text who, Value given) {
-                           ssh::check_option(who, given);
-                           o.ssh.options.push_back(given);
-                         });
-  ssh.show = [&o] { return join(o.ssh.options, " "); };
-  ssh.clear = [&o] { o.ssh.options.clear(); };
+  words("--ssh-option", "KEY=VALUE", o.ssh.options, "as ssh's -o; may be repeated", any,
+        [&o](Text who, Value given) {
+          ssh::check_option(who, given);
+          o.ssh.options.push_back(given);
+        });
 
   OwnOption& nics = value("--nic", "NIC,...", "use only these interfaces or networks (CIDR)", any,
                           [&o](Text who, Value given) {
