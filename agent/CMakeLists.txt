@@ -5,7 +5,7 @@ add_subdirectory(inspection)
 add_subdirectory(frontends)
 
 xrun_add_room(
-  SOURCES agent.cpp attempt.cpp local_world.cpp node_command.cpp rank_environment.cpp rank_server.cpp
+  SOURCES agent.cpp attempt.cpp health_check.cpp local_world.cpp node_command.cpp rank_environment.cpp rank_server.cpp
     registration.cpp spawned_ranks.cpp
   USES agent/frontends/frameworks agent/frontends/mpi agent/io rendezvous/tree)
 

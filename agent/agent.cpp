@@ -12,9 +12,18 @@ namespace {
 
 constexpr int own_output = root_node;  // as a source of output: no child has this number
 
-constexpr int ports_of_rank_0 = 2;  // PyTorch's and JAX's
-
 constexpr Duration warn_of_member_after = 10s;
+
+bool is_news_of_agent(const Frame& frame) {
+  return frame.type == AgentLost::type || frame.type == AgentSignalled::type;
+}
+
+// The rest would make no sense to a root that has missed part of the attempt.
+bool is_for_adopter(const Frame& frame) {
+  return is_news_of_agent(frame) || frame.type == Output::type || frame.type == Killed::type ||
+         frame.type == AttemptDone::type || frame.type == HealthReport::type ||
+         frame.type == ChildSilent::type;
+}
 
 }  // namespace
 
@@ -36,7 +45,7 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
       registration_(loop_, ticket_, std::move(input), environment_,
                     {.on_assigned = std::bind_front(&Agent::take_assignment, this),
                      .on_child =
-                         [this](int child, auto link) {
+                         [this](AgentId child, auto link) {
                            busy_children_.add(child);
                            children_->add(child, std::move(link));
                          },
@@ -58,7 +67,9 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
           [this](RankId rank, Stream stream, std::string_view bytes) {
             attempt_->rank_wrote(rank, stream, bytes);
           },
-          [this](Frame frame) { output_queue_.push(own_output, std::move(frame)); }) {
+          [this](Frame frame) { output_queue_.push(own_output, std::move(frame)); }),
+      health_check_(loop_, ticket_, environment_,
+                    [this](const HealthReport& report) { send_up(encode(report)); }) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     signals_.emplace_back(loop_, signal, [this, signal] { on_signal(signal); });
   }
@@ -84,15 +95,33 @@ void Agent::run() {
 
 void Agent::take_assignment(const Assignment& assignment) {
   assignment_ = assignment;
-  children_.emplace(ticket_.tree, assignment.node,
+  children_.emplace(ticket_.tree,
                     ChildLinks::Handlers{.on_frame = std::bind_front(&Agent::from_child, this),
                                          .on_fewer = [this] { finish_if_done(); }});
 }
 
 void Agent::adopt_parent(std::unique_ptr<Link> parent) {
+  if (leaving_) return;
   parent_ = std::move(parent);
   parent_->receive([this](const Frame& frame) { from_parent(frame); },
-                   [this](const std::string&) { leave(); });
+                   [this](const std::string&) { lose_parent(); });
+  if (!is_orphaned_) return;
+  for (const Frame& news : news_of_agents_) uplink_.send(news);
+  if (!attempt_ || reported_done_) send_up(encode(AttemptDone{stuck_}));
+  if (!member_) output_queue_.set_credit(output_window);
+  finish_if_done();
+}
+
+// The root counts on the subtree's ranks ending soon, whether or not it hears from us again.
+void Agent::lose_parent() {
+  // With the root gone, no agent below need look for it.
+  if (!registration_.has_adopter()) return take_dismissal(encode(Dismissal{}));
+  parent_.reset();
+  is_orphaned_ = true;
+  if (!member_) output_queue_.set_credit(0);
+  if (attempt_ && !reported_done_)
+    to_attempt(encode(Stop{SIGTERM, std::nullopt, grace_when_orphaned}));
+  registration_.call_adopter();
 }
 
 void Agent::from_parent(const Frame& frame) {
@@ -100,26 +129,41 @@ void Agent::from_parent(const Frame& frame) {
     output_queue_.add_credit(decode<Credit>(frame).amount);
     return finish_if_done();
   }
-  if (frame.type == Launch::type && (!attempt_ || reported_done_)) {
-    children_->broadcast(frame);
-    return launch(decode<Launch>(frame));
-  }
-  if (!attempt_) reject_unexpected(frame);
-  if (reported_done_) return;
-  // A node's number differs from its agent's only in a flat tree, where nothing is passed on.
+  if (frame.type == Dismissal::type) return take_dismissal(frame);
+  if (attempt_ && !reported_done_) return to_attempt(frame);
+  if (frame.type != Launch::type && frame.type != HealthQuery::type) return;
+  children_->broadcast(frame);
+  if (frame.type == Launch::type) return launch(decode<Launch>(frame));
+  if (attempt_ && attempt_->has_remains()) return;  // it is being dismissed
+  attempt_.reset();
+  health_check_.answer(decode<HealthQuery>(frame), assignment_);
+}
+
+void Agent::take_dismissal(const Frame& frame) {
+  const std::optional<AgentId> agent = decode<Dismissal>(frame).agent;
+  if (agent && agent != assignment_.agent) return children_->send_toward(*agent, frame);
+  if (!agent) children_->broadcast(frame);
+  children_->close_all();
+  leave();
+}
+
+void Agent::to_attempt(const Frame& frame) {
+  const auto toward_node = [&](int node) {
+    children_->send_toward(attempt_->launch().agent_of(node), frame);
+  };
   if (frame.type == Input::type) {
     Input input = decode<Input>(frame);
-    if (input.node != attempt_->node()) return children_->send_toward(input.node, frame);
+    if (input.node != attempt_->node()) return toward_node(input.node);
     return attempt_->feed_input(std::move(input.bytes));
   }
   if (frame.type == Routed::type) {
     const auto routed = decode<Routed>(frame);
-    if (routed.node != attempt_->node()) return children_->send_toward(routed.node, frame);
+    if (routed.node != attempt_->node()) return toward_node(routed.node);
     return attempt_->deliver(routed.frame);
   }
   if (frame.type == SpawnFrame::type) {
     const auto addressed = decode<SpawnFrame>(frame);
-    if (addressed.agent != assignment_.node) return children_->send_toward(addressed.agent, frame);
+    if (addressed.agent != assignment_.agent) return children_->send_toward(addressed.agent, frame);
     return attempt_->deliver(addressed);
   }
   const bool is_call_query = frame.type == CallQuery::type;
@@ -140,38 +184,45 @@ void Agent::from_member(const Frame& frame) {
   leave();
 }
 
-void Agent::from_child(int child, Frame frame) {
-  if (frame.type == Output::type) return output_queue_.push(child, std::move(frame));
+void Agent::from_child(AgentId child, Frame frame) {
+  if (frame.type == Output::type) return output_queue_.push(number_of(child), std::move(frame));
   if (frame.type == AttemptDone::type) {
-    note_obstacle(decode<AttemptDone>(frame).obstacle);
+    std::ranges::copy(decode<AttemptDone>(frame).stuck, std::back_inserter(stuck_));
     busy_children_.finished(child);
     return finish_if_done();
   }
   if (frame.type == ChildSilent::type && reported_done_) return;  // nothing waits for that child
-  if (frame.type == AgentLost::type) busy_children_.remove(decode<AgentLost>(frame).node);
+  if (frame.type == AgentLost::type) {
+    auto lost = decode<AgentLost>(frame);
+    if (lost.agent == child && !busy_children_.contains(child))
+      lost.finished_attempt = last_attempt_;
+    busy_children_.remove(lost.agent);
+    return send_up(encode(lost));
+  }
   if (!attempt_ || !attempt_->from_child(frame)) send_up(frame);
 }
 
 void Agent::launch(Launch message) {
-  const std::optional<int> node = message.node_of_agent(assignment_.node);
-  if (!node) return send_up(encode(SubtreeDone{}));  // the job goes on without this host
-  if (message.min_ranks > 0 && message.frameworks.enabled && *node > 0 && !spare_ports_) {
-    spare_ports_.emplace(ports_of_rank_0, ticket_.ports);
-  }
-  if (message.min_ranks > 0 && ticket_.heartbeat_timeout > 0s) keep_lease();
+  last_attempt_ = message.attempt;
+  may_restart_ = message.may_restart();
+  is_orphaned_ = false;
+  stuck_.clear();
+  if (message.is_elastic() && ticket_.heartbeat_timeout > 0s) keep_lease();
   if (assignment_.command) adopt_command(*assignment_.command, message);
+  const std::optional<int> node = message.node_of_agent(assignment_.agent);
+  if (!node) return;  // it stands by
   if (member_) member_->send(encode(AttemptBegan{*node, message}));
   Assignment assignment = assignment_;
   assignment.node = *node;
   reported_done_ = false;
-  busy_children_.begin_attempt();
+  busy_children_.begin_attempt(message);
   uplink_.begin_attempt();
   attempt_.emplace(Attempt::Context{.loop = loop_,
                                     .ticket = ticket_,
                                     .environment = environment_,
                                     .output = output_pump_,
-                                    .agent = assignment_.node,
-                                    .children = ticket_.tree.child_count(assignment_.node),
+                                    .agent = assignment_.agent,
+                                    .children = busy_children_.count(),
                                     // The root would take late news for the next attempt's.
                                     .to_parent =
                                         [this](const Frame& frame) {
@@ -185,11 +236,14 @@ void Agent::output_moved_on(int source, int64_t cost) {
   if (source == own_output) {
     output_pump_.return_credit(cost);
   } else {
-    children_->return_credit(source, cost);
+    children_->return_credit(AgentId{source}, cost);
   }
 }
 
-void Agent::send_up(Frame frame) { uplink_.send(std::move(frame)); }
+void Agent::send_up(Frame frame) {
+  if (is_news_of_agent(frame)) news_of_agents_.push_back(frame);
+  if (!is_orphaned_ || is_for_adopter(frame)) uplink_.send(std::move(frame));
+}
 
 void Agent::send_output(Frame frame) {
   member_ ? member_->send(std::move(frame)) : send_up(std::move(frame));
@@ -197,9 +251,10 @@ void Agent::send_output(Frame frame) {
 
 // A scheduler that ends a job signals agents and ranks alike.
 void Agent::on_signal(int signal) {
-  if (!attempt_ || (reported_done_ && !attempt_->launch().may_restart())) return leave();
-  AgentSignalled news{assignment_.node, signal};
-  if (reported_done_) news.finished_attempt = attempt_->launch().attempt;
+  const bool is_idle = !attempt_ || reported_done_;
+  if (is_idle && !may_restart_) return leave();
+  AgentSignalled news{assignment_.agent, signal};
+  if (is_idle) news.finished_attempt = last_attempt_;
   send_up(encode(news));
 }
 
@@ -207,10 +262,6 @@ void Agent::on_signal(int signal) {
 void Agent::keep_lease() {
   renew_lease(ticket_.heartbeat_timeout + grace_when_orphaned);
   lease_timer_.start_at_next_tick(1s, [this] { keep_lease(); });
-}
-
-void Agent::note_obstacle(const std::string& text) {
-  if (obstacle_.empty()) obstacle_ = text;
 }
 
 void Agent::leave() {
@@ -237,15 +288,13 @@ void Agent::finish_if_done() {
   member_timer_.cancel();
   if (leaving_) return loop_.stop();
   if (!attempt_ || !output_queue_.empty()) return;
-  const bool stands_by = attempt_->launch().may_restart();
-  if (!(stands_by ? busy_children_.empty() : children_->empty())) return;
+  if (!(may_restart_ ? busy_children_.empty() : children_->empty())) return;
   if (reported_done_) return;
   attempt_->send_last_calls();
   reported_done_ = true;
-  if (!stands_by) return send_up(encode(SubtreeDone{}));
-  if (attempt_->has_remains()) note_obstacle("processes outlive SIGKILL on " + assignment_.host);
-  send_up(
-      encode(AttemptDone{obstacle_, spare_ports_ ? spare_ports_->ports() : std::vector<int>()}));
+  if (!may_restart_) return send_up(encode(SubtreeDone{}));
+  if (attempt_->has_remains()) stuck_.push_back(assignment_.agent);
+  send_up(encode(AttemptDone{stuck_}));
 }
 
 }  // namespace xrun

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/attempt.hpp"
+#include "agent/health_check.hpp"
 #include "agent/io/output_queue.hpp"
 #include "agent/process/outside_signals.hpp"
 #include "agent/registration.hpp"
@@ -23,9 +24,12 @@ class Agent {
  private:
   void take_assignment(const Assignment& assignment);
   void adopt_parent(std::unique_ptr<Link> parent);
+  void lose_parent();
   void from_parent(const Frame& frame);
+  void take_dismissal(const Frame& frame);
+  void to_attempt(const Frame& frame);
   void from_member(const Frame& frame);
-  void from_child(int child, Frame frame);
+  void from_child(AgentId child, Frame frame);
   void launch(Launch message);
   void output_moved_on(int source, int64_t cost);
   void send_up(Frame frame);
@@ -33,7 +37,6 @@ class Agent {
   void on_signal(int signal);
   void keep_lease();
   void leave();
-  void note_obstacle(const std::string& text);
   void await_member();
   void finish_if_done();
 
@@ -52,11 +55,16 @@ class Agent {
   BusyChildren busy_children_;
   OutputQueue output_queue_;
   OutputPump output_pump_;
-  std::optional<Attempt> attempt_;
-  std::optional<HeldPorts> spare_ports_;
+  std::optional<Attempt> attempt_;  // none while it stands by
+  HealthCheck health_check_;
   Timer lease_timer_{loop_};
   Timer member_timer_{loop_};
-  std::string obstacle_;  // to another attempt, here or below
+  std::vector<AgentId> stuck_;  // here or below
+  // Of agents that are lost or signalled. A parent that is lost may not have passed it on.
+  std::vector<Frame> news_of_agents_;
+  std::optional<int> last_attempt_;
+  bool may_restart_ = false;
+  bool is_orphaned_ = false;  // since the last launch
   bool leaving_ = false;
   bool reported_done_ = false;
 };

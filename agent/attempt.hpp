@@ -21,7 +21,7 @@ class Attempt {
     const Ticket& ticket;
     const Environment& environment;
     OutputPump& output;
-    int agent = 0;
+    AgentId agent{};
     int children = 0;
     std::function<void(const Frame&)> to_parent;
     Callback on_over;

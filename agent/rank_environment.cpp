@@ -10,6 +10,19 @@ namespace xrun {
 
 using std::to_string;
 
+Environment with_forwarded(Environment agent, const Environment& forwarded) {
+  // With user@host the ranks run under another account, whose home is its own.
+  const bool other_user = agent.contains("USER") && forwarded.contains("USER") &&
+                          lookup(agent, "USER") != lookup(forwarded, "USER");
+  const std::set<std::string> handed_on = take_handed_names(agent);
+  for (const auto& [name, value] : forwarded) {
+    if (handed_on.contains(name)) continue;
+    if (other_user && (name == "USER" || name == "LOGNAME" || name == "HOME")) continue;
+    agent[name] = value;
+  }
+  return agent;
+}
+
 RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch, const RankMap& map,
                                  const Assignment& node, const std::string& job_id,
                                  const std::string& agent_socket)
@@ -17,16 +30,7 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
       map_(map),
       node_(node),
       scheduler_(*find_scheduler(launch.scheduler)),
-      shared_(agent) {
-  // With user@host the ranks run under another account, whose home is its own.
-  const bool other_user = agent.contains("USER") && launch.forwarded.contains("USER") &&
-                          lookup(agent, "USER") != lookup(launch.forwarded, "USER");
-  const std::set<std::string> handed_on = take_handed_names(shared_);
-  for (const auto& [name, value] : launch.forwarded) {
-    if (handed_on.contains(name)) continue;
-    if (other_user && (name == "USER" || name == "LOGNAME" || name == "HOME")) continue;
-    shared_[name] = value;
-  }
+      shared_(with_forwarded(agent, launch.forwarded)) {
   if (launch.frameworks.enabled) forget_outer_launcher(shared_);
   forget_other_mpi_launchers(shared_, map.nodes());
   for (const auto& [name, value] : launch.forced) shared_[name] = value;

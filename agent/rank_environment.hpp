@@ -5,6 +5,9 @@
 
 namespace xrun {
 
+// The agent's own variables, with those of the launcher on top.
+Environment with_forwarded(Environment agent, const Environment& forwarded);
+
 class Scheduler;
 
 // Later layers win: the agent's own variables, the launcher's, those of -x, and last those that

@@ -143,7 +143,7 @@ void Registration::dial(const Contact& peer, Dialer::Goal goal, const Dialer::On
 
 void Registration::attach(std::unique_ptr<Link> parent) {
   parent_ = std::move(parent);
-  parent_->send(encode(Attach{assignment_->node}));
+  parent_->send(encode(Attach{assignment_->agent}));
   parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
   parent_->receive(
       [this](const Frame& frame) {
@@ -160,6 +160,26 @@ void Registration::finish_step() {
   root_->send(encode(probe_report_));
   watch_parent(parent_ ? *parent_ : *root_);
   handlers_.on_parent(std::move(parent_ ? parent_ : root_));
+}
+
+void Registration::call_adopter() {
+  const Contact adopter = std::exchange(assignment_->adopter, {}).value();
+  assignment_->parent.reset();
+  const auto take_call = [this](Dialer::Result result) {
+    if (!result.link) return handlers_.on_dismissed();
+    root_ = std::move(result.link);
+    root_->send(encode(Attach{assignment_->agent}));
+    root_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
+    root_->receive(
+        [this](const Frame& frame) {
+          decode<Attached>(frame);
+          watch_parent(*root_);
+          handlers_.on_parent(std::move(root_));
+        },
+        [this](const std::string&) { handlers_.on_dismissed(); });
+  };
+  dialers_.emplace_back(loop_, key_, adopter, Dialer::Goal::first_link, ticket_.dial_timeout,
+                        take_call);
 }
 
 void Registration::watch_parent(Link& parent) {
@@ -183,8 +203,8 @@ void Registration::tell_of_silence(Duration silence) {
 }
 
 void Registration::admit_child(std::unique_ptr<Link>& link, const Frame& first) {
-  const int child = decode<Attach>(first).node;
-  if (!assignment_ || ticket_.tree.parent_of(child) != assignment_->node) return;
+  const AgentId child = decode<Attach>(first).agent;
+  if (!assignment_ || ticket_.tree.parent_of(child) != assignment_->agent) return;
   link->send(encode(Attached{}));
   link->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::child);
   handlers_.on_child(child, std::move(link));

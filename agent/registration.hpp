@@ -18,7 +18,7 @@ class Registration {
  public:
   struct Handlers {
     std::function<void(const Assignment&)> on_assigned;
-    std::function<void(int child, std::unique_ptr<Link>)> on_child;
+    std::function<void(AgentId child, std::unique_ptr<Link>)> on_child;
     std::function<void(std::unique_ptr<Link>)> on_parent;
     // The launcher has gone, or no longer wants this agent.
     Callback on_dismissed;
@@ -30,6 +30,12 @@ class Registration {
   // the loop, if the root cannot be reached; later failures are reported to the root.
   Registration(const EventLoop& loop, const Ticket& ticket, Fd input,
                const Environment& environment, Handlers handlers);
+
+  // For an agent that has lost its parent. The root's link goes to `on_parent`, unless the agent is
+  // dismissed.
+  void call_adopter();
+  // Somebody would take it in if its parent were lost.
+  bool has_adopter() const { return assignment_ && assignment_->adopter; }
 
  private:
   void watch_lifeline();

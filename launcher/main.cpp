@@ -10,6 +10,7 @@
 #include "launcher/doctor/doctor.hpp"
 #include "launcher/job/job.hpp"
 #include "launcher/join/member.hpp"
+#include "launcher/membership/elastic_plan.hpp"
 #include "launcher/plan/container_remarks.hpp"
 #include "launcher/plan/dry_run.hpp"
 #include "launcher/plan/extra_launchers.hpp"
@@ -70,11 +71,18 @@ int join_others(const Options& options, const Environment& environment, Run& run
   if (auto* admission = std::get_if<AsMember>(&role)) {
     return run.member.emplace(options, *run.plan, environment, std::move(*admission)).run();
   }
-  const auto& [requests, members] = std::get<AsLauncher>(role);
+  auto& [requests, members, reception] = std::get<AsLauncher>(role);
   try {
     const Plan& plan = *run.plan = plan_for_members(*run.plan, options, requests);
     if (options.show_plan) say(trim(plan_as_text(plan)));
-    const int status = run.job.emplace(options, plan, environment, members.get()).run();
+    Job& job = run.job.emplace(options, plan, environment, members.get());
+    if (reception) {
+      reception->take_latecomers(std::bind_front(&Job::say, &job),
+                                 std::bind_front(&Job::take_latecomer, &job));
+      // A member that goes on to its script's next job must not be taken for a latecomer.
+      job.on_closing([&open = reception] { open.reset(); });
+    }
+    const int status = job.run();
     members->dismiss({.status = status});  // in case the job gave up on an orderly end
     return status;
   } catch (const std::exception& error) {
@@ -87,7 +95,8 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
   const Options& options = invocation.options;
   // Before the plan, whose errors every task would repeat; but a job that names only its own node
   // is meant to run in each task.
-  const bool names_hosts = options.host_list || options.hostfile || options.torchrun.stays_here;
+  const bool names_hosts = options.host_list || options.hostfile || options.torchrun.stays_here ||
+                           options.membership.discovery_script;
   const bool joins = options.torchrun.join && !options.doctor;
   if (!names_hosts && !options.dry_run) end_if_extra_launcher(environment);
   for (const std::string& remark : options.remarks) say(remark);
@@ -95,7 +104,7 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
   const UnitSurvey survey =
       options.dry_run || options.doctor ? nullptr : survey_by_job(options, environment);
   Plan& plan = run.plan.emplace(joins ? plan_own_node(options, environment)
-                                      : make_plan(options, environment, survey));
+                                      : make_elastic_plan(options, environment, survey));
   invocation.finish(plan);
   for (const std::string& remark : plan.remarks) say(remark);
   if (joins && !options.dry_run) return join_others(options, environment, run);
@@ -109,7 +118,7 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
   }
   if (options.show_plan) say(trim(plan_as_text(plan)));
   if (options.doctor) {
-    const DoctorReport report = run_doctor(options, plan, environment);
+    const DoctorReport report = run_doctor(options, plan_at_capacity(plan, options), environment);
     print(report.text);
     return report.job_can_run ? 0 : 1;
   }

@@ -18,6 +18,8 @@ class OutputQueue {
 
   void push(int source, Frame frame);
   void add_credit(int64_t amount);
+  // For a link that is lost, whose credit goes with it, and for the one that replaces it.
+  void set_credit(int64_t amount) { add_credit(amount - credit_); }
   // With the parent gone, ranks must still not block on a full pipe.
   void discard_from_now_on();
   bool empty() const { return waiting_.empty(); }

@@ -13,6 +13,13 @@ namespace xrun {
 
 using Callback = std::function<void()>;
 
+// Calls `then` when it and its copies have been called that many times.
+inline Callback after_calls(size_t count, Callback then) {
+  return [left = std::make_shared<size_t>(count), then = std::move(then)] {
+    if (--*left == 0) then();
+  };
+}
+
 // A handle: copies refer to one loop, and keep it alive for threads that may outlast their owner.
 class EventLoop {
  public:

@@ -158,6 +158,40 @@ void check_layout(const Options& options) {
   }
 }
 
+void check_growth(const Options& options) {
+  const MembershipOptions& membership = options.membership;
+  const char* flag = membership.discovery_script ? "--host-discovery-script" : "--max-np";
+  if (options.torchrun.join)
+    refuse_input("{} cannot go with one xrun on each node; use --nnodes MIN:MAX", flag);
+  if (const std::string_view obstacle = options.obstacle_to_growth(); !obstacle.empty())
+    refuse_input("{} cannot go with {}", flag, obstacle);
+  if (membership.discovery_script && (options.host_list || options.hostfile))
+    refuse_input("give {} or a list of hosts, not both", flag);
+  if (membership.discovery_script && options.torchrun.stays_here)
+    refuse_input("{} cannot go with torchrun's flags for one node; give --nnodes MIN:MAX", flag);
+  for (const auto& [name, ranks] :
+       {std::pair("--min-np", options.min_ranks), {"-np", options.programs.front().ranks}}) {
+    if (ranks > membership.most_ranks())
+      refuse_input("{} is {}, but --max-np is {}", name, ranks, membership.most_ranks());
+  }
+}
+
+void check_membership(const Options& options) {
+  const MembershipOptions& membership = options.membership;
+  if (membership.may_grow()) check_growth(options);
+  if (membership.discovery_script == "") refuse_input("--host-discovery-script needs a file");
+  if (membership.health_check == "") refuse_input("--health-check needs a command");
+  if (membership.spare_nodes == 0) return;
+  const PlacementRules& rules = options.placement;
+  if (rules.rank_file || rules.sequential || options.has_hosts_for_one_program())
+    refuse_input("--spare-nodes needs one list of hosts, and no host for each rank or program");
+  if (const auto& join = options.torchrun.join;
+      join && membership.spare_nodes >= join->nodes.most) {
+    refuse_input("--spare-nodes {} leaves no node for the ranks, since --nnodes is {}",
+                 membership.spare_nodes, join->nodes.text());
+  }
+}
+
 void check_combination(const Options& options) {
   if (options.status) return check_status_request(options);
   if (options.stacks) refuse_input("--stacks goes with --status");
@@ -177,6 +211,7 @@ void check_combination(const Options& options) {
     refuse_input("--gpus-per-rank has no effect with --gpu-bind none");
   }
   check_layout(options);
+  check_membership(options);
 }
 
 Invocation settled(Invocation invocation) {
@@ -185,11 +220,6 @@ Invocation settled(Invocation invocation) {
     if (!options.answer) check_combination(options);
   } catch (const Error& error) {
     refuse_input("{}", invocation.explain(error.what()));
-  }
-  // In a flat tree, no host is lost with another.
-  const std::optional<JoinOptions>& join = options.torchrun.join;
-  if (options.min_ranks > 0 || (join && join->nodes.least < join->nodes.most)) {
-    options.fanout = max_ranks;
   }
   return invocation;
 }

@@ -97,7 +97,7 @@ class Doctor {
     job.heartbeat_timeout = at_most(job.heartbeat_timeout, 2 * timeout_);
     job.grace = at_most(job.grace, 2s);
     job.timeout = 0s;
-    job.max_restarts = job.min_ranks = 0;
+    job.forbid_restarts();
     return job;
   }
 

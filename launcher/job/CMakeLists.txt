@@ -1,4 +1,4 @@
 xrun_add_room(
-  SOURCES job.cpp job_monitor.cpp job_state.cpp late_agents.cpp launcher_signals.cpp restarts.cpp
+  SOURCES job.cpp job_monitor.cpp job_state.cpp late_agents.cpp
     root_fences.cpp scheduler_query.cpp shutdown.cpp silence_watch.cpp spawned_worlds.cpp supervisor.cpp
-  USES launcher/io launcher/mpi launcher/startup launcher/status rendezvous/store rendezvous/tree)
+  USES launcher/membership launcher/mpi launcher/status rendezvous/store rendezvous/tree)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/error.hpp"
+#include "launcher/membership/elastic_plan.hpp"
 
 namespace xrun {
 namespace {
@@ -17,7 +18,8 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
     : loop_(members != nullptr ? members->loop() : EventLoop()),
       options_(options),
       members_(members),
-      tree_{plan.ranks.nodes(), options.fanout},
+      first_(plan),
+      at_capacity_(plan_at_capacity(plan, options)),
       console_(loop_, options, members != nullptr ? 0 : plan.ranks.size(),
                [this](int status, const std::string& text) {
                  if (state().ending() && !text.empty()) console_.say(text);  // lost output is told
@@ -25,40 +27,59 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                }),
       input_reader_(loop_,
                     [this](const std::string& text) {
-                      if (state().all_ranks_ended()) return supervisor_.restarts().rule_out(text);
+                      if (state().all_ranks_ended()) return supervisor_.rule_out_restart(text);
                       end(exit_status::own_failure, text);
                     }),
       input_(plan.launch.may_restart() && !isatty(STDIN_FILENO),
              std::bind_front(&InputReader::read, &input_reader_),
              std::bind_front(&Job::forward_input, this)),
-      children_(tree_, root_node,
+      children_({at_capacity_.ranks.nodes(), options.fanout},
                 {.on_frame = std::bind_front(&Job::from_child, this),
                  .on_fewer = [this] { supervisor_.link_closed(); }}),
       agents_(loop_),
       late_agents_(loop_, options, environment, console_,
-                   {.on_frame = std::bind_front(&Job::from_child, this, root_node),
+                   {.on_frame = std::bind_front(&Job::from_child, this, AgentId::root),
                     .on_output = [this] { state().note_output(); },
                     .on_loss = [this](int status, const Diagnostic& text) { end(status, text); },
                     .on_fewer = [this] { supervisor_.link_closed(); }}),
       scheduler_(loop_, *plan.scheduler, environment),
-      startup_(
-          loop_, options, plan, environment, agents_, members,
-          {.say = std::bind_front(&Console::say, &console_),
-           .on_failure = [this](int status, const Diagnostic& message) { end(status, message); },
-           .on_ready = std::bind_front(&Job::launch, this)}),
+      startup_(loop_, options, at_capacity_, environment, agents_, members, startup_handlers()),
       monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this),
                std::bind_front(&Supervisor::spawned_states, &supervisor_)),
-      supervisor_(options, plan, supervisor_effects(plan)),
-      shutdown_(loop_, console_, children_, agents_) {
-  if (members_ != nullptr) listen_to_members(plan);
+      supervisor_(options, plan, at_capacity_, supervisor_effects(plan)),
+      recruiter_(loop_, options, environment, supervisor_.roster(), startup_.job_id(),
+                 recruiter_handlers()),
+      shutdown_(loop_, console_, children_, std::bind_front(&Job::wind_up_agents, this)) {
+  if (members_ != nullptr) members_->listen(at_capacity_, member_handlers());
 }
 
-void Job::listen_to_members(const Plan& first) {
-  members_->listen({.on_output = [this] { monitor_.note_output(); },
-                    .on_failure =
-                        [this, &first](int node, int status, const std::string& text) {
-                          end(status, text.empty() ? "" : first.name_nodes({node}) + ": " + text);
-                        }});
+Startup::Handlers Job::startup_handlers() {
+  Startup::Handlers handlers{
+      .say = std::bind_front(&Console::say, &console_),
+      .on_failure = [this](int status, const Diagnostic& message) { end(status, message); },
+      .on_ready = std::bind_front(&Job::launch, this)};
+  if (!first_.launch.is_elastic()) return handlers;
+  handlers.may_go_without = std::bind_front(&Supervisor::go_without, &supervisor_);
+  handlers.on_orphan = std::bind_front(&Job::take_orphan, this);
+  return handlers;
+}
+
+Members::Handlers Job::member_handlers() {
+  return {.on_output = [this] { monitor_.note_output(); },
+          .on_failure = [this](int status, const std::string& text) { end(status, text); }};
+}
+
+Recruiter::Handlers Job::recruiter_handlers() {
+  const auto take_arrivals = [this](std::map<AgentId, std::unique_ptr<Link>> links) {
+    std::vector<AgentId> agents;
+    for (auto& [agent, link] : links) children_.add(agents.emplace_back(agent), std::move(link));
+    supervisor_.agents_arrived(agents);
+  };
+  return {.say = std::bind_front(&Console::say, &console_),
+          .current_plan = std::bind_front(&Job::plan, this),
+          .on_arrived = take_arrivals,
+          .on_withdrawn = std::bind_front(&Supervisor::withdraw, &supervisor_),
+          .members = member_handlers()};
 }
 
 Supervisor::Effects Job::supervisor_effects(const Plan& first) {
@@ -72,21 +93,27 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
           [this] { return std::bind_front(&TimerSet::after, std::make_shared<TimerSet>(loop_)); },
       .to_agent = std::bind_front(&ChildLinks::send_toward, &children_),
       .has_links = [this] { return !children_.empty(); },
-      .is_cut_from_parent = std::bind_front(&AgentProcesses::is_cut_from_parent, &agents_),
+      .is_cut_from_parent =
+          [this](AgentId agent) { return agents_.is_cut_from_parent(number_of(agent)); },
       .when_scheduler_has_answered = std::bind_front(&SchedulerQuery::when_answered, &scheduler_),
       .on_attempt_start = [this] { attempt_started(); },
       .on_attempt_end = [this] { monitor_.attempt_ended(); },
       .on_job_end = [this] { shut_down(); },
       .spawns = {.to_agent =
-                     [this](SpawnFrame message) {
-                       if (LateAgents::is_late(message.agent))
-                         return late_agents_.send(std::move(message));
-                       children_.send_toward(message.agent, encode(message));
+                     [this](const SpawnFrame& message) {
+                       const Frame frame = encode(message);
+                       if (!late_agents_.send(message.agent, frame))
+                         children_.send_toward(message.agent, frame);
                      },
-                 .start_agents = std::bind_front(&LateAgents::start, &late_agents_),
+                 .start_agents =
+                     [this](const Plan& job, const std::vector<Host>& hosts, auto on_done) {
+                       late_agents_.start(job, supervisor_.roster(), hosts, std::move(on_done));
+                     },
                  .on_spawn = std::bind_front(&JobMonitor::spawn_began, &monitor_),
                  .job_id = startup_.job_id()},
-      .has_late_agents = std::bind_front(&LateAgents::any, &late_agents_)};
+      .has_late_agents = std::bind_front(&LateAgents::any, &late_agents_),
+      .adopt = std::bind_front(&Job::adopt, this),
+      .on_gone = std::bind_front(&Job::let_go, this)};
 }
 
 void Job::broadcast(const Frame& frame) {
@@ -110,11 +137,39 @@ int Job::run() {
   return supervisor_.status();
 }
 
-void Job::launch(const Launch& message, std::vector<std::unique_ptr<Link>> links) {
+void Job::launch(StartedAgents started) {
   phase_ = Phase::running;
-  for (int child = 0; child < std::ssize(links); ++child)
-    children_.add(child, std::move(links[child]));
-  supervisor_.start(message);
+  for (auto& [child, link] : started.links) children_.add(child, std::move(link));
+  recruiter_.begin(first_);
+  supervisor_.start(started);
+}
+
+void Job::take_orphan(AgentId agent, std::unique_ptr<Link> link) {
+  link->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
+  link->receive(reject_unexpected, [this, agent](const std::string&) { orphans_.erase(agent); });
+  orphans_[agent] = std::move(link);
+  supervisor_.orphan_called(agent);
+}
+
+bool Job::adopt(AgentId orphan) {
+  auto call = orphans_.extract(orphan);
+  if (call.empty()) return false;
+  call.mapped()->send(encode(Attached{}));
+  children_.add(orphan, std::move(call.mapped()));
+  return true;
+}
+
+void Job::let_go(AgentId agent, Removal why) {
+  orphans_.erase(agent);
+  recruiter_.note_departure(agent, why != Removal::withdrawn);
+  // In the other cases, the node's own xrun knows more.
+  if (members_ == nullptr || why != Removal::refused) return;
+  const JobEnded ending{
+      exit_status::own_failure,
+      "the job goes on without this node: " + supervisor_.roster()[agent].fault.value().text,
+      false};
+  if (number_of(agent) < at_capacity_.ranks.nodes()) members_->dismiss(number_of(agent), ending);
+  recruiter_.dismiss_member(agent, ending);
 }
 
 void Job::attempt_started() {
@@ -122,7 +177,7 @@ void Job::attempt_started() {
   const Launch& launch = plan().launch;
   if (members_ == nullptr) {
     console_.begin_attempt(launch, std::nullopt);
-  } else if (const std::optional<int> own_node = launch.node_of_agent(0)) {
+  } else if (const std::optional<int> own_node = launch.node_of_agent(AgentId{0})) {
     console_.begin_attempt(launch, own_node);
   }
   monitor_.attempt_began(plan());
@@ -135,10 +190,7 @@ void Job::attempt_started() {
 void Job::check_start() {
   std::vector<int> late = monitor_.nodes_yet_to_start();
   // Those that were lost, or were stopped before all ranks had started, are not waited for.
-  std::erase_if(late, [this](int node) {
-    const int child = tree_.child_toward(root_node, plan().launch.agent_of(node)).value_or(0);
-    return !children_.contains(child) || !supervisor_.is_busy(child);
-  });
+  std::erase_if(late, [this](int node) { return !supervisor_.is_busy(node); });
   if (late.empty()) return;
   const WaitReport wait{.awaited = plan().name_nodes(late),
                         .until = WaitReport::Until::it_does,
@@ -152,7 +204,7 @@ void Job::check_start() {
   shutdown_.limit(options_.grace);
 }
 
-void Job::from_child(int child, Frame frame) {
+void Job::from_child(AgentId child, Frame frame) {
   if (monitor_.hear(frame)) return;
   if (frame.type == Output::type) {
     state().note_output();
@@ -170,7 +222,7 @@ void Job::forward_input(std::string bytes) {
   const int node = plan().ranks.node_of(plan().launch.input_rank.value_or(0));
   supervisor_.to_node(node, encode(Input{node, std::move(bytes)}));
   if (!input_.has_overflowed()) return;
-  supervisor_.restarts().rule_out(
+  supervisor_.rule_out_restart(
       fmt::format("the job has read more of stdin than the {} MiB that xrun keeps",
                   InputReplay::most_kept >> 20));
 }
@@ -184,11 +236,14 @@ void Job::end(int status, const Diagnostic& message, int signal) {
 }
 
 void Job::time_out() {
-  supervisor_.restarts().rule_out(state().ending() ? "the job's time is up (--timeout)" : "");
+  const char* time_is_up = "the job's time is up (--timeout)";
+  if (supervisor_.restarts().is_planned()) end(exit_status::deadline, time_is_up);
+  if (state().ending() || !supervisor_.is_between_attempts())
+    supervisor_.rule_out_restart(state().ending() ? time_is_up : "");
   if (state().all_ranks_ended()) return;  // a pager may take its time
   const std::string text =
       fmt::format("the job has run for {} (--timeout)", format_duration(options_.timeout));
-  if (phase_ != Phase::running || state().ending()) {
+  if (phase_ != Phase::running || state().ending() || supervisor_.is_between_attempts()) {
     end(exit_status::deadline, text);
     return shutdown_.limit(options_.grace);
   }
@@ -212,11 +267,21 @@ void Job::shut_down() {
   const bool orderly = phase_ == Phase::running && !supervisor_.restarts().has_lost_an_agent();
   phase_ = Phase::shutting_down;
   children_.close_all();
+  orphans_.clear();
   startup_.close();
   state().settle();
   for (const std::string& line : state().closing_summary()) console_.say(line);
-  if (members_ != nullptr) members_->dismiss({supervisor_.status(), state().reason()});
+  on_closing_();
+  const JobEnded ending{supervisor_.status(), state().reason()};
+  if (members_ != nullptr) members_->dismiss(ending);
+  recruiter_.close(ending);
   shutdown_.begin(orderly);
+}
+
+void Job::wind_up_agents(Duration timeout, const Callback& on_done) {
+  const Callback count_one = after_calls(2, on_done);
+  agents_.wind_up(timeout, count_one);
+  recruiter_.wind_up(timeout, count_one);
 }
 
 }  // namespace xrun

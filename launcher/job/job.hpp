@@ -2,13 +2,13 @@
 
 #include "launcher/io/input_reader.hpp"
 #include "launcher/io/input_replay.hpp"
+#include "launcher/io/launcher_signals.hpp"
 #include "launcher/job/job_monitor.hpp"
 #include "launcher/job/late_agents.hpp"
-#include "launcher/job/launcher_signals.hpp"
 #include "launcher/job/scheduler_query.hpp"
 #include "launcher/job/shutdown.hpp"
 #include "launcher/job/supervisor.hpp"
-#include "launcher/startup/startup.hpp"
+#include "launcher/membership/recruiter.hpp"
 
 namespace xrun {
 
@@ -24,6 +24,13 @@ class Job {
   void divert_messages(Console::OnMessage receiver) {
     console_.divert_messages(std::move(receiver));
   }
+  // For an xrun that asks to join when the job has begun.
+  void take_latecomer(JoinRequest request, std::unique_ptr<Link> link) {
+    recruiter_.take_latecomer(std::move(request), std::move(link));
+  }
+  // It is called before the members hear of the job's end.
+  void on_closing(Callback callback) { on_closing_ = std::move(callback); }
+  void say(const std::string& text) { console_.say(text); }
   // Returns the exit status. The process must then end without destroying the job, which
   // background threads may still refer to.
   int run();
@@ -41,33 +48,43 @@ class Job {
   const Plan& plan() const { return supervisor_.plan(); }
 
   Supervisor::Effects supervisor_effects(const Plan& first);
-  void launch(const Launch& message, std::vector<std::unique_ptr<Link>> links);
+  Startup::Handlers startup_handlers();
+  Recruiter::Handlers recruiter_handlers();
+  Members::Handlers member_handlers();
+  void launch(StartedAgents started);
+  void take_orphan(AgentId agent, std::unique_ptr<Link> link);
+  bool adopt(AgentId orphan);
+  void let_go(AgentId agent, Removal why);
   void attempt_started();
   void check_start();
-  void listen_to_members(const Plan& first);
   void broadcast(const Frame& frame);
-  void from_child(int child, Frame frame);
+  void from_child(AgentId child, Frame frame);
   void forward_input(std::string bytes);
   void end(int status, const Diagnostic& message, int signal = SIGTERM);
   void time_out();
   void interrupt(int signal, bool insisting);
   void shut_down();
+  void wind_up_agents(Duration timeout, const Callback& on_done);
 
   EventLoop loop_;
   const Options& options_;
   Members* members_;
-  TreeShape tree_;
+  const Plan& first_;
+  Plan at_capacity_;
   Console console_;
   InputReader input_reader_;
   InputReplay input_;
   ChildLinks children_;
+  std::map<AgentId, std::unique_ptr<Link>> orphans_;  // that have called, and wait to be adopted
   AgentProcesses agents_;
   LateAgents late_agents_;
   SchedulerQuery scheduler_;
   Startup startup_;
   JobMonitor monitor_;
   Supervisor supervisor_;
+  Recruiter recruiter_;
   Shutdown shutdown_;
+  Callback on_closing_ = [] {};
   std::optional<LauncherSignals> signals_;
   Timer timeout_{loop_};
   Phase phase_ = Phase::starting;

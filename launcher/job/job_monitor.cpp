@@ -171,11 +171,10 @@ void JobMonitor::query_world(JobState& world, bool stacks, const OnStatuses& on_
 void JobMonitor::take_snapshot(bool stacks, const std::function<void(const Snapshot&)>& on_taken) {
   const std::vector<JobState*> spawns = live_spawns();
   const auto snapshot = std::make_shared<Snapshot>();
-  const auto count_one = [=, this, left = std::make_shared<size_t>(spawns.size() + 1)] {
-    if (--*left > 0) return;
+  const auto count_one = after_calls(spawns.size() + 1, [=, this] {
     snapshot->job = summary();
     on_taken(*snapshot);
-  };
+  });
   for (JobState* world : spawns) {
     SpawnSnapshot& part = snapshot->spawns[world->plan().launch.spawn] = {world->plan()};
     query_world(*world, stacks, [&part, count_one](const RankStatuses& statuses) {
@@ -214,7 +213,7 @@ void JobMonitor::show_ranks(const Callback& then) {
 std::string JobMonitor::progress() const {
   if (startup_.is_under_way())
     return fmt::format("{} of {} up", startup_.agents_up(),
-                       count_of(plan_->ranks.nodes(), "agent"));
+                       count_of(plan_->ranks.nodes() + std::ssize(plan_->spares), "agent"));
   if (!in_attempt_ || state_().ending()) return "";
   const AttemptRecord& attempt = timeline_.attempts.back();
   const std::string all = count_of(std::ssize(attempt.ranks), "rank");

@@ -69,11 +69,6 @@ void JobState::from_tree(const Frame& frame) {
       const Verdict verdict{failure.status, failure.culprit, {failure.text, failure.cause}};
       return failure.allows_restart ? end_on_failure(verdict) : take_verdict(verdict);
     }
-    case AgentLost::type: {
-      const auto lost = decode<AgentLost>(frame);
-      has_lost_a_host_ = true;
-      return end(exit_status::own_failure, {plan_.describe_loss(lost), lost.cause()});
-    }
     case Killed::type: {
       const auto killed = decode<Killed>(frame);
       for (const int rank : killed.ranks) check_rank(plan_.ranks, rank);
@@ -175,6 +170,11 @@ void JobState::tell_reason() {
   });
 }
 
+void JobState::agent_lost(const Diagnostic& message) {
+  has_lost_a_host_ = true;
+  end(exit_status::own_failure, message);
+}
+
 void JobState::agent_signalled(int signal, const std::string& text) {
   end(exit_status::signal_base + signal, text);
   if (!effects_.ask_scheduler || std::exchange(has_asked_scheduler_, true)) return;
@@ -218,7 +218,7 @@ std::vector<std::string> JobState::closing_summary() const {
   return lines;
 }
 
-void JobState::tell_of_silence(int agent) const {
+void JobState::tell_of_silence(AgentId agent) const {
   const std::optional<int> node = plan_.launch.node_of_agent(agent);
   if (!node) return;  // the job has gone on without it
   check_node(plan_.ranks, *node);

@@ -30,6 +30,7 @@ class JobState {
   void from_tree(const Frame& frame);
   // Only the first reason to end counts. An empty text says nothing.
   void end(int status, const Diagnostic& message, int signal = SIGTERM, Duration delay = 0s);
+  void agent_lost(const Diagnostic& message);
   void agent_signalled(int signal, const std::string& text);
   // Nothing more will come from the tree.
   void settle();
@@ -53,6 +54,7 @@ class JobState {
   const std::optional<Straggler>& straggler() const { return watch_.straggler(); }
   bool ending() const { return status_ || is_abandoned_ || &speaker() != this; }
   bool has_ranks() const { return !is_abandoned_ && !own_ranks_ended(); }
+  bool any_rank_ended() const { return !ended_.empty(); }
   bool own_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
   bool all_ranks_ended() const { return own_ranks_ended() && family_->spawns_under_way == 0; }
   int status() const { return speaker().status_.value_or(0); }
@@ -69,7 +71,7 @@ class JobState {
   void take_verdict(const Verdict& verdict);
   void end_on_failure(const Verdict& apparent);
   void tell_reason();
-  void tell_of_silence(int agent) const;
+  void tell_of_silence(AgentId agent) const;
   void take_notice(const Notice& notice);
   void rank_ended(int rank, ProcessEnd end);
   void blame(int rank);

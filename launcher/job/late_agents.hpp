@@ -1,20 +1,17 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <utility>
-#include <vector>
+#include <list>
 
 #include "launcher/io/console.hpp"
 #include "launcher/job/spawned_worlds.hpp"
-#include "launcher/startup/startup.hpp"
+#include "launcher/membership/agent_batch.hpp"
+#include "launcher/membership/roster.hpp"
 #include "rendezvous/tree/child_links.hpp"
 
 namespace xrun {
 
-// The agents on hosts that got no ranks at the start, which a spawn needs. They are started like
-// the first ones, hang directly from the root, and end with the attempt. Their numbers are
-// negative, to tell them from those in the tree.
+// The agents on hosts that got no ranks at the start, which a spawn needs. They end with the
+// attempt, so the roster gives them only their ids.
 class LateAgents {
  public:
   struct Handlers {
@@ -27,20 +24,25 @@ class LateAgents {
 
   LateAgents(const EventLoop& loop, const Options& options, const Environment& environment,
              Console& console, Handlers handlers);
-  ~LateAgents();
 
-  void start(const Plan& job, const std::vector<Host>& hosts, SpawnedWorlds::OnNewAgents on_done);
-  static bool is_late(int agent) { return agent < 0; }
-  void send(SpawnFrame message);
+  void start(const Plan& job, Roster& roster, const std::vector<Host>& hosts,
+             SpawnedWorlds::OnNewAgents on_done);
+  // False if the agent is not one of these.
+  bool send(AgentId agent, const Frame& frame);
   // Passes on what concerns all ranks, and not only the first world's.
   void broadcast(const Frame& frame);
   bool any() const;
 
  private:
-  struct Batch;
+  struct Batch {
+    std::optional<AgentBatch> agents;
+    SpawnedWorlds::OnNewAgents on_done;
+    std::optional<ChildLinks> links;
+    bool is_over = false;
+  };
 
-  void adopt(Batch& batch, const Launch& wired, std::vector<std::unique_ptr<Link>> links);
-  void from_agent(Batch& batch, int agent, Frame frame);
+  void adopt(Batch& batch, StartedAgents started);
+  void from_agent(Batch& batch, AgentId agent, Frame frame);
   void wind_up(Batch& batch, Duration timeout);
 
   EventLoop loop_;
@@ -48,9 +50,7 @@ class LateAgents {
   const Environment& environment_;
   Console& console_;
   Handlers handlers_;
-  // None is ever dropped, since its starters' threads may refer to it.
-  std::vector<std::unique_ptr<Batch>> batches_;
-  std::vector<std::pair<Batch*, int>> agents_;  // and each one's number in its batch
+  std::list<Batch> batches_;
 };
 
 }  // namespace xrun

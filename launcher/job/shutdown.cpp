@@ -14,8 +14,8 @@ constexpr Duration time_for_last_message = 100ms;
 }  // namespace
 
 void Shutdown::begin(bool orderly) {
-  agents_.wind_up(orderly ? time_for_agents_to_end : 0s,
-                  [this] { console_.when_flushed([this] { loop_.stop(); }); });
+  wind_up_(orderly ? time_for_agents_to_end : 0s,
+           [this] { console_.when_flushed([this] { loop_.stop(); }); });
 }
 
 void Shutdown::limit(Duration grace) {
@@ -31,7 +31,7 @@ void Shutdown::restart_limit() {
 void Shutdown::give_up() {
   if (!console_.is_flushed()) console_.say("giving up on output that is not being read");
   children_.close_all();
-  agents_.wind_up(0s, [this] {
+  wind_up_(0s, [this] {
     if (!last_message_.pending())
       last_message_.start(time_for_last_message, [this] { loop_.stop(); });
   });

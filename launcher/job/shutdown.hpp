@@ -2,15 +2,17 @@
 
 #include "launcher/io/console.hpp"
 #include "rendezvous/tree/child_links.hpp"
-#include "scheduler_adapters/start/agent_processes.hpp"
 
 namespace xrun {
 
 // Stops the launcher's loop once the agents have gone and all output is written, or time is up.
 class Shutdown {
  public:
-  Shutdown(const EventLoop& loop, Console& console, ChildLinks& children, AgentProcesses& agents)
-      : loop_(loop), console_(console), children_(children), agents_(agents) {}
+  // Like AgentProcesses::wind_up, for all of the job's agents.
+  using WindUp = std::function<void(Duration timeout, const Callback& on_done)>;
+
+  Shutdown(const EventLoop& loop, Console& console, ChildLinks& children, WindUp wind_up)
+      : loop_(loop), console_(console), children_(children), wind_up_(std::move(wind_up)) {}
 
   // Unless it is `orderly`, agents are not given time to exit by themselves.
   void begin(bool orderly);
@@ -28,7 +30,7 @@ class Shutdown {
   EventLoop loop_;
   Console& console_;
   ChildLinks& children_;
-  AgentProcesses& agents_;
+  WindUp wind_up_;
   std::optional<Duration> grace_;
   Timer deadline_{loop_};
   Timer last_message_{loop_};

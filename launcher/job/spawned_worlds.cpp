@@ -34,10 +34,10 @@ SpawnedWorlds::SpawnedWorlds(Context context)
 bool SpawnedWorlds::receive(const Frame& frame) {
   if (frame.type == SpawnRequest::type) {
     take_request(decode<SpawnRequest>(frame));
-  } else if (frame.type == Hold::type && roster_) {
+  } else if (frame.type == Hold::type && slots_) {
     const int node = decode<Hold>(frame).node;
     check_node(context_.first.plan().ranks, node);
-    if ((*roster_)[node].agent) (*roster_)[node].is_held = true;
+    if ((*slots_)[node].agent) (*slots_)[node].is_held = true;
     serve_requests();
   } else if (frame.type == SpawnFrame::type) {
     const auto message = decode<SpawnFrame>(frame);
@@ -68,25 +68,25 @@ void SpawnedWorlds::to_node(int spawn, int node, const Frame& frame) {
   const auto found = worlds_.find(spawn);
   if (found == worlds_.end()) return;
   check_node(found->second.plan.ranks, node);
-  const int agent = (*roster_)[found->second.places[node]].agent.value();
+  const AgentId agent = (*slots_)[found->second.places[node]].agent.value();
   context_.effects.to_agent({agent, spawn, encode(Routed{node, frame})});
 }
 
 void SpawnedWorlds::to_world(const World& world, const Frame& frame) {
   for (const int place : world.places)
-    context_.effects.to_agent({(*roster_)[place].agent.value(), world.plan.launch.spawn, frame});
+    context_.effects.to_agent({(*slots_)[place].agent.value(), world.plan.launch.spawn, frame});
 }
 
 void SpawnedWorlds::take_request(SpawnRequest request) {
   if (context_.first.all_ranks_ended()) return;  // its rank has ended too, and the agents may have
-  if (!roster_) make_roster();
+  if (!slots_) make_roster();
   count_spawns(+1);
   queue_.push_back({std::move(request)});
   serve_requests();
 }
 
 void SpawnedWorlds::make_roster() {
-  roster_.emplace(context_.options, context_.first.plan(), context_.idle_hosts);
+  slots_.emplace(context_.options, context_.first.plan(), context_.idle_hosts);
   for (const auto& [rank, end] : context_.first.collector().ended()) free_first_worlds_slot(rank);
   context_.first.note_relatives();
   context_.root.broadcast(encode(Hold{true}));
@@ -110,16 +110,16 @@ void SpawnedWorlds::serve_requests() {
 bool SpawnedWorlds::try_to_serve(Waiting& waiting) {
   if (!waiting.order) waiting.order = read_order(waiting.request);
   const SpawnOrder& order = *waiting.order;
-  const std::optional<std::vector<int>> places = roster_->place(order.slots);
+  const std::optional<std::vector<int>> places = slots_->place(order.slots);
   if (!places) {
-    if (waiting.has_waited || !roster_->would_fit_without_spawned_ranks(order.slots))
-      refuse_input("{}", roster_->explain_lack_of_slots(order.slots));
+    if (waiting.has_waited || !slots_->would_fit_without_spawned_ranks(order.slots))
+      refuse_input("{}", slots_->explain_lack_of_slots(order.slots));
     wait_for_slots(waiting);
     return false;
   }
   std::set<int> bare;
   for (const int place : *places) {
-    const Roster::Entry& entry = (*roster_)[place];
+    const SlotTable::Entry& entry = (*slots_)[place];
     if (entry.agent && !entry.is_held) return false;  // it is about to say so, or to end
     if (!entry.agent) bare.insert(place);
   }
@@ -128,7 +128,7 @@ bool SpawnedWorlds::try_to_serve(Waiting& waiting) {
     return false;
   }
   launch(std::move(waiting.request),
-         plan_spawn(context_.first.plan(), ++last_spawn_, order, *places, *roster_));
+         plan_spawn(context_.first.plan(), ++last_spawn_, order, *places, *slots_));
   return true;
 }
 
@@ -141,7 +141,7 @@ SpawnOrder SpawnedWorlds::read_order(const SpawnRequest& request) {
   const SpawnParent parent{world->plan, caller.rank,
                            caller.spawn == 0 ? node : worlds_.at(caller.spawn).places[node]};
   SpawnOrder order =
-      read_spawn_request(request, parent, *roster_, context_.options.placement.map_by);
+      read_spawn_request(request, parent, *slots_, context_.options.placement.map_by);
   for (const std::string& remark : order.remarks) {
     if (remarks_.insert(remark).second) context_.root.say(remark);
   }
@@ -160,11 +160,11 @@ void SpawnedWorlds::wait_for_slots(Waiting& waiting) {
 void SpawnedWorlds::start_agents(const std::vector<int>& places) {
   std::vector<Host> hosts;
   hosts.reserve(places.size());
-  for (const int place : places) hosts.push_back((*roster_)[place].host);
+  for (const int place : places) hosts.push_back((*slots_)[place].host);
   awaits_agents_ = true;
   context_.effects.start_agents(context_.first.plan(), hosts, [=, this](const NewAgents& result) {
     awaits_agents_ = false;
-    Roster& roster = *roster_;
+    SlotTable& slots = *slots_;
     if (result.failure) {
       refuse(queue_.front().request, *result.failure);
       count_spawns(-1);
@@ -173,16 +173,16 @@ void SpawnedWorlds::start_agents(const std::vector<int>& places) {
       return serve_requests();
     }
     for (size_t i = 0; i < places.size(); ++i) {
-      roster[places[i]].agent = result.agents[i];
-      roster[places[i]].is_held = true;
-      roster[places[i]].address = result.addresses[i];
+      slots[places[i]].agent = result.agents[i];
+      slots[places[i]].is_held = true;
+      slots[places[i]].address = result.addresses[i];
     }
     // A job that began on one host has known it only by loopback.
     for (int place = 0; place < context_.first.plan().ranks.nodes(); ++place) {
-      NodeAddress& address = roster[place].address;
+      NodeAddress& address = slots[place].address;
       if (!address.address.is_loopback() || !result.address_of_first_host) continue;
       address = *result.address_of_first_host;
-      address.host = roster[place].host.name;
+      address.host = slots[place].host.name;
       check_interface(queue_.front().request, address);
     }
     serve_requests();
@@ -211,7 +211,7 @@ void SpawnedWorlds::launch(SpawnRequest request, SpawnPlan&& planned) {
                      .first->second;
   const Plan& plan = world.plan;
   for (int rank = 0; rank < plan.ranks.size(); ++rank) {
-    roster_->take_slot(world.places[plan.ranks.node_of(rank)]);
+    slots_->take_slot(world.places[plan.ranks.node_of(rank)]);
     world.ranks_with_slots.insert(rank);
   }
   if (plan.launch.verbose) {
@@ -226,7 +226,7 @@ void SpawnedWorlds::launch(SpawnRequest request, SpawnPlan&& planned) {
   world.state.from_tree(encode(FenceOpened{{Scope::of_mpi(plan.launch.attempt, 0)}}));
   context_.effects.on_spawn(plan);
   for (int node = 0; node < plan.ranks.nodes(); ++node) {
-    context_.effects.to_agent({(*roster_)[world.places[node]].agent.value(), spawn,
+    context_.effects.to_agent({(*slots_)[world.places[node]].agent.value(), spawn,
                                encode(SpawnLaunch{node, context_.effects.job_id, plan.launch})});
   }
 }
@@ -274,18 +274,18 @@ void SpawnedWorlds::from_state(int spawn, const Frame& frame) {
 
 void SpawnedWorlds::free_slot(World& world, int rank) {
   if (world.ranks_with_slots.erase(rank) > 0)
-    roster_->free_slot(world.places[world.plan.ranks.node_of(rank)], true);
+    slots_->free_slot(world.places[world.plan.ranks.node_of(rank)], true);
 }
 
 void SpawnedWorlds::free_first_worlds_slot(int rank) {
   const int node = context_.first.plan().ranks.node_of(rank);
-  roster_->free_slot(node, false);
-  Roster::Entry& entry = (*roster_)[node];
+  slots_->free_slot(node, false);
+  SlotTable::Entry& entry = (*slots_)[node];
   if (entry.ranks == 0 && !entry.is_held) entry.agent.reset();  // it may have left
 }
 
 void SpawnedWorlds::first_worlds_rank_ended(int rank) {
-  if (!roster_) return;
+  if (!slots_) return;
   free_first_worlds_slot(rank);
   serve_requests();
   count_spawns(0);

@@ -20,7 +20,7 @@ namespace xrun {
 // What came of starting agents on more hosts.
 struct NewAgents {
   std::optional<Diagnostic> failure;
-  std::vector<int> agents;
+  std::vector<AgentId> agents;
   std::vector<NodeAddress> addresses;
   std::optional<NodeAddress> address_of_first_host;  // as the new ones reach it
 };
@@ -68,7 +68,7 @@ class SpawnedWorlds {
           StoreServer::ToNode to_node);
 
     Plan plan;
-    std::vector<int> places;  // in the roster, of each node
+    std::vector<int> places;  // in the table, of each node
     JobState state;
     StoreServer store;
     std::optional<SpawnRequest> unanswered;  // until all ranks have called MPI_Init
@@ -109,7 +109,7 @@ class SpawnedWorlds {
 
   Context context_;
   MpiServices services_;
-  std::optional<Roster> roster_;  // from the first request on, and agents are held from then
+  std::optional<SlotTable> slots_;  // from the first request on, and agents are held from then
   std::deque<Waiting> queue_;
   std::map<int, World> worlds_;
   std::set<std::string> remarks_;

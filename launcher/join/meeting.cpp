@@ -8,10 +8,9 @@
 #include "common/os/random.hpp"
 #include "common/os/resource_limits.hpp"
 #include "common/text/text.hpp"
-#include "launcher/job/launcher_signals.hpp"
+#include "launcher/io/launcher_signals.hpp"
 #include "launcher/join/caller.hpp"
 #include "launcher/join/meeting_key.hpp"
-#include "launcher/join/reception.hpp"
 #include "launcher/plan/this_machine.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
 
@@ -19,7 +18,6 @@ namespace xrun {
 namespace {
 
 constexpr Duration warn_of_meeting_after = 10s;
-constexpr Duration usual_time_to_meet = 10min;  // torchrun's; pods may have an image to fetch
 
 void say_at_once(const std::string& text) {
   if (!text.empty()) write_all(STDERR_FILENO, as_message(text));
@@ -51,7 +49,7 @@ class Meeting {
   JoinRequest request_;
   bool endpoint_is_here_ = false;
   bool port_is_taken_ = false;
-  std::optional<Reception> reception_;
+  std::unique_ptr<Reception> reception_;
   std::optional<Caller> caller_;
   std::unique_ptr<Link> launcher_;
   Timer warning_{loop_};
@@ -71,13 +69,7 @@ Meeting::Meeting(const Options& options, const Plan& own_node, const Environment
 }
 
 MeetingOutcome Meeting::run() {
-  const LauncherSignals signals(loop_, {.end_job =
-                                            [](int signal, bool) {
-                                              throw Error(exit_status::signal_base + signal,
-                                                          "giving up on " + signal_name(signal));
-                                            },
-                                        .signal_ranks = [](int) {},
-                                        .on_resumed = [] {}});
+  const LauncherSignals signals(loop_, LauncherSignals::before_the_job());
   warning_.start(warn_of_meeting_after, [this] {
     if (!reception_ || !reception_->participants().has_enough())
       say_at_once(current_wait().as_warning());
@@ -90,6 +82,8 @@ MeetingOutcome Meeting::run() {
     if (reception_) reception_->dismiss({error.status(), error.what()});
     throw;
   }
+  auto* launcher = std::get_if<AsLauncher>(&outcome_.role);
+  if (launcher != nullptr && join_.stays_open) launcher->reception = std::move(reception_);
   return std::move(outcome_);
 }
 
@@ -120,8 +114,9 @@ void Meeting::open_reception() {
     endpoint_is_here_ = true;
     launcher_.reset();
   };
-  reception_.emplace(loop_, options_, key_->key, std::move(listener), request_,
-                     Reception::Handlers{say_at_once, on_own_call, on_complete});
+  reception_ =
+      std::make_unique<Reception>(loop_, options_, key_->key, std::move(listener), request_,
+                                  Reception::Handlers{say_at_once, on_own_call, on_complete});
 }
 
 void Meeting::begin_calling() {
@@ -165,19 +160,15 @@ void Meeting::from_launcher(const Frame& frame) {
 }
 
 void Meeting::start_deadline() {
-  Duration limit = join_.timeout.value_or(options_.start_timeout_is_chosen ? options_.start_timeout
-                                                                           : usual_time_to_meet);
-  std::string setting = join_.timeout ? "--rdzv-conf" : "--start-timeout";
-  if (options_.timeout > 0s && (limit == 0s || options_.timeout < limit)) {
-    limit = options_.timeout;
-    setting = "--timeout";
-  }
-  if (limit == 0s) return;
-  deadline_.start(limit, [this, limit, setting] {
+  NamedLimit limit = options_.time_to_wait_for_hosts();
+  if (options_.timeout > 0s && (limit.time == 0s || options_.timeout < limit.time))
+    limit = {options_.timeout, "--timeout"};
+  if (limit.time == 0s) return;
+  deadline_.start(limit.time, [this, limit] {
     if (reception_ && reception_->participants().has_enough()) return start_deadline();
     WaitReport wait = current_wait();
-    wait.waited = limit;
-    wait.setting = setting;
+    wait.waited = limit.time;
+    wait.setting = limit.setting;
     throw Error(exit_status::deadline, wait.as_failure());
   });
 }

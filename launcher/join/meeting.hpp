@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "launcher/join/reception.hpp"
 #include "launcher/plan/plan.hpp"
 #include "launcher/startup/members.hpp"
 
@@ -12,6 +13,7 @@ namespace xrun {
 struct AsLauncher {
   std::vector<JoinRequest> requests;  // by node
   std::unique_ptr<Members> members;
+  std::unique_ptr<Reception> reception;  // if it stays open
 };
 
 struct AsMember {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launcher/io/console.hpp"
-#include "launcher/job/launcher_signals.hpp"
+#include "launcher/io/launcher_signals.hpp"
 #include "launcher/join/meeting.hpp"
 
 namespace xrun {

@@ -33,7 +33,7 @@ std::optional<std::string> Participants::why_foreign(const JoinRequest& request)
       request.host, describe_run_id(request), own.host, describe_run_id(own));
 }
 
-void Participants::add(int id, JoinRequest request) {
+void Participants::check(const JoinRequest& request) const {
   const JoinRequest& own = of(launcher);
   if (nodes_of(request).text() != nodes_of(own).text()) {
     refuse_input("--nnodes is {} on {}, but {} on {}", nodes_of(own).text(), own.host,
@@ -44,6 +44,11 @@ void Participants::add(int id, JoinRequest request) {
       request.command.argv.empty()) {
     throw ProtocolError("a request to join makes no sense");
   }
+}
+
+void Participants::add(int id, JoinRequest request) {
+  check(request);
+  const int rank = request.node_rank.value_or(0);
   for (const auto& [other_id, other] : requests_) {
     if (!request.node_rank || other.node_rank != rank) continue;
     refuse_input("two xruns have node rank {}, on {} and on {}; give each its own --node-rank",

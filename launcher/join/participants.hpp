@@ -16,6 +16,8 @@ class Participants {
 
   // Why the request is for some other job; nothing if it is for this one.
   std::optional<std::string> why_foreign(const JoinRequest& request) const;
+  // Throws if the request is for this job, but does not fit it.
+  void check(const JoinRequest& request) const;
   // Throws if the request shows that the job can never form.
   void add(int id, JoinRequest request);
   void remove(int id) { requests_.erase(id); }

@@ -31,7 +31,7 @@ void Reception::dismiss(const JobEnded& ending) {
 }
 
 void Reception::admit(std::unique_ptr<Link>& link, const Frame& first) {
-  if (participants_.is_full()) return;
+  if (participants_.is_full() && !on_latecomer_) return;
   const int id = ++last_id_;
   links_[id] = std::move(link);
   if (fault_) return give_up(*fault_);
@@ -40,7 +40,8 @@ void Reception::admit(std::unique_ptr<Link>& link, const Frame& first) {
   } catch (const ProtocolError&) {
     links_.erase(id);
   } catch (const Error& error) {
-    give_up(fault_.emplace(error));
+    on_latecomer_ ? turn_away(id, {error.status(), error.what(), false})
+                  : give_up(fault_.emplace(error));
   }
 }
 
@@ -56,16 +57,22 @@ void Reception::enrol(int id, const Frame& first) {
     links_.erase(id);
     return handlers_.on_own_call();
   }
+  if (const std::optional<std::string> reason = participants_.why_foreign(request))
+    return turn_away(id, {exit_status::bad_input, *reason, false});
   Link& link = *links_.at(id);
-  if (const std::optional<std::string> reason = participants_.why_foreign(request)) {
-    link.send(encode(JobEnded{exit_status::bad_input, *reason, false}));
-    links_.erase(id);
-    return say_once("turned away: " + *reason);
+  link.keep_heartbeat(options_.heartbeat_timeout, Link::Peer::parent);
+  if (on_latecomer_) {
+    participants_.check(request);
+    return on_latecomer_(std::move(request), std::move(links_.extract(id).mapped()));
   }
   participants_.add(id, std::move(request));
-  link.keep_heartbeat(options_.heartbeat_timeout, Link::Peer::parent);
   link.receive(reject_unexpected, std::bind_front(&Reception::leave, this, id));
   complete_when_due();
+}
+
+void Reception::turn_away(int id, const JobEnded& refusal) {
+  links_.extract(id).mapped()->send(encode(refusal));
+  say_once("turned away: " + refusal.reason);
 }
 
 // Those that have yet to call would wait for a launcher that has gone, so it stays a little.

@@ -7,7 +7,8 @@
 
 namespace xrun {
 
-// The launcher's side of a meeting: takes in the other xruns until the job has its nodes.
+// The launcher's side of a meeting: takes in the other xruns until the job has its nodes, and
+// latecomers after that.
 class Reception {
  public:
   // What the listener calls itself in its greeting.
@@ -28,10 +29,17 @@ class Reception {
   const Participants& participants() const { return participants_; }
   // Tells those who wait that there will be no job.
   void dismiss(const JobEnded& ending);
+  // From then on, a caller that does not fit is turned away and ends nothing.
+  using OnLatecomer = std::function<void(JoinRequest, std::unique_ptr<Link>)>;
+  void take_latecomers(std::function<void(const std::string&)> say, OnLatecomer on_latecomer) {
+    handlers_ = {.say = std::move(say), .on_own_call = [] {}};
+    on_latecomer_ = std::move(on_latecomer);
+  }
 
  private:
   void admit(std::unique_ptr<Link>& link, const Frame& first);
   void enrol(int id, const Frame& first);
+  void turn_away(int id, const JobEnded& refusal);
   void give_up(const Error& fault);
   void leave(int id, const std::string& reason);
   void complete_when_due();
@@ -40,6 +48,7 @@ class Reception {
 
   const Options& options_;
   Handlers handlers_;
+  OnLatecomer on_latecomer_;
   Participants participants_;
   std::map<int, std::unique_ptr<Link>> links_;
   int last_id_ = Participants::launcher;

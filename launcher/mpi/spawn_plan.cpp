@@ -89,7 +89,7 @@ void take_variables(InfoReader& info, Environment& variables) {
 std::string directory_of_node(const SpawnParent& parent) {
   const Plan& plan = parent.plan;
   if (plan.commands.empty()) return plan.launch.directory;
-  return plan.commands.at(plan.launch.agent_of(plan.ranks.node_of(parent.rank))).directory;
+  return plan.commands.at(plan.ranks.node_of(parent.rank)).directory;
 }
 
 int64_t count_ranks(const SpawnRequest& request) {
@@ -110,7 +110,7 @@ std::string describe(const SpawnRequest& request) {
 }
 
 SpawnOrder read_spawn_request(const SpawnRequest& request, const SpawnParent& parent,
-                              const Roster& roster, MapBy map_by) {
+                              const SlotTable& table, MapBy map_by) {
   if (count_ranks(request) < 1 || count_ranks(request) > max_ranks)
     refuse_input("a world has 1 to {} ranks", max_ranks);
   const std::vector<Program>& programs = parent.plan.launch.programs;
@@ -134,10 +134,10 @@ SpawnOrder read_spawn_request(const SpawnRequest& request, const SpawnParent& pa
     SlotRequest slots{command.ranks};
     for (const Host& host : take_hosts(info, base)) {
       const bool is_parents = same_host(host.name, "localhost");
-      slots.turns.emplace_back(is_parents ? parent.place : roster.find(host.name), host.slots);
+      slots.turns.emplace_back(is_parents ? parent.place : table.find(host.name), host.slots);
     }
     if (slots.turns.empty()) {
-      for (int place = 0; place < roster.size(); ++place)
+      for (int place = 0; place < table.size(); ++place)
         slots.turns.emplace_back(place, map_by == MapBy::node ? 1 : INT_MAX);
     }
     take_mapping(info, slots);
@@ -151,7 +151,7 @@ SpawnOrder read_spawn_request(const SpawnRequest& request, const SpawnParent& pa
 }
 
 SpawnPlan plan_spawn(const Plan& job, int spawn, const SpawnOrder& order,
-                     const std::vector<int>& places, const Roster& roster) {
+                     const std::vector<int>& places, const SlotTable& table) {
   SpawnPlan result{.plan = {.scheduler = job.scheduler, .launch = job.launch}};
   Plan& plan = result.plan;
   Launch& launch = plan.launch;
@@ -163,8 +163,8 @@ SpawnPlan plan_spawn(const Plan& job, int spawn, const SpawnOrder& order,
     node_of_rank.push_back(entry->second);
     if (!is_new) continue;
     result.places.push_back(place);
-    plan.nodes.push_back(roster[place].host);
-    launch.nodes.push_back(roster[place].address);
+    plan.nodes.push_back(table[place].host);
+    launch.nodes.push_back(table[place].address);
   }
   plan.ranks = RankMap(std::move(node_of_rank));
   launch.rank_map = plan.ranks.blocks();

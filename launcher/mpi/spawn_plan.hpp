@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/mpi/roster.hpp"
+#include "launcher/mpi/slot_table.hpp"
 #include "rendezvous/protocol/mpi_messages.hpp"
 
 namespace xrun {
@@ -21,7 +21,7 @@ struct SpawnOrder {
 struct SpawnParent {
   const Plan& plan;  // of its world
   int rank = 0;
-  int place = 0;  // in the roster
+  int place = 0;  // in the table
 };
 
 // "2 ranks of './worker'"
@@ -29,15 +29,15 @@ std::string describe(const SpawnRequest& request);
 
 // Throws an Error for one that cannot be served.
 SpawnOrder read_spawn_request(const SpawnRequest& request, const SpawnParent& parent,
-                              const Roster& roster, MapBy map_by);
+                              const SlotTable& table, MapBy map_by);
 
 struct SpawnPlan {
   Plan plan;
-  std::vector<int> places;  // in the roster, of each node
+  std::vector<int> places;  // in the table, of each node
 };
 
 // `places` has each rank's, and their hosts must have agents.
 SpawnPlan plan_spawn(const Plan& job, int spawn, const SpawnOrder& order,
-                     const std::vector<int>& places, const Roster& roster);
+                     const std::vector<int>& places, const SlotTable& table);
 
 }  // namespace xrun

@@ -95,6 +95,7 @@ std::string plan_as_text(const Plan& plan) {
                                  count_of(plan.ranks.nodes(), "host"), plan.allocation.source);
   size_t width = 4;
   for (const Host& host : hosts) width = std::max(width, host.name.size());
+  for (const Spare& spare : plan.spares) width = std::max(width, spare.host.name.size());
   const auto add_row = [&](std::string_view host, const auto& slots, std::string_view start,
                            std::string_view ranks) {
     text += fmt::format("  {:<{}}  {:>5}  {:<5}  {}\n", host, width, slots, start, ranks);
@@ -105,6 +106,8 @@ std::string plan_as_text(const Plan& plan) {
     add_row(hosts[i].name, hosts[i].slots, used ? plan.route_name(i) : "-",
             used ? fold_numbers(ranks_on_host(plan, i)) : "-");
   }
+  for (const Spare& spare : plan.spares)
+    add_row(spare.host.name, spare.host.slots, plan.name_route(spare.route), "spare");
   return text + cpu_map_as_text(plan, width);
 }
 
@@ -112,7 +115,7 @@ std::string plan_as_json(const Plan& plan) {
   using nlohmann::json;
   const std::vector<NodeCpus> cpus = foresee_cpus(plan);
   json hosts = json::array();
-  for (const Host& host : plan.allocation.hosts) {
+  const auto add_host = [&](const Host& host) -> json& {
     const size_t i = hosts.size();
     json& entry = hosts.emplace_back();
     entry["name"] = host.name;
@@ -120,12 +123,19 @@ std::string plan_as_json(const Plan& plan) {
     entry["ranks"] = ranks_on_host(plan, i);
     if (!host.user.empty()) entry["user"] = host.user;
     if (host.port != 0) entry["port"] = host.port;
+    return entry;
+  };
+  for (const Host& host : plan.allocation.hosts) {
+    const size_t i = hosts.size();
+    json& entry = add_host(host);
     if (i >= plan.nodes.size()) continue;
     entry["start"] = plan.route_name(i);
     for (const std::string& list : cpus[i].by_local_rank)
       entry["cpus"].push_back(list.empty() ? json() : json(list));
     if (!cpus[i].refusal.empty()) entry["why_no_cpus"] = cpus[i].refusal;
   }
+  for (const Spare& spare : plan.spares)
+    add_host(spare.host).update({{"start", plan.name_route(spare.route)}, {"spare", true}});
   json programs = json::array();
   for (const Program& program : plan.launch.programs) {
     programs.push_back({{"ranks", program.ranks}, {"argv", program.argv}});

@@ -16,7 +16,8 @@ bool read_switch(const Launch& launch, std::string_view name, bool by_default) {
 // The library that always resolves it stays in LD_PRELOAD, which not every program can bear.
 OwnName choose_own_name(const Plan& plan, bool gloo) {
   constexpr std::string_view variable = "XRUN_OPT_RESOLVE_OWN_NAME";
-  if (read_switch(plan.launch, variable, gloo && plan.ranks.nodes() > 1)) return OwnName::proved;
+  if (read_switch(plan.launch, variable, gloo && (plan.ranks.nodes() > 1 || plan.may_grow)))
+    return OwnName::proved;
   return read_switch(plan.launch, variable, true) ? OwnName::proved_if_loopback
                                                   : OwnName::unchanged;
 }
@@ -46,8 +47,22 @@ std::optional<IpAddress> common_target(const std::vector<NameTarget>& targets,
 
 }  // namespace
 
+void choose_ports(const RankMap& ranks, const std::function<const NodePorts&(int node)>& ports_of,
+                  Launch& launch) {
+  const NodePorts& of_rank_0 = ports_of(ranks.node_of(0));
+  launch.master_port = of_rank_0.master;
+  launch.frameworks.jax_port = of_rank_0.jax;
+  launch.frameworks.tensorflow_ports.clear();
+  for (int rank = 0; rank < ranks.size() && launch.tf_config; ++rank) {
+    launch.frameworks.tensorflow_ports.push_back(
+        ports_of(ranks.node_of(rank)).tensorflow.at(ranks.local_rank(rank)));
+  }
+}
+
 FrameworkPlan::FrameworkPlan(const Plan& plan)
-    : plan_(plan), serves_mpi_(read_switch(plan.launch, "XRUN_OPT_MPI", true)) {
+    : plan_(plan),
+      serves_mpi_(read_switch(plan.launch, "XRUN_OPT_MPI", true)),
+      ports_(plan.ranks.nodes()) {
   const Launch& launch = plan.launch;
   read_switch(launch, "XRUN_OPT_CONTAINER", true);  // only checked; the agents read it
   setup_.enabled = read_switch(launch, "XRUN_OPT_FRAMEWORKS", true);
@@ -63,12 +78,10 @@ FrameworkPlan::FrameworkPlan(const Plan& plan)
   if (setup_.enabled && plan.ranks.nodes() > 1 && !plan.is_all_here())
     names_ = inherited_coordinators(launch);
   targets_.assign(names_.size(), std::vector<NameTarget>(plan.ranks.nodes()));
-  if (!plan.launch.tf_config) return;
-  if (plan.ranks.size() > max_tensorflow_ranks) {
+  if (plan.launch.tf_config && plan.ranks.size() > max_tensorflow_ranks) {
     refuse_input("--tf-config serves at most {} ranks, but the job has {}", max_tensorflow_ranks,
                  plan.ranks.size());
   }
-  setup_.tensorflow_ports.resize(plan.ranks.size());
 }
 
 int FrameworkPlan::tensorflow_ports_on(int node) const {
@@ -77,7 +90,8 @@ int FrameworkPlan::tensorflow_ports_on(int node) const {
 
 // TensorFlow's come first, then PyTorch's, then JAX's.
 int FrameworkPlan::ports_wanted_on(int node) const {
-  return tensorflow_ports_on(node) + (setup_.enabled && node == plan_.ranks.node_of(0) ? 2 : 0);
+  const bool may_have_rank_0 = node == plan_.ranks.node_of(0) || plan_.launch.is_elastic();
+  return tensorflow_ports_on(node) + (setup_.enabled && may_have_rank_0 ? 2 : 0);
 }
 
 void FrameworkPlan::take_ports(int node, const std::vector<int>& ports) {
@@ -87,11 +101,10 @@ void FrameworkPlan::take_ports(int node, const std::vector<int>& ports) {
          "--tf-config needs {} on {}, one for each rank, but found {} free; widen --port-range",
          count_of(needed, "port"), plan_.nodes[node].name, ports.size());
   }
-  for (int i = 0; i < needed; ++i)
-    setup_.tensorflow_ports[plan_.ranks.ranks_on(node)[i]] = ports[i];
+  ports_[node].tensorflow.assign(ports.begin(), ports.begin() + needed);
   if (std::ssize(ports) == needed) return;
-  master_port_ = ports[needed];
-  setup_.jax_port = ports.back();  // if there is only one, most programs use only one framework
+  ports_[node].master = ports[needed];
+  ports_[node].jax = ports.back();  // if there is only one, most programs use only one framework
 }
 
 void FrameworkPlan::take_targets(int node, const std::vector<NameTarget>& targets) {
@@ -101,11 +114,11 @@ void FrameworkPlan::take_targets(int node, const std::vector<NameTarget>& target
 
 void FrameworkPlan::fill(Launch& launch) const {
   launch.serves_mpi = serves_mpi_;
-  launch.master_port = master_port_;
   FrameworkSetup& setup = launch.frameworks = setup_;
-  setup.spans_hosts = std::ranges::any_of(launch.nodes, [&](const NodeAddress& node) {
-    return node.address != launch.nodes.front().address;
-  });
+  setup.spans_hosts =
+      plan_.may_grow || std::ranges::any_of(launch.nodes, [&](const NodeAddress& node) {
+        return node.address != launch.nodes.front().address;
+      });
   if (!setup.spans_hosts && setup.own_name == OwnName::proved_if_loopback) {
     setup.own_name = OwnName::unchanged;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/limits.hpp"
 #include "launcher/plan/placement.hpp"
 #include "launcher/plan/torchrun_options.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
@@ -21,6 +22,28 @@ struct ProgramOptions {
   std::optional<std::string> hostfile;
 
   bool names_hosts() const { return host_list || hostfile; }
+};
+
+// How the job's hosts may change between attempts.
+struct MembershipOptions {
+  int spare_nodes = 0;
+  int largest_size = 0;  // --max-np; 0: not given
+  std::optional<std::string> discovery_script;
+  std::optional<std::string> health_check;
+  std::optional<Duration> elastic_timeout;
+  // How long a host is left out after one failure, and after many.
+  Duration first_cooldown = 2s;
+  Duration longest_cooldown = 10min;
+
+  // By hosts that xrun itself finds and starts agents on.
+  bool may_grow() const { return largest_size > 0 || discovery_script; }
+  int most_ranks() const { return largest_size > 0 ? largest_size : max_ranks; }
+};
+
+// A deadline, and the setting that changes it.
+struct NamedLimit {
+  Duration time{};  // 0: none
+  std::string setting;
 };
 
 struct Options {
@@ -80,6 +103,7 @@ struct Options {
 
   int max_restarts = 0;
   int min_ranks = 0;  // 0: the job needs every host
+  MembershipOptions membership;
 
   bool verbose = false;
   bool show_plan = false;
@@ -90,6 +114,31 @@ struct Options {
   std::optional<std::string> status_job;
   bool stacks = false;
   std::optional<std::string> report;
+
+  int most_nodes() const { return torchrun.join ? torchrun.join->nodes.most : max_hosts; }
+  // For a job that has too few. Hosts that others must bring up get longer than agents do.
+  NamedLimit time_to_wait_for_hosts() const {
+    if (torchrun.join && torchrun.join->timeout) return {*torchrun.join->timeout, "--rdzv-conf"};
+    if (membership.elastic_timeout) return {*membership.elastic_timeout, "--elastic-timeout"};
+    const bool depends_on_others = torchrun.join || membership.discovery_script;
+    return {start_timeout_is_chosen || !depends_on_others ? start_timeout : 10min,
+            "--start-timeout"};
+  }
+  // What in the layout gives a new host no number of ranks. Empty if nothing does.
+  std::string_view obstacle_to_growth() const {
+    if (programs.size() > 1) return "several programs";
+    if (placement.rank_file || placement.sequential) return "a host for each rank";
+    const bool counts_cpus = placement.fills_units() || placement.needs_units() ||
+                             placement.slot_unit != CpuUnit::none || cpus.cores_per_rank > 1;
+    return counts_cpus                 ? "a layout by sockets or cores"
+           : placement.skips_this_host ? "--nolocal"
+                                       : "";
+  }
+  // For a job that xrun runs for its own purposes.
+  void forbid_restarts() {
+    max_restarts = min_ranks = 0;
+    membership = {};
+  }
 
   bool has_hosts_for_one_program() const {
     return !hosts && std::ranges::any_of(programs, &ProgramOptions::names_hosts);

@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Allocation find_allocation(const Options& options, const Environment& environment) {
+Allocation read_allocation(const Options& options, const Environment& environment) {
   if (options.hosts) return *options.hosts;
   if (options.torchrun.stays_here) return this_host_alone(environment);
   if (options.placement.sequential) return {};  // the layout reads its file
@@ -170,9 +170,9 @@ std::string Plan::name_nodes(const std::vector<int>& some) const {
   return list_some(names);
 }
 
-std::string Plan::describe_loss(const AgentLost& lost) const {
-  return fmt::format("lost contact with the agent on {}: {}", nodes.at(lost.node).name,
-                     lost.reason);
+Diagnostic describe_loss(const Host& host, const AgentLost& lost) {
+  return {fmt::format("lost contact with the agent on {}: {}", host.name, lost.reason),
+          lost.cause()};
 }
 
 bool Plan::is_all_here() const { return std::ranges::count(is_here, false) == 0; }
@@ -192,15 +192,24 @@ void check_rank_numbers(const Options& options, int ranks) {
   }
 }
 
+Allocation find_allocation(const Options& options, const Environment& environment) {
+  Allocation allocation = read_allocation(options, environment);
+  fit_to_torchrun(allocation, options.torchrun, options.membership.spare_nodes);
+  return allocation;
+}
+
 Plan make_plan(const Options& options, const Environment& environment, const UnitSurvey& survey) {
+  return make_plan(find_allocation(options, environment), options, environment, survey);
+}
+
+Plan make_plan(Allocation allocation, const Options& options, const Environment& environment,
+               const UnitSurvey& survey) {
   Plan plan;
   plan.scheduler = detect_scheduler(environment);
-  plan.allocation = find_allocation(options, environment);
-  fit_to_torchrun(plan.allocation, options.torchrun);
   ThisMachine here(environment);
   Layout layout = lay_out(
-      std::move(plan.allocation), options, environment,
-      [&](const Host& host) { return here.is(host); }, survey);
+      std::move(allocation), options, environment, [&](const Host& host) { return here.is(host); },
+      survey);
   plan.allocation = std::move(layout.allocation);
   plan.ranks = std::move(layout.ranks);
   plan.remarks = std::move(layout.remarks);

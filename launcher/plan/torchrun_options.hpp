@@ -26,6 +26,7 @@ struct JoinOptions {
   std::optional<bool> is_host;  // of the endpoint, where its name does not tell
   std::optional<Duration> timeout;
   Duration last_call = 30s;  // for more nodes, once there are enough
+  bool stays_open = false;   // to nodes that call when the job has begun
 
   std::string endpoint() const;
 };

@@ -11,7 +11,7 @@ Allocation this_host_alone(const Environment& environment) {
   return {{{name.empty() ? this_host_name() : name}}, "this machine"};
 }
 
-void fit_to_torchrun(Allocation& allocation, const TorchrunOptions& torchrun) {
+void fit_to_torchrun(Allocation& allocation, const TorchrunOptions& torchrun, int spares) {
   std::vector<Host>& hosts = allocation.hosts;
   if (const auto& nodes = torchrun.nodes) {
     if (std::ssize(hosts) < nodes->least) {
@@ -20,7 +20,7 @@ void fit_to_torchrun(Allocation& allocation, const TorchrunOptions& torchrun) {
           "with --rdzv-endpoint HOST:PORT",
           count_of(nodes->least, "node"), allocation.source, count_of(std::ssize(hosts), "host"));
     }
-    hosts.resize(std::min<size_t>(hosts.size(), nodes->most));
+    hosts.resize(std::min<size_t>(hosts.size(), nodes->most + spares));
   }
   if (!torchrun.ranks_per_node) return;
   for (Host& host : hosts) {
@@ -32,6 +32,7 @@ void fit_to_torchrun(Allocation& allocation, const TorchrunOptions& torchrun) {
 Plan plan_own_node(Options options, const Environment& environment) {
   // These speak of the whole job.
   options.min_ranks = 0;
+  options.membership = {};
   options.input_rank.reset();
   return make_plan(options, environment);
 }
@@ -52,33 +53,46 @@ JoinRequest describe_own_node(const Plan& own, const Options& options) {
                       .torchrun = launch.frameworks.torchrun}};
 }
 
+std::string unique_node_name(const std::string& host, const std::set<std::string>& used) {
+  std::string name = host;
+  for (int use = 2; used.contains(name); ++use) name = fmt::format("{}_{}", use, host);
+  return name;
+}
+
 Plan plan_for_members(Plan own, const Options& options, const std::vector<JoinRequest>& members) {
   const JoinOptions& join = options.torchrun.join.value();
   Plan plan = std::move(own);
   plan.allocation = {.source = "the xruns that meet at " + join.endpoint()};
-  std::map<std::string, int> uses_of_name;
+  const int spares = options.membership.spare_nodes;
+  // Nodes that are yet to come will be the spares of a job that has too few for that.
+  const int nodes = std::max(static_cast<int>(members.size()) - spares,
+                             join.nodes.least - (join.nodes.least == join.nodes.most ? spares : 0));
+  std::set<std::string> names;
   int fewest_ranks = max_ranks;
   for (const JoinRequest& member : members) {
-    // MPI takes nodes of one name for one node.
-    const int use = ++uses_of_name[member.host];
-    plan.allocation.hosts.push_back(
-        {use == 1 ? member.host : fmt::format("{}_{}", use, member.host), member.ranks});
-    plan.commands.push_back(member.command);
+    const Host host{*names.insert(unique_node_name(member.host, names)).first, member.ranks};
     fewest_ranks = std::min(fewest_ranks, member.ranks);
+    if (std::ssize(plan.commands) == nodes) {
+      plan.spares.push_back({host, Route::joined, false, member.ranks, member.command});
+    } else {
+      plan.allocation.hosts.push_back(host);
+      plan.commands.push_back(member.command);
+    }
   }
   plan.nodes = plan.allocation.hosts;
   plan.ranks = place_ranks(plan.allocation, std::nullopt, {});
-  plan.routes.resize(members.size(), Route::joined);
-  plan.is_here.resize(members.size(), false);
+  plan.routes.resize(nodes, Route::joined);
+  plan.is_here.resize(nodes, false);
+  plan.may_grow = join.stays_open;
 
   Launch& launch = plan.launch;
   launch.rank_map = plan.ranks.blocks();
   launch.programs.front().ranks = plan.ranks.size();
   launch.input_rank = options.input_rank;
   launch.min_ranks = options.min_ranks;
-  if (launch.min_ranks == 0 && std::ssize(members) > join.nodes.least) {
+  if (launch.min_ranks == 0 && (nodes > join.nodes.least || plan.may_grow))
     launch.min_ranks = join.nodes.least * fewest_ranks;
-  }
+  if (launch.min_ranks == 0 && !plan.spares.empty()) launch.min_ranks = plan.ranks.size();
   check_rank_numbers(options, plan.ranks.size());
   return plan;
 }
@@ -92,7 +106,7 @@ Plan foresee_members(const Plan& own, const Options& options) {
   const size_t own_node = self.node_rank.value_or(0);
   members.at(own_node).host = self.host;
   Plan plan = plan_for_members(own, options, members);
-  std::swap(plan.routes.front(), plan.routes[own_node]);
+  if (own_node < plan.routes.size()) std::swap(plan.routes.front(), plan.routes[own_node]);
   return plan;
 }
 

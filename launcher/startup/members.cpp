@@ -59,17 +59,21 @@ std::unique_ptr<Starter> Members::make_starter(const StartContext& context) {
 }
 
 void Members::dismiss(const JobEnded& ending) {
-  if (std::exchange(are_dismissed_, true)) return;
-  for (const Member& member : members_) {
-    if (member.link) member.link->send(encode(ending));
-  }
+  for (int node = 0; node < std::ssize(members_); ++node) dismiss(node, ending);
+}
+
+void Members::dismiss(int node, const JobEnded& ending) {
+  Member& member = members_.at(node);
+  if (!std::exchange(member.is_dismissed, true) && member.link) member.link->send(encode(ending));
 }
 
 void Members::from_member(int node, const Frame& frame) {
   if (frame.type == OutputSeen::type) return handlers_.on_output();
   if (frame.type == Failure::type) {
     const auto failure = decode<Failure>(frame);
-    return handlers_.on_failure(node, failure.status, failure.text);
+    return handlers_.on_failure(
+        failure.status,
+        failure.text.empty() ? "" : plan_->name_nodes({node}) + ": " + failure.text);
   }
   const auto news = decode<AgentNews>(frame);
   members_[node].agents_errors.append(news.errors);

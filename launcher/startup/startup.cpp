@@ -15,9 +15,9 @@ namespace {
 
 constexpr Duration warn_after = 10s;
 
-Ticket make_ticket(const Options& options, const Plan& plan, bool job_is_elsewhere) {
-  const bool all_here = !job_is_elsewhere && plan.is_all_here();
-  return {.job_id = random_hex(12),
+Ticket make_ticket(const Options& options, const Plan& plan, const Startup::Addition& addition) {
+  const bool all_here = !addition.job_is_elsewhere && plan.is_all_here();
+  return {.job_id = addition.job_id.empty() ? random_hex(12) : addition.job_id,
           .key = random_bytes(JobKey::bytes),
           .tree = {plan.ranks.nodes(), options.fanout},
           .loopback_only = all_here && (options.nics.empty() || plan.ranks.nodes() == 1),
@@ -65,7 +65,7 @@ Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan
       handlers_(std::move(handlers)),
       addition_(std::move(addition).value_or(Addition{})),
       starters_(start_context(members), *plan.scheduler, options.start_method, options.ssh),
-      ticket_(make_ticket(options, plan, addition_.job_is_elsewhere)),
+      ticket_(make_ticket(options, plan, addition_)),
       key_(ticket_.job_id, ticket_.key),
       wireup_(plan, ticket_.tree),
       links_(plan.nodes.size()),
@@ -85,9 +85,9 @@ void Startup::begin() {
   warning_.start(warn_after, [this] {
     handlers_.say({current_wait().as_warning(), Cause::still_waiting});
   });
-  if (std::count(plan_.routes.begin(), plan_.routes.end(), Route::local) < plan_.ranks.nodes()) {
+  const bool may_have_orphans = handlers_.on_orphan && plan_.ranks.nodes() > options_.fanout;
+  if (may_have_orphans || std::ranges::count(plan_.routes, Route::local) < plan_.ranks.nodes())
     open_listener();
-  }
   agents_.on_agent_gone(std::bind_front(&Startup::agent_gone, this));
   start_agents();
 }
@@ -160,6 +160,8 @@ void Startup::admit_local(Fd socket) {
 }
 
 void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
+  if (closed_ && handlers_.on_orphan)
+    return handlers_.on_orphan(decode<Attach>(frame).agent, std::move(link));
   auto message = decode<CheckIn>(frame);
   const int node =
       message.node ? *message.node : starters_.node_named(message.name_in_scheduler).value_or(-1);
@@ -169,7 +171,7 @@ void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
   links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
   links_[node]->receive(
       std::bind_front(&Startup::from_agent, this, node), [this, node](const std::string& reason) {
-        from_agent(node, encode(AgentLost{node, reason, links_[node]->how_it_ended()}));
+        from_agent(node, encode(AgentLost{AgentId{node}, reason, links_[node]->how_it_ended()}));
       });
   if (wireup_.all_checked_in()) assign();
 }
@@ -184,6 +186,8 @@ void Startup::assign() {
   }
   for (int node = 0; node < plan_.ranks.nodes(); ++node) {
     Assignment assignment = wireup_.assignment(node);
+    assignment.agent = agent_of(node);
+    if (assignment.parent && handlers_.on_orphan) assignment.adopter = ticket_.root;
     if (may_lack_nics(node)) assignment.probes.clear();
     if (options_.verbose) {
       handlers_.say(fmt::format(
@@ -202,7 +206,8 @@ void Startup::from_agent(int node, const Frame& frame) {
   }
   if (frame.type == AgentLost::type) {
     const auto lost = decode<AgentLost>(frame);
-    return fail_start(exit_status::own_failure, {plan_.describe_loss(lost), lost.cause()});
+    return fail_start(exit_status::own_failure,
+                      describe_loss(plan_.nodes.at(number_of(lost.agent)), lost));
   }
   try {
     wireup_.take_probe_report(node, decode<ProbeReport>(frame));
@@ -220,10 +225,11 @@ void Startup::finish() {
                               plan_.name_ranks({ranks.begin(), ranks.end()}),
                               launch.nodes[node].address.text(), launch.nodes[node].interface));
   }
-  std::vector<std::unique_ptr<Link>> children = std::move(links_);
-  children.resize(ticket_.tree.child_count(root_node));
-  close();
-  handlers_.on_ready(launch, std::move(children));
+  StartedAgents started{launch, wireup_.ports(), wireup_.has_gpus()};
+  for (int node = 0; node < ticket_.tree.child_count(root_node); ++node)
+    started.links[agent_of(node)] = std::move(links_[node]);
+  handlers_.on_orphan ? stop_waiting() : close();
+  handlers_.on_ready(std::move(started));
 }
 
 void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) {
@@ -274,12 +280,17 @@ void Startup::fail_start(int status, const Diagnostic& message) {
   handlers_.on_failure(status, message);
 }
 
-void Startup::close() {
+void Startup::stop_waiting() {
   closed_ = true;
   warning_.cancel();
   deadline_.cancel();
   links_.clear();
   local_callers_.clear();
+}
+
+void Startup::close() {
+  stop_waiting();
+  handlers_.on_orphan = nullptr;
   // Not now, because the listener may be the one calling.
   loop_.post([this] { listener_.reset(); });
 }

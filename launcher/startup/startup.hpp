@@ -11,14 +11,26 @@
 
 namespace xrun {
 
+// What a start-up has come to. Nodes are those of its plan.
+struct StartedAgents {
+  Launch launch;                 // with the nodes' addresses
+  std::vector<NodePorts> ports;  // by node
+  bool have_gpus = false;
+  std::map<AgentId, std::unique_ptr<Link>> links;  // of those that hang from the root
+};
+
 // Starts the agents and sees them into the tree, within the start deadline.
 class Startup {
  public:
   struct Handlers {
     std::function<void(const Diagnostic&)> say;
-    // Exactly one of these two is called. The links are those of the root's children.
+    // Exactly one of these two is called.
     std::function<void(int status, const Diagnostic&)> on_failure;
-    std::function<void(const Launch&, std::vector<std::unique_ptr<Link>>)> on_ready;
+    std::function<void(StartedAgents)> on_ready;
+    // If it is set and agrees, these nodes are left out and their fault fails nothing else.
+    std::function<bool(const std::vector<int>& nodes, const Diagnostic& fault)> may_go_without;
+    // If it is set, an agent that loses its parent calls the root, from `on_ready` until `close`.
+    std::function<void(AgentId, std::unique_ptr<Link>)> on_orphan;
   };
 
   // For agents that are added to a running job. Node 0 then gets no ranks, and is there to prove
@@ -27,6 +39,8 @@ class Startup {
     std::string witness_path;   // if its agent is forked here, and is not the plan's
     bool has_stand_in = false;  // node 0 is no host of the job
     bool job_is_elsewhere = false;
+    std::string job_id;
+    AgentId first_agent{};  // node 0's; the others' follow it
   };
 
   Startup(const EventLoop& loop, const Options& options, const Plan& plan,
@@ -55,6 +69,8 @@ class Startup {
   void assign();
   void from_agent(int node, const Frame& frame);
   void finish();
+  void stop_waiting();
+  AgentId agent_of(int node) const { return AgentId{number_of(addition_.first_agent) + node}; }
   void agent_gone(const std::vector<int>& nodes, const std::string& how);
   std::string with_last_words(std::string text, int node) const;
   Cause cause_of_delay() const;

@@ -46,6 +46,7 @@ std::vector<Diagnostic> Wireup::settle_gpus(
 
 Assignment Wireup::assignment(int node) const {
   Assignment assignment{.node = node,
+                        .agent = AgentId{node},
                         .host = nodes_[node].contact.host,
                         .gpus = nodes_[node].gpus,
                         .ports_to_hold = frameworks_.ports_wanted_on(node),
@@ -70,6 +71,10 @@ void Wireup::take_probe_report(int node, const ProbeReport& report) {
   ++probed_;
   frameworks_.take_targets(node, report.name_targets);
   frameworks_.take_ports(node, report.held_ports);
+}
+
+bool Wireup::has_gpus() const {
+  return std::ranges::any_of(nodes_, [](const Node& node) { return !node.gpus.tokens.empty(); });
 }
 
 std::vector<int> Wireup::awaited() const {

@@ -28,8 +28,10 @@ class Wireup {
   void take_probe_report(int node, const ProbeReport& report);
   bool all_have_probed() const { return probed_ == tree_.nodes; }
 
-  // The plan's, with the nodes' addresses and the frameworks' ports.
+  // The plan's, with the nodes' addresses and the frameworks' settings, but without their ports.
   Launch launch() const;
+  const std::vector<NodePorts>& ports() const { return frameworks_.ports(); }
+  bool has_gpus() const;
 
   // The nodes that the current stage waits for.
   std::vector<int> awaited() const;

@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 5;
+inline constexpr int protocol_version = 6;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
@@ -104,6 +104,10 @@ enum class MessageType : uint8_t {
   agent_news = 112,
   output_seen = 113,
   attempt_began = 114,
+
+  dismissal = 116,
+  health_query = 117,
+  health_report = 118,
 };
 
 struct Frame {

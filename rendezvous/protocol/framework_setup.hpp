@@ -52,7 +52,7 @@ struct FrameworkSetup {
   bool line_buffer = false;
   bool watch = true;  // false: nothing at all is loaded into ranks
   OwnName own_name = OwnName::unchanged;
-  bool spans_hosts = false;            // in its first attempt
+  bool spans_hosts = false;            // or may come to
   std::vector<NamedHost> named_hosts;  // of those that inherited coordinator variables name
   int jax_port = 0;                    // held on rank 0's node; 0 if none was free
   std::vector<int> tensorflow_ports;   // by rank, each held on that rank's node

@@ -20,10 +20,10 @@ int program_of(const std::vector<Program>& programs, int rank) {
   return index;
 }
 
-std::optional<int> Launch::node_of_agent(int agent) const {
-  if (agents.empty()) return agent;
-  const auto found = std::ranges::lower_bound(agents, agent);
-  if (found == agents.end() || *found != agent) return std::nullopt;
+std::optional<int> Launch::node_of_agent(AgentId agent) const {
+  if (agents.empty()) return number_of(agent);
+  const auto found = std::ranges::find(agents, agent);
+  if (found == agents.end()) return std::nullopt;
   return static_cast<int>(found - agents.begin());
 }
 

@@ -10,6 +10,7 @@
 #include "rendezvous/protocol/framework_setup.hpp"
 #include "rendezvous/protocol/link_end.hpp"
 #include "rendezvous/protocol/store_messages.hpp"
+#include "rendezvous/protocol/tree_shape.hpp"
 
 namespace xrun {
 
@@ -78,13 +79,16 @@ struct Launch {
   Duration watched_init_timeout{};
   Duration watched_stall_timeout{};
   int max_restarts = 0;
-  int min_ranks = 0;  // 0: the job needs every host. Otherwise the tree is flat.
-  // Each node's number in the tree, ascending. Empty until a lost host makes the two differ.
-  std::vector<int> agents;
+  int min_ranks = 0;  // 0: the job needs every host
+  // By node. Empty if each agent's id is its node's number.
+  std::vector<AgentId> agents;
 
-  bool may_restart() const { return max_restarts > 0 || min_ranks > 0; }
-  int agent_of(int node) const { return agents.empty() ? node : agents.at(node); }
-  std::optional<int> node_of_agent(int agent) const;
+  // Its hosts may change from one attempt to the next.
+  bool is_elastic() const { return min_ranks > 0; }
+  bool may_restart() const { return max_restarts > 0 || is_elastic(); }
+  AgentId agent_of(int node) const { return agents.empty() ? AgentId{node} : agents.at(node); }
+  // Nothing for an agent that has no ranks in this attempt.
+  std::optional<int> node_of_agent(AgentId agent) const;
 
   static auto fields(auto& m) {
     return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
@@ -108,8 +112,9 @@ struct Stop {
   static constexpr MessageType type = MessageType::stop;
   int signal = 0;
   std::optional<int> culprit;
+  Duration longest_grace = Duration::max();
 
-  static auto fields(auto& m) { return std::tie(m.signal, m.culprit); }
+  static auto fields(auto& m) { return std::tie(m.signal, m.culprit, m.longest_grace); }
 };
 
 // Sent only in answer to InputWanted. No bytes mean the end of input.
@@ -188,19 +193,20 @@ struct Failure {
 // From the lost agent's parent.
 struct AgentLost {
   static constexpr MessageType type = MessageType::agent_lost;
-  int node = 0;
+  AgentId agent{};
   std::string reason;
   LinkEnd how{};
+  std::optional<int> finished_attempt;  // if its subtree stood by
 
   Cause cause() const { return how == LinkEnd::closed ? Cause::other : Cause::host_down; }
-  static auto fields(auto& m) { return std::tie(m.node, m.reason, m.how); }
+  static auto fields(auto& m) { return std::tie(m.agent, m.reason, m.how, m.finished_attempt); }
 };
 
 // The agent is to have no part in another attempt. It ends the present one, unless that is done
 // there.
 struct AgentSignalled {
   static constexpr MessageType type = MessageType::agent_signalled;
-  int agent = 0;
+  AgentId agent{};
   int signal = 0;
   std::optional<int> finished_attempt;  // if its subtree stands by
 
@@ -226,10 +232,9 @@ using SubtreeDone = EmptyMessage<MessageType::subtree_done>;
 // In its place, if the job may restart. The subtree is then silent until the next Launch.
 struct AttemptDone {
   static constexpr MessageType type = MessageType::attempt_done;
-  std::string obstacle;          // why a host of the subtree cannot run another; or empty
-  std::vector<int> spare_ports;  // held by the sender, in case rank 0 moves there
+  std::vector<AgentId> stuck;  // those of the subtree where processes outlive SIGKILL
 
-  static auto fields(auto& m) { return std::tie(m.obstacle, m.spare_ports); }
+  static auto fields(auto& m) { return std::tie(m.stuck); }
 };
 
 }  // namespace xrun

@@ -1,6 +1,7 @@
 // Links and hosts that have gone quiet. See docs/protocol.md.
 #pragma once
 
+#include "rendezvous/protocol/tree_shape.hpp"
 #include "rendezvous/protocol/wire.hpp"
 
 namespace xrun {
@@ -9,7 +10,7 @@ namespace xrun {
 struct ChildSilent {
   static constexpr MessageType type = MessageType::child_silent;
   static constexpr Duration after = 10s;
-  int agent = 0;
+  AgentId agent{};
 
   static auto fields(auto& m) { return std::tie(m.agent); }
 };

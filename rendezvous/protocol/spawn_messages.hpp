@@ -12,7 +12,7 @@ namespace xrun {
 // tree looks flat.
 struct SpawnFrame {
   static constexpr MessageType type = MessageType::spawn_frame;
-  int agent = 0;
+  AgentId agent{};
   int spawn = 0;
   Frame frame;
 

@@ -9,11 +9,4 @@ int TreeShape::child_count(int node) const {
   return static_cast<int>(std::clamp<int64_t>(nodes - int64_t{node + 1} * fanout, 0, fanout));
 }
 
-std::optional<int> TreeShape::child_toward(int node, int target) const {
-  for (; target > node; target = parent_of(target)) {
-    if (parent_of(target) == node) return target;
-  }
-  return std::nullopt;
-}
-
 }  // namespace xrun

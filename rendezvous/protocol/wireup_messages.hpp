@@ -86,17 +86,19 @@ struct NodeCommand {
 struct Assignment {
   static constexpr MessageType type = MessageType::assignment;
   int node = 0;
+  AgentId agent{};
   std::string host;
   NodeGpus gpus;
-  std::optional<Contact> parent;  // none: stay with the root
+  std::optional<Contact> parent;   // none: stay with the root
+  std::optional<Contact> adopter;  // whom to call if that parent is lost; none: leave
   std::vector<Contact> probes;
   int ports_to_hold = 0;  // for the frameworks' servers
   std::vector<std::string> names_to_check;
   std::optional<NodeCommand> command;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.host, m.gpus, m.parent, m.probes, m.ports_to_hold, m.names_to_check,
-                    m.command);
+    return std::tie(m.node, m.agent, m.host, m.gpus, m.parent, m.adopter, m.probes, m.ports_to_hold,
+                    m.names_to_check, m.command);
   }
 };
 
@@ -119,9 +121,9 @@ struct ProbeReport {
 
 struct Attach {
   static constexpr MessageType type = MessageType::attach;
-  int node = 0;
+  AgentId agent{};
 
-  static auto fields(auto& m) { return std::tie(m.node); }
+  static auto fields(auto& m) { return std::tie(m.agent); }
 };
 
 using Attached = EmptyMessage<MessageType::attached>;

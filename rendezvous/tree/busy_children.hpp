@@ -2,25 +2,33 @@
 
 #include <set>
 
+#include "rendezvous/protocol/job_messages.hpp"
+
 namespace xrun {
 
 // Which children of one node of the tree have yet to finish the attempt, where links outlast it.
 class BusyChildren {
  public:
-  void add(int child) { standing_.insert(child); }
-  void remove(int child) {
+  void add(AgentId child) { standing_.insert(child); }
+  void remove(AgentId child) {
     standing_.erase(child);
     busy_.erase(child);
   }
 
-  void begin_attempt() { busy_ = standing_; }
-  void finished(int child) { busy_.erase(child); }
-  bool contains(int child) const { return busy_.contains(child); }
+  // Children without ranks have none below them either.
+  void begin_attempt(const Launch& launch) {
+    busy_ = standing_;
+    std::erase_if(busy_, [&](AgentId child) { return !launch.node_of_agent(child); });
+  }
+  void await(AgentId child) { busy_.insert(child); }
+  void finished(AgentId child) { busy_.erase(child); }
+  bool contains(AgentId child) const { return busy_.contains(child); }
+  int count() const { return static_cast<int>(busy_.size()); }
   bool empty() const { return busy_.empty(); }
 
  private:
-  std::set<int> standing_;
-  std::set<int> busy_;
+  std::set<AgentId> standing_;
+  std::set<AgentId> busy_;
 };
 
 }  // namespace xrun

@@ -6,10 +6,10 @@
 
 namespace xrun {
 
-ChildLinks::ChildLinks(TreeShape tree, int node, Handlers handlers)
-    : tree_(tree), node_(node), handlers_(std::move(handlers)) {}
+ChildLinks::ChildLinks(TreeShape tree, Handlers handlers)
+    : tree_(tree), handlers_(std::move(handlers)) {}
 
-void ChildLinks::add(int child, std::unique_ptr<Link> link) {
+void ChildLinks::add(AgentId child, std::unique_ptr<Link> link) {
   link->receive(
       [this, child](Frame frame) {
         if (frame.type != SubtreeDone::type)
@@ -37,12 +37,15 @@ void ChildLinks::broadcast(const Frame& frame) {
   for (auto& [number, child] : children_) child.link->send(shared);
 }
 
-void ChildLinks::send_toward(int node, const Frame& frame) {
-  const auto child = children_.find(tree_.child_toward(node_, node).value_or(root_node));
-  if (child != children_.end()) child->second.link->send(frame);
+void ChildLinks::send_toward(AgentId agent, const Frame& frame) {
+  // An orphan that was adopted here is met before its first parent is.
+  for (; agent > AgentId::root; agent = tree_.parent_of(agent)) {
+    const auto child = children_.find(agent);
+    if (child != children_.end()) return child->second.link->send(frame);
+  }
 }
 
-void ChildLinks::return_credit(int child, int64_t cost) {
+void ChildLinks::return_credit(AgentId child, int64_t cost) {
   const auto found = children_.find(child);
   if (found == children_.end()) return;
   int64_t& owed = found->second.credit_owed;

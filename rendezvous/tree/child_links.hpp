@@ -12,21 +12,21 @@ class ChildLinks {
  public:
   struct Handlers {
     // A link that closes before its subtree is done shows as an AgentLost from that child.
-    std::function<void(int child, Frame)> on_frame;
+    std::function<void(AgentId child, Frame)> on_frame;
     Callback on_fewer;
   };
 
-  ChildLinks(TreeShape tree, int node, Handlers handlers);
+  ChildLinks(TreeShape tree, Handlers handlers);
 
-  void add(int child, std::unique_ptr<Link> link);
+  void add(AgentId child, std::unique_ptr<Link> link);
   bool empty() const { return children_.empty(); }
-  bool contains(int child) const { return children_.contains(child); }
+  bool contains(AgentId child) const { return children_.contains(child); }
   void close_all() { children_.clear(); }
 
   void broadcast(const Frame& frame);
-  void send_toward(int node, const Frame& frame);
+  void send_toward(AgentId agent, const Frame& frame);
   // Output from the child that cost this much has moved on.
-  void return_credit(int child, int64_t cost);
+  void return_credit(AgentId child, int64_t cost);
 
  private:
   struct Child {
@@ -35,9 +35,8 @@ class ChildLinks {
   };
 
   TreeShape tree_;
-  int node_;
   Handlers handlers_;
-  std::map<int, Child> children_;
+  std::map<AgentId, Child> children_;
 };
 
 }  // namespace xrun

@@ -18,6 +18,8 @@ struct Allocation {
 
 // These throw an Error with the bad-input status, saying where the bad entry is and quoting it.
 Allocation read_hostfile(const std::string& path);
+// Bytes in the form of a host file, which may name no host.
+std::vector<Host> parse_host_lines(std::string_view bytes, std::string_view origin);
 Allocation parse_host_option(std::string_view list);
 // Those of `all` that `some` names, in its order and with its counts where it has any.
 Allocation pick_hosts(Allocation some, const Allocation& all);

@@ -21,6 +21,7 @@ class HostTally {
   // counts.
   void add_uncounted(std::string_view name, std::string_view user, int port);
 
+  bool has_slots() const { return total_slots_ > 0; }
   // Leaves out hosts with no slots. Refuses, naming `origin`, when none is left.
   std::vector<Host> finish(std::string_view origin) &&;
 

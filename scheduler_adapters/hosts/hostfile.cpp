@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "common/text/plain_text.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/hosts/allocation.hpp"
 #include "scheduler_adapters/hosts/host_entry.hpp"
@@ -127,6 +128,13 @@ void add_hostfile_line(std::string_view line, HostTally& tally) {
 
 Allocation read_hostfile(const std::string& path) {
   return {read_host_lines("hostfile", path, add_hostfile_line), "hostfile " + quote(path)};
+}
+
+std::vector<Host> parse_host_lines(std::string_view bytes, std::string_view origin) {
+  HostTally tally;
+  take_lines(decode_text(bytes, origin), origin,
+             [&](std::string_view line) { add_hostfile_line(line, tally); });
+  return tally.has_slots() ? std::move(tally).finish(origin) : std::vector<Host>();
 }
 
 HostSequence read_host_sequence(const std::string& path) {

@@ -32,8 +32,13 @@ std::string read_text_file(const std::string& path, std::string_view origin) {
 
 void read_lines(const std::string& path, std::string_view origin,
                 const std::function<void(std::string_view line)>& take_line) {
-  const std::string text = without_lookalikes(read_text_file(path, origin));
-  std::string_view rest = text;
+  take_lines(read_text_file(path, origin), origin, take_line);
+}
+
+void take_lines(std::string_view text, std::string_view origin,
+                const std::function<void(std::string_view line)>& take_line) {
+  const std::string plain = without_lookalikes(text);
+  std::string_view rest = plain;
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));

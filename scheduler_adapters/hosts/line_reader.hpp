@@ -19,6 +19,10 @@ std::string read_text_file(const std::string& path, std::string_view origin);
 void read_lines(const std::string& path, std::string_view origin,
                 const std::function<void(std::string_view line)>& take_line);
 
+// The same for text that has been decoded.
+void take_lines(std::string_view text, std::string_view origin,
+                const std::function<void(std::string_view line)>& take_line);
+
 // The same for a file of hosts, whose origin is "<kind> '<path>'".
 std::vector<Host> read_host_lines(std::string_view kind, std::string_view path,
                                   const LineParser& parse_line);

@@ -18,9 +18,6 @@ def test_a_public_command_line_gives_its_ranks(xrun, tmp_path, case):
     words = [word.replace("{dir}", str(tmp_path)) for word in case["args"]]
     result = xrun("--dry-run", "--json", *words, env=env)
 
-    if "--host-discovery-script" in words:
-        assert result.returncode == 2 and "elastic Horovod needs horovodrun" in result.stderr
-        return
     plan = json.loads(output_of(result))
     assert plan["size"] == case["size"]
     if "ranks_per_host" in case:

@@ -173,6 +173,18 @@ void take_identity_file(Translation& t) {
   t.options.ssh.identity_file = path;
 }
 
+Duration take_seconds(Translation& t, int least) {
+  return std::chrono::seconds(parse_count(t.flag(), t.value(), least, INT32_MAX));
+}
+
+void take_cooldown_range(Translation& t) {
+  MembershipOptions& membership = t.options.membership;
+  membership.first_cooldown = take_seconds(t, 1);
+  membership.longest_cooldown = take_seconds(t, 1);
+  if (membership.first_cooldown > membership.longest_cooldown)
+    refuse_input("{} takes the shorter time first", t.flag());
+}
+
 }  // namespace
 
 std::vector<ForeignFlag> horovodrun_flags() {
@@ -188,6 +200,15 @@ std::vector<ForeignFlag> horovodrun_flags() {
       {"--tcp", "", "-x NCCL_IB_DISABLE=1",
        [](Translation& t) { t.set_variable("NCCL_IB_DISABLE", "1"); }},
       same_as("--timestamp-output", "--prefix-output-with-timestamp -prefix-timestamp"),
+      {"--slots-per-host", "N", "the slots of a discovered host that has no count",
+       [](Translation& t) {
+         t.options.placement.default_slots = parse_count(t.flag(), t.value(), 1, max_ranks);
+       }},
+      {"--elastic-timeout", "SECONDS", "how long a job with too few hosts waits for more",
+       [](Translation& t) { t.options.membership.elastic_timeout = take_seconds(t, 0); }},
+      {"--blacklist-cooldown-range", "MIN MAX", "the seconds for which a failed host is left out",
+       take_cooldown_range},
+      same_as("--max-restarts", "--reset-limit", "K"),
       always_so("--disable-cache", "nothing is cached"),
       {"--config-file", "FILE", "the settings below, as YAML; flags win",
        [](Translation& t) { t.horovod_config_file = t.value(); }}};

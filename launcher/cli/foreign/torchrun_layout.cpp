@@ -229,12 +229,20 @@ void settle_torchrun_layout(Translation& t, const Environment& environment) {
   } else if (may_meet && nodes.most > 1) {
     settle_joining(t, place);
     torchrun.stays_here = true;
+    // A static rendezvous gives its port to PyTorch, and all of a step's tasks start together.
+    torchrun.join->stays_open = nodes.least < nodes.most && !is_static(flags) &&
+                                !detect_scheduler(environment)->is_inside_step(environment);
   } else if (count != nullptr) {
     torchrun.nodes = nodes;
     if (nodes.least < nodes.most && options.min_ranks == 0) {
       options.min_ranks =
           nodes.least * std::min(torchrun.ranks_per_node.value_or(1), max_ranks / nodes.least);
     }
+    const int each = torchrun.ranks_per_node.value_or(0);
+    const bool is_plain =
+        options.programs.front().ranks == 0 && options.obstacle_to_growth().empty();
+    if (nodes.least < nodes.most && is_plain && options.membership.largest_size == 0)
+      options.membership.largest_size = nodes.most * std::min(each, max_ranks / nodes.most);
   }
   if (torchrun.stays_here && !torchrun.ranks_per_node) {
     torchrun.ranks_per_node =

@@ -37,10 +37,6 @@ inline constexpr std::pair<std::string_view, std::string_view> unsupported_flags
      "jobs cannot be joined; run the programs as one job, with ':'"},
     {"--enable-recovery --continuous --with-ft -disable-auto-cleanup --no-abort-on-failure",
      "a failed rank ends the job; restart it from a checkpoint"},
-    {"--max-np --max-num-proc --host-discovery-script --slots-per-host "
-     "--elastic-timeout --reset-limit --blacklist-cooldown-range",
-     "elastic Horovod needs horovodrun; give a fixed -np with -H or --hostfile, and perhaps "
-     "--min-np"},
     // torchrun, deepspeed and accelerate launch
     {"--print-completion", "xrun installs its completions for bash and zsh"},
     {"--include --exclude",

@@ -23,7 +23,7 @@ PortRange parse_ports(std::string_view who, std::string_view text) {
 class OptionTable {
  public:
   explicit OptionTable(Choices& choices) {
-    rows.reserve(48);
+    rows.reserve(64);
     add_placement(choices.options);
     add_environment(choices.options);
     add_network(choices.options);
@@ -225,6 +225,15 @@ void OptionTable::add_deadlines(Options& o) {
         "restart all ranks after up to K failures", outermost);
   count("--min-np --min-num-proc", "N", o.min_ranks, 1, max_ranks,
         "go on without a lost host while N ranks remain");
+  MembershipOptions& hosts = o.membership;
+  count("--spare-nodes", "K", hosts.spare_nodes, 0, max_hosts,
+        "the last K hosts stand by, to take over from one that fails");
+  count("--max-np --max-num-proc", "N", hosts.largest_size, 1, max_ranks,
+        "restart to take in new and returning hosts, up to N ranks");
+  path("--host-discovery-script", "FILE", hosts.discovery_script,
+       "run this every second, and use the hosts that it prints");
+  path("--health-check", "COMMAND", hosts.health_check,
+       "run this on each host before each attempt; a host where it fails is not used", outermost);
 }
 
 void OptionTable::add_information(Choices& c) {

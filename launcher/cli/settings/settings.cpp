@@ -18,6 +18,7 @@ std::string_view reason_to_pass_over(const OwnOption& option, const std::string&
   if (option.defaults == Defaults::outermost && is_inside_rank(environment)) return "inside a rank";
   if (option.key() == "hostfile") {
     if (options.host_list) return "with -H";
+    if (options.membership.discovery_script) return "with --host-discovery-script";
     if (detect_scheduler(environment) != Scheduler::none) return "in a scheduler's job";
   }
   if (option.key() == "gpu-bind" && value == "none" && options.gpus_per_rank) {

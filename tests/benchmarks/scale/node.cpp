@@ -49,7 +49,8 @@ void Node::accept(int caller) { network_.send(number_, caller, encode(Greeting{n
 
 void Node::receive(int sender, const FramePointer& frame) {
   switch (frame->type) {
-    case Greeting::type: return sender == root_node ? check_in() : send_up(encode(Attach{number_}));
+    case Greeting::type:
+      return sender == root_node ? check_in() : send_up(encode(Attach{AgentId{number_}}));
     case Assignment::type: return take_assignment(decode<Assignment>(*frame));
     case Attach::type:
       children_.push_back(sender);
@@ -233,7 +234,7 @@ void Node::see_crash(int culprit) {
 
 void Node::lose_child(int child) {
   std::erase(children_, child);
-  send_up(encode(AgentLost{child, "the connection closed"}));
+  send_up(encode(AgentLost{AgentId{child}, "the connection closed"}));
 }
 
 void Node::answer_status_query(const StatusQuery& request) {

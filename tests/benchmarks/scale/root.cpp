@@ -81,6 +81,10 @@ void Root::from_child(const Frame& frame) {
     const auto message = decode<RankEnded>(frame);
     record_->rank(message.rank).ended = now_;
   }
+  if (frame.type == AgentLost::type) {
+    const auto lost = decode<AgentLost>(frame);
+    return state_->agent_lost(describe_loss(plan_.nodes.at(number_of(lost.agent)), lost));
+  }
   state_->from_tree(frame);
 }
 

@@ -31,9 +31,9 @@ TEST_CASE_METHOD(Root, "the root goes by a notice's kind, whatever its topic say
 }
 
 TEST_CASE_METHOD(Root, "a silent agent is named by its host") {
-  hear(ChildSilent{1});
+  hear(ChildSilent{AgentId{1}});
   CHECK(said == Words{"the agent on b has been silent for 10 s"});
-  CHECK_THROWS_AS(hear(ChildSilent{2}), ProtocolError);
+  CHECK_THROWS_AS(hear(ChildSilent{AgentId{2}}), ProtocolError);
 }
 
 TEST_CASE_METHOD(Root, "a stall ends the job even if no rank exits and no agent answers") {

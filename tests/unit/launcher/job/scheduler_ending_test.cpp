@@ -20,17 +20,17 @@ struct UnderSlurm {
 }  // namespace
 
 TEST_CASE_METHOD(UnderSlurm, "whoever is hit first by scancel is not blamed") {
-  state.from_tree(
-      GENERATE(encode(RankEnded{1, {.signal = SIGTERM}}), encode(AgentLost{1, "gone"})));
+  GENERATE(false, true) ? state.agent_lost("b is lost")
+                        : state.from_tree(encode(RankEnded{1, {.signal = SIGTERM}}));
   answer(SchedulerEnding{"cancelled"});
   CHECK(said == std::vector<std::string>{"cancelled"});
   CHECK((state.status() == 143 && !state.culprit()));
 }
 
 TEST_CASE_METHOD(UnderSlurm, "a lost host is named even if Slurm ends the job for it") {
-  state.from_tree(encode(AgentLost{1, "gone"}));
+  state.agent_lost("b is lost");
   answer(SchedulerEnding{"requeued", true});
-  CHECK(said == std::vector<std::string>{"lost contact with the agent on b: gone; requeued"});
+  CHECK(said == std::vector<std::string>{"b is lost; requeued"});
   CHECK(state.status() == 125);
 }
 

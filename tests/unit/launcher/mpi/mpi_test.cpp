@@ -21,17 +21,17 @@ struct Spawner {
   explicit Spawner(const std::string& flags) : options(options_from(flags + " parent")) {}
 
   SpawnOrder order(int ranks, const Entries& info = {}) const {
-    return read_spawn_request({.commands = {{ranks, {"child"}, {}, info}}}, {plan}, roster,
+    return read_spawn_request({.commands = {{ranks, {"child"}, {}, info}}}, {plan}, slots,
                               options.placement.map_by);
   }
 
   Places place(int ranks, const Entries& info = {}) const {
-    return roster.place(order(ranks, info).slots).value_or(Places{});
+    return slots.place(order(ranks, info).slots).value_or(Places{});
   }
 
   Options options;
   Plan plan = wired(make_plan(options, {}));
-  Roster roster{options, plan, idle_hosts(plan)};
+  SlotTable slots{options, plan, idle_hosts(plan)};
 };
 
 // Two worlds, each of two ranks on two nodes.
@@ -97,22 +97,22 @@ TEST_CASE("a later program's hosts are a host list, and torchrun's flags on one 
   Spawner alone("--standalone --nproc-per-node 1 --no-python");
   alone.plan.scheduler = find_scheduler("slurm");
   REQUIRE(alone.plan.scheduler != Scheduler::none);
-  CHECK(Roster(alone.options, alone.plan, {}).place(alone.order(50).slots));
+  CHECK(SlotTable(alone.options, alone.plan, {}).place(alone.order(50).slots));
 }
 
 TEST_CASE("a rank file's CPUs are not for spawned ranks") {
   Spawner job("-H a:2 -np 1");
   job.plan.launch.cpus.by_host = {{"a"}};
-  CHECK(plan_spawn(job.plan, 1, job.order(1), {0}, job.roster).plan.launch.cpus.by_host.empty());
+  CHECK(plan_spawn(job.plan, 1, job.order(1), {0}, job.slots).plan.launch.cpus.by_host.empty());
 }
 
 TEST_CASE("only the slots of spawned ranks are worth waiting for") {
   Spawner job("-H a:2 -np 1");
-  job.roster.take_slot(0);
+  job.slots.take_slot(0);
   CHECK(job.place(1).empty());
-  CHECK(job.roster.would_fit_without_spawned_ranks(job.order(1).slots));
-  CHECK_FALSE(job.roster.would_fit_without_spawned_ranks(job.order(2).slots));
-  job.roster.free_slot(0, true);
+  CHECK(job.slots.would_fit_without_spawned_ranks(job.order(1).slots));
+  CHECK_FALSE(job.slots.would_fit_without_spawned_ranks(job.order(2).slots));
+  job.slots.free_slot(0, true);
   CHECK(job.place(1) == Places{0});
 }
 

@@ -108,8 +108,8 @@ TEST_CASE_METHOD(StartingJob, "ranks get the fast network only if the probes pro
   const Launch launch = wireup.launch();
   for (const int node : {0, 1, 2})
     CHECK(launch.nodes.at(node).address == address(fast_works ? 1 : 0, node));
-  CHECK(launch.master_port == 4001);
-  CHECK(launch.frameworks.jax_port == 4002);
+  CHECK(wireup.ports()[0].master == 4001);
+  CHECK(wireup.ports()[0].jax == 4002);
 }
 
 TEST_CASE_METHOD(StartingJob, "hosts with the same remark on their limits share one notice") {

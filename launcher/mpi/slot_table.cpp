@@ -1,4 +1,4 @@
-#include "launcher/mpi/roster.hpp"
+#include "launcher/mpi/slot_table.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -40,11 +40,12 @@ int universe_size(const Options& options, const Plan& plan) {
 }
 
 std::vector<Host> idle_hosts(const Plan& plan) {
+  if (plan.may_grow) return {};  // they are there to grow on
   const std::vector<Host>& all = plan.allocation.hosts;
   return {all.begin() + std::min(std::ssize(all), std::ssize(plan.nodes)), all.end()};
 }
 
-Roster::Roster(const Options& options, const Plan& plan, const std::vector<Host>& idle)
+SlotTable::SlotTable(const Options& options, const Plan& plan, const std::vector<Host>& idle)
     : options_(options),
       source_(plan.allocation.source),
       is_unlimited_(options.placement.oversubscribe || options.placement.wrap ||
@@ -60,7 +61,7 @@ Roster::Roster(const Options& options, const Plan& plan, const std::vector<Host>
   for (const Host& host : idle) entries_.push_back({host});
 }
 
-int Roster::find(std::string_view name) const {
+int SlotTable::find(std::string_view name) const {
   auto found = std::ranges::find_if(
       entries_, [&](const Entry& entry) { return same_host(entry.host.name, name); });
   // MPI_Get_processor_name gives that, whatever the list calls this machine.
@@ -70,21 +71,21 @@ int Roster::find(std::string_view name) const {
   return static_cast<int>(found - entries_.begin());
 }
 
-std::optional<std::vector<int>> Roster::place(const std::vector<SlotRequest>& requests) const {
+std::optional<std::vector<int>> SlotTable::place(const std::vector<SlotRequest>& requests) const {
   std::vector<int> used(size());
   std::ranges::transform(entries_, used.begin(), &Entry::ranks);
   return place(requests, std::move(used));
 }
 
-bool Roster::would_fit_without_spawned_ranks(const std::vector<SlotRequest>& requests) const {
+bool SlotTable::would_fit_without_spawned_ranks(const std::vector<SlotRequest>& requests) const {
   std::vector<int> used(size());
   std::ranges::transform(entries_, used.begin(),
                          [](const Entry& entry) { return entry.ranks - entry.spawned_ranks; });
   return place(requests, std::move(used)).has_value();
 }
 
-std::optional<std::vector<int>> Roster::place(const std::vector<SlotRequest>& requests,
-                                              std::vector<int> used) const {
+std::optional<std::vector<int>> SlotTable::place(const std::vector<SlotRequest>& requests,
+                                                 std::vector<int> used) const {
   const int64_t running = std::accumulate(used.begin(), used.end(), int64_t{0});
   const bool may_overfill =
       is_unlimited_ || running + total_ranks(requests) <= options_.universe_size.value_or(0);
@@ -118,7 +119,7 @@ std::optional<std::vector<int>> Roster::place(const std::vector<SlotRequest>& re
   return places;
 }
 
-std::string Roster::explain_lack_of_slots(const std::vector<SlotRequest>& requests) const {
+std::string SlotTable::explain_lack_of_slots(const std::vector<SlotRequest>& requests) const {
   std::set<int> places;
   for (const SlotRequest& request : requests) {
     for (const auto& [place, turn] : request.turns) places.insert(place);
@@ -145,12 +146,12 @@ std::string Roster::explain_lack_of_slots(const std::vector<SlotRequest>& reques
                      list_some(hosts));
 }
 
-void Roster::take_slot(int place) {
+void SlotTable::take_slot(int place) {
   ++entries_[place].ranks;
   ++entries_[place].spawned_ranks;
 }
 
-void Roster::free_slot(int place, bool was_spawned) {
+void SlotTable::free_slot(int place, bool was_spawned) {
   --entries_[place].ranks;
   if (was_spawned) --entries_[place].spawned_ranks;
 }

@@ -16,6 +16,9 @@ class LauncherSignals {
     Callback on_resumed;
   };
 
+  // With nothing to end, a signal throws an Error from the loop.
+  static Handlers before_the_job();
+
   LauncherSignals(const EventLoop& loop, Handlers handlers);
 
   // The first that told xrun to end, or 0.

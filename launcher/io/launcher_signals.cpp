@@ -1,10 +1,18 @@
-#include "launcher/job/launcher_signals.hpp"
+#include "launcher/io/launcher_signals.hpp"
 
 #include <csignal>
 
+#include "common/error.hpp"
 #include "common/os/process.hpp"
 
 namespace xrun {
+
+LauncherSignals::Handlers LauncherSignals::before_the_job() {
+  const auto give_up = [](int signal, bool) {
+    throw Error(exit_status::signal_base + signal, "giving up on " + signal_name(signal));
+  };
+  return {.end_job = give_up, .signal_ranks = [](int) {}, .on_resumed = [] {}};
+}
 
 LauncherSignals::LauncherSignals(const EventLoop& loop, Handlers handlers)
     : handlers_(std::move(handlers)) {

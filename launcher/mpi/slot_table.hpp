@@ -17,18 +17,18 @@ std::vector<Host> idle_hosts(const Plan& plan);
 // Where some of a spawn's ranks may go.
 struct SlotRequest {
   int ranks = 0;
-  // Places in the roster, each with the number of ranks that it takes before the next has a turn.
+  // Places in the table, each with the number of ranks that it takes before the next has a turn.
   std::vector<std::pair<int, int>> turns;
   bool is_one_round = false;
 };
 
 // The hosts that one attempt may spawn on, and how full they are.
-class Roster {
+class SlotTable {
  public:
   struct Entry {
     Host host;
     bool is_here = false;
-    std::optional<int> agent;
+    std::optional<AgentId> agent;
     NodeAddress address;   // once it has an agent
     bool is_held = false;  // its agent will stay, though it may have no ranks
     int ranks = 0;
@@ -36,7 +36,7 @@ class Roster {
   };
 
   // Node n of the plan is entry n. The options must outlive it.
-  Roster(const Options& options, const Plan& plan, const std::vector<Host>& idle);
+  SlotTable(const Options& options, const Plan& plan, const std::vector<Host>& idle);
 
   Entry& operator[](int place) { return entries_.at(place); }
   const Entry& operator[](int place) const { return entries_.at(place); }
