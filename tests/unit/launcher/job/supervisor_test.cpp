@@ -117,7 +117,7 @@ TEST_CASE("a job that may grow waits for hosts when it has too few, but not for 
   job.lose_and_wait("b");
   CHECK(job.said.back() ==
         "cannot go on without b: that leaves 1 rank, and --min-np is 2; waiting "
-        "up to 1 min (--start-timeout) for more hosts");
+        "up to 60 s (--start-timeout) for more hosts");
   job.wait(59s);
   job.arrive("c", 1);
   CHECK(job.layout() == "a c");
@@ -128,5 +128,5 @@ TEST_CASE("a job that may grow waits for hosts when it has too few, but not for 
   job.wait(1min);
   CHECK(job.has_ended);
   CHECK(job.supervisor.status() == exit_status::own_failure);
-  CHECK(job.said.back() == "gave up after 1 min (--start-timeout) waiting for more hosts");
+  CHECK(job.said.back() == "gave up after 60 s (--start-timeout) waiting for more hosts");
 }
