@@ -8,12 +8,12 @@
 
 #include "agent/io/output_pump.hpp"
 #include "agent/local_world.hpp"
-#include "rendezvous/protocol/spawn_messages.hpp"
+#include "rendezvous/tree/local_attempt.hpp"
 
 namespace xrun {
 
 // One run of the node's ranks: those of the job's first world, and those that MPI spawns.
-class Attempt {
+class Attempt final : public LocalAttempt {
  public:
   // What the references name outlives the attempt.
   struct Context {
@@ -31,25 +31,20 @@ class Attempt {
   // is for a host that has only spawned ranks.
   Attempt(Context context, Assignment assignment, Launch launch);
 
-  // Throws ProtocolError for a frame that is not its business.
-  void from_parent(const Frame& frame);
-  // False if the frame is to be passed up.
-  bool from_child(const Frame& frame) { return first_world().from_child(frame); }
-  // These two take a frame that was routed to this node.
-  void deliver(const Frame& frame) { first_world().deliver(frame); }
-  void deliver(const SpawnFrame& addressed);
-  void feed_input(std::string bytes) { first_world().feed_input(std::move(bytes)); }
+  void from_parent(const Frame& frame) override;
+  bool from_child(const Frame& frame) override { return first_world().from_child(frame); }
+  void deliver(const Frame& frame) override { first_world().deliver(frame); }
+  void deliver(const SpawnFrame& addressed) override;
+  void feed_input(std::string bytes) override { first_world().feed_input(std::move(bytes)); }
   void rank_wrote(RankId rank, Stream stream, std::string_view bytes);
-  // The last word of a subtree whose ranks have all ended.
-  void send_last_calls();
+  void send_last_calls() override;
 
   void stop(int signal, Duration at_most = Duration::max());
 
-  int node() const { return assignment_.node; }
-  const Launch& launch() const { return launch_; }
-  bool is_over() const { return all_gone_ && !is_held_; }
-  // It is over, but a process or the spawner is stuck. It must then not be destroyed.
-  bool has_remains() const { return has_remains_; }
+  int node() const override { return assignment_.node; }
+  const Launch& launch() const override { return launch_; }
+  bool is_over() const override { return all_gone_ && !is_held_; }
+  bool has_remains() const override { return has_remains_; }
 
  private:
   LocalWorld& first_world() { return *worlds_.at(0); }

@@ -107,34 +107,36 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
   if (handlers_.is_ending() || !open_.contains(fence)) return;
   open_[fence].absent.clear();
   effects_.broadcast(encode(AbsenceQuery{fence}));
-  // An agent answers in order, so its ranks' statuses come after its list of the absent.
-  collector_.take({}, [=, this](const RankStatuses& statuses) {
+  // A subtree answers in order, so its calls come after its lists of the absent.
+  collector_.take_calls(true, [=, this](const CallSummary& calls) {
     const auto open = open_.find(fence);
     if (handlers_.is_ending() || open == open_.end()) return;
-    const std::vector<int> absent = without_victims(
-        {open->second.absent.begin(), open->second.absent.end()}, WaitGraph(plan_, statuses.calls));
-    if (absent.empty() && statuses.silent_nodes.empty()) {  // the last has just come
+    const WaitGraph graph(plan_, calls);
+    const std::vector<int> absent =
+        without_victims({open->second.absent.begin(), open->second.absent.end()}, graph);
+    const std::vector<int> silent = graph.silent_nodes();
+    if (absent.empty() && silent.empty()) {  // the last has just come
       if (give_up)
         effects_.after(time_for_last_arrival,
                        [=, this] { ask_who_is_absent(fence, waited, true); });
       return;
     }
-    const WaitReport wait{.awaited = absent.empty() ? "the ranks on " +
-                                                          plan_.name_nodes(statuses.silent_nodes) +
-                                                          ", which does not answer,"
-                                                    : plan_.name_ranks(absent),
-                          .until = WaitReport::Until::it_calls,
-                          .call = std::string(call_behind(fence)),
-                          .waited = waited,
-                          .setting = "--init-timeout"};
-    if (give_up) {
+    const WaitReport wait{
+        .awaited = absent.empty()
+                       ? "the ranks on " + plan_.name_nodes(silent) + ", which does not answer,"
+                       : plan_.name_ranks(absent),
+        .until = WaitReport::Until::it_calls,
+        .call = std::string(call_behind(fence)),
+        .waited = waited,
+        .setting = "--init-timeout"};
+    if (!give_up) return warn_of(plan_, collector_, effects_, wait.as_warning(), absent, false);
+    // Before the ranks are stopped.
+    take_details(plan_, collector_, absent, false, [=, this](const std::vector<std::string>& lines) {
+      if (handlers_.is_ending() || !open_.contains(fence)) return;
       handlers_.on_deadline(absent.empty() ? std::nullopt : std::optional(absent.front()),
                             wait.as_failure());
-    } else {
-      effects_.say({wait.as_warning(), Cause::still_waiting});
-    }
-    for (const std::string& line : detail_lines(plan_, statuses, absent))
-      effects_.say({line, give_up ? Cause::other : Cause::still_waiting});
+      for (const std::string& line : lines) effects_.say(line);
+    });
   });
 }
 

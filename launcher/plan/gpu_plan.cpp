@@ -107,19 +107,30 @@ bool overrides(const NodeGpus& grant, const NodeGpus& found) {
   return grant.binds_cuda() || found.granted() || found.tokens.empty();
 }
 
-void check_demand(const Plan& plan, const Options& options, GpuPlan& gpus) {
+void refuse_too_few(const std::vector<NodeGpus>& gpus, const Plan& plan) {
+  const int each = plan.launch.gpus_per_rank;
+  std::vector<int> nodes =
+      nodes_where(plan, [&](int node) { return count(gpus[node]) > 0 && count(gpus[node]) < each; });
+  if (nodes.empty()) return;
+  const Error error(exit_status::bad_input,
+                    fmt::format("--gpus-per-rank is {}, but the job has only {} on {}{}", each,
+                                count_of(count(gpus[nodes.front()]), "GPU"),
+                                plan.nodes[nodes.front()].name,
+                                nodes.size() == 1 ? "" : ", and too few on " + plan.name_nodes({nodes.begin() + 1, nodes.end()})),
+                    Cause::gpus_per_rank);
+  throw GpuShortage(error, std::move(nodes));
+}
+
+void check_demand(const std::vector<GpuFinding>& findings, const Plan& plan, const Options& options,
+                  GpuPlan& gpus) {
+  refuse_too_few(gpus.nodes, plan);
   const int each = plan.launch.gpus_per_rank;
   std::vector<int> sharing;
   std::vector<int> without;
   for (int node = 0; node < plan.ranks.nodes(); ++node) {
     const int available = count(gpus.nodes[node]);
     if (available == 0) {
-      without.push_back(node);
-    } else if (each > available) {
-      throw Error(exit_status::bad_input,
-                  fmt::format("--gpus-per-rank is {}, but the job has only {} on {}", each,
-                              count_of(available, "GPU"), plan.nodes[node].name),
-                  Cause::gpus_per_rank);
+      if (!findings[node].is_left_out) without.push_back(node);
     } else if (plan.ranks.local_size(node) * each > available) {
       sharing.push_back(node);
     }
@@ -158,10 +169,12 @@ GpuPlan plan_gpus(std::vector<GpuFinding> findings, const Plan& plan, const Opti
   // With an xrun on each node, -x speaks only for that node.
   for (size_t node = 0; node < plan.commands.size(); ++node) {
     const std::optional<NodeGpus> forced = read_gpu_grant(plan.commands[node].forced);
-    if (forced && overrides(*forced, findings[node].found)) findings[node] = {*forced};
+    if (forced && !findings[node].is_left_out && overrides(*forced, findings[node].found))
+      findings[node] = {*forced};
   }
   if (const auto forced = read_gpu_grant(plan.launch.forced); forced && plan.commands.empty()) {
     for (size_t node = 0; node < findings.size(); ++node) {
+      if (findings[node].is_left_out) continue;
       const NodeGpus& found = findings[node].found;
       gpus.nodes[node] = overrides(*forced, found) ? *forced : found;
     }
@@ -171,6 +184,7 @@ GpuPlan plan_gpus(std::vector<GpuFinding> findings, const Plan& plan, const Opti
     const auto listed = plan.scheduler->gpus_by_host(plan.nodes, environment);
     for (size_t node = 0; node < findings.size(); ++node) {
       const GpuFinding& finding = findings[node];
+      if (finding.is_left_out) continue;
       // The launcher's grant holds for its own host, however its agent was started.
       const bool use_own =
           own && plan.is_here[node] && !finding.found.granted() && overrides(*own, finding.found);
@@ -195,7 +209,7 @@ GpuPlan plan_gpus(std::vector<GpuFinding> findings, const Plan& plan, const Opti
       remark_on_unused(plan, gpus);
     }
   }
-  check_demand(plan, options, gpus);
+  check_demand(findings, plan, options, gpus);
   return gpus;
 }
 

@@ -9,6 +9,17 @@ namespace xrun {
 struct GpuFinding {
   NodeGpus found;                // by the node's agent
   std::optional<int> job_holds;  // by the scheduler's account
+  bool is_left_out = false;      // of the job, which starts without it
+};
+
+// Those nodes have too few GPUs for the job.
+class GpuShortage : public Error {
+ public:
+  GpuShortage(const Error& error, std::vector<int> nodes) : Error(error), nodes_(std::move(nodes)) {}
+  const std::vector<int>& nodes() const { return nodes_; }
+
+ private:
+  std::vector<int> nodes_;
 };
 
 struct GpuPlan {

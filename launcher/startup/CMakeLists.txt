@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES members.cpp startup.cpp wireup.cpp
-  USES launcher/plan rendezvous/net)
+  SOURCES failed_calls.cpp forming_tree.cpp members.cpp node_setup.cpp startup.cpp wireup.cpp
+  USES launcher/plan rendezvous/tree)

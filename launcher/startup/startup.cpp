@@ -6,7 +6,9 @@
 #include "common/os/random.hpp"
 #include "common/os/resource_limits.hpp"
 #include "common/text/text.hpp"
+#include "rendezvous/protocol/membership_messages.hpp"
 #include "rendezvous/protocol/ticket.hpp"
+#include "rendezvous/tree/batcher.hpp"
 #include "scheduler_adapters/remote_shell/remote_shell_process.hpp"
 #include "scheduler_adapters/start/local_starter.hpp"
 
@@ -30,6 +32,7 @@ Ticket make_ticket(const Options& options, const Plan& plan, const Startup::Addi
           .check_gpus = options.gpu_binding != GpuBinding::none && !options.doctor};
 }
 
+// Each node counts with a connection, which it holds until its parent has announced itself.
 void check_open_file_limit(const Plan& plan) {
   const int usual = plan.remote_shell == "ssh" ? Starter::usual_open_files_per_host
                                                : RemoteShellProcess::open_files;
@@ -63,31 +66,49 @@ Startup::Startup(const EventLoop& loop, const Options& options, const Plan& plan
       environment_(environment),
       agents_(agents),
       handlers_(std::move(handlers)),
+      has_witness_(addition.has_value()),
       addition_(std::move(addition).value_or(Addition{})),
       starters_(start_context(members), *plan.scheduler, options.start_method, options.ssh),
       ticket_(make_ticket(options, plan, addition_)),
       key_(ticket_.job_id, ticket_.key),
-      wireup_(plan, ticket_.tree),
-      links_(plan.nodes.size()),
+      wireup_(options, plan, environment, {addition_.first_agent, has_witness_, !may_lack_nics(0)},
+              wireup_effects()),
+      wireup_timer_(loop),
       warning_(loop),
-      deadline_(loop) {}
+      deadline_(loop) {
+  ticket_.may_lose_agents = static_cast<bool>(handlers_.may_go_without);
+}
+
+Wireup::Effects Startup::wireup_effects() {
+  return {.say = handlers_.say,
+          .send = [this](int child, const Frame& frame) { links_.at(child)->send(frame); },
+          .start_timer = std::bind_front(&Timer::start, &wireup_timer_),
+          .node_named = std::bind_front(&Starters::node_named, &starters_),
+          .gpus_held = [this](int node) { return starter_of(node).gpus_held(node); },
+          .on_call = [this](int node) { starter_of(node).agent_checked_in(node); },
+          .on_round =
+              [this](int round) {
+                if (round == 1 && options_.verbose) describe_agents();
+                // A probe must run out of time first, or its sender would be left out as late.
+                if (handlers_.may_go_without) start_deadline();
+              },
+          .may_go_without = handlers_.may_go_without,
+          .on_left_out = std::bind_front(&Startup::leave_out, this),
+          .on_failure = std::bind_front(&Startup::fail_start, this),
+          .on_ready = [this] { finish(); }};
+}
 
 void Startup::begin() {
   check_open_file_limit(plan_);
-  if (options_.start_timeout > 0s) {
-    deadline_.start(options_.start_timeout, [this] {
-      WaitReport wait = current_wait();
-      wait.waited = options_.start_timeout;
-      wait.setting = "--start-timeout";
-      fail_start(exit_status::deadline, {wait.as_failure(), cause_of_delay()});
-    });
-  }
+  start_deadline();
   warning_.start(warn_after, [this] {
     handlers_.say({current_wait().as_warning(), Cause::still_waiting});
   });
-  const bool may_have_orphans = handlers_.on_orphan && plan_.ranks.nodes() > options_.fanout;
+  const bool may_have_orphans =
+      (handlers_.on_orphan || handlers_.may_go_without) && !ticket_.tree.is_flat();
   if (may_have_orphans || std::ranges::count(plan_.routes, Route::local) < plan_.ranks.nodes())
     open_listener();
+  if (may_have_orphans) wireup_.name_adopter(*ticket_.root);
   agents_.on_agent_gone(std::bind_front(&Startup::agent_gone, this));
   start_agents();
 }
@@ -129,7 +150,8 @@ StartContext Startup::start_context(Members* members) {
 
 void Startup::open_listener() {
   listener_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
-                    std::bind_front(&Startup::check_in, this));
+                    std::bind_front(&Startup::take_caller, this));
+  listener_->on_question(std::bind_front(&Startup::take_question, this));
   std::vector<Interface> candidates = {loopback_interface()};
   if (!ticket_.loopback_only) {
     // A login node often lacks the network that --nic names for the workers.
@@ -156,105 +178,112 @@ void Startup::admit_local(Fd socket) {
   std::unique_ptr<Link>& link =
       local_callers_.emplace_back(std::make_unique<Link>(loop_, std::move(socket)));
   // If it closes first, its process has more to say than the link.
-  link->receive([this, &link](const Frame& frame) { check_in(link, frame); }, [](const auto&) {});
+  link->receive([this, &link](const Frame& frame) { from_local(link, frame); }, [](const auto&) {});
 }
 
-void Startup::check_in(std::unique_ptr<Link>& link, const Frame& frame) {
-  if (closed_ && handlers_.on_orphan)
-    return handlers_.on_orphan(decode<Attach>(frame).agent, std::move(link));
-  auto message = decode<CheckIn>(frame);
-  const int node =
-      message.node ? *message.node : starters_.node_named(message.name_in_scheduler).value_or(-1);
-  wireup_.check_in(node, std::move(message));
-  starter_of(node).agent_checked_in(node);
-  links_[node] = std::move(link);
-  links_[node]->keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
-  links_[node]->receive(
-      std::bind_front(&Startup::from_agent, this, node), [this, node](const std::string& reason) {
-        from_agent(node, encode(AgentLost{AgentId{node}, reason, links_[node]->how_it_ended()}));
-      });
-  if (wireup_.all_checked_in()) assign();
+void Startup::from_local(std::unique_ptr<Link>& link, const Frame& frame) {
+  if (frame.type != Announcement::type) return take_caller(link, frame);
+  wireup_.take_announcement(decode<Announcement>(frame), [&link](const Frame& answer) {
+    if (link) link->send(answer);
+  });
 }
 
-void Startup::assign() {
-  const auto held_on = [this](int node) { return starter_of(node).gpus_held(node); };
-  try {
-    for (const Diagnostic& notice : wireup_.settle_gpus(options_, environment_, held_on))
-      handlers_.say(notice);
-  } catch (const Error& error) {
-    return fail_start(error.status(), diagnostic_of(error));
-  }
-  for (int node = 0; node < plan_.ranks.nodes(); ++node) {
-    Assignment assignment = wireup_.assignment(node);
-    assignment.agent = agent_of(node);
-    if (assignment.parent && handlers_.on_orphan) assignment.adopter = ticket_.root;
-    if (may_lack_nics(node)) assignment.probes.clear();
-    if (options_.verbose) {
-      handlers_.say(fmt::format(
-          "{}: agent started by {}, {}", assignment.host,
-          plan_.routes[node] == Route::local ? "xrun itself" : agents_.process_of(node).name(),
-          describe_gpus(assignment.gpus)));
-    }
-    links_[node]->send(encode(assignment));
+void Startup::take_question(Asker asker, const Frame& question) {
+  wireup_.take_announcement(
+      decode<Announcement>(question),
+      std::bind_front(&Asker::answer, std::make_shared<Asker>(std::move(asker))));
+}
+
+void Startup::take_caller(std::unique_ptr<Link>& link, const Frame& first) {
+  const int node = wireup_.identify(first);
+  const AgentId agent = wireup_.agent_of(node);
+  const bool is_orphan = first.type == Attach::type && !wireup_.tree().is_left_out(node);
+  if (closed_ && handlers_.on_orphan && is_orphan)
+    return handlers_.on_orphan(agent, std::move(link));
+  if (!wireup_.admits(node)) return link->send(encode(Dismissal{agent}));
+
+  Link& child = *(links_[node] = std::move(link));
+  child.keep_heartbeat(options_.heartbeat_timeout, Link::Peer::child);
+  const auto on_frame = std::bind_front(&Wireup::from_child, &wireup_, node);
+  child.receive([on_frame](Frame frame) { unpack(std::move(frame), on_frame); },
+                [on_frame, agent, &child](const std::string& reason) {
+                  on_frame(encode(AgentLost{agent, reason, child.how_it_ended()}));
+                });
+  wireup_.take_caller(node, first);
+}
+
+void Startup::describe_agents() const {
+  for (const int node : wireup_.tree().remaining()) {
+    handlers_.say(fmt::format(
+        "{}: agent started by {}, {}", plan_.nodes[node].name,
+        plan_.routes[node] == Route::local ? "xrun itself" : agents_.process_of(node).name(),
+        describe_gpus(wireup_.setup().gpus(node))));
   }
 }
 
-void Startup::from_agent(int node, const Frame& frame) {
-  if (frame.type == Failure::type) {
-    const auto failure = decode<Failure>(frame);
-    return fail_start(failure.status, {failure.text, failure.cause});
-  }
-  if (frame.type == AgentLost::type) {
-    const auto lost = decode<AgentLost>(frame);
-    return fail_start(exit_status::own_failure,
-                      describe_loss(plan_.nodes.at(number_of(lost.agent)), lost));
-  }
-  try {
-    wireup_.take_probe_report(node, decode<ProbeReport>(frame));
-  } catch (const Error& error) {
-    return fail_start(error.status(), diagnostic_of(error));
-  }
-  if (wireup_.all_have_probed()) finish();
+void Startup::leave_out(int node) {
+  links_.erase(node);
+  agents_.give_up_on(node);
+  if (ticket_.tree.child_count(node) > 0) start_deadline();  // for its children to call the root
 }
 
 void Startup::finish() {
-  const Launch launch = wireup_.launch();
-  for (int node = 0; node < plan_.ranks.nodes() && options_.verbose; ++node) {
+  const NodeSetup& setup = wireup_.setup();
+  StartedAgents started{setup.launch(), setup.ports(), setup.has_gpus()};
+  for (const int node : options_.verbose ? wireup_.tree().remaining() : std::vector<int>()) {
     const std::span<const int> ranks = plan_.ranks.ranks_on(node);
+    const NodeAddress& chosen = started.launch.nodes[node];
     handlers_.say(fmt::format("{}: address {} on {}",
-                              plan_.name_ranks({ranks.begin(), ranks.end()}),
-                              launch.nodes[node].address.text(), launch.nodes[node].interface));
+                              plan_.name_ranks({ranks.begin(), ranks.end()}), chosen.address.text(),
+                              chosen.interface));
   }
-  StartedAgents started{launch, wireup_.ports(), wireup_.has_gpus()};
-  for (int node = 0; node < ticket_.tree.child_count(root_node); ++node)
-    started.links[agent_of(node)] = std::move(links_[node]);
+  for (auto& [node, link] : links_) started.links[wireup_.agent_of(node)] = std::move(link);
   handlers_.on_orphan ? stop_waiting() : close();
   handlers_.on_ready(std::move(started));
 }
 
+void Startup::start_deadline() {
+  if (options_.start_timeout > 0s) deadline_.start(options_.start_timeout, [this] { time_out(); });
+}
+
+void Startup::time_out() {
+  WaitReport wait = current_wait();
+  wait.waited = options_.start_timeout;
+  wait.setting = "--start-timeout";
+  start_deadline();  // for the others, if the job goes on
+  wireup_.blame(wireup_.awaited(), exit_status::deadline, {wait.as_failure(), cause_of_delay()});
+}
+
 void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) {
   if (closed_) return;
-  std::vector<int> missing;
-  std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(missing),
-               [this](int node) { return !wireup_.has_checked_in(node); });
-  if (missing.empty()) return;  // their links tell
+  const FormingTree& tree = wireup_.tree();
+  std::vector<int> missing = nodes;
+  // Of those that are in place, their links tell.
+  const auto is_settled = [&](int node) { return tree.is_in_place(node) || tree.is_left_out(node); };
+  std::erase_if(missing, is_settled);
+  if (!missing.empty() && agents_.is_running(missing.front())) {
+    std::vector<int> named = starter_of(missing.front())
+                                 .nodes_failed_in(agents_.process_of(missing.front()).last_words());
+    std::ranges::sort(named);
+    if (!named.empty() || handlers_.may_go_without)
+      std::erase_if(missing, [&](int node) { return !std::ranges::binary_search(named, node); });
+  }
+  if (missing.empty()) return;
   const std::string text = with_last_words(
       fmt::format("cannot start the agent on {}: {}", plan_.name_nodes(missing), how),
       missing.front());
-  fail_start(exit_status::own_failure,
-             {with_advice(text, starter_of(missing.front()).advice_on_failure()),
-              agents_.process_of(missing.front()).cause()});
+  wireup_.blame(missing, exit_status::own_failure,
+                {with_advice(text, starter_of(missing.front()).advice_on_failure()),
+                 agents_.process_of(missing.front()).cause()});
 }
 
-int Startup::agents_up() const {
-  const int missing = wireup_.all_checked_in() ? 0 : static_cast<int>(wireup_.awaited().size());
-  return plan_.ranks.nodes() - missing;
-}
+int Startup::agents_up() const { return wireup_.tree().calls(); }
 
 WaitReport Startup::current_wait() const {
   const std::vector<int> awaited = wireup_.awaited();
-  const std::string hosts = plan_.name_nodes(awaited);
-  if (wireup_.all_checked_in()) return {hosts, WaitReport::Until::it_does, "reach the other hosts"};
+  const std::string hosts = awaited.empty() ? "the agents" : plan_.name_nodes(awaited);
+  if (wireup_.all_have_called())
+    return {hosts, WaitReport::Until::it_does, "reach the other hosts"};
   const int node = awaited.front();
   return {.awaited = agents_.process_of(node).name(),
           .until = WaitReport::Until::it_does,
@@ -269,7 +298,7 @@ std::string Startup::with_last_words(std::string text, int node) const {
 }
 
 Cause Startup::cause_of_delay() const {
-  const Cause known = wireup_.all_checked_in()
+  const Cause known = wireup_.all_have_called()
                           ? Cause::other
                           : agents_.process_of(wireup_.awaited().front()).cause();
   return known != Cause::other ? known : Cause::host_down;
@@ -282,6 +311,7 @@ void Startup::fail_start(int status, const Diagnostic& message) {
 
 void Startup::stop_waiting() {
   closed_ = true;
+  wireup_.stop();
   warning_.cancel();
   deadline_.cancel();
   links_.clear();

@@ -19,7 +19,8 @@ struct StartedAgents {
   std::map<AgentId, std::unique_ptr<Link>> links;  // of those that hang from the root
 };
 
-// Starts the agents and sees them into the tree, within the start deadline.
+// Starts the agents and sees them into the tree, within the start deadline. It has the sockets and
+// processes, and Wireup decides.
 class Startup {
  public:
   struct Handlers {
@@ -59,18 +60,22 @@ class Startup {
 
  private:
   StartContext start_context(Members* members);
+  Wireup::Effects wireup_effects();
   void start_agents();
   Starter& starter_of(int node) const;
   bool may_lack_nics(std::optional<int> node) const;
   void open_listener();
   std::string ticket_for(std::optional<int> node, Route route) const;
   void admit_local(Fd socket);
-  void check_in(std::unique_ptr<Link>& link, const Frame& frame);
-  void assign();
-  void from_agent(int node, const Frame& frame);
+  void from_local(std::unique_ptr<Link>& link, const Frame& frame);
+  void take_question(Asker asker, const Frame& question);
+  void take_caller(std::unique_ptr<Link>& link, const Frame& first);
+  void describe_agents() const;
+  void leave_out(int node);
   void finish();
   void stop_waiting();
-  AgentId agent_of(int node) const { return AgentId{number_of(addition_.first_agent) + node}; }
+  void start_deadline();
+  void time_out();
   void agent_gone(const std::vector<int>& nodes, const std::string& how);
   std::string with_last_words(std::string text, int node) const;
   Cause cause_of_delay() const;
@@ -82,6 +87,7 @@ class Startup {
   const Environment& environment_;
   AgentProcesses& agents_;
   Handlers handlers_;
+  bool has_witness_;
   Addition addition_;
   Starters starters_;
   std::optional<StartContext> witness_context_;
@@ -91,7 +97,8 @@ class Startup {
   Wireup wireup_;
   std::optional<Listener> listener_;
   std::list<std::unique_ptr<Link>> local_callers_;
-  std::vector<std::unique_ptr<Link>> links_;
+  std::map<int, std::unique_ptr<Link>> links_;  // of the nodes that hang from the root
+  Timer wireup_timer_;
   Timer warning_;
   Timer deadline_;
   bool closed_ = false;

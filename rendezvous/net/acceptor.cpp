@@ -17,16 +17,22 @@ Acceptor::Acceptor(const EventLoop& loop, Fd listener, std::function<void(Fd)> o
 
 int Acceptor::port() const { return local_port(listener_.get()); }
 
+// A few at a time, so that a rush costs no wait for each caller, and holds up nothing else.
 void Acceptor::accept() {
-  Fd connection = accept_connection(listener_.get());
-  if (!connection && errno != EAGAIN && errno != ECONNABORTED) {
-    if (errno == EMFILE && on_out_of_descriptors_) std::exchange(on_out_of_descriptors_, {})();
-    // The listener stays readable, so watching it would spin.
-    retry_.start(100ms, [this] { accept(); });
-    return;
+  constexpr int most_at_once = 64;
+  for (int i = 0; i < most_at_once; ++i) {
+    Fd connection = accept_connection(listener_.get());
+    if (connection) {
+      on_connection_(std::move(connection));
+    } else if (errno == EAGAIN || errno == ECONNABORTED || i > 0) {
+      break;  // with the last descriptor taken, accept fails even if nobody else waits
+    } else {
+      if (errno == EMFILE && on_out_of_descriptors_) std::exchange(on_out_of_descriptors_, {})();
+      // The listener stays readable, so watching it would spin.
+      return retry_.start(100ms, [this] { accept(); });
+    }
   }
   listener_.when_readable([this] { accept(); });
-  if (connection) on_connection_(std::move(connection));
 }
 
 }  // namespace xrun

@@ -9,46 +9,62 @@
 namespace xrun {
 namespace {
 
-// Once one address is proved, a dead one must not hold up the job. An address that has at least
-// accepted the connection is given longer.
-constexpr Duration wait_for_other_connects = 100ms;
-constexpr Duration wait_for_other_handshakes = 2s;
+// A dead address must not hold up the job. One that has at least accepted the connection is given
+// longer.
+constexpr Duration wait_for_connect = 100ms;
+constexpr Duration wait_for_answer = 2s;
 
 }  // namespace
 
 Dialer::Dialer(const EventLoop& loop, JobKey& key, const Contact& peer, Goal goal, Duration timeout,
-               OnDone on_done)
+               OnDone on_done, std::optional<Frame> question)
     : loop_(loop),
       key_(key),
       node_(peer.node),
       port_(peer.port),
       goal_(goal),
+      question_(std::move(question).value_or(encode(Greeting{peer.node}))),
       on_done_(std::move(on_done)),
-      deadline_(loop) {
-  bool any_under_way = false;
-  for (const Interface& interface : peer.interfaces) {
-    Attempt& attempt = attempts_.emplace_back();
-    attempt.address = interface.address;
-    if (Fd socket = begin_connect_tcp(interface.address, peer.port)) {
-      attempt.connecting.emplace(loop, std::move(socket));
-      attempt.connecting->when_writable([this, &attempt] { connected(attempt); });
-      any_under_way = true;
-    } else {
-      attempt.failure = errno_text(errno);
-    }
+      deadline_(loop),
+      next_turn_(loop) {
+  for (const Interface& interface : peer.interfaces)
+    attempts_.emplace_back().address = interface.address;
+  if (goal_ == Goal::first_answer) {
+    begin_next();
+  } else {
+    for (Attempt& attempt : attempts_) begin(attempt);
   }
-  if (!any_under_way) {
+  if (std::ranges::none_of(attempts_, &Attempt::under_way)) {
     deadline_.start(0ms, [this] { finish(); });
   } else if (timeout > 0ms) {
     await(timeout);
   }
 }
 
+bool Dialer::begin(Attempt& attempt) {
+  attempt.has_begun = true;
+  Fd socket = begin_connect_tcp(attempt.address, port_);
+  if (!socket) {
+    attempt.failure = errno_text(errno);
+    return false;
+  }
+  attempt.connecting.emplace(loop_, std::move(socket));
+  attempt.connecting->when_writable([this, &attempt] { connected(attempt); });
+  return true;
+}
+
+void Dialer::begin_next() {
+  for (Attempt& attempt : attempts_) {
+    if (!attempt.has_begun && begin(attempt))
+      return next_turn_.start(wait_for_connect, [this] { begin_next(); });
+  }
+}
+
 // A launcher that has accepted but does not answer may be suspended. It has a deadline of its own.
 void Dialer::await(Duration timeout) {
   deadline_.start(timeout, [this, timeout] {
-    const auto is_accepted = [](const Attempt& attempt) { return attempt.link != nullptr; };
-    node_ == root_node&& std::ranges::any_of(attempts_, is_accepted) ? await(timeout) : finish();
+    const bool is_accepted = std::ranges::any_of(attempts_, &Attempt::is_accepted);
+    (is_accepted && node_ == root_node) ? await(timeout) : finish();
   });
 }
 
@@ -57,25 +73,32 @@ void Dialer::connected(Attempt& attempt) {
     return abandon(attempt, errno_text(error));
   }
   result_.was_accepted = true;
-  attempt.link =
-      std::make_unique<Link>(loop_, attempt.connecting->release(),
-                             std::make_unique<TlsSession>(key_, TlsSession::Role::client));
+  Fd socket = attempt.connecting->release();
   attempt.connecting.reset();
-  attempt.link->receive([this, &attempt](const Frame& frame) { greeted(attempt, frame); },
-                        [this, &attempt](const std::string& why) { abandon(attempt, why); });
+  const auto on_frame = [this, &attempt](const Frame& frame) { answered(attempt, frame); };
+  const auto on_close = [this, &attempt](const std::string& why) { abandon(attempt, why); };
+  if (goal_ == Goal::first_link) {
+    attempt.link = std::make_unique<Link>(
+        loop_, std::move(socket), std::make_unique<TlsSession>(key_, TlsSession::Role::client));
+    return attempt.link->receive(on_frame, on_close);
+  }
+  attempt.call = std::make_unique<SignedCall>(loop_, key_, std::move(socket), question_);
+  attempt.call->receive(on_frame, on_close);
+  if (next_turn_.pending()) next_turn_.start(wait_for_answer, [this] { begin_next(); });
 }
 
-void Dialer::greeted(Attempt& attempt, const Frame& frame) {
-  if (decode<Greeting>(frame).node != node_) return abandon(attempt, "another node answered");
+void Dialer::answered(Attempt& attempt, const Frame& frame) {
+  if (goal_ != Goal::first_answer && decode<Greeting>(frame).node != node_)
+    return abandon(attempt, "another node answered");
   result_.proved.push_back(attempt.address);
-  if (goal_ == Goal::first_link) {
+  if (goal_ != Goal::every_address) {
     result_.link = std::move(attempt.link);
+    result_.call = std::move(attempt.call);
+    result_.answer = frame;
     return finish();
   }
-  if (result_.proved.size() == 1) {
-    deadline_.start(wait_for_other_connects, [this] { drop_unanswered(); });
-  }
-  attempt.link.reset();
+  if (result_.proved.size() == 1) deadline_.start(wait_for_connect, [this] { drop_unanswered(); });
+  attempt.call.reset();
   finish_if_settled();
 }
 
@@ -86,23 +109,26 @@ void Dialer::abandon(Attempt& attempt, const std::string& why) {
   attempt.failure = why;
   attempt.connecting.reset();
   attempt.link.reset();
+  attempt.call.reset();
+  begin_next();
   finish_if_settled();
 }
 
 void Dialer::drop_unanswered() {
   for (Attempt& attempt : attempts_) attempt.connecting.reset();
-  deadline_.start(wait_for_other_handshakes, [this] { finish(); });
+  deadline_.start(wait_for_answer, [this] { finish(); });
   finish_if_settled();
 }
 
 void Dialer::finish_if_settled() {
-  if (std::none_of(attempts_.begin(), attempts_.end(), std::mem_fn(&Attempt::under_way))) finish();
+  if (std::ranges::none_of(attempts_, &Attempt::under_way)) finish();
 }
 
 void Dialer::finish() {
   if (result_.proved.empty()) {
     std::vector<std::string> outcomes;
     for (const Attempt& attempt : attempts_) {
+      if (!attempt.has_begun) continue;
       outcomes.push_back(fmt::format("{}: {}", attempt.address.text(),
                                      attempt.under_way() ? "no answer" : attempt.failure));
     }
@@ -110,6 +136,7 @@ void Dialer::finish() {
   }
   attempts_.clear();
   deadline_.cancel();
+  next_turn_.cancel();
   const OnDone on_done = std::move(on_done_);
   on_done(std::move(result_));
 }

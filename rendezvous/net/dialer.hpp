@@ -2,18 +2,24 @@
 
 #include <list>
 
-#include "rendezvous/net/link.hpp"
+#include "rendezvous/net/signed_call.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
 
 namespace xrun {
 
-// Races all of a peer's addresses. One counts only when the handshake proves job and peer.
+// Tries all of a peer's addresses. One counts only when its answer proves job and peer.
 class Dialer {
  public:
-  enum class Goal { first_link, every_address };
+  enum class Goal {
+    first_link,     // they race, with TLS
+    every_address,  // they race, with a signed probe
+    first_answer,   // to a signed question; they take turns, so that the peer sees few calls
+  };
 
   struct Result {
-    std::unique_ptr<Link> link;  // for Goal::first_link
+    std::unique_ptr<Link> link;        // for Goal::first_link
+    std::unique_ptr<SignedCall> call;  // for Goal::first_answer, on which more answers may come
+    Frame answer;
     std::vector<IpAddress> proved;
     std::string failure;        // if none was proved: what happened at each address
     bool was_accepted = false;  // something listens there
@@ -22,23 +28,29 @@ class Dialer {
   // Called once, from the loop. May destroy the dialer.
   using OnDone = std::function<void(Result)>;
 
-  // A `timeout` of 0 is none.
+  // A `timeout` of 0 is none. Only Goal::first_answer takes a question, which only the peer may be
+  // able to answer.
   Dialer(const EventLoop& loop, JobKey& key, const Contact& peer, Goal goal, Duration timeout,
-         OnDone on_done);
+         OnDone on_done, std::optional<Frame> question = std::nullopt);
 
  private:
   struct Attempt {
     IpAddress address;
+    bool has_begun = false;
     std::optional<WatchedFd> connecting;
     std::unique_ptr<Link> link;
+    std::unique_ptr<SignedCall> call;
     std::string failure;
 
-    bool under_way() const { return connecting || link; }
+    bool is_accepted() const { return link || call; }
+    bool under_way() const { return connecting || is_accepted(); }
   };
 
+  bool begin(Attempt& attempt);
+  void begin_next();
   void await(Duration timeout);
   void connected(Attempt& attempt);
-  void greeted(Attempt& attempt, const Frame& frame);
+  void answered(Attempt& attempt, const Frame& frame);
   void abandon(Attempt& attempt, const std::string& why);
   void drop_unanswered();
   void finish_if_settled();
@@ -49,10 +61,12 @@ class Dialer {
   int node_;
   int port_;
   Goal goal_;
+  Frame question_;
   OnDone on_done_;
   std::list<Attempt> attempts_;
   Result result_;
   Timer deadline_;
+  Timer next_turn_;
 };
 
 }  // namespace xrun

@@ -21,6 +21,9 @@ class JobKey {
 
   JobKey(std::string job_id, std::string key);
 
+  const std::string& job_id() const { return job_id_; }
+  const std::string& secret() const { return key_; }
+
  private:
   friend class TlsSession;
   ssl_ctx_st* context();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <tuple>
 
 namespace xrun {
@@ -18,9 +19,14 @@ struct TreeShape {
   int nodes = 1;
   int fanout = 32;
 
+  bool is_flat() const { return nodes <= fanout; }
   int parent_of(int node) const { return node / fanout - 1; }
-
+  // The others follow it. It is only for a node that has children.
+  int first_child(int node) const { return (node + 1) * fanout; }
   int child_count(int node) const;
+  int count_below(int node) const;
+  // The child of `node` whose subtree holds `target`.
+  std::optional<int> child_toward(int node, int target) const;
 
   // At start-up. Agents that came later hang from the root.
   AgentId parent_of(AgentId agent) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cpu/cpu_placement.hpp"
+#include "common/error.hpp"
 #include "common/gpu/node_gpus.hpp"
 #include "common/net/interfaces.hpp"
 #include "common/net/socket.hpp"
@@ -39,11 +40,12 @@ struct Ticket {
   bool check_gpus = true;         // refuse a failed GPU
   std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
   bool has_member = false;  // stdin leads to an xrun that has joined, and prints this node's output
+  bool may_lose_agents = false;  // start-up goes on without some, and the root takes their children
 
   static auto fields(auto& m) {
     return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,
                     m.dial_timeout, m.heartbeat_timeout, m.find_gpus, m.check_gpus, m.limits,
-                    m.has_member);
+                    m.has_member, m.may_lose_agents);
   }
 };
 
@@ -53,6 +55,28 @@ struct Greeting {
   int node = root_node;
 
   static auto fields(auto& m) { return std::tie(m.node); }
+};
+
+// Asks the root for a parent. It is signed but not encrypted, and so are the answers.
+struct Announcement {
+  static constexpr MessageType type = MessageType::announcement;
+  std::optional<int> node;
+  std::string name_in_scheduler;  // of its host
+  int port = 0;
+  std::vector<Interface> interfaces;
+
+  static auto fields(auto& m) {
+    return std::tie(m.node, m.name_in_scheduler, m.port, m.interfaces);
+  }
+};
+
+struct Directions {
+  static constexpr MessageType type = MessageType::directions;
+  int node = 0;
+  // None: it has yet to announce itself, and more Directions follow. The root's has only its number.
+  std::optional<Contact> parent;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.parent); }
 };
 
 struct CheckIn {
@@ -84,22 +108,29 @@ struct NodeCommand {
 };
 
 struct Assignment {
-  static constexpr MessageType type = MessageType::assignment;
   int node = 0;
   AgentId agent{};
   std::string host;
   NodeGpus gpus;
-  std::optional<Contact> parent;   // none: stay with the root
-  std::optional<Contact> adopter;  // whom to call if that parent is lost; none: leave
   std::vector<Contact> probes;
   int ports_to_hold = 0;  // for the frameworks' servers
   std::vector<std::string> names_to_check;
   std::optional<NodeCommand> command;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.agent, m.host, m.gpus, m.parent, m.adopter, m.probes, m.ports_to_hold,
+    return std::tie(m.node, m.agent, m.host, m.gpus, m.probes, m.ports_to_hold,
                     m.names_to_check, m.command);
   }
+};
+
+// Those of one subtree, in the order of their nodes, so the receiver's own comes first.
+struct Assignments {
+  static constexpr MessageType type = MessageType::assignments;
+  int round = 0;
+  std::optional<Contact> adopter;  // whom to call if a parent is lost; none: leave
+  std::vector<Assignment> list;
+
+  static auto fields(auto& m) { return std::tie(m.round, m.adopter, m.list); }
 };
 
 // The addresses at which a node answered.
@@ -112,13 +143,29 @@ struct Proof {
 
 struct ProbeReport {
   static constexpr MessageType type = MessageType::probe_report;
+  int node = 0;
+  int round = 0;
   std::vector<Proof> proofs;
   std::vector<int> held_ports;
   std::vector<NameTarget> name_targets;
 
-  static auto fields(auto& m) { return std::tie(m.proofs, m.held_ports, m.name_targets); }
+  static auto fields(auto& m) {
+    return std::tie(m.node, m.round, m.proofs, m.held_ports, m.name_targets);
+  }
 };
 
+// A node cannot take part, or cannot reach another.
+struct StartFault {
+  static constexpr MessageType type = MessageType::start_fault;
+  int node = 0;
+  std::optional<int> unreached;
+  std::string text;  // why, or what happened at each of that node's addresses
+  Cause cause = Cause::other;
+
+  static auto fields(auto& m) { return std::tie(m.node, m.unreached, m.text, m.cause); }
+};
+
+// An agent that has lost its parent says this to the root.
 struct Attach {
   static constexpr MessageType type = MessageType::attach;
   AgentId agent{};

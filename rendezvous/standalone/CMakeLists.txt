@@ -1,7 +1,6 @@
 xrun_add_room(
   SOURCES access.cpp join.cpp rank_assigner.cpp server.cpp server_session.cpp
   USES rendezvous/peer)
-target_link_libraries(xrun_rendezvous_standalone PRIVATE crypto_headers)
 # The launcher reads key files with this, and must not get the rest with it.
 set_property(SOURCE access.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 

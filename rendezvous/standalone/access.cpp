@@ -1,8 +1,6 @@
 #include "rendezvous/standalone/access.hpp"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,9 +9,9 @@
 
 #include "common/error.hpp"
 #include "common/net/socket.hpp"
-#include "common/os/lazy_library.hpp"
 #include "common/os/random.hpp"
 #include "common/text/text.hpp"
+#include "rendezvous/net/hmac.hpp"
 
 namespace xrun::standalone {
 namespace {
@@ -98,16 +96,7 @@ std::string read_or_make_key(const std::string& path) {
 
 std::string prove_key(const std::string& key, std::string_view role,
                       const std::string& servers_nonce, const std::string& ranks_nonce) {
-  const std::string text = std::string(role) + servers_nonce + ranks_nonce;
-  unsigned char digest[EVP_MAX_MD_SIZE];
-  unsigned size = 0;
-  if (XRUN_LAZY(crypto, HMAC)(XRUN_LAZY(crypto, EVP_sha256)(), key.data(),
-                              static_cast<int>(key.size()),
-                              reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-                              digest, &size) == nullptr) {
-    fail("OpenSSL cannot compute HMAC-SHA-256");
-  }
-  return {digest, digest + size};
+  return hmac_sha256(key, std::string(role) + servers_nonce + ranks_nonce);
 }
 
 }  // namespace xrun::standalone

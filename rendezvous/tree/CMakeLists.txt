@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES child_links.cpp ending_batcher.cpp
+  SOURCES batcher.cpp child_links.cpp registrant.cpp tree_node.cpp
   USES rendezvous/net rendezvous/status)

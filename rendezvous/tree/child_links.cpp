@@ -2,7 +2,7 @@
 
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/silence.hpp"
-#include "rendezvous/tree/ending_batcher.hpp"
+#include "rendezvous/tree/batcher.hpp"
 
 namespace xrun {
 

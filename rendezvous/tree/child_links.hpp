@@ -21,6 +21,7 @@ class ChildLinks {
   void add(AgentId child, std::unique_ptr<Link> link);
   bool empty() const { return children_.empty(); }
   bool contains(AgentId child) const { return children_.contains(child); }
+  void close(AgentId child) { children_.erase(child); }
   void close_all() { children_.clear(); }
 
   void broadcast(const Frame& frame);

@@ -117,6 +117,22 @@ GpuCounts parse_job_gpus(std::string_view scontrol_output, std::string_view job_
   return counts;
 }
 
+std::vector<std::string> hosts_of_failed_tasks(std::string_view last_words) {
+  constexpr std::string_view mark = "srun: error: ";
+  std::vector<std::string> hosts;
+  for (size_t at = 0; (at = last_words.find(mark)) != std::string_view::npos;) {
+    last_words.remove_prefix(at + mark.size());
+    const std::string_view list = last_words.substr(0, last_words.find_first_of(": "));
+    if (!last_words.substr(list.size()).starts_with(": task")) continue;
+    try {
+      std::ranges::move(expand_hostlist(list, "srun"), std::back_inserter(hosts));
+    } catch (const Error&) {
+      continue;  // it was cut short
+    }
+  }
+  return hosts;
+}
+
 SlurmFacts ask_slurm(const Environment& environment) {
   // An srun that lacks the option fails before it prints its version.
   const auto version =

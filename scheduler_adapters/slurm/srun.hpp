@@ -20,6 +20,9 @@ struct SlurmFacts {
   bool has_external_launcher = false;
 };
 
+// From lines such as "srun: error: node[2-3]: tasks 1-2: Exited with exit code 2".
+std::vector<std::string> hosts_of_failed_tasks(std::string_view last_words);
+
 // Blocks for a moment.
 SlurmFacts ask_slurm(const Environment& environment);
 

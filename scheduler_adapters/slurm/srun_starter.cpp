@@ -48,6 +48,14 @@ class SrunStarter : public Starter {
     return value_at(node_by_name_, name);
   }
 
+  std::vector<int> nodes_failed_in(const std::string& last_words) const override {
+    std::vector<int> nodes;
+    for (const std::string& name : hosts_of_failed_tasks(last_words)) {
+      if (const std::optional<int> node = node_named(name)) nodes.push_back(*node);
+    }
+    return nodes;
+  }
+
   std::optional<int> gpus_held(int node) const override { return value_at(gpus_held_, node); }
 
   std::string advice_on_failure() const override {

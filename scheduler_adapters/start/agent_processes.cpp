@@ -1,5 +1,6 @@
 #include "scheduler_adapters/start/agent_processes.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "scheduler_adapters/start/parent_silence.hpp"
@@ -14,11 +15,13 @@ constexpr Duration timeout_after_cancel = 3s;
 AgentProcess& AgentProcesses::add(const std::vector<int>& nodes, const Make& make) {
   AgentProcess& process = *processes_.emplace_back(make([this, nodes](const std::string& how) {
     --running_;
+    for (const int node : nodes) running_nodes_.erase(node);
     if (!nodes.empty() && !replace(nodes, how)) on_agent_gone_(nodes, how);
     if (running_ == 0) finish();
   }));
   ++running_;
   for (const int node : nodes) process_of_node_[node] = &process;
+  running_nodes_.insert(nodes.begin(), nodes.end());
   return process;
 }
 
@@ -30,6 +33,14 @@ SpawnedAgentProcess& AgentProcesses::spawn(const std::vector<int>& nodes, StartC
     return std::make_unique<SpawnedAgentProcess>(loop_, std::move(command), ticket,
                                                  std::move(on_end), std::move(on_failure));
   }));
+}
+
+void AgentProcesses::give_up_on(int node) {
+  replacers_.erase(node);
+  if (running_nodes_.erase(node) == 0) return;
+  AgentProcess* const process = process_of_node_.at(node);
+  const auto shares_it = [&](int other) { return process_of_node_.at(other) == process; };
+  if (std::ranges::none_of(running_nodes_, shares_it)) process->cancel();
 }
 
 bool AgentProcesses::is_cut_from_parent(int node) const {

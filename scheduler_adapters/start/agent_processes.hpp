@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "scheduler_adapters/start/spawned_agent_process.hpp"
 
@@ -32,6 +33,10 @@ class AgentProcesses {
 
   size_t size() const { return processes_.size(); }
   const AgentProcess& process_of(int node) const { return *process_of_node_.at(node); }
+  // Its process has not ended, though one that serves several nodes may have lost this agent.
+  bool is_running(int node) const { return running_nodes_.contains(node); }
+  // The job goes on without the node. Its process is cancelled, unless that serves others too.
+  void give_up_on(int node);
   // The node's agent has said on stderr that it cannot reach its parent.
   bool is_cut_from_parent(int node) const;
 
@@ -46,7 +51,8 @@ class AgentProcesses {
   OnAgentGone on_agent_gone_;
   Callback on_wind_up_;
   std::vector<std::unique_ptr<AgentProcess>> processes_;
-  std::map<int, const AgentProcess*> process_of_node_;
+  std::map<int, AgentProcess*> process_of_node_;
+  std::set<int> running_nodes_;
   std::map<int, Replace> replacers_;
   size_t running_ = 0;
   Timer deadline_;

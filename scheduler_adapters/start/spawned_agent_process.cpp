@@ -85,11 +85,9 @@ bool SpawnedAgentProcess::read_errors() {
 void SpawnedAgentProcess::watch_errors() {
   errors_->when_readable([this] {
     if (read_errors()) watch_errors();
-    if (on_agent_failure_ && command_.reports_failure && command_.reports_failure(last_words())) {
+    if (on_agent_failure_ && !deferred_.pending() && command_.reports_failure(last_words())) {
       // The agent's own words may come just after the report of its end.
-      deferred_.start(200ms, [this, report = std::exchange(on_agent_failure_, {})] {
-        report(command_.name + " reported a failure");
-      });
+      deferred_.start(200ms, [this] { on_agent_failure_(command_.name + " reported a failure"); });
     }
   });
 }

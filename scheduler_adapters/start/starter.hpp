@@ -47,6 +47,8 @@ class Starter {
   // For an agent whose ticket had no node.
   virtual std::optional<int> node_named(const std::string& /*name*/) const { return {}; }
   virtual void agent_checked_in(int /*node*/) {}
+  // Of a process that serves several nodes and goes on: those whose agents it says have ended.
+  virtual std::vector<int> nodes_failed_in(const std::string& /*last_words*/) const { return {}; }
   // How many GPUs the job holds there, if the scheduler has said.
   virtual std::optional<int> gpus_held(int /*node*/) const { return {}; }
 

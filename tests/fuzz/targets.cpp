@@ -11,6 +11,7 @@
 #include "agent/frontends/mpi/pmi2.hpp"
 #include "common/error.hpp"
 #include "launcher/plan/rank_file.hpp"
+#include "rendezvous/net/signed_message.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
@@ -55,7 +56,7 @@ void fuzz_frames(std::string_view bytes) {
         while (const std::optional<Frame> frame = decoder.next()) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
-          decode_as_one_of<Ticket, CheckIn, Assignment, ProbeReport, Launch, RankEnded, Routed,
+          decode_as_one_of<Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport, StartFault, Launch, RankEnded, Routed,
                            Failure, AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
                            FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
                            Stop, ExitDetails, Milestones, JoinRequest, JobEnded, AgentNews,
@@ -68,6 +69,31 @@ void fuzz_frames(std::string_view bytes) {
     }
     return account;
   });
+}
+
+// Nothing that the fuzzer makes up has the key's signature, and whatever is signed is read back.
+void fuzz_signed(std::string_view bytes) {
+  static const JobKey key("job", std::string(JobKey::bytes, 'k'));
+  const auto read = [](const auto& pieces) {
+    std::string arrived;
+    std::string account;
+    try {
+      for (const std::string_view piece : pieces) {
+        arrived += piece;
+        while (const auto message = take_signed(key, SignedMessage::Kind::question, arrived))
+          account += message->frame.body;
+      }
+    } catch (const ProtocolError&) {
+      account += "refused";
+    }
+    return account;
+  };
+  check_any_cut(bytes, read);
+  const std::string forged = read(std::vector{bytes});
+  require(forged.empty() || forged == "refused");
+  const std::string real = sign(key, make_question({Announcement::type, 0, std::string(bytes)}));
+  check_any_cut(real, read);
+  require(read(std::vector<std::string_view>{real}) == bytes);
 }
 
 template <typename Session>
@@ -172,6 +198,7 @@ void fuzz_hosts(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   static const auto target = std::map<std::string, void (*)(std::string_view)>{
       {"frames", fuzz_frames},
+      {"signed", fuzz_signed},
       {"pmi1", fuzz_pmi<Pmi1Session>},
       {"pmi2", fuzz_pmi<Pmi2Session>},
       {"http", fuzz_http},

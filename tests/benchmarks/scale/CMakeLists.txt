@@ -1,8 +1,8 @@
-add_library(scale_simulation STATIC network.cpp node.cpp root.cpp simulation.cpp)
+add_library(scale_simulation STATIC network.cpp node.cpp ranks.cpp root.cpp simulation.cpp)
 target_include_directories(scale_simulation PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(scale_simulation PUBLIC xrun_launcher_cli xrun_launcher_job)
 
-add_executable(simulate_scale main.cpp)
+add_executable(simulate_scale announcements.cpp main.cpp)
 target_link_libraries(simulate_scale PRIVATE scale_simulation)
 
 xrun_add_unit_tests(scale scale_simulation growth_test.cpp)

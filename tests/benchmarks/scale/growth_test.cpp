@@ -39,20 +39,24 @@ TEST_CASE("traffic grows no faster than the job, and rounds with the depth of th
   }
 }
 
-TEST_CASE(
-    "a stall, a crash or a lost node costs the root frames by its children, not by the ranks") {
-  const auto small = simulate_briefly({.nodes = 8 + 64 + 8, .fanout = 8, .encrypts = false});
+TEST_CASE("every failure costs the root frames by its children, not by the ranks") {
+  const auto small = simulate_briefly({.nodes = 8 + 64 + 128, .fanout = 8, .encrypts = false});
   const auto large = simulate_briefly({.nodes = 8 + 64 + 512, .fanout = 8, .encrypts = false});
   size_t checked = 0;
   for (size_t i = 0; i < small.size(); ++i) {
-    const std::string& name = small[i].name;
-    if (!name.starts_with("A rank stalls") && name != "A rank crashes" && name != "A node is lost")
-      continue;
-    INFO(name);
+    if (small[i].name == "Planning" || small[i].name == "Start-up") continue;
+    INFO(small[i].name);
     CHECK(large[i].root.frames_in <= small[i].root.frames_in * 3 / 2);
     ++checked;
   }
-  CHECK(checked == 4);
+  CHECK(checked == 8);
+}
+
+TEST_CASE("start-up costs the root one announcement for each node, and few other frames") {
+  constexpr int nodes = 8 + 64 + 200;
+  const Step start = simulate_briefly({.nodes = nodes, .fanout = 8}).at(1);
+  REQUIRE(start.name == "Start-up");
+  CHECK(start.root.frames_in <= nodes + 8 * 16);
 }
 
 TEST_CASE("nodes that pass the job's tables on unread send what whole ones do") {

@@ -1,6 +1,7 @@
 // usage: simulate_scale [NODES]. Prints the simulation's figures as Markdown tables.
 #include <fmt/core.h>
 
+#include "benchmarks/scale/announcements.hpp"
 #include "benchmarks/scale/simulation.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -47,7 +48,7 @@ void print_agents(const std::vector<Step>& steps) {
 
 void run(const std::vector<std::string_view>& arguments) {
   Setting setting;
-  const int fewest = 10 * (setting.fanout + 1);
+  const int fewest = 10 * (3 * setting.fanout + 2);
   const int most = max_ranks / setting.ranks_per_node;
   const std::optional<int> nodes =
       arguments.empty() ? setting.nodes : parse_int(arguments.front(), fewest, most);
@@ -61,6 +62,8 @@ void run(const std::vector<std::string_view>& arguments) {
   print_root(steps, unencrypted, tenth);
   fmt::print("\n");
   print_agents(steps);
+  fmt::print("\nOn real sockets, {} announcements cost the root's listener {:.0f} ms of CPU.\n",
+             *nodes, cpu_seconds_for_announcements(*nodes) * 1000);
 }
 
 }  // namespace

@@ -11,12 +11,6 @@ namespace {
 
 constexpr size_t bytes_per_read = 128 << 10;  // as in Link
 
-double cpu_seconds_so_far() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
 int64_t heap_in_use() {
 #if __GLIBC_PREREQ(2, 33)
   const auto heap = mallinfo2();
@@ -27,6 +21,12 @@ int64_t heap_in_use() {
 }
 
 }  // namespace
+
+double cpu_seconds_so_far() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
 
 Network::Network(int nodes, bool encrypts) : encrypts_(encrypts), stations_(nodes + 1) {}
 
@@ -47,7 +47,7 @@ void Network::act(int node, const std::function<void()>& work) {
 }
 
 void Network::dial(int caller, int listener) {
-  post(listener, {caller});
+  post(listener, {.sender = caller, .kind = Packet::Kind::opening});
   open_link(caller, listener, TlsSession::Role::client);
 }
 
@@ -57,7 +57,10 @@ void Network::open_link(int node, int peer, TlsSession::Role role) {
   flush(node, peer, station(node).links.try_emplace(peer, std::move(tls)).first->second);
 }
 
-void Network::hang_up(int node, int peer) { station(node).links.erase(peer); }
+void Network::hang_up(int node, int peer) {
+  station(node).links.erase(peer);
+  post(peer, {.sender = node, .kind = Packet::Kind::closing});
+}
 
 void Network::send(int sender, int receiver, const FramePointer& frame) {
   Station& own = station(sender);
@@ -72,7 +75,7 @@ void Network::send(int sender, int receiver, Frame frame) {
   send(sender, receiver, std::make_shared<Frame>(std::move(frame)));
 }
 
-void Network::broadcast(int sender, const std::vector<int>& receivers, const FramePointer& frame) {
+void Network::broadcast(int sender, const std::set<int>& receivers, const FramePointer& frame) {
   Station& own = station(sender);
   SharedFrame shared;
   for (const int receiver : receivers) {
@@ -88,6 +91,13 @@ void Network::broadcast(int sender, const std::vector<int>& receivers, const Fra
   }
 }
 
+void Network::send_signed(int sender, int receiver, const SignedMessage& message) {
+  std::string bytes = sign(key_, message);
+  ++station(sender).cost.frames_out;
+  station(sender).cost.bytes_out += std::ssize(bytes);
+  post(receiver, {sender, nullptr, std::move(bytes), Packet::Kind::signed_message});
+}
+
 void Network::flush(int sender, int receiver, LinkEnd& link) {
   for (std::string_view bytes; !(bytes = link.outgoing.next_bytes()).empty();) {
     station(sender).cost.bytes_out += std::ssize(bytes);
@@ -101,8 +111,11 @@ void Network::post(int receiver, Packet packet) {
   std::vector<Packet>& arriving = station(receiver).arriving;
   const auto room = [&] { return static_cast<int64_t>(arriving.capacity() * sizeof(Packet)); };
   const auto room_in_last = [&] { return static_cast<int64_t>(arriving.back().bytes.capacity()); };
-  if (!arriving.empty() && arriving.back().sender == packet.sender && !packet.bytes.empty() &&
-      !arriving.back().bytes.empty() && arriving.back().bytes.size() < bytes_per_read / 4) {
+  const auto is_stream = [](const Packet& each) {
+    return each.kind == Packet::Kind::on_link && !each.frame;
+  };
+  if (!arriving.empty() && arriving.back().sender == packet.sender && is_stream(packet) &&
+      is_stream(arriving.back()) && arriving.back().bytes.size() < bytes_per_read / 4) {
     heap_under_way_ -= room_in_last();
     arriving.back().bytes += packet.bytes;
   } else {
@@ -129,15 +142,31 @@ bool Network::run_round() {
 }
 
 void Network::deliver(int node, const Packet& packet) {
-  Party& party = *station(node).party;
-  if (packet.frame) return party.receive(packet.sender, packet.frame);
-  if (!packet.bytes.empty()) return read(node, packet.sender, packet.bytes);
-  open_link(node, packet.sender, TlsSession::Role::server);
-  party.accept(packet.sender);
+  Station& own = station(node);
+  switch (packet.kind) {
+    case Packet::Kind::on_link:
+      return packet.frame ? own.party->receive(packet.sender, packet.frame)
+                          : read(node, packet.sender, packet.bytes);
+    case Packet::Kind::opening:
+      open_link(node, packet.sender, TlsSession::Role::server);
+      return own.party->accept(packet.sender);
+    case Packet::Kind::closing:
+      own.links.erase(packet.sender);
+      return own.party->hung_up(packet.sender);
+    case Packet::Kind::signed_message: {
+      ++own.cost.frames_in;
+      own.cost.bytes_in += std::ssize(packet.bytes);
+      std::string bytes = packet.bytes;
+      const auto kind =
+          node == root_node ? SignedMessage::Kind::question : SignedMessage::Kind::answer;
+      return own.party->receive_signed(packet.sender, take_signed(key_, kind, bytes).value());
+    }
+  }
 }
 
 void Network::read(int node, int sender, std::string_view bytes) {
   Station& own = station(node);
+  if (!own.links.contains(sender)) return;
   own.cost.bytes_in += std::ssize(bytes);
   LinkEnd& link = own.links.at(sender);
   if (link.tls) {
@@ -157,6 +186,24 @@ void Network::read(int node, int sender, std::string_view bytes) {
 Cost Network::take_cost(int node) {
   Station& own = station(node);
   return std::exchange(own.cost, {.heap_bytes = own.heap_bytes});
+}
+
+void Children::close(int child) {
+  if (forget(child)) network_.hang_up(parent_, child);
+}
+
+void Children::close_all() {
+  while (!children_.empty()) close(*children_.begin());
+}
+
+void Children::broadcast(const FramePointer& frame) {
+  network_.broadcast(parent_, children_, frame);
+}
+
+void Children::send_toward(AgentId agent, const Frame& frame) {
+  int child = number_of(agent);
+  while (child != root_node && !contains(child)) child = tree_.parent_of(child);
+  if (child != root_node) network_.send(parent_, child, frame);
 }
 
 }  // namespace xrun::simulation

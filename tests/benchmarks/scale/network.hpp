@@ -3,9 +3,12 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "rendezvous/net/send_queue.hpp"
+#include "rendezvous/net/signed_message.hpp"
+#include "rendezvous/protocol/tree_shape.hpp"
 
 namespace xrun::simulation {
 
@@ -26,6 +29,8 @@ class Party {
   virtual ~Party() = default;
   virtual void accept(int caller) = 0;
   virtual void receive(int sender, const FramePointer& frame) = 0;
+  virtual void hung_up(int peer) = 0;
+  virtual void receive_signed(int sender, const SignedMessage& message) = 0;
 };
 
 // What is sent in one round arrives in the next. The links of a metered party carry bytes, through
@@ -43,7 +48,9 @@ class Network {
   void hang_up(int node, int peer);
   void send(int sender, int receiver, const FramePointer& frame);
   void send(int sender, int receiver, Frame frame);
-  void broadcast(int sender, const std::vector<int>& receivers, const FramePointer& frame);
+  void broadcast(int sender, const std::set<int>& receivers, const FramePointer& frame);
+  // Between an agent and the root, on a connection of its own.
+  void send_signed(int sender, int receiver, const SignedMessage& message);
 
   // False if nothing was under way.
   bool run_round();
@@ -59,11 +66,12 @@ class Network {
     FrameDecoder decoder;
   };
 
-  // With neither a frame nor bytes, it opens a link.
   struct Packet {
+    enum class Kind { on_link, opening, closing, signed_message };
     int sender = 0;
     FramePointer frame;
     std::string bytes;
+    Kind kind = Kind::on_link;
   };
 
   struct Station {
@@ -87,5 +95,30 @@ class Network {
   std::vector<Station> stations_;
   int64_t heap_under_way_ = 0;  // which is the network's, whoever allocated it
 };
+
+// What ChildLinks is on real sockets.
+class Children {
+ public:
+  Children(Network& network, TreeShape tree, int parent)
+      : network_(network), tree_(tree), parent_(parent) {}
+
+  void add(int child) { children_.insert(child); }
+  bool forget(int child) { return children_.erase(child) > 0; }
+  void close(int child);
+  void close_all();
+  bool contains(int child) const { return children_.contains(child); }
+  const std::set<int>& all() const { return children_; }
+
+  void broadcast(const FramePointer& frame);
+  void send_toward(AgentId agent, const Frame& frame);
+
+ private:
+  Network& network_;
+  TreeShape tree_;
+  int parent_;
+  std::set<int> children_;
+};
+
+double cpu_seconds_so_far();
 
 }  // namespace xrun::simulation

@@ -1,81 +1,52 @@
 #pragma once
 
 #include "benchmarks/scale/network.hpp"
-#include "rendezvous/protocol/job_messages.hpp"
-#include "rendezvous/protocol/wireup_messages.hpp"
-#include "rendezvous/status/call_gatherer.hpp"
-#include "rendezvous/store/node_rendezvous.hpp"
-#include "rendezvous/tree/ending_batcher.hpp"
+#include "benchmarks/scale/ranks.hpp"
+#include "rendezvous/tree/tree_node.hpp"
 
 namespace xrun::simulation {
 
-// An agent's own NodeRendezvous, CallRelay and EndingBatcher, with models of the rest of the agent
-// and of its ranks.
+// What a host with so many GPUs and three networks would say of itself.
+CheckIn describe_host(int node, int gpus);
+
+// An agent's own TreeNode, with models of its sockets, its host and its ranks.
 class Node : public Party {
  public:
-  static constexpr int nobody = -1;
-
   // One machine cannot hold a copy of the job's tables for every node. A node that is not `whole`
   // passes them on unread; it sends what a whole one would.
-  Node(Network& network, TreeShape tree, int number, int ranks, bool whole);
+  Node(Network& network, const Ticket& ticket, int number, int ranks, bool whole);
 
-  void start() { network_.dial(number_, root_node); }
-  // Its ranks, but for `absentee`, call xrun_init.
-  void init(int absentee);
-  // Its ranks, but for `laggard`, have waited long in a collective, or too long.
-  void warn_of_stall(int laggard);
-  void give_up_on_stall(int laggard);
-  // The same in PyTorch or MPI, where it is the agent that sees how long they have waited.
-  void see_watched_wait(int laggard, Duration age);
-  // Lets the time between two batches of endings pass. False if none were being held.
+  void start() { tree_.registrant().begin(describe_host(number_, ranks_per_node_)); }
+  // Its links close, as when it is killed.
+  void vanish();
+  // Null between attempts, and when it has gone.
+  Ranks* ranks() { return ranks_ && !has_gone_ ? &*ranks_ : nullptr; }
+  // Lets the time between two batches pass. False if none were being held.
   bool end_batch_pause();
-  // `culprit` is killed, and all other ranks say that a peer has left.
-  void see_crash(int culprit);
-  void lose_child(int child);
 
   void accept(int caller) override;
   void receive(int sender, const FramePointer& frame) override;
-
-  // Asks the store for every node's port, if the node is whole.
-  bool has_finished_init();
+  void hung_up(int peer) override;
+  void receive_signed(int sender, const SignedMessage& message) override;
 
  private:
-  struct Rank {
-    int number = 0;
-    int fences_done = 0;
-    bool waits = false;
-    bool ended = false;
-  };
-
-  void check_in();
-  void take_assignment(const Assignment& assignment);
+  Registrant::Effects registration_effects();
+  TreeNode::Effects tree_effects();
   void from_parent(const FramePointer& frame);
-  void launch(const Frame& frame);
-  void enter_first_fence(Rank& rank);
-  void release(const Frame& frame);
-  void to_rank(RankSessions::Id rank, const Frame& frame);
-  void answer_status_query(const StatusQuery& request);
-  void answer_call_query(const CallQuery& query);
-  CallSummary calls() const;
-  void from_child(const Frame& frame);
-  void end_rank(Rank& rank, ProcessEnd end);
-  void send_up(const Frame& frame) { uplink_.send(frame); }
+  void broadcast(const Frame& frame);
 
   Network& network_;
-  TreeShape tree_;
   int number_;
+  int ranks_per_node_;
   bool whole_;
-  std::vector<int> children_;
-  ProbeReport probe_report_;
-  Launch launch_;
-  RankMap map_;
-  std::vector<Rank> ranks_;
-  std::optional<NodeRendezvous> rendezvous_;
-  std::optional<CallRelay> relay_;
-  EndingBatcher uplink_;
+  bool has_gone_ = false;
+  std::optional<int> parent_;
+  Children children_;
+  TreeNode tree_;
+  std::optional<Ranks> ranks_;
   std::function<void()> after_batch_pause_;
-  std::optional<Duration> watched_wait_;
-  std::optional<std::string> last_value_;
+  // While the tree node reads a frame: what it was shown, and what came.
+  std::pair<const Frame*, FramePointer> passing_;
 };
 
 }  // namespace xrun::simulation

@@ -3,93 +3,134 @@
 #include <fmt/core.h>
 
 #include "launcher/cli/command_line.hpp"
-#include "rendezvous/tree/ending_batcher.hpp"
+#include "rendezvous/tree/batcher.hpp"
 #include "scheduler_adapters/slurm/srun.hpp"
 
 namespace xrun::simulation {
 
-void Root::make_plan(TreeShape tree, int ranks_per_node, int stall_seconds) {
-  tree_ = tree;
+void Root::make_plan(int ranks_per_node, int stall_seconds) {
   environment_ = {{"SLURM_JOB_ID", "1"},
-                  {"SLURM_JOB_NODELIST", fmt::format("gpu[000001-{:06}]", tree.nodes)},
-                  {"SLURM_TASKS_PER_NODE", fmt::format("{}(x{})", ranks_per_node, tree.nodes)}};
-  options_ = parse_options({"--stall-timeout", std::to_string(stall_seconds), "train"});
-  plan_ = xrun::make_plan(options_, environment_);
+                  {"SLURM_JOB_NODELIST", fmt::format("gpu[000001-{:06}]", tree_.nodes)},
+                  {"SLURM_TASKS_PER_NODE", fmt::format("{}(x{})", ranks_per_node, tree_.nodes)}};
+  options_ = parse_options({"--min-np", "1", "--max-restarts", "100", "--fanout", std::to_string(tree_.fanout), "--stall-timeout", std::to_string(stall_seconds), "train"});
+  first_ = xrun::make_plan(options_, environment_);
 
-  std::vector<int> nodes(tree.nodes);
-  for (int node = 0; node < tree.nodes; ++node) nodes[node] = node;
+  std::vector<int> nodes(tree_.nodes);
+  for (int node = 0; node < tree_.nodes; ++node) nodes[node] = node;
   for (const SlurmStep& step :
-       plan_slurm_steps(plan_.nodes, nodes, {}, plan_.agent_path, environment_)) {
+       plan_slurm_steps(first_.nodes, nodes, {}, first_.agent_path, environment_)) {
     for (size_t i = 0; i < step.nodes.size(); ++i)
       node_by_name_[step.slurm_names[i]] = step.nodes[i];
   }
-  wireup_.emplace(plan_, tree);
+  supervisor_.emplace(options_, first_, first_, supervisor_effects());
+  wireup_.emplace(options_, first_, environment_, Wireup::Roles{}, wireup_effects());
+  wireup_->name_adopter({root_node, "head"});
+}
+
+Wireup::Effects Root::wireup_effects() {
+  return {.say = [](const Diagnostic&) {},
+          .send = [this](int child, const Frame& frame) { network_.send(root_node, child, frame); },
+          .start_timer = make_timers(),
+          .node_named = [this](const std::string& name) { return node_by_name_.at(name); },
+          .gpus_held = [this](int node) { return first_.ranks.local_size(node); },
+          .on_call = [](int) {},
+          .on_round = [](int) {},
+          .may_go_without = std::bind_front(&Supervisor::go_without, &*supervisor_),
+          .on_left_out = [this](int node) { children_.close(node); },
+          .on_failure = [](int, const Diagnostic& fault) { fail("{}", fault.text); },
+          .on_ready = [this] { hand_over(); }};
+}
+
+Supervisor::Effects Root::supervisor_effects() {
+  const auto broadcast = [this](const Frame& frame) {
+    children_.broadcast(std::make_shared<Frame>(frame));
+  };
+  return {.root = {.broadcast = broadcast, .say = [](const Diagnostic&) {}},
+          .make_timers = [this] { return make_timers(); },
+          .to_agent = std::bind_front(&Children::send_toward, &children_),
+          .has_links = [this] { return !children().empty(); },
+          .is_cut_from_parent = [](AgentId) { return false; },
+          .when_scheduler_has_answered =
+              [this](std::function<void()> then) {
+                if (!is_in_attempt_) return then();
+                conclusion_ = std::move(then);
+              },
+          .on_attempt_start =
+              [this] {
+                is_in_attempt_ = true;
+                record_.emplace(plan(), now_);
+              },
+          .on_attempt_end = [] {},
+          .on_job_end = [this] { fail("the job has ended: {}", state().reason()); },
+          .adopt =
+              [this](AgentId orphan) {
+                if (orphans_.erase(number_of(orphan)) == 0) return false;
+                children_.add(number_of(orphan));
+                network_.send(root_node, number_of(orphan), encode(Attached{}));
+                return true;
+              }};
+}
+
+RootEffects::After Root::make_timers() {
+  return [this, owner = std::make_shared<char>()](Duration delay, std::function<void()> action) {
+    timers_.emplace(now_ + delay, [alive = std::weak_ptr(owner), action = std::move(action)] {
+      if (!alive.expired()) action();
+    });
+  };
 }
 
 void Root::accept(int caller) { network_.send(root_node, caller, encode(Greeting{root_node})); }
 
+void Root::receive_signed(int sender, const SignedMessage& message) {
+  wireup_->take_announcement(
+      decode<Announcement>(message.frame), [this, sender, nonce = message.nonce](const Frame& frame) {
+        network_.send_signed(root_node, sender, {SignedMessage::Kind::answer, nonce, frame});
+      });
+}
+
 void Root::receive(int sender, const FramePointer& frame) {
-  if (state_) return unpack(*frame, std::bind_front(&Root::from_child, this));
-  if (frame->type == CheckIn::type) {
-    auto message = decode<CheckIn>(*frame);
-    const int node = node_by_name_.at(message.name_in_scheduler);
-    wireup_->check_in(node, std::move(message));
-    if (wireup_->all_checked_in()) assign();
-    return;
+  if (!children_.contains(sender)) return take_caller(sender, *frame);
+  unpack(*frame, std::bind_front(&Root::from_child, this, sender));
+}
+
+void Root::take_caller(int caller, const Frame& first) {
+  const int node = wireup_->identify(first);
+  if (is_starting_) {
+    children_.add(caller);
+    return wireup_->take_caller(node, first);
   }
-  wireup_->take_probe_report(sender, decode<ProbeReport>(*frame));
-  if (wireup_->all_have_probed()) finish_wireup();
+  orphans_.insert(caller);
+  supervisor_->orphan_called(wireup_->agent_of(node));
 }
 
-void Root::assign() {
-  wireup_->settle_gpus(options_, environment_,
-                       [this](int node) { return plan_.ranks.local_size(node); });
-  for (int node = 0; node < tree_.nodes; ++node)
-    network_.send(root_node, node, encode(wireup_->assignment(node)));
+void Root::hung_up(int peer) {
+  if (!children_.forget(peer)) return;
+  from_child(peer, encode(AgentLost{AgentId{peer}, "the connection closed"}));
+  supervisor_->link_closed();
 }
 
-void Root::finish_wireup() {
-  plan_.launch = wireup_->launch();
-  for (int node = 0; node < tree_.nodes; ++node) {
-    tree_.parent_of(node) == root_node ? children_.push_back(node)
-                                       : network_.hang_up(root_node, node);
-  }
-  begin_attempt();
+void Root::hand_over() {
+  is_starting_ = false;
+  const NodeSetup& setup = wireup_->setup();
+  StartedAgents started{setup.launch(), setup.ports(), setup.has_gpus()};
+  for (const int child : children()) started.links[AgentId{child}] = nullptr;
+  supervisor_->start(started);
 }
 
-void Root::begin_attempt() {
-  if (state_) ++plan_.launch.attempt;
-  timers_.clear();
-  state_.emplace(plan_, static_cast<int>(children_.size()),
-                 RootEffects{.broadcast = std::bind_front(&Root::broadcast, this),
-                             .say = [](const Diagnostic&) {},
-                             .after =
-                                 [this](Duration delay, std::function<void()> action) {
-                                   timers_.emplace(now_ + delay, std::move(action));
-                                 }});
-  record_.emplace(plan_, now_);
-  broadcast(encode(plan_.launch));
-}
-
-void Root::from_child(const Frame& frame) {
+void Root::from_child(int child, const Frame& frame) {
+  if (is_starting_) return wireup_->from_child(child, frame);
   if (frame.type == Milestones::type) {
     for (const Milestone& milestone : decode<Milestones>(frame).list)
       record_->note(milestone, now_);
     return;
   }
-  if (frame.type == RankEnded::type) {
-    const auto message = decode<RankEnded>(frame);
-    record_->rank(message.rank).ended = now_;
-  }
-  if (frame.type == AgentLost::type) {
-    const auto lost = decode<AgentLost>(frame);
-    return state_->agent_lost(describe_loss(plan_.nodes.at(number_of(lost.agent)), lost));
-  }
-  state_->from_tree(frame);
+  if (frame.type == RankEnded::type) record_->rank(decode<RankEnded>(frame).rank).ended = now_;
+  supervisor_->from_child(AgentId{child}, frame);
 }
 
-void Root::broadcast(const Frame& frame) {
-  network_.broadcast(root_node, children_, std::make_shared<Frame>(frame));
+void Root::conclude_attempt() {
+  is_in_attempt_ = false;
+  std::exchange(conclusion_, nullptr)();
 }
 
 bool Root::advance_toward(Duration time) {

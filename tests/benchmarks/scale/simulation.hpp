@@ -23,7 +23,8 @@ struct Step {
   Cost last_agent;   // a leaf
 };
 
-// Throws if a step has not had the right outcome. It takes more nodes than the fan-out.
+// Throws if a step has not had the right outcome. It takes over three times as many nodes as the
+// fan-out.
 std::vector<Step> simulate(const Setting& setting);
 
 }  // namespace xrun::simulation

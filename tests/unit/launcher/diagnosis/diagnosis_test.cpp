@@ -116,7 +116,7 @@ TEST_CASE_METHOD(Root, "a rank held up inside xrun_init is not named as late") {
   hear(FenceOpened{{{}, 1}});
   advance_to(10s);
   hear(Absent{{{}, 1}, {2, 3}});
-  answer_status_query({}, job_of({in_libxrun(2, 0, {}), in_libxrun(3, 0, 2)}));
+  answer_call_query(job_of({in_libxrun(2, 0, {}), in_libxrun(3, 0, 2)}));
   CHECK_THAT(said.at(0), Mentions("waiting for rank 2 on b "));
 }
 

@@ -93,6 +93,8 @@ TEST_CASE_METHOD(Root, "late ranks are named in a warning, and again at the dead
   advance_to(60s);
   CHECK(said == Words{"still waiting for ranks 2-3 on b to call xrun_init after 10 s"});
   hear(Absent{{}, {3}});
+  answer_call_query({});
+  CHECK(decode<StatusQuery>(broadcasts.back()).ranks == std::vector{3});
   answer_status_query();
   CHECK(state.status() == 124);
   CHECK_THAT(said.back(), Mentions("(--init-timeout) waiting for rank 3 on b"));
@@ -103,7 +105,7 @@ TEST_CASE_METHOD(Root, "only MPI's first fence has a deadline") {
   hear(FenceOpened{init});
   advance_to(10s);
   hear(Absent{init, {3}});
-  answer_status_query();
+  answer_call_query({});
   CHECK(said == Words{"still waiting for rank 3 on b to call MPI_Init after 10 s"});
   for (int child = 0; child < 2; ++child) hear(FenceArrival{init});
 

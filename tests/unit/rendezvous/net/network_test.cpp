@@ -24,15 +24,16 @@ Words names_of(const std::vector<Interface>& interfaces) {
 }
 
 // Dials a listener on loopback that belongs to node 3 of job "job".
-Dialer::Result dial_listener(const std::string& job, char key_byte, int node) {
+Dialer::Result dial_listener(const std::string& job, char key_byte, int node, Dialer::Goal goal) {
   const EventLoop loop;
   JobKey listener_key("job", std::string(JobKey::bytes, 'k'));
   JobKey own_key(job, std::string(JobKey::bytes, key_byte));
   const Listener listener(loop, listener_key, 3, true, {}, [](auto&, const Frame&) {});
   Dialer::Result result;
   const Dialer dialer(loop, own_key, {node, "n", listener.port(), {loopback_interface()}},
-                      Dialer::Goal::every_address, 30s, [&](Dialer::Result done) {
+                      goal, 30s, [&](Dialer::Result done) {
                         result = std::move(done);
+                        result.link.reset();
                         loop.stop();
                       });
   loop.run();
@@ -42,10 +43,58 @@ Dialer::Result dial_listener(const std::string& job, char key_byte, int node) {
 }  // namespace
 
 TEST_CASE("an address is proved only by the right job, key and node") {
-  CHECK(dial_listener("job", 'k', 3).proved == std::vector{IpAddress::loopback()});
-  CHECK(dial_listener("job", 'x', 3).proved.empty());
-  CHECK(dial_listener("other", 'k', 3).proved.empty());
-  CHECK_THAT(dial_listener("job", 'k', 4).failure, Mentions("127.0.0.1: another node answered"));
+  const auto goal = GENERATE(Dialer::Goal::first_link, Dialer::Goal::every_address);
+  CHECK(dial_listener("job", 'k', 3, goal).proved == std::vector{IpAddress::loopback()});
+  CHECK_THAT(dial_listener("job", 'x', 3, goal).failure, Mentions("not of this job"));
+  CHECK_THAT(dial_listener("other", 'k', 3, goal).failure, Mentions("not of this job"));
+  CHECK_THAT(dial_listener("job", 'k', 4, goal).failure,
+             Mentions("127.0.0.1: another node answered"));
+}
+
+TEST_CASE("a signed message is refused if any bit of it has changed") {
+  const JobKey key("job", std::string(JobKey::bytes, 'k'));
+  const auto question = SignedMessage::Kind::question;
+  const std::string wire = sign(key, make_question(encode(Greeting{7})));
+  std::string bytes = wire + "more";
+  CHECK(decode<Greeting>(take_signed(key, question, bytes).value().frame).node == 7);
+  CHECK(bytes == "more");
+  CHECK_THROWS_AS(take_signed(key, SignedMessage::Kind::answer, bytes = wire), ProtocolError);
+  CHECK_FALSE(take_signed(key, question, bytes = wire.substr(0, wire.size() - 1)));
+  for (size_t bit = 0; bit < 8 * wire.size(); ++bit) {
+    bytes = wire + std::string(UINT16_MAX, '\0');  // for a length that has grown
+    bytes[bit / 8] = static_cast<char>(bytes[bit / 8] ^ (1 << (bit % 8)));
+    REQUIRE_THROWS_AS(take_signed(key, question, bytes), ProtocolError);
+  }
+}
+
+TEST_CASE("a question goes to one address at a time, and may be answered again later") {
+  const EventLoop loop;
+  JobKey key("job", std::string(JobKey::bytes, 'k'));
+  Listener listener(loop, key, root_node, true, {}, [](auto&, const Frame&) {});
+  std::vector<Asker> askers;
+  listener.on_question([&](Asker asker, const Frame& question) {
+    asker.answer(question);
+    askers.push_back(std::move(asker));
+  });
+  const Interface refusing = nic("lo", "127.0.0.2");
+  const Contact root{
+      root_node, "n", listener.port(), {refusing, loopback_interface(), loopback_interface()}};
+  std::vector<int> answers;
+  std::unique_ptr<SignedCall> call;
+  const auto note = [&](const Frame& frame) { answers.push_back(decode<Directions>(frame).node); };
+  const auto take_result = [&](Dialer::Result result) {
+    REQUIRE(result.call);
+    note(result.answer);
+    call = std::move(result.call);
+    call->receive(note, [&](const std::string&) { loop.stop(); });
+    CHECK(askers.size() == 1);
+    askers.front().answer(encode(Directions{2}));
+    askers.clear();
+  };
+  const Dialer dialer(loop, key, root, Dialer::Goal::first_answer, 30s, take_result,
+                      encode(Directions{1}));
+  loop.run();
+  CHECK(answers == std::vector{1, 2});
 }
 
 TEST_CASE("TLS offers only the cheap key exchanges, whatever the system prefers") {

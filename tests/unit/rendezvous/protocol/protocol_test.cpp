@@ -92,6 +92,14 @@ TEST_CASE("in a tree of any shape parents and children agree") {
     for (int node = 0; node < tree.nodes; ++node) ++children[tree.parent_of(node)];
     for (int node = root_node; node < tree.nodes; ++node) {
       REQUIRE(tree.child_count(node) == children[node]);
+      int below = 0;
+      for (int target = 0; target < tree.nodes; ++target) {
+        const std::optional<int> child = tree.child_toward(node, target);
+        if (!child) continue;
+        ++below;
+        REQUIRE((tree.parent_of(*child) == node && *child >= tree.first_child(node)));
+      }
+      REQUIRE(tree.count_below(node) == below);
     }
   }
 }

@@ -69,3 +69,10 @@ TEST_CASE("a newer Slurm is asked for an external launcher's step, with no count
   CHECK(has(steps[0], "--external-launcher"));
   CHECK_FALSE(has(steps[0], "--gpus=6"));
 }
+
+TEST_CASE("srun's reports name the hosts whose tasks have ended") {
+  CHECK(hosts_of_failed_tasks("xrun-agent: no interface; srun: error: n[2-3]: tasks 1-2: Exited "
+                              "with exit code 125; srun: error: Node failure on n4; srun: error: "
+                              "n7: task 6: Killed; srun: error: n[8: task") ==
+        std::vector<std::string>{"n2", "n3", "n7"});
+}

@@ -1,4 +1,4 @@
-#include "rendezvous/tree/ending_batcher.hpp"
+#include "rendezvous/tree/batcher.hpp"
 
 #include <utility>
 
@@ -13,7 +13,7 @@ struct Uplink {
   int frames = 0;
   std::string heard;  // a rank's number for its end, d for details, and ! for anything else
   std::function<void()> after_pause;
-  EndingBatcher batcher{[this](Frame batch) {
+  Batcher batcher{[this](Frame batch) {
                           ++frames;
                           unpack(std::move(batch), std::bind_front(&Uplink::hear, this));
                         },
@@ -51,4 +51,15 @@ TEST_CASE_METHOD(Uplink, "once the ranks are being stopped, only the culprit's d
   for (const int rank : {1, 2, 3}) fail(rank);
   batcher.send(encode(SubtreeDone{}));
   CHECK(heard == "1d23!");
+}
+
+TEST_CASE_METHOD(Uplink, "what every node below sends waits for a batch, but the agent's own never") {
+  for (int node = 0; node < 100; ++node) batcher.relay(encode(Milestones{}));
+  CHECK((heard.size() == 1 && frames == 1));
+  batcher.relay(encode(Failure{}));
+  CHECK((heard.size() == 101 && frames == 2));
+  batcher.relay(encode(Failure{}));
+  CHECK(frames == 2);
+  batcher.send(encode(Milestones{}));
+  CHECK((heard.size() == 103 && frames == 4));
 }

@@ -6,23 +6,29 @@
 
 namespace xrun {
 
-// An agent's way to its parent. When many ranks end at once, it sends the news in a few batches.
-// The order of frames is kept, and the first failure is never held back. It owns no socket or
-// clock.
-class EndingBatcher {
+// An agent's way to its parent. When many ranks or nodes have news at once, it sends that in a few
+// batches. The order of frames is kept, and the first failure is never held back. It owns no socket
+// or clock.
+class Batcher {
  public:
   using StartTimer = std::function<void(Duration, std::function<void()>)>;
 
-  EndingBatcher(std::function<void(Frame)> to_parent, StartTimer start_timer)
+  Batcher(std::function<void(Frame)> to_parent, StartTimer start_timer)
       : to_parent_(std::move(to_parent)), start_timer_(std::move(start_timer)) {}
 
-  void send(Frame frame);
+  // Of the agent's own frames, only the endings of ranks may wait.
+  void send(Frame frame) { pass_on(std::move(frame), false); }
+  // Of a child's, so may all that every node sends at about the same time.
+  void relay(Frame frame) { pass_on(std::move(frame), true); }
+  // No more is expected for now.
+  void flush();
+
   void begin_attempt();
   // From then on only the culprit's ExitDetails are of use.
   void note_stop(const Stop& stop);
 
  private:
-  void flush();
+  void pass_on(Frame frame, bool is_childs);
   void hold_for_a_while();
 
   std::function<void(Frame)> to_parent_;

@@ -1,0 +1,85 @@
+#include "rendezvous/tree/batcher.hpp"
+
+#include <utility>
+
+#include "rendezvous/status/status_messages.hpp"
+
+namespace xrun {
+namespace {
+
+constexpr Duration time_between_batches = 20ms;
+constexpr size_t largest_batch = max_frame_body_bytes / 16;
+
+bool comes_from_every_node(MessageType type) {
+  switch (type) {
+    case MessageType::check_in:
+    case MessageType::probe_report:
+    case MessageType::start_fault:
+    case MessageType::health_report:
+    case MessageType::milestones:
+    case MessageType::absent:
+    case MessageType::status_reply:
+    case MessageType::failure:
+    case MessageType::agent_signalled:
+    case MessageType::killed: return true;
+    default: return false;
+  }
+}
+
+bool tells_of_failure(const Frame& frame) {
+  if (frame.type == RankEnded::type) return decode<RankEnded>(frame).end.shell_status() != 0;
+  return frame.type == Failure::type || frame.type == AgentSignalled::type;
+}
+
+}  // namespace
+
+void Batcher::pass_on(Frame frame, bool is_childs) {
+  if (frame.type == Output::type) return to_parent_(std::move(frame));  // it has its own order
+  if (frame.type == ExitDetails::type) {
+    // They come just before their rank's end.
+    if (!stop_ || stop_->culprit == decode<ExitDetails>(frame).rank) append_frame(frame, held_);
+    return;
+  }
+  if (frame.type != RankEnded::type && !(is_childs && comes_from_every_node(frame.type))) {
+    flush();
+    return to_parent_(std::move(frame));
+  }
+  const bool is_first_failure = !has_sent_failure_ && !stop_ && tells_of_failure(frame);
+  has_sent_failure_ = has_sent_failure_ || is_first_failure;
+  append_frame(frame, held_);
+  if (is_holding_ && !is_first_failure && held_.size() < largest_batch) return;
+  flush();
+  if (!is_holding_) hold_for_a_while();
+}
+
+void Batcher::hold_for_a_while() {
+  is_holding_ = true;
+  start_timer_(time_between_batches, [this] {
+    is_holding_ = false;
+    if (held_.empty()) return;
+    flush();
+    hold_for_a_while();
+  });
+}
+
+void Batcher::flush() {
+  if (!held_.empty()) to_parent_({MessageType::batch, 0, std::exchange(held_, {})});
+}
+
+void Batcher::begin_attempt() {
+  has_sent_failure_ = false;
+  stop_.reset();
+}
+
+void Batcher::note_stop(const Stop& stop) {
+  if (!stop_ || stop.culprit) stop_ = stop;
+}
+
+void unpack(Frame frame, const std::function<void(Frame)>& on_frame) {
+  if (frame.type != MessageType::batch) return on_frame(std::move(frame));
+  FrameDecoder decoder;
+  decoder.feed(frame.body);
+  while (std::optional<Frame> each = decoder.next()) on_frame(std::move(*each));
+}
+
+}  // namespace xrun
