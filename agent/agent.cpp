@@ -146,7 +146,8 @@ void Agent::from_child(AgentId child, Frame frame) {
 
 void Agent::prepare_launch(Launch& message) {
   // The start-up may have had no patience with a parent.
-  if (ticket_.may_lose_agents) parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
+  if (ticket_.may_lose_agents)
+    parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
   if (message.is_elastic() && ticket_.heartbeat_timeout > 0s) keep_lease();
   if (assignment_.command) adopt_command(*assignment_.command, message);
 }

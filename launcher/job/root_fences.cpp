@@ -121,22 +121,22 @@ void RootFences::ask_who_is_absent(const FenceId& fence, Duration waited, bool g
                        [=, this] { ask_who_is_absent(fence, waited, true); });
       return;
     }
-    const WaitReport wait{
-        .awaited = absent.empty()
-                       ? "the ranks on " + plan_.name_nodes(silent) + ", which does not answer,"
-                       : plan_.name_ranks(absent),
-        .until = WaitReport::Until::it_calls,
-        .call = std::string(call_behind(fence)),
-        .waited = waited,
-        .setting = "--init-timeout"};
+    const WaitReport wait{.awaited = absent.empty() ? "the ranks on " + plan_.name_nodes(silent) +
+                                                          ", which does not answer,"
+                                                    : plan_.name_ranks(absent),
+                          .until = WaitReport::Until::it_calls,
+                          .call = std::string(call_behind(fence)),
+                          .waited = waited,
+                          .setting = "--init-timeout"};
     if (!give_up) return warn_of(plan_, collector_, effects_, wait.as_warning(), absent, false);
     // Before the ranks are stopped.
-    take_details(plan_, collector_, absent, false, [=, this](const std::vector<std::string>& lines) {
-      if (handlers_.is_ending() || !open_.contains(fence)) return;
-      handlers_.on_deadline(absent.empty() ? std::nullopt : std::optional(absent.front()),
-                            wait.as_failure());
-      for (const std::string& line : lines) effects_.say(line);
-    });
+    take_details(
+        plan_, collector_, absent, false, [=, this](const std::vector<std::string>& lines) {
+          if (handlers_.is_ending() || !open_.contains(fence)) return;
+          handlers_.on_deadline(absent.empty() ? std::nullopt : std::optional(absent.front()),
+                                wait.as_failure());
+          for (const std::string& line : lines) effects_.say(line);
+        });
   });
 }
 

@@ -109,15 +109,17 @@ bool overrides(const NodeGpus& grant, const NodeGpus& found) {
 
 void refuse_too_few(const std::vector<NodeGpus>& gpus, const Plan& plan) {
   const int each = plan.launch.gpus_per_rank;
-  std::vector<int> nodes =
-      nodes_where(plan, [&](int node) { return count(gpus[node]) > 0 && count(gpus[node]) < each; });
+  std::vector<int> nodes = nodes_where(
+      plan, [&](int node) { return count(gpus[node]) > 0 && count(gpus[node]) < each; });
   if (nodes.empty()) return;
-  const Error error(exit_status::bad_input,
-                    fmt::format("--gpus-per-rank is {}, but the job has only {} on {}{}", each,
-                                count_of(count(gpus[nodes.front()]), "GPU"),
-                                plan.nodes[nodes.front()].name,
-                                nodes.size() == 1 ? "" : ", and too few on " + plan.name_nodes({nodes.begin() + 1, nodes.end()})),
-                    Cause::gpus_per_rank);
+  const Error error(
+      exit_status::bad_input,
+      fmt::format("--gpus-per-rank is {}, but the job has only {} on {}{}", each,
+                  count_of(count(gpus[nodes.front()]), "GPU"), plan.nodes[nodes.front()].name,
+                  nodes.size() == 1
+                      ? ""
+                      : ", and too few on " + plan.name_nodes({nodes.begin() + 1, nodes.end()})),
+      Cause::gpus_per_rank);
   throw GpuShortage(error, std::move(nodes));
 }
 

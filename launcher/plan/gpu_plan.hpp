@@ -15,7 +15,8 @@ struct GpuFinding {
 // Those nodes have too few GPUs for the job.
 class GpuShortage : public Error {
  public:
-  GpuShortage(const Error& error, std::vector<int> nodes) : Error(error), nodes_(std::move(nodes)) {}
+  GpuShortage(const Error& error, std::vector<int> nodes)
+      : Error(error), nodes_(std::move(nodes)) {}
   const std::vector<int>& nodes() const { return nodes_; }
 
  private:

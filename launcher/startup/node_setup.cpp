@@ -66,7 +66,8 @@ std::vector<Diagnostic> NodeSetup::settle_gpus(
                                         : GpuFinding{node.gpus, held_on(number)});
   }
   GpuPlan gpus = plan_gpus(std::move(findings), plan_, options, environment);
-  for (size_t node = 0; node < nodes_.size(); ++node) nodes_[node].gpus = std::move(gpus.nodes[node]);
+  for (size_t node = 0; node < nodes_.size(); ++node)
+    nodes_[node].gpus = std::move(gpus.nodes[node]);
   for (auto& [remark, numbers] : nodes_by_remark_) {
     if (numbers.empty()) continue;
     std::ranges::sort(numbers);

@@ -13,7 +13,7 @@ class NodeSetup {
   // Throws on bad input. The plan must outlive it.
   explicit NodeSetup(const Plan& plan);
 
-  // Only the first account of a node counts. Throws ProtocolError if it has no address.
+  // A node's first check-in is its last word. These throw ProtocolError if it has no address.
   void take_contact(int node, int port, std::vector<Interface> interfaces);
   void take_check_in(int node, CheckIn message);
   // Nothing until the node has said.

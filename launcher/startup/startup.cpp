@@ -85,7 +85,7 @@ Wireup::Effects Startup::wireup_effects() {
           .start_timer = std::bind_front(&Timer::start, &wireup_timer_),
           .node_named = std::bind_front(&Starters::node_named, &starters_),
           .gpus_held = [this](int node) { return starter_of(node).gpus_held(node); },
-          .on_call = [this](int node) { starter_of(node).agent_checked_in(node); },
+          .on_check_in = [this](int node) { starter_of(node).agent_checked_in(node); },
           .on_round =
               [this](int round) {
                 if (round == 1 && options_.verbose) describe_agents();
@@ -259,7 +259,9 @@ void Startup::agent_gone(const std::vector<int>& nodes, const std::string& how) 
   const FormingTree& tree = wireup_.tree();
   std::vector<int> missing = nodes;
   // Of those that are in place, their links tell.
-  const auto is_settled = [&](int node) { return tree.is_in_place(node) || tree.is_left_out(node); };
+  const auto is_settled = [&](int node) {
+    return tree.is_in_place(node) || tree.is_left_out(node);
+  };
   std::erase_if(missing, is_settled);
   if (!missing.empty() && agents_.is_running(missing.front())) {
     std::vector<int> named = starter_of(missing.front())

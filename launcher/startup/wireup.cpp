@@ -109,7 +109,7 @@ void Wireup::from_child(int child, const Frame& frame) {
 void Wireup::take_check_in(int node, CheckIn message) {
   setup_.take_check_in(node, std::move(message));
   tree_.note_check_in(node);
-  effects_.on_call(node);
+  effects_.on_check_in(node);
   for (const int child : tree_.children_of(node)) direct(child);
 }
 
@@ -258,7 +258,8 @@ std::vector<int> Wireup::awaited() const {
   std::vector<int> nodes = tree_.remaining();
   std::erase_if(nodes, [this](int node) { return tree_.has_called(node); });
   if (!nodes.empty()) return nodes;
-  if (!tree_.is_whole()) return tree_.first_to_lack(std::bind_front(&FormingTree::is_in_place, &tree_));
+  if (!tree_.is_whole())
+    return tree_.first_to_lack(std::bind_front(&FormingTree::is_in_place, &tree_));
   if (needs_round_) return {};
   return tree_.first_to_lack([this](int node) { return bool{has_reported_[node]}; });
 }

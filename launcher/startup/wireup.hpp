@@ -24,8 +24,8 @@ class Wireup {
     std::function<std::optional<int>(const std::string& name_in_scheduler)> node_named;
     std::function<std::optional<int>(int node)> gpus_held;
 
-    // The node's agent runs. This may come more than once.
-    std::function<void(int node)> on_call;
+    // An orphan and its subtree may do so twice.
+    std::function<void(int node)> on_check_in;
     // From 1.
     std::function<void(int round)> on_round;
     // If it is set and agrees, these nodes are left out and their fault fails nothing else.

@@ -73,7 +73,8 @@ struct Announcement {
 struct Directions {
   static constexpr MessageType type = MessageType::directions;
   int node = 0;
-  // None: it has yet to announce itself, and more Directions follow. The root's has only its number.
+  // None: it has yet to announce itself, and more Directions follow. The root's has only its
+  // number.
   std::optional<Contact> parent;
 
   static auto fields(auto& m) { return std::tie(m.node, m.parent); }
@@ -118,8 +119,8 @@ struct Assignment {
   std::optional<NodeCommand> command;
 
   static auto fields(auto& m) {
-    return std::tie(m.node, m.agent, m.host, m.gpus, m.probes, m.ports_to_hold,
-                    m.names_to_check, m.command);
+    return std::tie(m.node, m.agent, m.host, m.gpus, m.probes, m.ports_to_hold, m.names_to_check,
+                    m.command);
   }
 };
 

@@ -69,10 +69,7 @@ void TreeNode::lose_parent() {
 
 void TreeNode::from_parent(const Frame& frame) {
   if (frame.type == Dismissal::type) return take_dismissal(frame);
-  if (awaits_adoption_) {
-    decode<Attached>(frame);
-    return begin_link();
-  }
+  if (frame.type == Attached::type && awaits_adoption_) return begin_link();
   if (frame.type == Assignments::type) return take_assignments(decode<Assignments>(frame));
   if (!registrant_.assignment()) reject_unexpected(frame);
   if (!is_idle()) return to_attempt(frame);

@@ -46,9 +46,12 @@ def test_only_the_launchers_children_shake_hands_with_it(lab):
 def test_a_late_parent_is_named_alone_and_its_subtree_waits_for_it(lab):
     late = agent_that(lab, "until [ -e ~/come ]; do sleep 0.05; done", on="node1")
     job = lab.start("head", "xrun", *TREE, *late, *SHOW_HOST)
-    wanted = "6 of 7 agents up; waiting for .* to start the agent on node1$"
-    wait_until(lambda: re.search(wanted, lab.run("head", "xrun", "--status").stdout, re.MULTILINE))
-    lab.write("come", "")
+    status = "xrun --status $(pgrep -ox xrun)"
+    wanted = "6 of 7 agents up; waiting for .* to start the agent on node1\n"
+    try:
+        wait_until(lambda: re.search(wanted, lab.run("head", "sh", "-c", status).stdout))
+    finally:
+        lab.write("come", "")
     assert sorted_lines(finish(job)) == all_but()
 
 
@@ -94,7 +97,7 @@ def test_min_np_outlasts_a_parent_that_dies_after_its_children_have_checked_in(l
     late = agent_that(lab, "until [ -e ~/killed ]; do sleep 0.05; done", on="node6")
     job = lab.start("head", "xrun", *TREE, "--min-np", 6, *late, *SHOW_HOST)
     links = "ss -Htnp state established | grep -c xrun-agent || true"
-    wait_until(lambda: lab.admin("node1", links) == lab.admin("node3", links).replace("2", "3") == "3\n")
+    wait_until(lambda: [lab.admin(node, links) for node in ("node1", "node3")] == ["3\n", "2\n"])
     lab.admin("node1", "kill -KILL $(ps -C xrun-agent -o pid=)")
     lab.write("killed", "")
     assert_went_without(lab, finish(job), "node1", "lost contact with the agent on node1")

@@ -56,12 +56,12 @@ void fuzz_frames(std::string_view bytes) {
         while (const std::optional<Frame> frame = decoder.next()) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
-          decode_as_one_of<Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport, StartFault, Launch, RankEnded, Routed,
-                           Failure, AgentSignalled, Killed, Join, Welcome, Put, Get, Abort, Notice,
-                           FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
-                           Stop, ExitDetails, Milestones, JoinRequest, JobEnded, AgentNews,
-                           AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence,
-                           MpiReply>(*frame);
+          decode_as_one_of<Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport,
+                           StartFault, Launch, RankEnded, Routed, Failure, AgentSignalled, Killed,
+                           Join, Welcome, Put, Get, Abort, Notice, FenceArrival, Absent,
+                           StatusQuery, StatusReply, CallQuery, CallReply, Stop, ExitDetails,
+                           Milestones, JoinRequest, JobEnded, AgentNews, AttemptBegan, SpawnLaunch,
+                           SpawnRequest, NameRequest, SubsetFence, MpiReply>(*frame);
         }
       }
     } catch (const ProtocolError&) {
@@ -196,13 +196,11 @@ void fuzz_hosts(std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const auto target = std::map<std::string, void (*)(std::string_view)>{
-      {"frames", fuzz_frames},
-      {"signed", fuzz_signed},
-      {"pmi1", fuzz_pmi<Pmi1Session>},
-      {"pmi2", fuzz_pmi<Pmi2Session>},
-      {"http", fuzz_http},
-      {"hosts", fuzz_hosts}}.at(std::getenv("FUZZ_TARGET"));
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"frames", fuzz_frames},         {"signed", fuzz_signed}, {"pmi1", fuzz_pmi<Pmi1Session>},
+          {"pmi2", fuzz_pmi<Pmi2Session>}, {"http", fuzz_http},     {"hosts", fuzz_hosts}}
+          .at(std::getenv("FUZZ_TARGET"));
   target({data, size});
   return 0;
 }

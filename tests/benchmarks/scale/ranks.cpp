@@ -141,9 +141,9 @@ void Ranks::give_up_on_stall(int laggard) {
   for (const Rank& rank : ranks_) {
     if (rank.number == laggard) continue;
     rendezvous_.sessions().receive(rank.number, encode(Abort{{launch_.attempt},
-                                                              AbortCause::deadline,
-                                                              ranks_.front().number,
-                                                              std::string(line_length, 'a')}));
+                                                             AbortCause::deadline,
+                                                             ranks_.front().number,
+                                                             std::string(line_length, 'a')}));
   }
 }
 

@@ -12,7 +12,9 @@ void Root::make_plan(int ranks_per_node, int stall_seconds) {
   environment_ = {{"SLURM_JOB_ID", "1"},
                   {"SLURM_JOB_NODELIST", fmt::format("gpu[000001-{:06}]", tree_.nodes)},
                   {"SLURM_TASKS_PER_NODE", fmt::format("{}(x{})", ranks_per_node, tree_.nodes)}};
-  options_ = parse_options({"--min-np", "1", "--max-restarts", "100", "--fanout", std::to_string(tree_.fanout), "--stall-timeout", std::to_string(stall_seconds), "train"});
+  options_ = parse_options({"--min-np", "1", "--max-restarts", "100", "--fanout",
+                            std::to_string(tree_.fanout), "--stall-timeout",
+                            std::to_string(stall_seconds), "train"});
   first_ = xrun::make_plan(options_, environment_);
 
   std::vector<int> nodes(tree_.nodes);
@@ -33,7 +35,7 @@ Wireup::Effects Root::wireup_effects() {
           .start_timer = make_timers(),
           .node_named = [this](const std::string& name) { return node_by_name_.at(name); },
           .gpus_held = [this](int node) { return first_.ranks.local_size(node); },
-          .on_call = [](int) {},
+          .on_check_in = [](int) {},
           .on_round = [](int) {},
           .may_go_without = std::bind_front(&Supervisor::go_without, &*supervisor_),
           .on_left_out = [this](int node) { children_.close(node); },
@@ -83,7 +85,8 @@ void Root::accept(int caller) { network_.send(root_node, caller, encode(Greeting
 
 void Root::receive_signed(int sender, const SignedMessage& message) {
   wireup_->take_announcement(
-      decode<Announcement>(message.frame), [this, sender, nonce = message.nonce](const Frame& frame) {
+      decode<Announcement>(message.frame),
+      [this, sender, nonce = message.nonce](const Frame& frame) {
         network_.send_signed(root_node, sender, {SignedMessage::Kind::answer, nonce, frame});
       });
 }

@@ -19,7 +19,8 @@ using Texts = std::vector<std::string>;
 struct StartingJob {
   explicit StartingJob(const std::string& flags = "", bool is_elastic = false,
                        Wireup::Roles roles = {}, const std::string& hosts = "a,b,c,d,e,f,g")
-      : options(options_from(fmt::format("-H {} --fanout {} {} train", hosts, roles.has_witness ? 3 : 2, flags))),
+      : options(options_from(
+            fmt::format("-H {} --fanout {} {} train", hosts, roles.has_witness ? 3 : 2, flags))),
         plan(make_plan(options, environment)),
         wireup(options, plan, environment, roles, effects(is_elastic)) {}
 
@@ -30,7 +31,7 @@ struct StartingJob {
         .start_timer = [this](Duration, auto action) { timer = std::move(action); },
         .node_named = [](const std::string& name) { return name.at(0) - 'a'; },
         .gpus_held = [](int) { return std::nullopt; },
-        .on_call = [](int) {},
+        .on_check_in = [](int) {},
         .on_round = [this](int number) { round = number; },
         .on_left_out = [this](int node) { left_out.push_back(node); },
         .on_failure = [this](int, const Diagnostic& fault) { failure = fault.text; },
@@ -46,7 +47,8 @@ struct StartingJob {
 
   void take_frame(int child, const Frame& frame) {
     REQUIRE(wireup.tree().is_linked_to_root(child));
-    if (frame.type == Dismissal::type) dismissed.emplace_back(child, *decode<Dismissal>(frame).agent);
+    if (frame.type == Dismissal::type)
+      dismissed.emplace_back(child, *decode<Dismissal>(frame).agent);
     if (frame.type != Assignments::type) return;
     for (const Assignment& each : decode<Assignments>(frame).list) {
       assignments[each.node] = each;
@@ -59,12 +61,12 @@ struct StartingJob {
   }
 
   CheckIn description(int node) const {
-    return {.node = node,
-            .port = 7000 + node,
-            .interfaces = {{"eth0", address(0, node), 24, 1000},
-                           {"ib0", address(1, node), 24, 100000}},
-            .gpus = {.tokens = short_of_gpus.contains(node) ? Texts{"0"} : Texts{"0", "1"}},
-            .remark_on_limits = remarking.contains(node) ? "the stack is small" : ""};
+    return {
+        .node = node,
+        .port = 7000 + node,
+        .interfaces = {{"eth0", address(0, node), 24, 1000}, {"ib0", address(1, node), 24, 100000}},
+        .gpus = {.tokens = short_of_gpus.contains(node) ? Texts{"0"} : Texts{"0", "1"}},
+        .remark_on_limits = remarking.contains(node) ? "the stack is small" : ""};
   }
 
   // As one of an srun's tasks, which knows only its host's name.
@@ -156,7 +158,8 @@ TEST_CASE_METHOD(StartingJob, "an agent is told its number at once, and its pare
   CHECK(parent_of(1).value().node == root_node);
 }
 
-TEST_CASE_METHOD(StartingJob, "each stage waits for the nodes at fault, and not for their subtrees") {
+TEST_CASE_METHOD(StartingJob,
+                 "each stage waits for the nodes at fault, and not for their subtrees") {
   for (const int node : {1, 2, 3, 4, 5, 6}) announce(node);
   CHECK(wireup.awaited() == Nodes{0});
   announce(0);
@@ -280,7 +283,8 @@ TEST_CASE("nodes with too few GPUs are left out together, unless the job cannot 
   const bool can_spare = job.spare == 2;
   job.short_of_gpus = {3, 5};
   job.check_in_all();
-  CHECK(job.said == Texts{"--gpus-per-rank is 2, but the job has only 1 GPU on d, and too few on f"});
+  CHECK(job.said ==
+        Texts{"--gpus-per-rank is 2, but the job has only 1 GPU on d, and too few on f"});
   CHECK(job.left_out == (can_spare ? Nodes{3, 5} : Nodes{}));
   job.finish();
   CHECK(job.is_ready == can_spare);

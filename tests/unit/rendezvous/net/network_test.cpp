@@ -30,8 +30,8 @@ Dialer::Result dial_listener(const std::string& job, char key_byte, int node, Di
   JobKey own_key(job, std::string(JobKey::bytes, key_byte));
   const Listener listener(loop, listener_key, 3, true, {}, [](auto&, const Frame&) {});
   Dialer::Result result;
-  const Dialer dialer(loop, own_key, {node, "n", listener.port(), {loopback_interface()}},
-                      goal, 30s, [&](Dialer::Result done) {
+  const Dialer dialer(loop, own_key, {node, "n", listener.port(), {loopback_interface()}}, goal,
+                      30s, [&](Dialer::Result done) {
                         result = std::move(done);
                         result.link.reset();
                         loop.stop();

@@ -14,10 +14,10 @@ struct Uplink {
   std::string heard;  // a rank's number for its end, d for details, and ! for anything else
   std::function<void()> after_pause;
   Batcher batcher{[this](Frame batch) {
-                          ++frames;
-                          unpack(std::move(batch), std::bind_front(&Uplink::hear, this));
-                        },
-                        [this](Duration, auto then) { after_pause = std::move(then); }};
+                    ++frames;
+                    unpack(std::move(batch), std::bind_front(&Uplink::hear, this));
+                  },
+                  [this](Duration, auto then) { after_pause = std::move(then); }};
 
   void hear(const Frame& frame) {
     if (frame.type == RankEnded::type) {
@@ -53,7 +53,8 @@ TEST_CASE_METHOD(Uplink, "once the ranks are being stopped, only the culprit's d
   CHECK(heard == "1d23!");
 }
 
-TEST_CASE_METHOD(Uplink, "what every node below sends waits for a batch, but the agent's own never") {
+TEST_CASE_METHOD(Uplink,
+                 "what every node below sends waits for a batch, but the agent's own never") {
   for (int node = 0; node < 100; ++node) batcher.relay(encode(Milestones{}));
   CHECK((heard.size() == 1 && frames == 1));
   batcher.relay(encode(Failure{}));
