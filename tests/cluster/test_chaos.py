@@ -9,40 +9,23 @@ import random
 import re
 import signal
 import time
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from support.commands import finish, output_of, wait_until
+from support.chaos import LabProcesses, seeds, send
+from support.commands import finish, output_of
 from support.lab import running_lab
 
 WORKERS = ["node1", "node2", "node3"]
-FIRST_SEED = int(os.environ.get("CHAOS_FIRST_SEED", 1))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CHAOS_JOBS", 20)))
 DEADLINES = ["--heartbeat-timeout", 3, "--start-timeout", 8, "--init-timeout", 5]
 DEADLINES += ["--stall-timeout", 5, "--grace", 1, "--timeout", 15]
 PROGRAM = ["sh", "-c", "setsid sleep 1000 >&- 2>&- & exec train --device cpu --steps 300"]
 SLEEPERS_KILLED = "xrun: killed 6 processes that ranks left behind on node1, node2, node3: sleep\n"
 
 
-@dataclass
-class Process:
-    pid: int
-    node: str
-    name: str
-    rank: int | None
-
-
-class Cluster:
-    """Sees alice's processes from outside. They all belong to the one job that is running."""
-
+class Cluster(LabProcesses):
     def __init__(self, lab):
-        self.lab = lab
-        self.uid = lab.home.stat().st_uid
-        namespace = {n: lab.admin(n, "readlink /proc/self/ns/pid") for n in ["head", *WORKERS]}
-        self.node_of = {link.strip(): node for node, link in namespace.items()}
-        self.clean_files = self.files()
+        super().__init__(lab, WORKERS)
         began = time.monotonic()
         self.clean_output = output_of(finish(self.start(fanout=2)))
         self.clean_seconds = time.monotonic() - began
@@ -50,26 +33,6 @@ class Cluster:
     def start(self, fanout):
         hosts = ["-H", "node[1-3]:2", "--fanout", fanout]
         return self.lab.start("head", "xrun", *hosts, *DEADLINES, *PROGRAM)
-
-    def processes(self):
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if folder.stat().st_uid != self.uid:
-                    continue
-                node = self.node_of.get(os.readlink(folder / "ns/pid"))
-                name, state = re.search(r"\((.*)\) (.)", (folder / "stat").read_text()).groups()
-                rank = re.search(rb"\bXRUN_RANK=(\d+)", (folder / "environ").read_bytes())
-                if node and state != "Z" and name != "sshd":
-                    yield Process(int(folder.name), node, name, rank and int(rank[1]))
-
-    def files(self):
-        return [self.lab.admin(node, "find /tmp /dev/shm -user alice") for node in WORKERS]
-
-
-def send(processes, number):
-    for process in processes:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, number)
 
 
 class Trial:
@@ -160,7 +123,7 @@ def cluster(build_dir):
 
 
 @pytest.mark.parametrize(
-    "seed", SEEDS, ids=lambda s: f"{s}-{draw_fault(random.Random(s)).__name__}"
+    "seed", seeds(20), ids=lambda s: f"{s}-{draw_fault(random.Random(s)).__name__}"
 )
 def test_job(cluster, seed, record_property):
     dice = random.Random(seed)
@@ -170,11 +133,7 @@ def test_job(cluster, seed, record_property):
     with contextlib.ExitStack() as undo:
         statuses, story = fault(Trial(cluster, job, dice, undo))
         result = finish(job, timeout=45)
-    try:
-        wait_until(lambda: not list(cluster.processes()), timeout=10)
-    finally:
-        send(cluster.processes(), signal.SIGKILL)  # or the next job would be blamed too
-    assert cluster.files() == cluster.clean_files
+    cluster.assert_nothing_is_left()
 
     record_property("status", result.returncode)
     if result.returncode == 0:  # the fault came too late, or was harmless

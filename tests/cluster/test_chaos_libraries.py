@@ -3,10 +3,10 @@
 A few run with the other tests, and scripts/chaos --libraries runs hundreds.
 """
 
-import os
 
 import pytest
 
+from support.chaos import seeds
 from support.lab import running_lab
 from support.watched_chaos import faulty_scenario, sound_scenario
 from support.watched_jobs import run
@@ -16,8 +16,7 @@ NODES = ["node1", "node2", "node3"]
 # does if it is killed while it sets up a communicator's shared memory.
 LIBRARIES_OWN = "! -name '__KMP_REGISTERED_LIB_*' ! -name 'mpich_shar_tmp*'"
 FIND_FILES = f"find /tmp /dev/shm -user alice {LIBRARIES_OWN}"
-FIRST_SEED = int(os.environ.get("CHAOS_FIRST_SEED", 6))  # by default, a few that are cheap
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CHAOS_JOBS", 3)))
+SEEDS = seeds(3, usual_first=6)  # a few that are cheap
 
 
 @pytest.fixture(scope="module")

@@ -277,6 +277,14 @@ def test_horovod_with_gloo_as_horovodrun_starts_it(lab):
     assert results(lab, *line.split()) == HOROVOD_EVEN
 
 
+def test_horovods_elastic_recipe_is_restarted_and_told_so(lab):
+    lab.write("discover", "#!/bin/sh\necho node1:1\necho node2:1\n", 0o755)
+    line = "xrun -np 2 --min-np 1 --max-np 4 --host-discovery-script ./discover --reset-limit 1"
+    result = lab.run("head", *line.split(), python_of("horovod"), "horovod_elastic.py", timeout=300)
+    assert own_lines(output_of(result)) == [f"rank {r} of 2 began at step 0" for r in range(2)]
+    assert result.stderr.count("xrun restarts the program when a rank fails") == 2
+
+
 def test_horovod_with_gloo_initialises_again_and_again(lab):
     program = f"{python_of('horovod-gloo')} horovod_sum.py gloo 3"
     lines = results(lab, "xrun", "--gloo", *UNEVEN, "sh", "-ec", f"{program}; {program}")

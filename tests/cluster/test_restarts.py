@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support.commands import SOURCE_DIR, finish, output_of, sorted_lines, wait_until
+from support.elastic_job import signal_agent
 from support.lab import running_lab
 from support.mpis import ENVIRONMENTS, NAMES, mpi_program, sums
 
@@ -25,11 +26,6 @@ def lab(build_dir):
 
 def restarts(result):
     return re.findall(r"^xrun: (restart .*)", result.stderr, re.MULTILINE)
-
-
-def signal_agent(lab, node, signal="KILL"):
-    pids = lab.admin(node, "ps -C xrun-agent -o pid=").split()
-    lab.admin(node, f"kill -{signal} {' '.join(pids)}")
 
 
 def await_ranks(job, count):
@@ -132,7 +128,7 @@ def test_the_ranks_that_remain_are_numbered_afresh(lab):
     ("words", "message"),
     [
         (["--min-np", 4], "cannot go on without node2: that leaves 3 ranks, and --min-np is 4"),
-        (["--max-restarts", 1], "only --min-np goes on without a host"),
+        (["--max-restarts", 1], "only --min-np or --spare-nodes goes on without a host"),
         (
             ["--min-np", 1, "-np", 1, "sh", "-c", WAIT_TO_BE_LOST, ":", "-np", 1],
             "cannot go on without node2: that leaves no rank of 'sh'",

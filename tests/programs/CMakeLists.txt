@@ -9,6 +9,7 @@ foreach(program check_collectives embedded misbehave)
 endforeach()
 
 configure_file(holdup.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/holdup.py COPYONLY)
+configure_file(attempt_witness.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/attempt_witness.py COPYONLY)
 configure_file(resident.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/resident.py COPYONLY)
 configure_file(bad_caller.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bad_caller.py COPYONLY)
 

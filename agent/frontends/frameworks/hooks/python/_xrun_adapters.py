@@ -33,6 +33,21 @@ def let_lightning_see_slurm(environments: ModuleType) -> None:
         slurm.validate_settings = torchrun.validate_settings
 
 
+def warn_of_state_in_memory(elastic: ModuleType) -> None:
+    """Under horovodrun, the ranks that survive a change of hosts keep their `State`."""
+    run_fn = elastic.run_fn
+
+    def warn_and_wrap(*args: object, **kwargs: object) -> object:
+        if os.environ.get("XRUN_RANK") == "0":
+            sys.stderr.write(
+                "xrun: hvd.elastic.run expects its state to be kept in memory, but xrun restarts "
+                "the program when a rank fails or the hosts change; save and load a checkpoint\n"
+            )
+        return run_fn(*args, **kwargs)
+
+    vars(elastic)["run_fn"] = warn_and_wrap
+
+
 def watch(watcher: str, library: ModuleType) -> None:
     if sys.version_info < (3, 9):  # noqa: UP036 (ranks may run any Python)
         import ctypes
@@ -59,6 +74,8 @@ def adapt_after_loading(spec: ModuleSpec) -> None:
         with suppress(Exception):  # an unknown version is left as it is
             if spec.name in _xrun_hooks.WATCHERS:
                 watch(_xrun_hooks.WATCHERS[spec.name], module)
+            elif spec.name == _xrun_hooks.HOROVOD_ELASTIC:
+                warn_of_state_in_memory(module)
             else:
                 let_lightning_see_slurm(module)
 

@@ -22,6 +22,7 @@ WATCHERS = {
     "torch.distributed.distributed_c10d": "torch_world",
     "horovod.torch.mpi_ops": "horovod_ops",
 }
+HOROVOD_ELASTIC = "horovod.common.elastic"
 AWAITED: "set[str]" = set()
 AT_EXIT: "list[Callable[[], None]]" = [_xrun_stacks.leave]
 
@@ -72,7 +73,7 @@ def install() -> None:
     if "SLURM_JOB_ID" in os.environ and os.environ.get("XRUN_OPT_FRAMEWORKS") != "0":
         AWAITED.update(LIGHTNING)
     if os.environ.get("XRUN_SIZE", "1") != "1":
-        AWAITED.update(WATCHERS)
+        AWAITED.update(WATCHERS, [HOROVOD_ELASTIC])
     if AWAITED:
         sys.meta_path.insert(0, ImportWatcher())
     # Registered first, it runs after the program's own handlers, which may still make calls.

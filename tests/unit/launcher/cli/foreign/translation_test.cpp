@@ -21,7 +21,7 @@ TEST_CASE("what cannot be translated is refused by name") {
   const std::pair<const char*, const char*> cases[] = {
       {"-rankmap 0,1 a", "-rankmap is not supported; order the hosts"},
       {"-xterm 0 a", "-xterm is not supported"},
-      {"--max-np=8 a", "--max-np is not supported; elastic"},
+      {"--blacklist-cooldown-range 9 8 a", "takes the shorter time first"},
       {"--map-by ppr:2:rack a", "not 'rack'"},
       {"--map-by ppr:2 a", "takes ppr:N:UNIT"},
       {"--map-by ppr:0:socket a", "not '0'"},
