@@ -85,15 +85,7 @@ class Trial:
         number = self.dice.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
         self.signal("head", "xrun", number)
         # A job that is between attempts keeps the last one's status.
-        self.statuses = {
-            0,
-            1,
-            125,
-            128 + signal.SIGKILL,
-            128 + signal.SIGTERM,
-            128 + number,
-            -number,
-        }
+        self.statuses |= {1, 125, 128 + signal.SIGKILL, 128 + signal.SIGTERM, 128 + number, -number}
 
     def inject(self, node):
         faults = {self.crash_rank: 3, self.kill_agent: 5, self.kill_guardian: 1}
