@@ -44,9 +44,8 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
                     .on_fewer = [this] { supervisor_.link_closed(); }}),
       scheduler_(loop_, *plan.scheduler, environment),
       startup_(loop_, options, at_capacity_, environment, agents_, members, startup_handlers()),
-      monitor_(loop_, plan, environment, startup_, console_, std::bind_front(&Job::state, this),
-               std::bind_front(&Supervisor::spawned_states, &supervisor_)),
       supervisor_(options, plan, at_capacity_, supervisor_effects(plan)),
+      monitor_(loop_, plan, environment, startup_, console_, supervisor_),
       recruiter_(loop_, options, environment, supervisor_.roster(), startup_.job_id(),
                  recruiter_handlers()),
       shutdown_(loop_, console_, children_, std::bind_front(&Job::wind_up_agents, this)) {
@@ -266,13 +265,15 @@ void Job::interrupt(int signal, bool insisting) {
 void Job::shut_down() {
   const bool orderly = phase_ == Phase::running && !supervisor_.restarts().has_lost_an_agent();
   phase_ = Phase::shutting_down;
+  // Otherwise the agents further down would call us as orphans.
+  if (first_.launch.is_elastic()) children_.broadcast(encode(Dismissal{}));
   children_.close_all();
   orphans_.clear();
   startup_.close();
   state().settle();
   for (const std::string& line : state().closing_summary()) console_.say(line);
   on_closing_();
-  const JobEnded ending{supervisor_.status(), state().reason()};
+  const JobEnded ending{supervisor_.status(), supervisor_.reason()};
   if (members_ != nullptr) members_->dismiss(ending);
   recruiter_.close(ending);
   shutdown_.begin(orderly);

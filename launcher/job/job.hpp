@@ -80,8 +80,8 @@ class Job {
   LateAgents late_agents_;
   SchedulerQuery scheduler_;
   Startup startup_;
-  JobMonitor monitor_;
   Supervisor supervisor_;
+  JobMonitor monitor_;
   Recruiter recruiter_;
   Shutdown shutdown_;
   Callback on_closing_ = [] {};

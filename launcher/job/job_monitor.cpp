@@ -20,14 +20,12 @@ std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
 }  // namespace
 
 JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
-                       const Startup& startup, Console& console, std::function<JobState&()> state,
-                       std::function<std::vector<JobState*>()> spawned)
+                       const Startup& startup, Console& console, Supervisor& supervisor)
     : loop_(loop),
       plan_(&plan),
       startup_(startup),
       console_(console),
-      state_(std::move(state)),
-      spawned_(std::move(spawned)),
+      supervisor_(supervisor),
       timeline_{.job_id = startup.job_id(), .scheduler_job = scheduler_job_of(plan, environment)},
       progress_timer_(loop),
       silence_(loop, timeline_.job_id,
@@ -36,7 +34,7 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
                 // those that have spawned may be waiting for their children.
                 .could_print =
                     [this] {
-                      return console_.is_flushed() && in_attempt_ && !state_().ending() &&
+                      return console_.is_flushed() && in_attempt_ && !state().ending() &&
                              live_spawns().empty();
                     },
                 .query = std::bind_front(&JobMonitor::query_status, this),
@@ -69,7 +67,7 @@ AttemptRecord& JobMonitor::record_of(int spawn) {
 }
 
 std::vector<JobState*> JobMonitor::live_spawns() const {
-  std::vector<JobState*> worlds = spawned_();
+  std::vector<JobState*> worlds = supervisor_.spawned_states();
   std::erase_if(worlds,
                 [this](const JobState* world) { return !in_attempt_ || !world->has_ranks(); });
   return worlds;
@@ -80,7 +78,7 @@ void JobMonitor::attempt_ended() {
   AttemptRecord& attempt = timeline_.attempts.back();
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
-  attempt.straggler = state_().straggler();
+  attempt.straggler = state().straggler();
   for (const auto& [id, query] : std::exchange(queries_, {}))
     query.second(completed({}, record_of(query.first)));
 }
@@ -117,12 +115,12 @@ std::vector<int> JobMonitor::nodes_yet_to_start() const {
 Timeline JobMonitor::finish() {
   attempt_ended();
   timeline_.outcome = outcome();
+  timeline_.outcome.reason = supervisor_.reason();
   return std::move(timeline_);
 }
 
 Outcome JobMonitor::outcome() const {
-  const JobState& state = state_();
-  return {state.status(), state.reason(), state.culprit()};
+  return {state().status(), state().reason(), state().culprit()};
 }
 
 JobSummary JobMonitor::summary() const {
@@ -138,9 +136,12 @@ JobSummary JobMonitor::summary() const {
   if (startup_.is_under_way()) {
     job.state = "starting";
     job.note = fmt::format("{}; {}", progress(), startup_.current_wait().as_status());
-  } else if (state_().ending() || state_().all_ranks_ended()) {
+  } else if (supervisor_.is_between_attempts()) {
+    job.state = "starting";
+    job.note = supervisor_.current_wait();
+  } else if (state().ending() || state().all_ranks_ended()) {
     job.state = "ending";
-    job.note = state_().reason();
+    job.note = state().reason();
   }
   return job;
 }
@@ -151,9 +152,9 @@ void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
     for (int rank = 0; rank < plan_->ranks.size(); ++rank) statuses.ranks[rank] = {.rank = rank};
     return on_statuses(statuses);
   }
-  if (!in_attempt_ || state_().all_ranks_ended())
+  if (!in_attempt_ || state().all_ranks_ended())
     return on_statuses(completed({}, timeline_.attempts.back()));
-  query_world(state_(), stacks, on_statuses);
+  query_world(state(), stacks, on_statuses);
 }
 
 void JobMonitor::query_world(JobState& world, bool stacks, const OnStatuses& on_statuses) {
@@ -214,7 +215,7 @@ std::string JobMonitor::progress() const {
   if (startup_.is_under_way())
     return fmt::format("{} of {} up", startup_.agents_up(),
                        count_of(plan_->ranks.nodes() + std::ssize(plan_->spares), "agent"));
-  if (!in_attempt_ || state_().ending()) return "";
+  if (!in_attempt_ || state().ending()) return "";
   const AttemptRecord& attempt = timeline_.attempts.back();
   const std::string all = count_of(std::ssize(attempt.ranks), "rank");
   if (const int started = attempt.count(&RankRecord::started); started < std::ssize(attempt.ranks))

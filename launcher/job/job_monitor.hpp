@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launcher/io/console.hpp"
-#include "launcher/job/job_state.hpp"
 #include "launcher/job/silence_watch.hpp"
+#include "launcher/job/supervisor.hpp"
 #include "launcher/startup/startup.hpp"
 #include "launcher/status/server.hpp"
 #include "launcher/status/snapshot.hpp"
@@ -13,10 +13,8 @@ namespace xrun {
 // slow start, and hints at a job that has gone idle.
 class JobMonitor {
  public:
-  // `state` and `spawned` give those of the current attempt.
   JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
-             const Startup& startup, Console& console, std::function<JobState&()> state,
-             std::function<std::vector<JobState*>()> spawned);
+             const Startup& startup, Console& console, Supervisor& supervisor);
 
   // The plan must last until the next attempt begins.
   void attempt_began(const Plan& plan);
@@ -39,6 +37,7 @@ class JobMonitor {
  private:
   using OnStatuses = SilenceWatch::OnStatuses;
 
+  JobState& state() const { return supervisor_.state(); }
   JobSummary summary() const;
   Outcome outcome() const;
   bool hear(AttemptRecord& record, const Frame& frame) const;
@@ -55,8 +54,7 @@ class JobMonitor {
   const Plan* plan_;
   const Startup& startup_;
   Console& console_;
-  std::function<JobState&()> state_;
-  std::function<std::vector<JobState*>()> spawned_;
+  Supervisor& supervisor_;
   Timeline timeline_;
   bool in_attempt_ = false;
   std::optional<StatusServer> server_;

@@ -176,8 +176,17 @@ bool Supervisor::is_busy(int node) const {
   return roster_[agent].is_present() && busy_children_.contains(roster_.top_of(agent));
 }
 
+std::string Supervisor::current_wait() const {
+  if (!is_between_attempts()) return "";
+  if (const std::optional<WaitReport> wait = turnover_.current_wait()) return wait->as_status();
+  return attempt_->awaits_hosts ? "waiting for more hosts" : "about to restart";
+}
+
 void Supervisor::end(int status, const Diagnostic& message, int signal) {
-  if (restarts_.is_planned() && !restarts_.is_ruled_out()) final_status_ = status;
+  if (restarts_.is_planned() && !restarts_.is_ruled_out()) {
+    final_status_ = status;
+    final_reason_ = message.text;
+  }
   restarts_.rule_out(state().ending() ? message.text : "");
   state().end(status, message, signal);
   if (is_between_attempts()) proceed();
@@ -387,6 +396,7 @@ void Supervisor::finish(int status, const std::string& text) {
     effects_.root.say(text);
   }
   if (status != 0 && !final_status_) final_status_ = status;
+  if (restarts_.is_planned() && !final_reason_ && !text.empty()) final_reason_ = text;
   effects_.on_job_end();
 }
 

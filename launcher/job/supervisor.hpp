@@ -69,6 +69,10 @@ class Supervisor {
   // Neither lost, nor known to have finished the attempt.
   bool is_busy(int node) const;
   int status() const { return final_status_.value_or(attempt_->state.status()); }
+  // Why the job ends, where the last attempt's reason was only a change of hosts.
+  std::string reason() const { return final_reason_.value_or(attempt_->state.reason()); }
+  // What the next attempt waits for. Empty unless the job is between attempts.
+  std::string current_wait() const;
 
  private:
   enum class Phase { starting, between_attempts, running, concluding, over };
@@ -123,6 +127,7 @@ class Supervisor {
   bool has_gpus_ = false;
   int restart_delays_ = 0;
   std::optional<int> final_status_;
+  std::optional<std::string> final_reason_;
 };
 
 }  // namespace xrun

@@ -160,9 +160,7 @@ void Meeting::from_launcher(const Frame& frame) {
 }
 
 void Meeting::start_deadline() {
-  NamedLimit limit = options_.time_to_wait_for_hosts();
-  if (options_.timeout > 0s && (limit.time == 0s || options_.timeout < limit.time))
-    limit = {options_.timeout, "--timeout"};
+  const NamedLimit limit = options_.time_to_wait_for_first_hosts();
   if (limit.time == 0s) return;
   deadline_.start(limit.time, [this, limit] {
     if (reception_ && reception_->participants().has_enough()) return start_deadline();

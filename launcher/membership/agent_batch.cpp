@@ -53,7 +53,7 @@ void AgentBatch::start(const Plan& job, std::vector<Newcomer> newcomers, Handler
       .on_failure = [this](int /*status*/, const Diagnostic& message) { give_up(message); },
       .on_ready =
           [this](StartedAgents started) {
-            is_starting_ = false;
+            end_start();
             started.links.erase(agent_of(0));
             handlers_.on_ready(std::move(started));
           }};
@@ -123,7 +123,15 @@ bool AgentBatch::leave_out(const std::vector<int>& nodes, const Diagnostic& faul
 }
 
 void AgentBatch::give_up(const Diagnostic& message) {
-  if (std::exchange(is_starting_, false)) handlers_.on_failure(message);
+  if (!is_starting_) return;
+  end_start();
+  handlers_.on_failure(message);
+}
+
+// A host that keeps failing costs a batch each time, and the launch is most of one.
+void AgentBatch::end_start() {
+  is_starting_ = false;
+  plan_.launch = {};
 }
 
 void AgentBatch::wind_up(Duration timeout, Callback on_done) {

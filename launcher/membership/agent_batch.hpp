@@ -50,6 +50,7 @@ class AgentBatch {
   void plan_start(const Plan& job, std::vector<Newcomer> newcomers);
   bool leave_out(const std::vector<int>& nodes, const Diagnostic& fault) const;
   void give_up(const Diagnostic& message);
+  void end_start();
 
   EventLoop loop_;
   Options options_;

@@ -94,7 +94,7 @@ Allocation await_first_hosts(const Options& options, const Environment& environm
   const HostDiscovery discovery(loop, options, environment, 0s,
                                 {take_hosts, [](const Error& error) { throw error; }});
   Timer deadline(loop);
-  const NamedLimit limit = options.time_to_wait_for_hosts();
+  const NamedLimit limit = options.time_to_wait_for_first_hosts();
   if (limit.time > 0s) {
     deadline.start(limit.time, [&] {
       WaitReport wait = current_wait();

@@ -60,7 +60,7 @@ Duration Restarts::attempt_ended(Ending ending) {
 void Restarts::attempt_began() {
   if (is_counted()) ++counted_;
   ++attempts_;
-  is_blamed_again_ = is_hosts_fault_ = is_planned_ = lost_in_this_attempt_ = false;
+  is_blamed_again_ = is_hosts_fault_ = is_planned_ = host_has_failed_ = false;
 }
 
 std::optional<AgentId> Restarts::suspect(const Plan& last) const {
@@ -102,7 +102,7 @@ std::optional<Restarts::Verdict> Restarts::refusal(const Plan& last) const {
     return Verdict{
         .text = fmt::format("{}{}; only --min-np or --spare-nodes goes on without a host",
                             is_first ? "" : "not restarting: ", fault),
-        .status = is_first || lost_in_this_attempt_ ? exit_status::own_failure : status};
+        .status = is_first || host_has_failed_ ? exit_status::own_failure : status};
   }
   if (!is_counted() || counted_ < launch.max_restarts) return std::nullopt;
   return Verdict{
@@ -117,11 +117,13 @@ Restarts::Verdict Restarts::consider(const Plan& last) const {
   if (lineup.size() < last.launch.min_ranks) {
     const bool is_spares_fault =
         options_.min_ranks == 0 && !last.may_grow && options_.membership.spare_nodes > 0;
+    if (is_spares_fault)
+      return give_up_on_hosts(last, lineup, "no spare is left that could take over");
     return give_up_on_hosts(
         last, lineup,
-        is_spares_fault ? "no spare is left that could take over"
-                        : fmt::format("that leaves {}, and --min-np is {}",
-                                      count_of(lineup.size(), "rank"), last.launch.min_ranks));
+        fmt::format("that leaves {}, and {} {}", count_of(lineup.size(), "rank"),
+                    options_.min_ranks > 0 ? "--min-np is" : "the job needs",
+                    last.launch.min_ranks));
   }
   for (size_t i = 0; i < lineup.program_sizes.size(); ++i) {
     if (lineup.program_sizes[i] > 0) continue;
@@ -134,8 +136,8 @@ Restarts::Verdict Restarts::consider(const Plan& last) const {
 Restarts::Verdict Restarts::give_up_on_hosts(const Plan& last, const Lineup& lineup,
                                              const std::string& why) const {
   // A scheduler that ends the job signals every agent, which is no failure of xrun's.
-  const bool cancelled = attempts_ > 0 && lineup.size() == 0 && !lost_in_this_attempt_ &&
-                         !is_planned_ && ending_.status > exit_status::signal_base;
+  const bool cancelled = attempts_ > 0 && lineup.size() == 0 && !host_has_failed_ && !is_planned_ &&
+                         ending_.status > exit_status::signal_base;
   const std::vector<AgentId> gone = lineup.dropped.empty() ? unfit_agents(last) : lineup.dropped;
   return {.text = fmt::format("cannot go on without {}: {}", roster_.name(gone), why),
           .status = cancelled ? ending_.status : exit_status::own_failure,
@@ -148,7 +150,7 @@ Restarts::Verdict Restarts::go_on(const Plan& last, Lineup lineup) const {
   std::string text = attempts_ == 0 ? "starting" : "restart";
   if (is_counted()) text += fmt::format(" {} of {}", counted_ + 1, last.launch.max_restarts);
   if (!changes.empty()) text += " " + changes;
-  if (!lineup.dropped.empty()) text += " (--min-np)";
+  if (!lineup.dropped.empty() && options_.min_ranks > 0) text += " (--min-np)";
   const std::vector<AgentId> unfit = unfit_agents(last);
   if (!unfit.empty()) {
     text += ": " + roster_[unfit.front()].fault.value().text;

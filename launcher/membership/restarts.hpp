@@ -43,7 +43,8 @@ class Restarts {
 
   // The attempt has failed, or will, by a host's fault and not the program's.
   void blame_host() { is_hosts_fault_ = true; }
-  void note_loss() { has_lost_an_agent_ = lost_in_this_attempt_ = true; }
+  void note_loss() { has_lost_an_agent_ = host_has_failed_ = true; }
+  void note_failed_check() { is_hosts_fault_ = host_has_failed_ = true; }
   bool has_lost_an_agent() const { return has_lost_an_agent_; }
   // The attempt is being ended only to change its hosts.
   void plan_restart() { is_planned_ = true; }
@@ -79,7 +80,7 @@ class Restarts {
   bool is_blamed_again_ = false;
   bool is_hosts_fault_ = false;
   bool is_planned_ = false;
-  bool lost_in_this_attempt_ = false;
+  bool host_has_failed_ = false;  // and was not merely signalled
 };
 
 // "with d in place of b", "without b", "with c, d". Empty if the hosts are the same.

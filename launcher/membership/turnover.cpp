@@ -1,7 +1,6 @@
 #include "launcher/membership/turnover.hpp"
 
 #include "common/text/text.hpp"
-#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun {
 namespace {
@@ -70,11 +69,8 @@ void Turnover::await_orphans(const std::vector<AgentId>& orphans) {
   const auto time = time_for_lost_ranks_to_end(LinkEnd::broken, options_.heartbeat_timeout);
   const Duration limit = time.value_or(std::max(options_.start_timeout, warn_of_agents_after));
   effects_.root.after(warn_of_agents_after, [=, this] {
-    const std::vector<AgentId> late = still_orphaned(orphans);
-    if (late.empty() || restarts_.is_ruled_out()) return;
-    const WaitReport wait{roster_.name(late), WaitReport::Until::it_does, "call the launcher",
-                          "the agent above in the tree is gone"};
-    effects_.root.say({wait.as_warning(), Cause::still_waiting});
+    if (!still_orphaned(orphans).empty() && !restarts_.is_ruled_out())
+      effects_.root.say({wait_for_orphans().as_warning(), Cause::still_waiting});
   });
   effects_.root.after(limit, [=, this] {
     for (const AgentId id : still_orphaned(orphans)) {
@@ -88,6 +84,22 @@ void Turnover::await_orphans(const std::vector<AgentId>& orphans) {
     }
     effects_.on_progress();
   });
+}
+
+WaitReport Turnover::wait_for_orphans() const {
+  return {roster_.name({roster_.orphans().begin(), roster_.orphans().end()}),
+          WaitReport::Until::it_does, "call the launcher", "the agent above in the tree is gone"};
+}
+
+WaitReport Turnover::wait_for_checks() const {
+  return {roster_.name({awaited_reports_.begin(), awaited_reports_.end()}),
+          WaitReport::Until::it_does,
+          options_.membership.health_check ? "finish --health-check" : "check the GPUs"};
+}
+
+std::optional<WaitReport> Turnover::current_wait() const {
+  if (!roster_.orphans().empty()) return wait_for_orphans();
+  return awaited_reports_.empty() ? std::nullopt : std::optional(wait_for_checks());
 }
 
 Frame Turnover::health_query(Launch launch, int attempt) const {
@@ -113,12 +125,8 @@ bool Turnover::has_checked_all(const Launch& launch, int attempt) {
   if (!is_new) return false;
   faults_told_ = 0;
   effects_.root.after(warn_of_agents_after, [this, round = round_] {
-    if (round != round_ || awaited_reports_.empty()) return;
-    const WaitReport wait{
-        roster_.name({awaited_reports_.begin(), awaited_reports_.end()}),
-        WaitReport::Until::it_does,
-        options_.membership.health_check ? "finish --health-check" : "check the GPUs"};
-    effects_.root.say({wait.as_warning(), Cause::still_waiting});
+    if (round == round_ && !awaited_reports_.empty())
+      effects_.root.say({wait_for_checks().as_warning(), Cause::still_waiting});
   });
   return false;
 }
@@ -143,7 +151,7 @@ void Turnover::take_report(const HealthReport& report) {
   }
   const Diagnostic fault(fmt::format("on {}, {}", agent.host.name, report.fault), report.cause);
   if (agent.state == Roster::State::active) {
-    restarts_.blame_host();
+    restarts_.note_failed_check();
     if (is_elastic_ && faults_told_++ < most_listed) effects_.root.say(fault);
   }
   mark_unfit(report.agent, fault, Removal::refused);

@@ -3,6 +3,7 @@
 #include "launcher/diagnosis/root_effects.hpp"
 #include "launcher/membership/restarts.hpp"
 #include "rendezvous/protocol/membership_messages.hpp"
+#include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun {
 
@@ -46,7 +47,11 @@ class Turnover {
   bool awaits_newcomers_check() const;
   void take_report(const HealthReport& report);
 
+  std::optional<WaitReport> current_wait() const;
+
  private:
+  WaitReport wait_for_orphans() const;
+  WaitReport wait_for_checks() const;
   void remove(AgentId id);
   void await_orphans(const std::vector<AgentId>& orphans);
   std::vector<AgentId> still_orphaned(std::vector<AgentId> some) const;

@@ -117,23 +117,11 @@ struct Options {
 
   int most_nodes() const { return torchrun.join ? torchrun.join->nodes.most : max_hosts; }
   // For a job that has too few. Hosts that others must bring up get longer than agents do.
-  NamedLimit time_to_wait_for_hosts() const {
-    if (torchrun.join && torchrun.join->timeout) return {*torchrun.join->timeout, "--rdzv-conf"};
-    if (membership.elastic_timeout) return {*membership.elastic_timeout, "--elastic-timeout"};
-    const bool depends_on_others = torchrun.join || membership.discovery_script;
-    return {start_timeout_is_chosen || !depends_on_others ? start_timeout : 10min,
-            "--start-timeout"};
-  }
+  NamedLimit time_to_wait_for_hosts() const;
+  // The same before the job has begun, when nothing else keeps --timeout.
+  NamedLimit time_to_wait_for_first_hosts() const;
   // What in the layout gives a new host no number of ranks. Empty if nothing does.
-  std::string_view obstacle_to_growth() const {
-    if (programs.size() > 1) return "several programs";
-    if (placement.rank_file || placement.sequential) return "a host for each rank";
-    const bool counts_cpus = placement.fills_units() || placement.needs_units() ||
-                             placement.slot_unit != CpuUnit::none || cpus.cores_per_rank > 1;
-    return counts_cpus                 ? "a layout by sockets or cores"
-           : placement.skips_this_host ? "--nolocal"
-                                       : "";
-  }
+  std::string_view obstacle_to_growth() const;
   // For a job that xrun runs for its own purposes.
   void forbid_restarts() {
     max_restarts = min_ranks = 0;

@@ -3,7 +3,6 @@
 A few run with the other tests, and scripts/chaos --libraries runs hundreds.
 """
 
-
 import pytest
 
 from support.chaos import seeds

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import only_message, output_of, wait_until
+from support.commands import finish, only_message, output_of, wait_until
 
 
 def plan_of(xrun, *words):
@@ -78,6 +78,27 @@ def test_refusal(xrun, words, message):
 def test_a_script_that_gives_no_hosts(xrun, script, text, status, message):
     result = xrun(*script(text), "--start-timeout", 2, "--elastic-timeout", 3, "true")
     assert result.returncode == status and message in result.stderr
+
+
+def test_the_jobs_timeout_covers_the_wait_for_its_first_hosts(xrun, script):
+    result = xrun(*script("true"), "--timeout", 1, "true")
+    assert result.returncode == 124 and "gave up after 1 s (--timeout)" in result.stderr
+
+
+def test_status_and_report_of_a_job_that_waits_for_hosts(xrun, script, tmp_path):
+    words = [*script("[ -e ran ] || echo localhost"), "--report", "report.json"]
+    job = xrun.start(*words, "sh", "-c", "touch ran; exec sleep 600")
+    wait_until(lambda: "waiting for more hosts" in xrun("--status", job.pid).stdout)
+    job.terminate()
+    assert finish(job).returncode == 143
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["reason"] == "ending the job on SIGTERM"
+    assert "has stopped listing localhost" in report["attempts"][0]["reason"]
+
+
+def test_a_failed_check_before_a_restart_is_xruns_failure(xrun):
+    result = xrun("--max-restarts", 2, "--health-check", "[ $XRUN_ATTEMPT = 0 ]", "false")
+    assert result.returncode == 125 and "not restarting: on " in result.stderr
 
 
 def test_the_health_check_runs_before_each_attempt_with_the_jobs_variables(xrun, tmp_path):

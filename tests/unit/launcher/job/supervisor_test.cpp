@@ -116,7 +116,7 @@ TEST_CASE("a job that may grow waits for hosts when it has too few, but not for 
   SupervisedJob job("-H a,b -np 2 --max-np 2");
   job.lose_and_wait("b");
   CHECK(job.said.back() ==
-        "cannot go on without b: that leaves 1 rank, and --min-np is 2; waiting "
+        "cannot go on without b: that leaves 1 rank, and the job needs 2; waiting "
         "up to 60 s (--start-timeout) for more hosts");
   job.wait(59s);
   job.arrive("c", 1);
