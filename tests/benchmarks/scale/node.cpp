@@ -25,6 +25,9 @@ FramePointer without_addresses(const FramePointer& frame) {
   if (last.first != frame) {
     auto launch = decode<Launch>(*frame);
     launch.nodes.clear();
+    // The ids ascend here, so they are the nodes' numbers if the last one is.
+    if (!launch.agents.empty() && number_of(launch.agents.back()) + 1 == std::ssize(launch.agents))
+      launch.agents.clear();
     last = {frame, std::make_shared<Frame>(encode(launch))};
   }
   return last.second;

@@ -107,8 +107,9 @@ void Cluster::plan() {
 
 void Cluster::wire_up() {
   std::vector<int> order(tree_.nodes);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::shuffle(order, random_);  // so about half come before their parents
+  std::iota(order.rbegin(), order.rend(), 0);
+  // About half come before their parents, and the metered leaf always does.
+  std::shuffle(order.begin() + 1, order.end(), random_);
   for (const int node : order) network_.act(node, [&] { nodes_[node].start(); });
   run_until_quiet();
   expect_ranks_on(tree_.nodes);
