@@ -113,14 +113,14 @@ void Agent::adopt_parent(std::unique_ptr<Link> parent) {
   if (leaving_) return;
   parent_ = std::move(parent);
   parent_->receive([this](const Frame& frame) { from_parent(frame); },
-                   [this](const std::string&) { lose_parent(); });
+                   std::bind_front(&Agent::lose_parent, this));
   tree_.parent_answered();
 }
 
-void Agent::lose_parent() {
+void Agent::lose_parent(const std::string& reason) {
   parent_.reset();
   if (!member_) output_queue_.set_credit(0);
-  tree_.lose_parent();
+  tree_.lose_parent(reason);
 }
 
 void Agent::from_parent(const Frame& frame) {

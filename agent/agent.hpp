@@ -23,7 +23,7 @@ class Agent {
  private:
   TreeNode::Effects tree_effects();
   void adopt_parent(std::unique_ptr<Link> parent);
-  void lose_parent();
+  void lose_parent(const std::string& reason);
   void from_parent(const Frame& frame);
   void from_member(const Frame& frame);
   void from_child(AgentId child, Frame frame);

@@ -36,9 +36,10 @@ void Registrant::give_up_on_parent(const std::string& failure) {
   call({});
 }
 
-bool Registrant::call_adopter() {
-  if (hangs_from_root() || !(assignment_ ? adopter_.has_value() : ticket_.may_lose_agents))
-    return false;
+bool Registrant::call_root_instead(const std::string& reason) {
+  if (hangs_from_root() || (assignment_ && !adopter_)) return false;
+  // The root may never have had this check-in, and would blame an agent that just left.
+  if (!assignment_) unreached_parent_ = cannot_reach(parent_.value(), "any more: " + reason);
   parent_.reset();
   effects_.call(adopter_);
   return true;

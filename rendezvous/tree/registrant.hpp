@@ -37,8 +37,8 @@ class Registrant {
   void take_directions(const Directions& directions);
   // The parent has not answered. The root is called, and told why.
   void give_up_on_parent(const std::string& failure);
-  // For an agent whose parent is lost. False if the root would not take it in.
-  bool call_adopter();
+  // For an agent whose parent is lost. False if the root would neither take it in nor want to hear.
+  bool call_root_instead(const std::string& reason);
   // What to say on a new link.
   std::vector<Frame> introduction();
   void take_assignment(Assignment assignment, int round, const std::optional<Contact>& adopter);

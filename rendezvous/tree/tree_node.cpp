@@ -58,11 +58,11 @@ void TreeNode::begin_link() {
 }
 
 // The root counts on the subtree's ranks ending soon, whether or not it hears from us again.
-void TreeNode::lose_parent() {
+void TreeNode::lose_parent(const std::string& reason) {
   is_linked_ = false;
   if (awaits_adoption_) return effects_.leave();
   // With the root gone, no agent below need look for it.
-  if (!registrant_.call_adopter()) return take_dismissal(encode(Dismissal{}));
+  if (!registrant_.call_root_instead(reason)) return take_dismissal(encode(Dismissal{}));
   is_orphaned_ = true;
   if (!is_idle()) to_attempt(encode(Stop{SIGTERM, std::nullopt, grace_when_orphaned}));
 }

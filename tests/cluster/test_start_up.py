@@ -93,14 +93,31 @@ def test_min_np_leaves_out_a_host_behind_a_firewall_and_not_those_who_call_it(la
     assert_went_without(lab, result, node, rf"node\d cannot reach {node} port")
 
 
-def test_min_np_outlasts_a_parent_that_dies_after_its_children_have_checked_in(lab):
-    late = agent_that(lab, "until [ -e ~/killed ]; do sleep 0.05; done", on="node6")
-    job = lab.start("head", "xrun", *TREE, "--min-np", 6, *late, *SHOW_HOST)
+def await_links(lab, **counts):
     links = "ss -Htnp state established | grep -c xrun-agent || true"
-    wait_until(lambda: [lab.admin(node, links) for node in ("node1", "node3")] == ["3\n", "2\n"])
-    lab.admin("node1", "kill -KILL $(ps -C xrun-agent -o pid=)")
-    lab.write("killed", "")
-    assert_went_without(lab, finish(job), "node1", "lost contact with the agent on node1")
+    wait_until(lambda: all(int(lab.admin(node, links)) == counts[node] for node in counts))
+
+
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+def test_min_np_outlasts_a_parent_that_fails_after_its_children_have_checked_in(lab, signal):
+    late = agent_that(lab, f"until [ -e ~/{signal} ]; do sleep 0.05; done", on="node6")
+    words = ["--min-np", 6, "--heartbeat-timeout", 4, *late]
+    job = lab.start("head", "xrun", *TREE, *words, *SHOW_HOST)
+    await_links(lab, node1=3, node3=2)
+    lab.admin("node1", f"kill -{signal} $(ps -C xrun-agent -o pid=)")
+    lab.write(signal, "")
+    result = finish(job)
+    lab.admin("node1", "kill -CONT $(ps -C xrun-agent -o pid=) || true")
+    assert_went_without(lab, result, "node1", "lost contact with the agent on node1")
+
+
+def test_a_parent_that_is_cut_off_before_it_has_checked_in_is_named(lab):
+    late = agent_that(lab, "exec cat >/dev/null", on="node1")
+    job = lab.start("head", "xrun", *TREE, "--heartbeat-timeout", 2, *late, "true")
+    await_links(lab, node3=2, node7=1)
+    with lab.firewall("node3", "ip saddr 10.77.0.0/24 drop"):
+        result = finish(job)
+    assert only_message(result).startswith("xrun: node7 cannot reach node3 any more")
 
 
 def test_one_srun_serves_a_deep_tree_and_outlasts_the_tasks_that_fail(lab):

@@ -139,7 +139,7 @@ void Node::receive(int sender, const FramePointer& frame) {
 void Node::hung_up(int peer) {
   if (peer == parent_) {
     parent_.reset();
-    tree_.lose_parent();
+    tree_.lose_parent("the connection closed");
   } else if (children_.forget(peer)) {
     tree_.from_child(AgentId{peer}, encode(AgentLost{AgentId{peer}, "the connection closed"}));
     tree_.report_if_done();

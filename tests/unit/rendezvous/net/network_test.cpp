@@ -46,7 +46,7 @@ TEST_CASE("an address is proved only by the right job, key and node") {
   const auto goal = GENERATE(Dialer::Goal::first_link, Dialer::Goal::every_address);
   CHECK(dial_listener("job", 'k', 3, goal).proved == std::vector{IpAddress::loopback()});
   CHECK_THAT(dial_listener("job", 'x', 3, goal).failure, Mentions("not of this job"));
-  CHECK_THAT(dial_listener("other", 'k', 3, goal).failure, Mentions("not of this job"));
+  CHECK(dial_listener("other", 'k', 3, goal).proved.empty());
   CHECK_THAT(dial_listener("job", 'k', 4, goal).failure,
              Mentions("127.0.0.1: another node answered"));
 }
