@@ -151,7 +151,8 @@ StartContext Startup::start_context(Members* members) {
 void Startup::open_listener() {
   listener_.emplace(loop_, key_, root_node, ticket_.loopback_only, options_.ports,
                     std::bind_front(&Startup::take_caller, this));
-  listener_->on_question(std::bind_front(&Startup::take_question, this));
+  if (!ticket_.tree.is_flat())
+    listener_->on_question(std::bind_front(&Startup::take_question, this));
   std::vector<Interface> candidates = {loopback_interface()};
   if (!ticket_.loopback_only) {
     // A login node often lacks the network that --nic names for the workers.

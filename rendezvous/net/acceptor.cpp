@@ -1,5 +1,8 @@
 #include "rendezvous/net/acceptor.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <cerrno>
 
 #include "common/net/socket.hpp"
@@ -16,6 +19,11 @@ Acceptor::Acceptor(const EventLoop& loop, Fd listener, std::function<void(Fd)> o
 }
 
 int Acceptor::port() const { return local_port(listener_.get()); }
+
+void Acceptor::await_first_bytes() const {
+  const int seconds = 1;
+  setsockopt(listener_.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+}
 
 // A few at a time, so that a rush costs no wait for each caller, and holds up nothing else.
 void Acceptor::accept() {

@@ -11,6 +11,8 @@ class Acceptor {
            Callback on_out_of_descriptors = {});
 
   int port() const;
+  // For TCP. The kernel then keeps a caller until its first bytes have come, or for a second.
+  void await_first_bytes() const;
 
  private:
   void accept();

@@ -30,12 +30,17 @@ void Listener::set_node(int node) {
   for (auto caller = callers_.begin(); caller != callers_.end();) greet(caller++);
 }
 
+void Listener::on_question(OnQuestion handler) {
+  on_question_ = std::move(handler);
+  acceptor_.await_first_bytes();
+}
+
 void Listener::admit(Fd socket) {
   if (callers_.size() >= most_callers_) callers_.pop_front();
   hear(callers_.emplace(callers_.end(), loop_), std::move(socket));
 }
 
-// In a rush the question has come with the connection, and the event loop never hears of either.
+// If a question has come with its connection, the event loop never hears of either.
 void Listener::hear(Place caller, Fd socket) {
   const auto await_more = [&] {
     wait_for(caller);
@@ -59,7 +64,7 @@ void Listener::hear(Place caller, Fd socket) {
   try {
     question = take_signed(key_, SignedMessage::Kind::question, caller->question);
   } catch (const ProtocolError&) {
-    send_at_once(socket.get(), SignedMessage::refusal);
+    send_short(socket.get(), SignedMessage::refusal);
     return drop(caller);
   }
   if (!question) return await_more();

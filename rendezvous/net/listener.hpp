@@ -28,8 +28,8 @@ class Listener {
   // The oldest caller is dropped when too many have yet to speak, so a crowd must be announced.
   void expect_callers(size_t count) { most_callers_ += count; }
   void on_wrong_key(Callback callback) { on_wrong_key_ = std::move(callback); }
-  // For signed questions other than probes.
-  void on_question(OnQuestion handler) { on_question_ = std::move(handler); }
+  // For signed questions other than probes, of which thousands may come.
+  void on_question(OnQuestion handler);
 
   static constexpr int unknown_node = -2;
 

@@ -8,7 +8,7 @@ SignedCall::SignedCall(const EventLoop& loop, const JobKey& key, Fd socket, Fram
     : key_(key), socket_(loop, std::move(socket)) {
   const SignedMessage message = make_question(std::move(question));
   nonce_ = message.nonce;
-  send_at_once(socket_.get(), sign(key_, message));
+  send_short(socket_.get(), sign(key_, message));
 }
 
 void SignedCall::receive(Link::OnFrame on_answer, Link::OnClose on_close) {
@@ -43,12 +43,14 @@ void SignedCall::close(const std::string& reason) {
   std::exchange(on_close_, {})(reason);
 }
 
+// Packets are most of a call's cost, so the answers share one with the end of the connection.
 void Asker::answer(Frame frame) const {
-  send_at_once(socket_.get(), sign(*key_, {SignedMessage::Kind::answer, nonce_, std::move(frame)}));
+  send_short(socket_.get(), sign(*key_, {SignedMessage::Kind::answer, nonce_, std::move(frame)}),
+             MSG_MORE);
 }
 
-void send_at_once(int socket, std::string_view bytes) {
-  if (send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes))
+void send_short(int socket, std::string_view bytes, int flags) {
+  if (send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL | flags) != std::ssize(bytes))
     shutdown(socket, SHUT_RDWR);
 }
 

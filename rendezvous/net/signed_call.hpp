@@ -35,6 +35,7 @@ class Asker {
   Asker(const JobKey& key, Fd socket, std::string nonce)
       : key_(&key), socket_(std::move(socket)), nonce_(std::move(nonce)) {}
 
+  // It leaves when this is destroyed, or else within 200 ms.
   void answer(Frame frame) const;
 
  private:
@@ -44,6 +45,6 @@ class Asker {
 };
 
 // For the little that fits the buffer of a new socket. A failure shows at the other end.
-void send_at_once(int socket, std::string_view bytes);
+void send_short(int socket, std::string_view bytes, int flags = 0);
 
 }  // namespace xrun

@@ -19,7 +19,7 @@ void await_close(const Fd& call) {
   }
 }
 
-// All connect before any speaks, so that the listener has to wait for most of them.
+// All connect before any speaks, since on a network too the question comes a little later.
 void announce(const JobKey& key, int port, int first, int count) {
   std::vector<Fd> calls(count);
   for (Fd& call : calls) call = begin_connect_tcp(IpAddress::loopback(), port);
