@@ -9,3 +9,6 @@
 
 # One rank for each task. Do not put srun in front.
 xrun train
+
+# To go on past --time, add `#SBATCH --requeue --open-mode=append` above, and use this instead:
+# exec xrun --checkpoint-signal USR1@2m --requeue train --checkpoint state

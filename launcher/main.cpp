@@ -146,9 +146,11 @@ bool failed_to_start(int status, const Timeline& timeline) {
 }
 
 [[noreturn]] void run_to_end(Invocation& invocation, const Environment& environment) {
+  invocation.options.is_rerun = is_rerun(environment);
   const Options& options = invocation.options;
   std::optional<ReportFile> report;
-  if (options.report && !options.dry_run && !options.doctor) report.emplace(*options.report);
+  if (options.report && !options.dry_run && !options.doctor)
+    report.emplace(*options.report, options.is_rerun);
   Run run;
   Timeline timeline;
   int status = 0;
@@ -163,6 +165,7 @@ bool failed_to_start(int status, const Timeline& timeline) {
   if (run.job && (report || may_explain)) timeline = run.job->take_timeline();
   if (run.job && may_explain && failed_to_start(status, timeline))
     say("  " + invocation.variables_in_effect);
+  if (run.job) status = run.job->time_limit().settle(status, say);
   const bool is_launcher = !run.meeting || std::holds_alternative<AsLauncher>(run.meeting->role);
   if (report && is_launcher) {
     timeline.outcome.status = status;
@@ -175,6 +178,7 @@ bool failed_to_start(int status, const Timeline& timeline) {
       if (status == 0) status = error.status();
     }
   }
+  if (run.job) status = run.job->time_limit().requeue(status, say);
   if (run.ending_signal() == SIGINT) pass_ctrl_c_to_shell();
   _exit(status);  // background threads may be stuck in system calls
 }

@@ -37,6 +37,20 @@ std::optional<Allocation> read_scheduler_allocation(const Environment& environme
   return scheduler->read_allocation(environment);
 }
 
+const Scheduler* scheduler_of_job(const Environment& environment) {
+  const Scheduler* with_hosts = detect_scheduler(environment);
+  if (with_hosts != Scheduler::none) return with_hosts;
+  for (const Scheduler* scheduler : all_schedulers()) {
+    if (scheduler->is_task(environment)) return scheduler;
+  }
+  return Scheduler::none;
+}
+
+bool is_rerun(const Environment& environment) {
+  const std::string_view name = scheduler_of_job(environment)->traits.time_limit.rerun_variable;
+  return number_in(environment, name) > 0;
+}
+
 std::string host_name_in_scheduler(const Environment& environment) {
   for (const Scheduler* scheduler : all_schedulers()) {
     const Variable name = first_variable(environment, {scheduler->traits.host_name_variable});

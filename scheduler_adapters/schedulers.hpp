@@ -16,6 +16,10 @@ std::optional<Allocation> read_scheduler_allocation(const Environment& environme
 
 // The rest need no allocation, since a task's variables may not describe one.
 
+// Also for a job with no list of hosts, such as SGE's without -pe. Scheduler::none outside a job.
+const Scheduler* scheduler_of_job(const Environment& environment);
+// The scheduler has run this job before, and has requeued it.
+bool is_rerun(const Environment& environment);
 // Empty if no scheduler says.
 std::string host_name_in_scheduler(const Environment& environment);
 // If so, the scheduler's signals may reach this process and its children directly.

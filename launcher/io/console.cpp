@@ -36,6 +36,7 @@ Console::Console(const EventLoop& loop, const Options& options, int ranks, OnErr
       options_(options),
       on_error_(std::move(on_error)),
       err_(stdout_and_stderr_are_one_file() ? out_ : separate_err_) {
+  if (options.is_rerun) files_.keep_contents();
   for (int rank = 0; rank < ranks && options.output_directory; ++rank) make_output_files({rank});
   const TorchrunLogs& logs = options.torchrun.logs;
   if (!logs.folder.empty()) logs_.make_folder(logs.folder);

@@ -48,7 +48,8 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
       monitor_(loop_, plan, environment, startup_, console_, supervisor_),
       recruiter_(loop_, options, environment, supervisor_.roster(), startup_.job_id(),
                  recruiter_handlers()),
-      shutdown_(loop_, console_, children_, std::bind_front(&Job::wind_up_agents, this)) {
+      shutdown_(loop_, console_, children_, std::bind_front(&Job::wind_up_agents, this)),
+      time_limit_(loop_, options, environment, time_limit_handlers()) {
   if (members_ != nullptr) members_->listen(at_capacity_, member_handlers());
 }
 
@@ -82,7 +83,10 @@ Recruiter::Handlers Job::recruiter_handlers() {
 }
 
 Supervisor::Effects Job::supervisor_effects(const Plan& first) {
-  RootEffects root{.broadcast = std::bind_front(&Job::broadcast, this),
+  RootEffects root{.broadcast =
+                       [this](const Frame& frame) {
+                         if (!time_limit_.keeps_back(frame)) broadcast(frame);
+                       },
                    .say = std::bind_front(&Console::say, &console_)};
   if (first.scheduler->traits.tells_why_job_ends)
     root.ask_scheduler = std::bind_front(&SchedulerQuery::ask, &scheduler_);
@@ -96,7 +100,11 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
           [this](AgentId agent) { return agents_.is_cut_from_parent(number_of(agent)); },
       .when_scheduler_has_answered = std::bind_front(&SchedulerQuery::when_answered, &scheduler_),
       .on_attempt_start = [this] { attempt_started(); },
-      .on_attempt_end = [this] { monitor_.attempt_ended(); },
+      .on_attempt_end =
+          [this] {
+            monitor_.attempt_ended();
+            time_limit_.attempt_ended();
+          },
       .on_job_end = [this] { shut_down(); },
       .spawns = {.to_agent =
                      [this](const SpawnFrame& message) {
@@ -115,6 +123,20 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
       .on_gone = std::bind_front(&Job::let_go, this)};
 }
 
+TimeLimit::Handlers Job::time_limit_handlers() {
+  return {.say = std::bind_front(&Console::say, &console_),
+          .broadcast = std::bind_front(&Job::broadcast, this),
+          .ranks_are_at_work =
+              [this] {
+                return !supervisor_.is_between_attempts() && !state().ending() &&
+                       !state().all_ranks_ended();
+              },
+          .awaits_restart = [this] { return supervisor_.awaits_restart(); },
+          .has_killed_a_rank = [this](int signal) { return state().has_rank_killed_by(signal); },
+          .rule_out_restarts = [this](const auto& why) { supervisor_.rule_out_restart(why); },
+          .end_job = [this](int status, const std::string& text) { end(status, text); }};
+}
+
 void Job::broadcast(const Frame& frame) {
   children_.broadcast(frame);
   late_agents_.broadcast(frame);
@@ -128,6 +150,7 @@ int Job::run() {
                        .on_resumed = [this] { shutdown_.restart_limit(); }});
   if (options_.timeout > 0s) timeout_.start(options_.timeout, [this] { time_out(); });
   try {
+    time_limit_.begin();
     startup_.begin();
   } catch (const Error& error) {
     end(error.status(), diagnostic_of(error));
@@ -180,6 +203,7 @@ void Job::attempt_started() {
     console_.begin_attempt(launch, own_node);
   }
   monitor_.attempt_began(plan());
+  time_limit_.attempt_began();
   if (options_.start_timeout == 0s) return;
   supervisor_.after(options_.start_timeout + time_for_agents_own_deadline,
                     [this] { check_start(); });
@@ -227,6 +251,7 @@ void Job::forward_input(std::string bytes) {
 }
 
 void Job::end(int status, const Diagnostic& message, int signal) {
+  time_limit_.release_stop();
   supervisor_.end(status, message, signal);
   if (phase_ != Phase::starting) return;
   startup_.close();
@@ -255,6 +280,7 @@ void Job::time_out() {
 }
 
 void Job::interrupt(int signal, bool insisting) {
+  time_limit_.interrupted(signal);
   // The job may be ending without its ranks having been told, as while their stacks are taken.
   if (insisting || state().ending()) broadcast(encode(Stop{insisting ? SIGKILL : signal}));
   const bool only_output_is_left = phase_ == Phase::shutting_down;
@@ -273,7 +299,7 @@ void Job::shut_down() {
   state().settle();
   for (const std::string& line : state().closing_summary()) console_.say(line);
   on_closing_();
-  const JobEnded ending{supervisor_.status(), supervisor_.reason()};
+  const JobEnded ending{time_limit_.status_for_members(supervisor_.status()), supervisor_.reason()};
   if (members_ != nullptr) members_->dismiss(ending);
   recruiter_.close(ending);
   shutdown_.begin(orderly);

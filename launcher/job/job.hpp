@@ -9,6 +9,7 @@
 #include "launcher/job/shutdown.hpp"
 #include "launcher/job/supervisor.hpp"
 #include "launcher/membership/recruiter.hpp"
+#include "launcher/time_limit/time_limit.hpp"
 
 namespace xrun {
 
@@ -40,6 +41,7 @@ class Job {
   bool was_hurried() const { return shutdown_.is_limited(); }
   // For after run().
   Timeline take_timeline() { return monitor_.finish(); }
+  TimeLimit& time_limit() { return time_limit_; }
 
  private:
   enum class Phase { starting, running, shutting_down };
@@ -48,6 +50,7 @@ class Job {
   const Plan& plan() const { return supervisor_.plan(); }
 
   Supervisor::Effects supervisor_effects(const Plan& first);
+  TimeLimit::Handlers time_limit_handlers();
   Startup::Handlers startup_handlers();
   Recruiter::Handlers recruiter_handlers();
   Members::Handlers member_handlers();
@@ -84,6 +87,7 @@ class Job {
   JobMonitor monitor_;
   Recruiter recruiter_;
   Shutdown shutdown_;
+  TimeLimit time_limit_;
   Callback on_closing_ = [] {};
   std::optional<LauncherSignals> signals_;
   Timer timeout_{loop_};

@@ -166,6 +166,7 @@ void JobState::tell_reason() {
       reason_ = ending->text;
       culprit_.reset();
     }
+    if (ending && plan_.launch.is_elastic()) reason_.text += ending->advice_on_lost_host;
     effects_.say(reason_);
   });
 }

@@ -57,6 +57,10 @@ class JobState {
   bool any_rank_ended() const { return !ended_.empty(); }
   bool own_ranks_ended() const { return std::ssize(ended_) == plan_.ranks.size(); }
   bool all_ranks_ended() const { return own_ranks_ended() && family_->spawns_under_way == 0; }
+  bool has_rank_killed_by(int signal) const {
+    return std::ranges::any_of(ended_,
+                               [=](const auto& end) { return end.second.signal == signal; });
+  }
   int status() const { return speaker().status_.value_or(0); }
 
  private:

@@ -310,7 +310,7 @@ void Supervisor::restart_for_change() {
   if (leaving.empty() && (lineup.added.empty() || turnover_.awaits_newcomers_check())) return;
   const std::string cause = leaving.empty() ? roster_.name(lineup.added) + " can join"
                                             : roster_[leaving.front()].fault.value().text;
-  const int signal = SIGTERM;
+  const int signal = options_.checkpoint_signal != 0 ? options_.checkpoint_signal : SIGTERM;
   restarts_.plan_restart();
   state().end(exit_status::signal_base + signal,
               fmt::format("{}; the ranks get {}, and {} to save their work (--grace)", cause,

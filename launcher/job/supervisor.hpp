@@ -66,6 +66,9 @@ class Supervisor {
   Roster& roster() { return roster_; }
   Restarts& restarts() { return restarts_; }
   bool is_between_attempts() const { return phase_ == Phase::between_attempts; }
+  bool awaits_restart() const {
+    return !restarts_.is_ruled_out() && (is_between_attempts() || restarts_.is_planned());
+  }
   // Neither lost, nor known to have finished the attempt.
   bool is_busy(int node) const;
   int status() const { return final_status_.value_or(attempt_->state.status()); }

@@ -105,6 +105,12 @@ struct Options {
   int min_ranks = 0;  // 0: the job needs every host
   MembershipOptions membership;
 
+  int checkpoint_signal = 0;      // 0: none
+  Duration checkpoint_lead = 0s;  // before the time limit
+  bool requeue = false;
+  int max_requeues = 100;
+  bool is_rerun = false;  // of a job that the scheduler has requeued, whose files are to be kept
+
   bool verbose = false;
   bool show_plan = false;
   bool dry_run = false;
@@ -126,6 +132,8 @@ struct Options {
   void forbid_restarts() {
     max_restarts = min_ranks = 0;
     membership = {};
+    checkpoint_signal = 0;
+    requeue = false;
   }
 
   bool has_hosts_for_one_program() const {

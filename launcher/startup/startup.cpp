@@ -124,6 +124,7 @@ StartContext Startup::start_context(Members* members) {
                 if (!closed_) handlers_.say(notice);
               },
           .srun_arguments = options_.srun_arguments,
+          .survives_lost_hosts = plan_.launch.is_elastic(),
           .make_joined_starter = std::bind_front(&Members::make_starter, members)};
 }
 

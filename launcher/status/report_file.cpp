@@ -9,7 +9,7 @@
 
 namespace xrun {
 
-ReportFile::ReportFile(const std::string& name) : name_(name), path_(name) {
+ReportFile::ReportFile(const std::string& name, bool is_rerun) : name_(name), path_(name) {
   struct stat found {};
   const bool exists = stat(name.c_str(), &found) == 0;
   if (!exists && (errno != ENOENT || name.empty())) refuse();
@@ -20,7 +20,20 @@ ReportFile::ReportFile(const std::string& name) : name_(name), path_(name) {
   draft_ = path_.parent_path() / (".xrun-report-" + random_hex(12));
   if (exists && access(path_.c_str(), W_OK) != 0) refuse();
   if (!open_draft() || unlink(draft_.c_str()) != 0) refuse();
-  if (exists && unlink(path_.c_str()) != 0) refuse();
+  if (exists && is_rerun) {
+    set_old_report_aside();
+  } else if (exists && unlink(path_.c_str()) != 0) {
+    refuse();
+  }
+}
+
+void ReportFile::set_old_report_aside() const {
+  for (int run = 1;; ++run) {
+    const std::string kept = fmt::format("{}.{}", path_.string(), run);
+    if (access(kept.c_str(), F_OK) == 0) continue;
+    if (rename(path_.c_str(), kept.c_str()) != 0) refuse();
+    return;
+  }
 }
 
 void ReportFile::write(std::string_view text) const {

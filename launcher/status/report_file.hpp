@@ -12,8 +12,8 @@ namespace xrun {
 class ReportFile {
  public:
   // Refuses a path that cannot be written. Removes an old report, which would pass for this job's
-  // if xrun were killed.
-  explicit ReportFile(const std::string& name);
+  // if xrun were killed. If that is from an earlier run of this job, it becomes NAME.1, NAME.2 ...
+  explicit ReportFile(const std::string& name, bool is_rerun = false);
 
   bool is_stream() const { return static_cast<bool>(stream_); }
 
@@ -23,6 +23,8 @@ class ReportFile {
   [[noreturn]] void refuse() const;
 
   bool open_stream(const struct stat& target);
+
+  void set_old_report_aside() const;
 
   Fd open_draft() const;
 

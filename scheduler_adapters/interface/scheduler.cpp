@@ -32,6 +32,12 @@ bool Scheduler::is_task(const Environment& environment) const {
   return !traits.task_variable.empty() && environment.contains(traits.task_variable);
 }
 
+JobStanding Scheduler::ask_for_standing(const Environment&) const {
+  if (this == none) return {.requeue_obstacle = "this is not a job of Slurm or SGE"};
+  return {.why_limit_is_unknown = "xrun reads only Slurm's and SGE's",
+          .requeue_obstacle = fmt::format("xrun cannot requeue a job of {}", traits.title)};
+}
+
 std::vector<Route> Scheduler::choose_routes(const std::vector<Host>& hosts,
                                             std::vector<Route> routes, bool insisted,
                                             const Environment& environment) const {

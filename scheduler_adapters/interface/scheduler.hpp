@@ -8,6 +8,7 @@
 #include "common/rank_map.hpp"
 #include "scheduler_adapters/hosts/allocation.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
+#include "scheduler_adapters/interface/job_standing.hpp"
 #include "scheduler_adapters/interface/variable.hpp"
 #include "scheduler_adapters/start/starter.hpp"
 
@@ -41,6 +42,13 @@ struct SchedulerTraits {
     bool falls_back_on_ssh() const { return find != nullptr; }
   } starter;
 
+  struct {
+    bool is_read = false;             // by ask_for_standing
+    bool may_change = false;          // while the job runs, as may the rest of its standing
+    bool requeues_on_exit = false;    // if the job's script exits with requeue_status
+    std::string_view rerun_variable;  // a number above 0 in a job that has run before
+  } time_limit;
+
   bool tells_why_job_ends = false;
   bool suspends_only_first_host = false;
   // JAX and Lightning find their rank in its variables.
@@ -50,6 +58,7 @@ struct SchedulerTraits {
 struct SchedulerEnding {
   std::string text;
   bool may_follow_from_lost_host = false;
+  std::string_view advice_on_lost_host;  // for a job that could have gone on without it
 };
 
 // Another launcher has started xrun several times, and each would start the whole job.
@@ -82,6 +91,16 @@ class Scheduler {
   virtual bool is_inside_step(const Environment&) const { return false; }
   // May block for up to 2.5 s. Nothing if the job goes on, or the scheduler does not answer.
   virtual std::optional<SchedulerEnding> ask_why_job_ends(const Environment&) const { return {}; }
+
+  // The time limit
+
+  // As the job's variables give it.
+  virtual std::optional<WallTime> limit_at_start(const Environment&) const { return {}; }
+  // May block for some seconds.
+  virtual JobStanding ask_for_standing(const Environment& environment) const;
+  // May block. Has a job run again whose standing shows no obstacle, or throws. May give a remark
+  // for the user.
+  virtual std::string requeue(const JobStanding&, const Environment&) const { return ""; }
 
   // Starting agents
 

@@ -1,26 +1,16 @@
 #include "scheduler_adapters/sge/qrsh.hpp"
 
-#include <fmt/core.h>
-
-#include "common/os/process.hpp"
+#include "scheduler_adapters/sge/programs.hpp"
 
 namespace xrun {
 namespace {
-
-// A job's PATH often lacks SGE's own programs.
-std::string find_qrsh(const Environment& environment) {
-  const auto value = [&](const char* name) { return lookup(environment, name).value_or(""); };
-  const std::string path = fmt::format("{}:{}:{}/bin/{}", value("PATH"), value("SGE_BINARY_PATH"),
-                                       value("SGE_ROOT"), value("ARC"));
-  return find_in_path("qrsh", {{"PATH", path}}).value_or("qrsh");
-}
 
 class QrshStarter : public Starter {
  public:
   explicit QrshStarter(const StartContext& context) : context_(context) {}
 
   void start(const std::vector<int>& nodes) override {
-    const std::string qrsh = find_qrsh(context_.environment);
+    const std::string qrsh = find_sge_program("qrsh", context_.environment);
     for (const int node : nodes) {
       // There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
       StartCommand command{

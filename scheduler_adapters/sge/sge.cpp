@@ -5,6 +5,7 @@
 #include "scheduler_adapters/interface/scheduler.hpp"
 #include "scheduler_adapters/sge/gpus.hpp"
 #include "scheduler_adapters/sge/qrsh.hpp"
+#include "scheduler_adapters/sge/standing.hpp"
 
 namespace xrun {
 namespace {
@@ -22,6 +23,16 @@ class Sge : public Scheduler {
   Allocation read_allocation(const Environment& environment) const override {
     const Variable file = first_variable(environment, {traits.hostfile_variable});
     return {read_host_lines(file.name, file.value, add_sge_line), describe_job(environment)};
+  }
+
+  JobStanding ask_for_standing(const Environment& environment) const override {
+    return ask_sge_for_standing(environment);
+  }
+
+  // `qmod -rj` would need a submit host, and a job that was submitted with `-r y`.
+  std::string requeue(const JobStanding& standing, const Environment& environment) const override {
+    if (count_sge_requeue(standing, environment)) return "";
+    return "this run does not count towards --max-requeues, since `qalter -ac` fails here";
   }
 
   std::vector<std::string> granted_gpus(const Environment& environment) const override {
@@ -46,17 +57,19 @@ class Sge : public Scheduler {
 const Scheduler& sge_scheduler() {
   static constexpr std::string_view of_one_host[] = {"PE_HOSTFILE", "QRSH_*", "SGE_*"};
   static constexpr std::string_view of_the_job[] = {"SGE_O_WORKDIR", "SGE_TASK_*"};
-  static const Sge sge({.name = "sge",
-                        .title = "SGE",
-                        .job_id_variable = "JOB_ID",
-                        .hostfile_variable = "PE_HOSTFILE",
-                        .task_variable = "SGE_TASK_ID",
-                        .host_variables = of_one_host,
-                        .job_variables = of_the_job,
-                        .starter = {.name = "qrsh",
-                                    .needs = "a parallel SGE job; run xrun under qsub -pe",
-                                    .make = make_qrsh_starter},
-                        .suspends_only_first_host = true});
+  static const Sge sge(
+      {.name = "sge",
+       .title = "SGE",
+       .job_id_variable = "JOB_ID",
+       .hostfile_variable = "PE_HOSTFILE",
+       .task_variable = "SGE_TASK_ID",
+       .host_variables = of_one_host,
+       .job_variables = of_the_job,
+       .starter = {.name = "qrsh",
+                   .needs = "a parallel SGE job; run xrun under qsub -pe",
+                   .make = make_qrsh_starter},
+       .time_limit = {.is_read = true, .requeues_on_exit = true, .rerun_variable = "RESTARTED"},
+       .suspends_only_first_host = true});
   return sge;
 }
 

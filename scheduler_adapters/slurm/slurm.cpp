@@ -7,6 +7,7 @@
 #include "scheduler_adapters/slurm/ending.hpp"
 #include "scheduler_adapters/slurm/extra_launchers.hpp"
 #include "scheduler_adapters/slurm/srun_starter.hpp"
+#include "scheduler_adapters/slurm/standing.hpp"
 #include "scheduler_adapters/slurm/variables.hpp"
 
 namespace xrun {
@@ -32,6 +33,19 @@ class Slurm : public Scheduler {
 
   std::optional<SchedulerEnding> ask_why_job_ends(const Environment& environment) const override {
     return ask_why_slurm_ends_job(environment);
+  }
+
+  std::optional<WallTime> limit_at_start(const Environment& environment) const override {
+    return slurm_limit_at_start(environment);
+  }
+
+  JobStanding ask_for_standing(const Environment& environment) const override {
+    return ask_slurm_for_standing(environment);
+  }
+
+  std::string requeue(const JobStanding& standing, const Environment& environment) const override {
+    requeue_slurm_job(standing, environment);
+    return "";
   }
 
   // srun starts the agent on this host too, so that all agents are tasks of one step.
@@ -111,6 +125,7 @@ const Scheduler& slurm_scheduler() {
                    .needs = "a Slurm allocation; run xrun under sbatch or salloc",
                    .make = make_srun_starter,
                    .open_files_per_host = 1},
+       .time_limit = {.is_read = true, .may_change = true, .rerun_variable = "SLURM_RESTART_COUNT"},
        .tells_why_job_ends = true,
        .is_known_to_frameworks = true});
   return slurm;

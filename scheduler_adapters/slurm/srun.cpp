@@ -127,12 +127,15 @@ SlurmFacts ask_slurm(const Environment& environment) {
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
                                         const std::vector<int>& nodes, const SlurmFacts& slurm,
                                         const std::string& agent_path,
-                                        const Environment& environment) {
+                                        const Environment& environment, bool survives_lost_hosts) {
   HostIndex wanted;
   for (const int node : nodes) wanted.add(hosts[node].name);
   const std::vector<SlurmComponent> components = slurm_components(environment);
 
   const bool in_step = inside_slurm_step(environment);
+  // Slurm drops --no-kill from an external launcher's step, and kills all of it with any of its
+  // nodes. But inside a step, no other kind is sure to get the job's GPUs.
+  const bool is_external = slurm.has_external_launcher && (in_step || !survives_lost_hosts);
   const auto gpus_on = [&](const std::string& name) {
     return slurm.gpus && slurm.gpus->contains(name) ? slurm.gpus->at(name) : 0;
   };
@@ -144,7 +147,7 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
       const std::optional<size_t> position = wanted.find(name);
       if (!position) continue;
       // An overlapping step of several nodes loses GPUs, or is refused.
-      const bool alone = in_step && gpus_on(name) > 0 && !slurm.has_external_launcher;
+      const bool alone = is_external ? survives_lost_hosts : in_step && gpus_on(name) > 0;
       SlurmStep& step = steps_of_group[alone ? name : ""];
       step.nodes.push_back(nodes[*position]);
       step.slurm_names.push_back(name);
@@ -157,9 +160,10 @@ std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
       if (step.nodes.size() < components[group].nodes.size()) {
         argv.push_back("--nodelist=" + hosts_as_one_word(step.slurm_names));
       }
-      if (slurm.has_external_launcher) {
+      if (is_external) {
         argv.emplace_back("--external-launcher");
       } else {
+        if (survives_lost_hosts) argv.emplace_back("--no-kill");
         if (total_gpus > 0) argv.push_back(fmt::format("--gpus={}", total_gpus));
         // Otherwise it would wait for the step that we are in, or for another xrun in this job.
         if (in_step || (slurm.gpus && total_gpus == 0)) argv.emplace_back("--overlap");

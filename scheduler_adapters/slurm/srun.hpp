@@ -31,11 +31,13 @@ struct SlurmStep {
 
 // One step, as a rule. Each component of a heterogeneous job needs its own, because srun feeds
 // stdin only to the first; and so, inside a step of an older Slurm, does each node with GPUs.
-// `nodes` are positions in `hosts`.
+// So does each node inside a step of a newer one, if the job `survives_lost_hosts`. `nodes` are
+// positions in `hosts`.
 std::vector<SlurmStep> plan_slurm_steps(const std::vector<Host>& hosts,
                                         const std::vector<int>& nodes, const SlurmFacts& slurm,
                                         const std::string& agent_path,
-                                        const Environment& environment);
+                                        const Environment& environment,
+                                        bool survives_lost_hosts = false);
 
 // Adds --srun-args. What they make the step set or unset then holds for the ranks.
 void add_srun_arguments(const std::vector<std::string>& arguments, StartCommand& command);

@@ -28,7 +28,7 @@ class SrunStarter : public Starter {
     const SlurmFacts slurm = ask_slurm(context_.environment);
     const std::string ticket = context_.write_ticket(std::nullopt, Route::scheduler);
     for (SlurmStep& step : plan_slurm_steps(context_.hosts, nodes, slurm, context_.agent_path,
-                                            context_.environment)) {
+                                            context_.environment, context_.survives_lost_hosts)) {
       for (size_t i = 0; i < step.nodes.size(); ++i) {
         node_by_name_[step.slurm_names[i]] = step.nodes[i];
         if (!slurm.gpus) continue;

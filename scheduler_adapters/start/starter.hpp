@@ -26,6 +26,7 @@ struct StartContext {
   std::function<void(const Diagnostic&)> say;
 
   std::vector<std::string> srun_arguments;  // the user's own
+  bool survives_lost_hosts = false;         // so the other agents must outlive a host
   std::function<std::unique_ptr<Starter>(const StartContext&)> make_joined_starter;
 };
 

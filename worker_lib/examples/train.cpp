@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "learner.hpp"
+#include "stop_request.hpp"
 #ifdef TRAIN_KERNELS
 #include "gpu_learner.hpp"
 #endif
@@ -25,6 +26,7 @@ constexpr const char* usage =
     "usage: train [--steps N] [--save FILE] [--device gpu|cpu] "
     "[--checkpoint FILE] [--checkpoint-every N]";
 constexpr int held_out_samples = 2048;
+constexpr int steps_between_votes = 10;  // on whether to stop
 
 struct Settings {
   int steps = 1000;
@@ -128,19 +130,27 @@ void report_loss(xrun::Communicator& comm, const std::vector<float>& weights, in
   std::fflush(stdout);
 }
 
-void train(xrun::Communicator& comm, Learner& learner, int first_step, const Settings& settings) {
+// False if a signal has stopped it early.
+bool train(xrun::Communicator& comm, Learner& learner, int first_step, const Settings& settings) {
   const int steps = settings.steps;
   for (int step = first_step; step < steps; ++step) {
     if (step % std::max(steps / 10, 1) == 0) report_loss(comm, learner.weights(), step);
     learner.step(held_out_samples + static_cast<uint64_t>(step) * example::batch_size);
+    if (!settings.checkpoint) continue;
     const int done = step + 1;
-    if (settings.checkpoint && (done % settings.checkpoint_every == 0 || done == steps)) {
+    const bool stops =
+        done < steps && done % steps_between_votes == 0 && example::any_rank_must_stop(comm);
+    if (stops || done % settings.checkpoint_every == 0 || done == steps) {
       // On GPUs this waits for the stream, which all ranks do at the same step.
       const Progress progress{done, learner.weights(), learner.velocity()};
       if (comm.rank() == 0) settings.checkpoint->write(progress);
     }
+    if (!stops) continue;
+    if (comm.rank() == 0) std::printf("saved step %d on a signal, and stopping\n", done);
+    return false;
   }
   report_loss(comm, learner.weights(), steps);
+  return true;
 }
 
 void save(const std::vector<float>& weights, const std::string& path) {
@@ -156,6 +166,7 @@ int main(int argc, char** argv) {
   try {
     if (argc == 2 && std::string_view(argv[1]) == "--help") return std::puts(usage) < 0;
     const Settings settings = read_settings(argc, argv);
+    if (settings.checkpoint) example::stop_on_user_signals();
     xrun::Communicator comm;
     const Progress start = starting_point(comm, settings);
     const std::unique_ptr<Learner> learner = make_learner(comm, settings.device, start);
@@ -166,8 +177,8 @@ int main(int argc, char** argv) {
       if (start.step > 0) std::printf("resuming at step %d\n", start.step);
       std::fflush(stdout);
     }
-    train(comm, *learner, start.step, settings);
-    if (comm.rank() == 0 && !settings.weights_file.empty())
+    const bool is_done = train(comm, *learner, start.step, settings);
+    if (is_done && comm.rank() == 0 && !settings.weights_file.empty())
       save(learner->weights(), settings.weights_file);
     return 0;
   } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include "common/limits.hpp"
 #include "common/net/interfaces.hpp"
 #include "common/net/port_range.hpp"
+#include "common/os/process.hpp"
 #include "common/text/text.hpp"
 #include "launcher/cli/options/flag_names.hpp"
 #include "launcher/cli/options/flag_values.hpp"
@@ -20,6 +21,27 @@ PortRange parse_ports(std::string_view who, std::string_view text) {
   return *ports;
 }
 
+// "USR1@2m". As for sbatch's --signal, the signal may be a number, and the time may be left out.
+void set_checkpoint_signal(std::string_view who, std::string_view text, Options& options) {
+  constexpr int signals[] = {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU};
+  const size_t at = text.find('@');
+  const std::string name = to_lower(trim(text.substr(0, at)));
+  const int* signal = std::ranges::find_if(signals, [&](int each) {
+    const std::string full = to_lower(signal_name(each));
+    return name == full || "sig" + name == full || name == std::to_string(each);
+  });
+  if (signal == std::end(signals)) {
+    refuse_input(
+        "{} takes USR1, USR2, TERM, INT, HUP, QUIT, ALRM or XCPU and a time, as in USR1@2m, not {}",
+        who, quote(text));
+  }
+  const auto lead = at == text.npos ? 1min : parse_duration(trim(text.substr(at + 1)));
+  if (lead.value_or(0s) == 0s)
+    refuse_input("{} takes a time above 0 after the @, as in USR1@2m, not {}", who, quote(text));
+  options.checkpoint_signal = *signal;
+  options.checkpoint_lead = *lead;
+}
+
 class OptionTable {
  public:
   explicit OptionTable(Choices& choices) {
@@ -28,6 +50,7 @@ class OptionTable {
     add_environment(choices.options);
     add_network(choices.options);
     add_deadlines(choices.options);
+    add_time_limit(choices.options);
     add_information(choices);
   }
 
@@ -45,6 +68,7 @@ class OptionTable {
   void add_environment(Options& o);
   void add_network(Options& o);
   void add_deadlines(Options& o);
+  void add_time_limit(Options& o);
   void add_information(Choices& c);
 
   // `set` is called for each use, in order, so the last one wins unless it collects them.
@@ -234,6 +258,20 @@ void OptionTable::add_deadlines(Options& o) {
        "run this every second, and use the hosts that it prints");
   path("--health-check", "COMMAND", hosts.health_check,
        "run this on each host before each attempt; a host where it fails is not used", outermost);
+}
+
+void OptionTable::add_time_limit(Options& o) {
+  section_ = "The time limit";
+  OwnOption& warning =
+      value("--checkpoint-signal", "SIGNAL@TIME", "signal the ranks that long before the limit",
+            outermost, [&o](Text who, Value given) { set_checkpoint_signal(who, given, o); });
+  warning.show = [&o] {
+    if (o.checkpoint_signal == 0) return std::string();
+    return signal_name(o.checkpoint_signal) + "@" + format_duration(o.checkpoint_lead);
+  };
+  warning.clear = [&o] { o.checkpoint_signal = 0; };
+  flag("--requeue", o.requeue, "run the job again after its limit or preemption", outermost);
+  count("--max-requeues", "K", o.max_requeues, 0, most_restarts, "requeue up to K times", any);
 }
 
 void OptionTable::add_information(Choices& c) {

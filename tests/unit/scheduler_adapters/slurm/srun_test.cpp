@@ -69,3 +69,19 @@ TEST_CASE("a newer Slurm is asked for an external launcher's step, with no count
   CHECK(has(steps[0], "--external-launcher"));
   CHECK_FALSE(has(steps[0], "--gpus=6"));
 }
+
+TEST_CASE("a job that survives lost hosts never has several nodes in an external launcher's step") {
+  const SlurmFacts slurm{GpuCounts{{"n1", 2}, {"n2", 4}}, true};
+  Environment job = batch_job();
+  const auto plan = [&] {
+    return plan_slurm_steps({{"n1"}, {"n2"}}, {0, 1}, slurm, "/a", job, true);
+  };
+  REQUIRE(plan().size() == 1);
+  CHECK(has(plan()[0], "--no-kill"));
+  CHECK(has(plan()[0], "--gpus=6"));
+  CHECK_FALSE(has(plan()[0], "--external-launcher"));
+
+  job.insert({{"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", "n[1-2]"}});
+  REQUIRE(plan().size() == 2);
+  CHECK(has(plan()[1], "--external-launcher"));
+}

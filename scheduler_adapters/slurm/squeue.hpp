@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/os/environment.hpp"
+#include "common/text/duration.hpp"
+
+namespace xrun {
+
+// Blocks for up to `limit`. The job's row, with '|' after each of the `columns`, which have commas
+// between them. Times are seconds since 1970. One id can stand for a whole array or heterogeneous
+// job, and bring a row for each part. Nothing if Slurm does not answer.
+std::optional<std::string> ask_squeue(Environment environment, std::string_view columns,
+                                      Duration limit);
+
+}  // namespace xrun
