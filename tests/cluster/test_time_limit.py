@@ -25,6 +25,9 @@ REQUEUEING = {
 SUBMIT = {"Slurm": SBATCH, "SGE": QSUB}
 ONLY_TASK_2 = "[ ${SLURM_ARRAY_TASK_ID:-$SGE_TASK_ID} = 2 ] || exit 0"
 JOINED = ["--nnodes", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "node1:29411"]
+# In the first run, its only host is withdrawn.
+LOSES_ITS_HOST = ["--host-discovery-script", "[ $RUN = 1 ] && [ -e ran ] || hostname"]
+LOSES_ITS_HOST += ["sh", "-c", "touch ran; [ $RUN = 2 ] || exec sleep 1000"]
 BOTH_SCHEDULERS = pytest.mark.parametrize("scheduler", SUBMIT)
 
 
@@ -40,6 +43,7 @@ def jobs(lab):
     requests = {
         "no requeue": [f"{SBATCH} --no-requeue", *REQUEUE, *saves],
         "no handler": [SBATCH, *REQUEUE, *rank("", "trap - USR1")],
+        "no hosts": [f"{SBATCH} -N1", *REQUEUE, *LOSES_ITS_HOST],
         "no signal": [SBATCH, "--requeue", *saves],
         "queue's limit": ["qsub -q short.q -pe mpi 2 -r n", *REQUEUE, *saves],
         "soft limit": ["qsub -q all.q -pe mpi 2 -l h_rt=1:0:0,s_rt=0:1:0", *REQUEUE, *saves],
@@ -127,6 +131,10 @@ def test_train_finishes_over_three_runs_with_the_weights_of_one(lab, jobs, sched
     ]
     reports = [json.loads(job.read("report.json" + suffix)) for suffix in [".1", ".2", ""]]
     assert [report["exit_status"] for report in reports] == [99, 99, 0]
+
+
+def test_a_job_that_waits_for_hosts_is_requeued_too(jobs):
+    assert jobs["no hosts"].end() == [99, 0]
 
 
 @BOTH_SCHEDULERS
