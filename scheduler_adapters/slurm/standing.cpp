@@ -24,6 +24,11 @@ std::optional<WallTime> time_in(std::string_view text) {
   return WallTime(std::chrono::seconds(*seconds));
 }
 
+// A job with no limit may be given an end a year away, as when backfill starts it.
+std::optional<WallTime> unless_a_year_away(std::optional<WallTime> end) {
+  return end && *end - std::chrono::system_clock::now() > 364 * 24h ? std::nullopt : end;
+}
+
 struct StandingRow {
   static constexpr size_t columns = 8;
 
@@ -72,13 +77,14 @@ std::string id_to_requeue(const Environment& environment) {
 }  // namespace
 
 std::optional<WallTime> slurm_limit_at_start(const Environment& environment) {
-  return time_in(lookup(environment, "SLURM_JOB_END_TIME").value_or(""));
+  return unless_a_year_away(time_in(lookup(environment, "SLURM_JOB_END_TIME").value_or("")));
 }
 
 JobStanding ask_slurm_for_standing(const Environment& environment) {
   const std::optional<std::string> output =
       ask_squeue(environment, standing_columns, time_for_standing);
   JobStanding standing = read_slurm_standing(output.value_or(""), environment);
+  standing.limit = unless_a_year_away(standing.limit);
   if (!find_in_path("squeue", environment)) standing.why_limit_is_unknown = "squeue is not in PATH";
   if (!find_in_path("scontrol", environment)) standing.requeue_obstacle = "scontrol is not in PATH";
   return standing;
