@@ -32,6 +32,7 @@ bool is_for_adopter(const Frame& frame) {
 
 TreeNode::TreeNode(const Ticket& ticket, Effects effects)
     : tree_(ticket.tree),
+      may_lose_agents_(ticket.may_lose_agents),
       effects_(std::move(effects)),
       registrant_(ticket, effects_.registration, [this](const Frame& own) { uplink_.send(own); }),
       uplink_(std::bind_front(&TreeNode::to_parent, this), effects_.start_timer) {}
@@ -61,8 +62,12 @@ void TreeNode::begin_link() {
 void TreeNode::lose_parent(const std::string& reason) {
   is_linked_ = false;
   if (awaits_adoption_) return effects_.leave();
-  // With the root gone, no agent below need look for it.
-  if (!registrant_.call_root_instead(reason)) return take_dismissal(encode(Dismissal{}));
+  if (!registrant_.call_root_instead(reason)) {
+    // With the root gone, no agent below need look for it. But a start-up may only have given up on
+    // this agent while it was frozen.
+    return may_lose_agents_ && !last_attempt_ ? effects_.leave()
+                                              : take_dismissal(encode(Dismissal{}));
+  }
   is_orphaned_ = true;
   if (!is_idle()) to_attempt(encode(Stop{SIGTERM, std::nullopt, grace_when_orphaned}));
 }

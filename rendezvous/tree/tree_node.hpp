@@ -70,6 +70,7 @@ class TreeNode {
   bool is_worth_sending(const Frame& frame);
 
   TreeShape tree_;
+  bool may_lose_agents_;
   Effects effects_;
   Registrant registrant_;
   Batcher uplink_;
