@@ -6,7 +6,7 @@
 namespace xrun {
 
 void FailedCalls::add(int caller, int callee, Diagnostic fault) {
-  faults_.try_emplace({caller, callee}, std::move(fault));
+  faults_[{caller, callee}] = std::move(fault);
 }
 
 void FailedCalls::forget(int node) {

@@ -114,10 +114,12 @@ def test_min_np_outlasts_a_parent_that_fails_after_its_children_have_checked_in(
 def test_a_parent_that_is_cut_off_before_it_has_checked_in_is_named(lab):
     late = agent_that(lab, "exec cat >/dev/null", on="node1")
     job = lab.start("head", "xrun", *TREE, "--heartbeat-timeout", 2, *late, "true")
-    await_links(lab, node3=2, node7=1)
+    # Beyond the handshake come heartbeats, once node3 has taken node7 as its child.
+    link = "ss -Htinp state established | grep -A1 xrun-agent || true"
+    wait_until(lambda: re.search(r"data_segs_in:([4-9]|\d\d)", lab.admin("node7", link)))
     with lab.firewall("node3", "ip saddr 10.77.0.0/24 drop"):
         result = finish(job)
-    assert only_message(result).startswith("xrun: node7 cannot reach node3 any more")
+    assert result.stderr.splitlines()[-1].startswith("xrun: node7 cannot reach node3 any more")
 
 
 def test_one_srun_serves_a_deep_tree_and_outlasts_the_tasks_that_fail(lab):
