@@ -62,6 +62,7 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
     signals_.emplace_back(loop_, signal, [this, signal] { tree_.take_signal(signal); });
   }
   registration_.begin(tree_.registrant());
+  if (ticket_.may_lose_agents && ticket_.heartbeat_timeout > 0s) keep_lease();
   if (!member_) return;
   member_->receive(std::bind_front(&Agent::from_member, this), [this](const std::string&) {
     member_.reset();
@@ -95,6 +96,7 @@ TreeNode::Effects Agent::tree_effects() {
           .start_timer = std::bind_front(&Timer::start, &batch_timer_),
           .on_linked =
               [this] {
+                orphan_timer_.cancel();
                 if (!member_) output_queue_.set_credit(output_window);
               },
           .on_launch = std::bind_front(&Agent::prepare_launch, this),
@@ -117,9 +119,13 @@ void Agent::adopt_parent(std::unique_ptr<Link> parent) {
   tree_.parent_answered();
 }
 
+// The root counts on the subtree's ranks ending soon, unless it hears from us again.
 void Agent::lose_parent(const std::string& reason) {
   parent_.reset();
   if (!member_) output_queue_.set_credit(0);
+  // The next attempt may have begun, and these ranks must not save a checkpoint over its own.
+  if (was_frozen()) tree_.kill_ranks_below();
+  orphan_timer_.start(grace_when_orphaned, [this] { tree_.kill_ranks_below(); });
   tree_.lose_parent(reason);
 }
 
@@ -145,10 +151,6 @@ void Agent::from_child(AgentId child, Frame frame) {
 }
 
 void Agent::prepare_launch(Launch& message) {
-  // The start-up may have had no patience with a parent.
-  if (ticket_.may_lose_agents)
-    parent_->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
-  if (message.is_elastic() && ticket_.heartbeat_timeout > 0s) keep_lease();
   if (assignment_.command) adopt_command(*assignment_.command, message);
 }
 
@@ -182,11 +184,20 @@ void Agent::send_output(Frame frame) {
 
 // The job goes on without a silent host, whose ranks must be gone by then even if we are frozen.
 void Agent::keep_lease() {
+  earlier_renewal_ = std::exchange(last_renewal_, Clock::now()).value_or(Clock::now());
   renew_lease(ticket_.heartbeat_timeout + grace_when_orphaned);
   lease_timer_.start_at_next_tick(1s, [this] { keep_lease(); });
 }
 
+// By the renewal before the last, since a process that wakes may renew before it reads its link.
+bool Agent::was_frozen() const {
+  constexpr Duration two_ticks = 2s;
+  return earlier_renewal_ &&
+         Clock::now() - *earlier_renewal_ > ticket_.heartbeat_timeout + two_ticks;
+}
+
 void Agent::leave() {
+  orphan_timer_.cancel();
   leaving_ = true;
   parent_.reset();
   children_.close_all();

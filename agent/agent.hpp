@@ -33,6 +33,7 @@ class Agent {
   void send_up(Frame frame) { tree_.send_up(std::move(frame)); }
   void send_output(Frame frame);
   void keep_lease();
+  bool was_frozen() const;
   void leave();
   void await_member();
   void finish_if_done();
@@ -54,6 +55,9 @@ class Agent {
   std::optional<Attempt> attempt_;  // none while it stands by
   HealthCheck health_check_;
   Timer lease_timer_{loop_};
+  std::optional<Clock::time_point> last_renewal_;
+  std::optional<Clock::time_point> earlier_renewal_;
+  Timer orphan_timer_{loop_};
   Timer member_timer_{loop_};
   bool leaving_ = false;
 };

@@ -71,10 +71,7 @@ void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
 
 void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_.signal(decode<Signal>(frame).signal);
-  if (frame.type == Stop::type) {
-    const auto order = decode<Stop>(frame);
-    return stop(order.signal, order.longest_grace);
-  }
+  if (frame.type == Stop::type) return stop(decode<Stop>(frame).signal);
   if (frame.type == Hold::type) return hold(decode<Hold>(frame).holds);
   first_world().from_parent(frame);
 }

@@ -158,7 +158,7 @@ void Registration::hand_on(std::unique_ptr<Link> parent) {
   if (lifeline_) lifeline_->when_readable([] {});
   const bool is_root = registrant_->hangs_from_root();
   parent->keep_heartbeat(ticket_.heartbeat_timeout, Link::Peer::parent);
-  // A start-up that can go on without a frozen parent has no other way to tell its children.
+  // A job that can go on without a frozen parent has no other way to tell its children.
   if (!is_root && ticket_.may_lose_agents && !follows_suspension_) parent->stop_excusing_parent();
   parent->on_beat([this, is_root, &link = *parent](Duration silence) {
     const bool suspended = follows_suspension_ && link.peer_seems_suspended();

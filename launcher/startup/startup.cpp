@@ -223,6 +223,19 @@ void Startup::describe_agents() const {
   }
 }
 
+void Startup::describe_addresses(const Launch& launch) const {
+  // The plan may have more ranks, which spares and growth could bring.
+  const RankMap map = RankMap::from_blocks(launch.rank_map);
+  for (const int node : wireup_.tree().remaining()) {
+    std::string who = "the spare " + plan_.nodes[node].name;
+    if (node < map.nodes())
+      who = plan_.name_ranks({map.ranks_on(node).begin(), map.ranks_on(node).end()});
+    const NodeAddress& chosen = launch.nodes[node];
+    handlers_.say(
+        fmt::format("{}: address {} on {}", who, chosen.address.text(), chosen.interface));
+  }
+}
+
 void Startup::leave_out(int node) {
   links_.erase(node);
   agents_.give_up_on(node);
@@ -232,13 +245,7 @@ void Startup::leave_out(int node) {
 void Startup::finish() {
   const NodeSetup& setup = wireup_.setup();
   StartedAgents started{setup.launch(), setup.ports(), setup.has_gpus()};
-  for (const int node : options_.verbose ? wireup_.tree().remaining() : std::vector<int>()) {
-    const std::span<const int> ranks = plan_.ranks.ranks_on(node);
-    const NodeAddress& chosen = started.launch.nodes[node];
-    handlers_.say(fmt::format("{}: address {} on {}",
-                              plan_.name_ranks({ranks.begin(), ranks.end()}), chosen.address.text(),
-                              chosen.interface));
-  }
+  if (options_.verbose) describe_addresses(started.launch);
   for (auto& [node, link] : links_) started.links[wireup_.agent_of(node)] = std::move(link);
   handlers_.on_orphan ? stop_waiting() : close();
   handlers_.on_ready(std::move(started));

@@ -71,6 +71,7 @@ class Startup {
   void take_question(Asker asker, const Frame& question);
   void take_caller(std::unique_ptr<Link>& link, const Frame& first);
   void describe_agents() const;
+  void describe_addresses(const Launch& launch) const;
   void leave_out(int node);
   void finish();
   void stop_waiting();

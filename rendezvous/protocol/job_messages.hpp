@@ -112,9 +112,8 @@ struct Stop {
   static constexpr MessageType type = MessageType::stop;
   int signal = 0;
   std::optional<int> culprit;
-  Duration longest_grace = Duration::max();
 
-  static auto fields(auto& m) { return std::tie(m.signal, m.culprit, m.longest_grace); }
+  static auto fields(auto& m) { return std::tie(m.signal, m.culprit); }
 };
 
 // Sent only in answer to InputWanted. No bytes mean the end of input.

@@ -40,7 +40,7 @@ struct Ticket {
   bool check_gpus = true;         // refuse a failed GPU
   std::vector<SoftLimit> limits;  // none where a scheduler or inheritance sets them
   bool has_member = false;  // stdin leads to an xrun that has joined, and prints this node's output
-  bool may_lose_agents = false;  // start-up goes on without some, and the root takes their children
+  bool may_lose_agents = false;  // the job goes on without some, and the root takes their children
 
   static auto fields(auto& m) {
     return std::tie(m.job_id, m.key, m.node, m.root, m.tree, m.loopback_only, m.nics, m.ports,

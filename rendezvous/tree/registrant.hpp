@@ -49,6 +49,7 @@ class Registrant {
   const std::optional<int>& node() const { return check_in_.node; }
   // Nothing while the agent cannot know it, which is only where it can have no children.
   std::optional<AgentId> agent() const;
+  bool has_adopter() const { return adopter_.has_value(); }
   bool hangs_from_root() const { return !parent_; }
 
  private:

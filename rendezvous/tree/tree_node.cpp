@@ -57,14 +57,19 @@ void TreeNode::begin_link() {
   effects_.on_progress();
 }
 
-// The root counts on the subtree's ranks ending soon, whether or not it hears from us again.
 void TreeNode::lose_parent(const std::string& reason) {
   is_linked_ = false;
   if (awaits_adoption_) return effects_.leave();
-  // With the root gone, no agent below need look for it.
-  if (!registrant_.call_root_instead(reason)) return take_dismissal(encode(Dismissal{}));
+  if (!registrant_.call_root_instead(reason)) {
+    // Only this agent may be cut off, and then its children have somewhere to go.
+    return registrant_.has_adopter() ? effects_.leave() : take_dismissal(encode(Dismissal{}));
+  }
   is_orphaned_ = true;
-  if (!is_idle()) to_attempt(encode(Stop{SIGTERM, std::nullopt, grace_when_orphaned}));
+  if (!is_idle()) to_attempt(encode(Stop{SIGTERM}));
+}
+
+void TreeNode::kill_ranks_below() {
+  if (!is_idle()) to_attempt(encode(Stop{SIGKILL}));
 }
 
 void TreeNode::from_parent(const Frame& frame) {

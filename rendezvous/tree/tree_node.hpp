@@ -45,6 +45,8 @@ class TreeNode {
   // The call that the registrant asked for has given a link.
   void parent_answered();
   void lose_parent(const std::string& reason);
+  // And its own, with no grace period.
+  void kill_ranks_below();
   // These two throw ProtocolError. The first frame on a child's link comes this way too.
   void from_parent(const Frame& frame);
   void from_child(AgentId child, Frame frame);

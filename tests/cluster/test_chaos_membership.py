@@ -55,7 +55,12 @@ class Trial:
         deadline = time.monotonic() + 2
         while time.monotonic() < deadline:
             if found := [p for p in self.cluster.processes() if (p.node, p.name) == (node, name)]:
+                if number == signal.SIGSTOP:  # it may have had no guardian yet
+                    self.undo.callback(self.thaw, found[-1])
                 return send(found[-1:], number)
+
+    def thaw(self, process):
+        send([p for p in self.cluster.processes() if p == process], signal.SIGCONT)
 
     def crash_rank(self, _):
         (self.folder / "crash").touch()

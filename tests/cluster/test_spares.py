@@ -75,6 +75,29 @@ def test_min_np_keeps_the_tree_and_orphans_find_the_launcher(lab):
         lab.control("heal", "node1")
 
 
+@pytest.mark.parametrize("fault", ["frozen", "cut from the launcher"])
+def test_the_hosts_below_a_bad_one_stay_in_the_job(lab, fault):
+    job = ElasticJob(lab, "-H", "node[1-4]", "--min-np", 1, "--fanout", 2, "--heartbeat-timeout", 3)
+    assert job.layout(0) == "1 2 3 4"
+    if fault == "frozen":
+        pids = " ".join(lab.admin("node1", "ps -u alice -o pid=").split())
+        trouble = lab.changed("node1", f"kill -STOP {pids} || :", f"kill -CONT {pids} || :")
+    else:
+        trouble = lab.firewall("node1", "ip saddr 10.77.0.254 drop")
+    with trouble:
+        assert job.layout(1) == "2 3 4"
+    wait_until(lambda: not any("attempt" in line for line in lab.processes_of_alice("node1")))
+    # A rank that wakes beside the next attempt gets no chance to save.
+    assert job.read("saved").count("saved 0") == (3 if fault == "frozen" else 4)
+    job.stop()
+
+
+def test_verbose_tells_spares_from_ranks(lab):
+    result = lab.run("head", "xrun", "-v", "-H", "node[1-2]:2", "--spare-nodes", 1, "true")
+    assert "xrun: ranks 0-1 on node1: address 10.77.0.1" in result.stderr
+    assert "xrun: the spare node2: address 10.77.0.2" in result.stderr
+
+
 def test_a_host_and_its_child_are_lost_together(lab):
     job = ElasticJob(lab, "-H", "node[1-4]", "--min-np", 2, "--fanout", 1, "--heartbeat-timeout", 2)
     assert job.layout(0) == "1 2 3 4"
