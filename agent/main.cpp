@@ -9,6 +9,7 @@
 #include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
 #include "common/os/resource_limits.hpp"
+#include "rendezvous/net/openssl_start.hpp"
 #include "rendezvous/protocol/silence.hpp"
 #include "rendezvous/protocol/ticket.hpp"
 #include "scheduler_adapters/remote_shell/ticket_call.hpp"
@@ -63,6 +64,7 @@ int main(int argc, char** argv) {
 
     auto [ticket, source] = receive_ticket(terms);
     if (ticket_is_in_file) replace_input();
+    if (ticket.root) start_openssl_for_links_only();
     for_ranks[heartbeat_variable] = fmt::format("{}ms", ticket.heartbeat_timeout.count());
     Agent agent(std::move(ticket), std::move(source), std::move(for_ranks));
     agent.run();

@@ -44,6 +44,9 @@ option(XRUN_STATIC_CXX_RUNTIME "Link libstdc++ into the programs and libxrun, wh
 # Link this to what users run. A library keeps the shared libgcc, since a process can have only one
 # unwinder.
 add_library(quick_start INTERFACE)
+# Most of a program's imports are called in every job, and binding them one by one faults more pages.
+target_link_options(quick_start INTERFACE
+  $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-znow>)
 if(XRUN_STATIC_CXX_RUNTIME AND XRUN_HAS_STATIC_CXX_RUNTIME AND NOT XRUN_SANITIZE)
   # gold would export part of it, which breaks streams once NCCL has loaded the shared libstdc++.
   target_link_options(quick_start INTERFACE -static-libstdc++ LINKER:--gc-sections

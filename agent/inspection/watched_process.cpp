@@ -278,7 +278,7 @@ std::optional<Pace::Rank> WatchedProcess::pace() const {
   if (pace.first_wait_ended == 0 || span < shortest_pace.count()) return std::nullopt;
   const auto share = [&](double time) {
     const double part = time / static_cast<double>(span);
-    return std::llround((part > 0 ? std::min(part, 1.0) : 0) * Pace::whole);
+    return std::llrint((part > 0 ? std::min(part, 1.0) : 0) * Pace::whole);
   };
   return Pace::Rank{.rank = rank_,
                     .waited = share(static_cast<double>(pace.waited)),

@@ -48,7 +48,8 @@ class OutputPump {
   std::function<void(Frame)> emit_;
   std::map<std::pair<RankId, Stream>, Source> sources_;
   std::vector<Source*> starved_;
-  int64_t credit_ = output_window;
+  // What may wait here for the link's own credit. More would only touch fresh memory.
+  int64_t credit_ = output_window / 4;
   int wide_pipes_ = 0;
   bool pass_fragments_ = false;
 };

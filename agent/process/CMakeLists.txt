@@ -1,4 +1,4 @@
 xrun_add_room(
   SOURCES cgroups.cpp descendants.cpp guardian.cpp local_ranks.cpp outside_signals.cpp
-    pmix_process.cpp
+    parallel_tasks.cpp pmix_process.cpp
   USES rendezvous/protocol scheduler_adapters)

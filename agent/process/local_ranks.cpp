@@ -14,6 +14,7 @@ constexpr Duration linger = 100ms;
 constexpr Duration timeout_with_leftover = 1s;
 // A process stuck in a driver or on a dead file server outlives SIGKILL.
 constexpr Duration timeout_after_kill = 10s;
+constexpr size_t ranks_worth_a_thread = 8;
 
 }  // namespace
 
@@ -46,7 +47,9 @@ void LocalRanks::start(int spawn, std::vector<RankPlan> plans, Preparation prepa
         handlers_.on_failure(spawn, status, message);
       });
     }
-    loop_.post([this, spawn] {
+    loop_.post([this, spawn, plans = std::move(plans)]() mutable {
+      // Freeing all the environments takes CPU time from ranks that are just starting.
+      plans_kept_.start(1s, [plans = std::move(plans)] {});
       spawning_.pop_front();
       if (spawning_.empty()) ended_before_reported_.clear();
       start_spawn_deadline();
@@ -78,7 +81,10 @@ void LocalRanks::start_spawn_deadline() {
 // Runs on the spawner thread, because exec and directory look-ups can block on a file server.
 void LocalRanks::spawn_all(int world, std::vector<RankPlan>& plans) {
   const Fd null = open_dev_null();
-  for (size_t i = 0; i < plans.size() && !spawning_cancelled_; ++i) {
+  const sigset_t altered = altered_signals();
+  // A thread stands still until its child has begun to exec, and then waits for a CPU again.
+  spawns_.run(plans.size(), 1 + plans.size() / ranks_worth_a_thread, [&](size_t i) {
+    if (spawning_cancelled_) return;
     Pipe input = plans[i].takes_input ? make_pipe() : Pipe{};
     Pipe output = make_pipe();
     Pipe errors = make_pipe();
@@ -88,13 +94,14 @@ void LocalRanks::spawn_all(int world, std::vector<RankPlan>& plans) {
     process.errors = errors.write_end.get();
     process.parent_death_signal = SIGKILL;
     process.traceable = true;
+    process.signals_to_reset = altered;
     const pid_t pid = spawn(process);
     const auto pipes = std::make_shared<RankPipes>(RankPipes{
         std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
     loop_.post([this, rank = RankId{plans[i].rank, world}, pid, pipes] {
       started(rank, pid, std::move(*pipes));
     });
-  }
+  });
 }
 
 void LocalRanks::started(RankId rank, pid_t pid, RankPipes pipes) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "agent/process/descendants.hpp"
+#include "agent/process/parallel_tasks.hpp"
 #include "agent/process/rank_plan.hpp"
 #include "common/error.hpp"
 #include "common/os/background_thread.hpp"
@@ -67,8 +68,10 @@ class LocalRanks {
   Duration grace_;
   Handlers handlers_;
   SignalWatch child_ended_;
-  // It must live as long as the ranks: their parent-death signal follows the thread.
+  // These must live as long as the ranks: their parent-death signal follows the thread.
   BackgroundThread spawner_;
+  ParallelTasks spawns_;
+  Timer plans_kept_{loop_};
   std::atomic<bool> spawning_cancelled_ = false;
   std::deque<int> spawning_;  // the worlds whose ranks are still to be started
   std::set<int> abandoned_;

@@ -1,16 +1,11 @@
 #include "common/gpu/nvml_session.hpp"
 
-#include "common/error.hpp"
+#include <fmt/core.h>
 
 namespace xrun {
 
-NvmlSession::NvmlSession() {
-  try {
-    library_ = SharedLibrary::open(file);
-    initialised_ = NVML_CALL(*this, nvmlInit_v2);
-  } catch (const Error&) {
-    initialised_ = NVML_ERROR_LIBRARY_NOT_FOUND;
-  }
+NvmlSession::NvmlSession() : library_(SharedLibrary::open_if_possible(file)) {
+  initialised_ = library_ ? NVML_CALL(*this, nvmlInit_v2) : NVML_ERROR_LIBRARY_NOT_FOUND;
 }
 
 NvmlSession::~NvmlSession() { NVML_CALL(*this, nvmlShutdown); }

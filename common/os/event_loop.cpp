@@ -114,8 +114,8 @@ struct WatchedFd::State : std::enable_shared_from_this<State> {
 };
 
 WatchedFd::WatchedFd(const EventLoop& loop, Fd fd) {
-  set_nonblocking(fd.get());
   state_ = std::make_shared<State>(loop, fd.release());
+  state_->descriptor.native_non_blocking(true);  // Asio then does not do so again
 }
 
 WatchedFd::~WatchedFd() = default;

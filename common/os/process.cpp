@@ -106,7 +106,10 @@ struct Birth {
     _exit(exit_status::not_found);
   };
   struct sigaction by_default {};
-  for (int signal = 1; signal < NSIG; ++signal) sigaction(signal, &by_default, nullptr);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (spec.signals_to_reset && sigismember(&*spec.signals_to_reset, signal) != 1) continue;
+    sigaction(signal, &by_default, nullptr);
+  }
   if (spec.new_session) {
     setsid();
   } else {
@@ -251,6 +254,18 @@ std::string signal_name(int signal) {
 bool is_ignored(int signal) {
   struct sigaction current {};
   return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
+}
+
+sigset_t altered_signals() {
+  sigset_t altered;
+  sigemptyset(&altered);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    struct sigaction current {};
+    if (sigaction(signal, nullptr, &current) == 0 && current.sa_handler != SIG_DFL) {
+      sigaddset(&altered, signal);
+    }
+  }
+  return altered;
 }
 
 AllSignalsBlocked::AllSignalsBlocked() {

@@ -28,7 +28,12 @@ struct ProcessSpec {
   // Lets our other children attach to it where Yama would allow only ancestors. Not inherited.
   bool traceable = false;
   std::vector<int> cpus;  // empty: ours
+  // What altered_signals() said. Whoever starts many processes can spare each some 60 system calls.
+  std::optional<sigset_t> signals_to_reset;
 };
+
+// Those that this process catches or ignores.
+sigset_t altered_signals();
 
 // The child has default signal handling and only the three descriptors.
 // Throws an Error with status 126 or 127 when the program cannot be run.

@@ -8,9 +8,14 @@
 namespace xrun {
 
 SharedLibrary SharedLibrary::open(const std::string& name) {
+  const std::optional<SharedLibrary> library = open_if_possible(name);
+  if (!library) fail("{}", dlerror());
+  return *library;
+}
+
+std::optional<SharedLibrary> SharedLibrary::open_if_possible(const std::string& name) {
   void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) fail("{}", dlerror());
-  return SharedLibrary(handle);
+  return handle != nullptr ? std::optional(SharedLibrary(handle)) : std::nullopt;
 }
 
 std::optional<SharedLibrary> SharedLibrary::open_if_loaded(const std::string& name) {

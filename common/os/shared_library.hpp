@@ -13,6 +13,8 @@ class SharedLibrary {
  public:
   // Throws an Error with the loader's reason.
   static SharedLibrary open(const std::string& name);
+  // For one that most hosts lack. A process's first exception is slow.
+  static std::optional<SharedLibrary> open_if_possible(const std::string& name);
   static std::optional<SharedLibrary> open_if_loaded(const std::string& name);
   // The first object in this process that offers `symbol`, whatever its name or scope.
   static std::optional<SharedLibrary> find_loaded(const char* symbol);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -20,14 +19,20 @@ std::optional<Duration> parse_duration(std::string_view text) {
       {"", 1s}, {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"min", 1min}, {"h", 1h}, {"d", 24h}};
   constexpr Duration longest = 365 * 24h;
 
-  double amount = 0;
-  const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), amount, std::chars_format::fixed);
-  if (error != std::errc() || !(amount >= 0)) return std::nullopt;
-  const std::string_view suffix = trim(text.substr(end - text.data()));
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  const auto points = std::ranges::count(number, '.');
+  if (points > 1 || points == std::ssize(number)) return std::nullopt;
+  // Not by from_chars, for which every program would load libm as it starts.
+  double digits = 0;
+  double divisor = 1;
+  for (size_t i = 0, point = number.find('.'); i < number.size(); ++i) {
+    if (i != point) digits = 10 * digits + (number[i] - '0');
+    if (i > point) divisor *= 10;
+  }
+  const std::string_view suffix = trim(text.substr(number.size()));
   for (const auto& [name, unit] : units) {
     // Rounds up, because zero would turn a deadline off.
-    const double milliseconds = std::ceil(amount * static_cast<double>(unit.count()));
+    const double milliseconds = std::ceil(digits * static_cast<double>(unit.count()) / divisor);
     if (name == suffix && milliseconds <= static_cast<double>(longest.count())) {
       return Duration(static_cast<Duration::rep>(milliseconds));
     }

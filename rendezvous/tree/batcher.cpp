@@ -35,6 +35,9 @@ bool tells_of_failure(const Frame& frame) {
 
 void Batcher::pass_on(Frame frame, bool is_childs) {
   if (frame.type == Output::type) return to_parent_(std::move(frame));  // it has its own order
+  // While ranks are still starting, these come before every end.
+  if (frame.type == Milestones::type && is_holding_ && !is_childs)
+    return append_frame(frame, held_);
   if (frame.type == ExitDetails::type) {
     // They come just before their rank's end.
     if (!stop_ || stop_->culprit == decode<ExitDetails>(frame).rank) append_frame(frame, held_);

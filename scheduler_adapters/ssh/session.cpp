@@ -112,9 +112,10 @@ int Session::offer(const Identity& identity) {
     if (!agent_) agent_.emplace(session_.get(), plan_.settings.agent_socket);
     return agent_->log_in(user, *identity.public_key);
   }
+  // Without the public half, libssh2 would decode the private key again at every call.
   return XRUN_LAZY(ssh2, libssh2_userauth_publickey_frommemory)(
-      session_.get(), user.data(), user.size(), nullptr, 0, identity.private_key.data(),
-      identity.private_key.size(), "");
+      session_.get(), user.data(), user.size(), identity.public_line.data(),
+      identity.public_line.size(), identity.private_key.data(), identity.private_key.size(), "");
 }
 
 bool Session::open_channel() {

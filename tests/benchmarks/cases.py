@@ -5,8 +5,9 @@ from math import inf
 from typing import Literal
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
-SECTIONS = ["launch", "allreduce", "layouts", "output", "watch"]
+SECTIONS = ["launch", "cold", "allreduce", "layouts", "output", "watch"]
 OUTPUT_BYTES_PER_RANK = 4_000_000
+IDLE_SECONDS = 1  # before each cold run
 
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
@@ -26,6 +27,7 @@ class Case:
     runs: int
     seconds: float  # a launcher that has used these up gets no further run
     line_length: int = 0
+    evicts: bool = False  # the launcher's programs and libraries, from the page cache
 
     @property
     def ranks(self) -> int:
@@ -44,6 +46,10 @@ class Case:
         return self.section == "watch"
 
     @property
+    def is_cold(self) -> bool:
+        return self.section == "cold"
+
+    @property
     def is_mpi_call(self) -> bool:
         return self.work in ("openmpi5", "mpich5")
 
@@ -58,11 +64,15 @@ class Case:
 
 
 CASES = [
-    Case("true-8", "launch", "8 local ranks of `true`", "true", 0, 8, 1, 41, 3),
-    Case("true-64", "launch", "64 local ranks of `true`", "true", 0, 64, 1, 31, 3),
+    Case("true-8", "launch", "8 local ranks of `true`", "true", 0, 8, 1.3, 41, 3),
+    Case("true-64", "launch", "64 local ranks of `true`", "true", 0, 64, 1.3, 31, 3),
     Case("hello-8", "launch", "8 local ranks, one allreduce", "hello", 0, 8, 10, 15, 4),
     Case("hello-4x2", "launch", "4 nodes x 2, one allreduce", "hello", 4, 2, 3, 11, 5),
-    Case("true-32x2", "launch", "32 nodes x 2 of `true`", "true", 32, 2, 1.25, 7, 7),
+    Case("true-32x2", "launch", "32 nodes x 2 of `true`", "true", 32, 2, 1.3, 7, 7),
+    Case("cold-8", "cold", "8 local ranks of `true`", "true", 0, 8, 1.3, 11, 3),
+    Case("cold-64", "cold", "64 local ranks of `true`", "true", 0, 64, 1.3, 11, 3),
+    Case("cold-32x2", "cold", "32 nodes x 2 of `true`", "true", 32, 2, 1.3, 7, 7),
+    Case("evicted-8", "cold", "8 local ranks, from disk", "true", 0, 8, 1.3, 11, 3, evicts=True),
     Case("float-2", "allreduce", "2 ranks, one node", "float", 0, 2, 1.5, 7, 12),
     Case("float-2x1", "allreduce", "2 nodes x 1", "float", 2, 1, 1.5, 7, 14),
     Case("float-3", "layouts", "3 ranks, one node", "float", 0, 3, 1, 3, 5),

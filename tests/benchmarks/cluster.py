@@ -34,6 +34,7 @@ class Ending:
     status: int | None  # None if it ran past its limit
     stdout: str
     stderr: str
+    blocks_read: int = 0  # from disk, by the command and the children that it awaited
 
 
 def output_of(*argv: str | Path, env: dict[str, str] | None = None) -> str:
@@ -42,6 +43,13 @@ def output_of(*argv: str | Path, env: dict[str, str] | None = None) -> str:
     if result.returncode != 0:
         raise BenchError(f"{' '.join(map(str, argv))} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
+
+
+def evict_from_page_cache(files: list[Path]) -> None:
+    for path in files:
+        with path.open("rb") as file:
+            os.fdatasync(file)  # a page that is not yet written would stay
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Cluster:

@@ -23,6 +23,11 @@ def version_in(text: str) -> str:
     return match[0] if match else "unknown"
 
 
+def binaries_in(prefix: Path) -> list[Path]:
+    patterns = ["bin/*", "lib/*.so*", "lib/xrun/**/*.so*"]
+    return [file for pattern in patterns for file in prefix.glob(pattern) if file.is_file()]
+
+
 class Launcher(ABC):
     def __init__(self, key: str, program: Path) -> None:
         self.key = key
@@ -38,6 +43,9 @@ class Launcher(ABC):
     def install(self, home: Path) -> str:
         """Puts what it needs in the lab's home, and returns its version."""
         return ""
+
+    def own_binaries(self, home: Path) -> list[Path]:
+        return binaries_in(self.program.parents[1])
 
     def work(self, case: Case, sizes: list[int]) -> list[str]:
         if case.is_watch:
@@ -73,6 +81,9 @@ class Xrun(Launcher):
         source, program = HERE / "probe.c", home / self.probe
         output_of("cc", *C_FLAGS, "-DXRUN", source, "-o", program, *flags, "-lxrun")
         return version_in(output_of(prefix / "bin/xrun", "--version"))
+
+    def own_binaries(self, home: Path) -> list[Path]:
+        return binaries_in(home / self.key)
 
     def command(self, case: Case, work: list[str]) -> Command:
         hosts = ["-H", host_list(case)] if case.nodes else []
@@ -116,6 +127,10 @@ class OpenMpi(Mpi):
     def __init__(self, key: str, prefix: Path, shared_memory: str, suffix: str = "") -> None:
         super().__init__(key, prefix, suffix)
         self._shared_memory = shared_memory
+
+    def takes_part_in(self, case: Case) -> bool:
+        """Cold runs take long, and it is far behind MPICH in the same jobs when warm."""
+        return not case.is_watch and not case.is_cold
 
     def command(self, case: Case, work: list[str]) -> Command:
         transports = f"self,{self._shared_memory}" + (",tcp" if case.nodes else "")
@@ -176,7 +191,7 @@ class ShellLoop(Launcher):
     """The floor for a launch: it forwards no output and watches nothing."""
 
     def takes_part_in(self, case: Case) -> bool:
-        return case.section == "launch" and case.work == "true"
+        return case.section in ("launch", "cold") and case.work == "true" and not case.evicts
 
     def command(self, case: Case, work: list[str]) -> Command:
         script = f"{' '.join(work)} & " * case.per_node + "wait"

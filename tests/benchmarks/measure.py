@@ -2,10 +2,11 @@
 
 import shlex
 import sys
+import time
 
 from benchmarks import watching
-from benchmarks.cases import Case
-from benchmarks.cluster import HOME, Cluster, Command, Ending
+from benchmarks.cases import IDLE_SECONDS, Case
+from benchmarks.cluster import HOME, Cluster, Command, Ending, evict_from_page_cache
 from benchmarks.launchers import Launcher
 from benchmarks.results import BROKEN, MILLISECONDS, NANOSECONDS, RATE, Run
 
@@ -21,6 +22,8 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
     lines = ending.stdout.splitlines()
     if ending.status != 0:
         raise BadRun(f"exit status {ending.status}: {(ending.stderr or ending.stdout)[:600]}")
+    if case.evicts and ending.blocks_read == 0:
+        raise BadRun("nothing was read from disk; is the launcher on a tmpfs, or in use?")
     if case.work == "lines":
         received, whole, seconds = map(float, ending.stdout.split())
         written = case.ranks * case.lines_per_rank
@@ -76,6 +79,10 @@ def run_once(
     if case.work in ("printf", "setvbuf"):
         command.argv = watching.without_output(command.argv)
     node = case.hosts[0] if case.nodes else "head"
+    if case.evicts:
+        evict_from_page_cache(launcher.own_binaries(cluster.home))
+    if case.is_cold:
+        time.sleep(IDLE_SECONDS)
     before = cluster.bytes_sent(node)
     ending = cluster.run(command, limit)
     sent = {name: total - before[name] for name, total in cluster.bytes_sent(node).items()}

@@ -32,15 +32,16 @@ def time_command(argv: list[str], env: dict[str, str], limit: float) -> dict[str
         os.close(handle)
         if not ended:
             os.killpg(pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        _, wait_status, usage = os.wait4(pid, 0)
         stdout, stderr = (
             os.pread(file.fileno(), 1 << 16, 0).decode(errors="replace") for file in (out, err)
         )
     return {
         "seconds": seconds,
-        "status": status if ended else None,
+        "status": os.waitstatus_to_exitcode(wait_status) if ended else None,
         "stdout": stdout,
         "stderr": stderr,
+        "blocks_read": usage.ru_inblock,
     }
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from math import isinf
 
-from benchmarks.cases import Case
+from benchmarks.cases import IDLE_SECONDS, Case
 from benchmarks.results import (
     BROKEN,
     FLOORS,
@@ -170,6 +170,9 @@ def report(results: Results) -> str:
     if cases := results.cases("launch"):
         note = "In milliseconds. torchrun and horovodrun run only the local jobs of `true`."
         parts += ["## Start to exit", note, job_table(results, cases, MILLISECONDS)]
+    if cases := results.cases("cold"):
+        note = f"In milliseconds. The lab is idle for {IDLE_SECONDS} s before each run."
+        parts += ["## A single launch", note, job_table(results, cases, MILLISECONDS)]
     for section, heading in (("allreduce", "Allreduce"), ("layouts", "Other layouts and types")):
         if cases := results.cases(section):
             note = 'Microseconds for each sum. "Ahead" means at every size.'

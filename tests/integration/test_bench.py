@@ -63,6 +63,7 @@ def test_only_whole_lines_are_counted(programs):
         ("hello-8", "ready size=1\n" * 8, "no world of 8"),
         ("float-2", "ready size=2\n", "not a time for each size"),
         ("short-8", "80 1 0.5\n", "80 of 32000000 bytes"),
+        ("evicted-8", "", "nothing was read from disk"),
     ],
 )
 def test_a_run_that_did_less_work_is_refused(case, stdout, reason):
@@ -94,12 +95,22 @@ def sums(**times):
 def test_a_launch_is_compared_with_the_best_peer_and_not_with_the_floor():
     peers = launches("openmpi4", 60) + launches("mpich5", 9, 11) + [Run("true-8", "mpich5", "hung")]
     text = report(results_of(*launches("xrun", 4, 90, 5), *peers, *launches("shell", 1)))
-    assert "| 5.00 (3) | 60.0 (1) | 10.0 (2, 1 hung) | 1.00 (1) | 2.00x | 1x: met |" in text
+    assert "| 5.00 (3) | 60.0 (1) | 10.0 (2, 1 hung) | 1.00 (1) | 2.00x | 1.3x: met |" in text
+
+
+def test_cold_launches_have_their_own_table():
+    cold = [
+        Run("cold-8", key, "ok", {MILLISECONDS: ms}) for key, ms in [("xrun", 8), ("mpich5", 10)]
+    ]
+    text = report(results_of(*launches("xrun", 4), *launches("mpich5", 8), *cold))
+    warm_table, cold_table = text.split("## A single launch")
+    assert "| 2.00x | 1.3x: met |" in warm_table
+    assert "| 1.25x | 1.3x: **missed** |" in cold_table
 
 
 def test_one_failure_of_xrun_misses_the_target():
     runs = launches("xrun", 1) + [Run("true-8", "xrun", "failed")] + launches("mpich5", 9)
-    assert "| 9.00x | 1x: **missed** |" in report(results_of(*runs))
+    assert "| 9.00x | 1.3x: **missed** |" in report(results_of(*runs))
 
 
 def test_each_size_has_its_own_best_peer():

@@ -80,6 +80,12 @@ def test_ranks_start_with_clean_signals_descriptors_and_limits(xrun):
     assert output_of(result).split() == ["SigBlk:", none, "SigIgn:", none, *"0123", "200"]
 
 
+def test_ranks_that_start_side_by_side_get_none_of_each_others_pipes(xrun):
+    rank = "echo $XRUN_RANK $(grep SigIgn /proc/self/status) $(ls /proc/self/fd)"
+    lines = output_of(xrun("-np", 32, "sh", "-c", rank)).splitlines()
+    assert sorted(lines) == sorted(f"{rank} SigIgn: {16 * '0'} 0 1 2 3" for rank in range(32))
+
+
 def test_binding_stays_inside_the_allowed_cpus(xrun):
     allowed = sorted(os.sched_getaffinity(0))
     rank = "awk '/Cpus_allowed_list/ {print $2}' /proc/self/status"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
+#include <cstdlib>
 
 #include "common/error.hpp"
 #include "common/text/plain_text.hpp"
@@ -73,9 +73,11 @@ std::string convert(ValueKind kind, const std::string& written, const std::strin
   const auto require = [&](bool holds, std::string_view what) {
     if (!holds) refuse_input("{} takes {}, not {}", who, what, quote(text));
   };
-  double number = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool is_number = end == text.data() + text.size() && number >= 0 && number <= INT32_MAX;
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);  // from_chars would bring in libm
+  const bool is_number = end == text.data() + text.size() &&
+                         text.find_first_of("0123456789.") == 0 &&
+                         text.find_first_of("xX") == std::string::npos && number <= INT32_MAX;
   switch (kind) {
     case ValueKind::on_off:
     case ValueKind::opposite: {

@@ -105,6 +105,7 @@ std::optional<Identity> read_identity(const std::string& path) {
   Identity identity{path, facts.type, facts.public_key ? facts.public_key : public_key};
   if (identity.public_key) identity.type = identity.public_key->type();
   if (has_private_half && !facts.encrypted && !is_open_to_others(path)) identity.private_key = text;
+  if (facts.public_key) identity.public_line = facts.public_key->as_line();
   return identity;
 }
 

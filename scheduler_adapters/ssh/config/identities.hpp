@@ -16,6 +16,8 @@ struct Identity {
   bool in_agent = false;
   // The file's text. Empty when ssh could not use it either, for want of a passphrase say.
   std::string private_key;
+  // Its public half as a line of a .pub file, if that text holds it in the clear.
+  std::string public_line;
 };
 
 // Blocks. Nothing when there is no such key. Throws an Error when the key has a certificate.

@@ -21,6 +21,14 @@ std::string_view PublicKey::type() const {
   return take_wire_string(rest).value_or("");
 }
 
+std::string PublicKey::as_line() const {
+  std::string base64((blob.size() + 2) / 3 * 4, '\0');
+  XRUN_LAZY(crypto, EVP_EncodeBlock)
+  (reinterpret_cast<unsigned char*>(base64.data()),
+   reinterpret_cast<const unsigned char*>(blob.data()), static_cast<int>(blob.size()));
+  return std::string(type()) + " " + base64;
+}
+
 std::optional<std::string> decode_base64(std::string_view text) {
   const size_t padding = text.size() - std::min(text.find('='), text.size());
   if (text.size() % 4 != 0 || padding > 2 || (padding > 0 && text.back() != '=')) {

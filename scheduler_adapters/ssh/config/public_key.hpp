@@ -14,6 +14,8 @@ struct PublicKey {
 
   // "ssh-ed25519", "ssh-rsa" ...
   std::string_view type() const;
+  // The two words that parse() takes.
+  std::string as_line() const;
   bool is_certificate() const { return type().ends_with("-cert-v01@openssh.com"); }
 
   bool operator==(const PublicKey&) const = default;

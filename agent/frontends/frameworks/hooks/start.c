@@ -1,5 +1,6 @@
 /* What libxrun_hooks.so does as a program starts. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <unistd.h>
@@ -87,7 +88,8 @@ static bool take_settings(void) {
 /* As on a terminal, so that a crash or a kill loses no finished line. */
 static void buffer_output_by_line(void) {
   struct stat output;
-  if (fstat(STDOUT_FILENO, &output) != 0) return;
+  /* fstat would pass its own "", and so page in the C library's constants. */
+  if (fstatat(STDOUT_FILENO, "", &output, AT_EMPTY_PATH) != 0) return;
   if (hook_settings.output.inode == 0) hook_settings.output = file_id(&output);
   if (!is_file_id_of(hook_settings.output, &output)) return;
   /* A buffer that holds nothing was chosen by a library that started before this one. */

@@ -54,13 +54,23 @@ TEST_CASE_METHOD(Uplink, "once the ranks are being stopped, only the culprit's d
 }
 
 TEST_CASE_METHOD(Uplink,
-                 "what every node below sends waits for a batch, but the agent's own never") {
+                 "what every node below sends waits for a batch, but not the agent's own failure") {
   for (int node = 0; node < 100; ++node) batcher.relay(encode(Milestones{}));
   CHECK((heard.size() == 1 && frames == 1));
   batcher.relay(encode(Failure{}));
   CHECK((heard.size() == 101 && frames == 2));
   batcher.relay(encode(Failure{}));
   CHECK(frames == 2);
-  batcher.send(encode(Milestones{}));
+  batcher.send(encode(Failure{}));
   CHECK((heard.size() == 103 && frames == 4));
+}
+
+TEST_CASE_METHOD(Uplink, "news of ranks that have started does not break up a batch of endings") {
+  for (const int rank : {0, 1, 2}) {
+    batcher.send(encode(Milestones{}));
+    batcher.send(encode(RankEnded{rank}));
+  }
+  CHECK(heard == "!0");
+  std::exchange(after_pause, nullptr)();
+  CHECK((heard == "!0!1!2" && frames == 3));
 }

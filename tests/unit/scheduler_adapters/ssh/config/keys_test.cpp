@@ -160,3 +160,11 @@ TEST_CASE_METHOD(KeyFiles, "keys that need a passphrase or have a certificate ar
   write("signed-cert.pub", "");
   CHECK_THROWS_WITH(add("signed", private_key_file(key('s'))), Mentions("certificate"));
 }
+
+TEST_CASE_METHOD(KeyFiles, "libssh2 is given a public half only from the private key's own file") {
+  for (const char* name : {"new.pub", "old.pub"}) write(name, line("", key('x')));
+  add("new", private_key_file(key('n')));
+  add("old", "-----BEGIN RSA PRIVATE KEY-----\n");
+  CHECK(files.at(0).public_line == "ssh-ed25519 " + base64(key('n').blob));
+  CHECK(files.at(1).public_line.empty());
+}
