@@ -2,6 +2,7 @@
 
 #include "agent/node_command.hpp"
 #include "agent/process/guardian.hpp"
+#include "agent/spare_preloading.hpp"
 #include "common/error.hpp"
 #include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
@@ -130,6 +131,10 @@ void Agent::lose_parent(const std::string& reason) {
 }
 
 void Agent::from_parent(const Frame& frame) {
+  if (frame.type == LearnedModules::type) {
+    children_.broadcast(frame);
+    return preloader_.learn(decode<LearnedModules>(frame));
+  }
   if (frame.type != Credit::type) return tree_.from_parent(frame);
   output_queue_.add_credit(decode<Credit>(frame).amount);
   finish_if_done();
@@ -152,6 +157,8 @@ void Agent::from_child(AgentId child, Frame frame) {
 
 void Agent::prepare_launch(Launch& message) {
   if (assignment_.command) adopt_command(*assignment_.command, message);
+  if (!message.node_of_agent(assignment_.agent))
+    preload_as_spare(preloader_, loop_, environment_, ticket_, assignment_, message);
 }
 
 Attempt& Agent::start_attempt(Launch message, int node, int children) {
@@ -160,6 +167,7 @@ Attempt& Agent::start_attempt(Launch message, int node, int children) {
   assignment.node = node;
   return attempt_.emplace(
       Attempt::Context{.loop = loop_,
+                       .preloader = preloader_,
                        .ticket = ticket_,
                        .environment = environment_,
                        .output = output_pump_,

@@ -52,6 +52,7 @@ class Agent {
   TreeNode tree_;
   OutputQueue output_queue_;
   OutputPump output_pump_;
+  Preloader preloader_{loop_, [this](Frame frame) { send_up(std::move(frame)); }};
   std::optional<Attempt> attempt_;  // none while it stands by
   HealthCheck health_check_;
   Timer lease_timer_{loop_};

@@ -1,7 +1,6 @@
 #include "agent/attempt.hpp"
 
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <utility>
@@ -17,18 +16,14 @@ constexpr int looks_for_remains = 250;
 constexpr Duration time_between_looks = 20ms;
 constexpr Duration time_between_retirements = 5ms;
 
-bool has_children() {
-  siginfo_t ignored{};
-  return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
 }  // namespace
 
 Attempt::Attempt(Context context, Assignment assignment, Launch launch)
     : context_(std::move(context)),
       assignment_(std::move(assignment)),
       launch_(std::move(launch)),
-      ranks_(context_.loop, launch_.grace, rank_handlers()),
+      ranks_(context_.loop, launch_.grace, context_.preloader.serve(launch_, node()),
+             rank_handlers()),
       next_look_(context_.loop),
       next_retirement_(context_.loop),
       is_held_(launch_.programs.empty()) {
@@ -200,7 +195,7 @@ void Attempt::retire_spawned_worlds() {
 void Attempt::look_for_remains(int looks_left) {
   const auto is_starting = [](const auto& each) { return each.second->is_in_spawner(); };
   has_remains_ =
-      launch_.may_restart() && (std::ranges::any_of(worlds_, is_starting) || has_children());
+      launch_.may_restart() && (std::ranges::any_of(worlds_, is_starting) || ranks_.has_children());
   if (has_remains_ && looks_left > 0) {
     return next_look_.start(time_between_looks, [=, this] { look_for_remains(looks_left - 1); });
   }

@@ -8,6 +8,7 @@
 
 #include "agent/io/output_pump.hpp"
 #include "agent/local_world.hpp"
+#include "agent/preload/preloader.hpp"
 #include "rendezvous/tree/local_attempt.hpp"
 
 namespace xrun {
@@ -18,6 +19,7 @@ class Attempt final : public LocalAttempt {
   // What the references name outlives the attempt.
   struct Context {
     const EventLoop& loop;
+    Preloader& preloader;
     const Ticket& ticket;
     const Environment& environment;
     OutputPump& output;

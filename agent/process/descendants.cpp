@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -71,9 +72,13 @@ std::vector<ProcessFacts> list_processes() {
 }
 
 std::vector<ProcessFacts> list_children() {
-  std::vector<ProcessFacts> children = list_processes();
-  std::erase_if(children,
-                [self = getpid()](const ProcessFacts& other) { return other.parent != self; });
+  std::vector<ProcessFacts> children;
+  for (const pid_t pid : list_process_ids()) {
+    // Far quicker than reading the facts of every process.
+    siginfo_t ignored{};
+    if (waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) continue;
+    if (auto child = facts_of_process(pid)) children.push_back(std::move(*child));
+  }
   return children;
 }
 

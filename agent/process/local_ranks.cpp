@@ -3,6 +3,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
+
 #include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
 
@@ -18,9 +21,10 @@ constexpr size_t ranks_worth_a_thread = 8;
 
 }  // namespace
 
-LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers)
+LocalRanks::LocalRanks(const EventLoop& loop, Duration grace, RankForker* forker, Handlers handlers)
     : loop_(loop),
       grace_(grace),
+      forker_(forker),
       handlers_(std::move(handlers)),
       child_ended_(loop, SIGCHLD, [this] { reap(); }),
       spawn_deadline_(loop),
@@ -41,6 +45,7 @@ void LocalRanks::start(int spawn, std::vector<RankPlan> plans, Preparation prepa
       for (const Diagnostic& notice : prepare(plans)) {
         loop_.post([this, notice] { handlers_.on_notice(notice); });
       }
+      if (forker_ != nullptr && spawn == 0) fork_where_possible(plans);
       spawn_all(spawn, plans);
     } catch (const std::exception& error) {
       loop_.post([this, spawn, status = status_of(error), message = diagnostic_of(error)] {
@@ -70,10 +75,12 @@ void LocalRanks::start_spawn_deadline() {
   spawn_deadline_.cancel();
   if (spawning_.empty() || suspended_ || start_timeout_ == 0s) return;
   spawn_deadline_.start(start_timeout_, [this] {
+    std::string awaited = forker_ != nullptr ? forker_->awaited() : "";
+    if (awaited.empty())
+      awaited = "starting the ranks; is the program or its directory on a stuck file server?";
     handlers_.on_failure(spawning_.front(), exit_status::deadline,
-                         {fmt::format("gave up after {} (--start-timeout) starting the ranks; is "
-                                      "the program or its directory on a stuck file server?",
-                                      format_duration(start_timeout_)),
+                         {fmt::format("gave up after {} (--start-timeout) {}",
+                                      format_duration(start_timeout_), awaited),
                           Cause::host_down});
   });
 }
@@ -104,6 +111,41 @@ void LocalRanks::spawn_all(int world, std::vector<RankPlan>& plans) {
   });
 }
 
+// Runs on the spawner thread. It leaves the plans of those that are to be spawned.
+void LocalRanks::fork_where_possible(std::vector<RankPlan>& plans) {
+  const RankForker::Caller caller{spawning_cancelled_, [this](const Diagnostic& notice) {
+                                    loop_.post([this, notice] { handlers_.on_notice(notice); });
+                                  }};
+  forker_->await_servers(plans, caller);
+  for (auto first = plans.begin(); first != plans.end() && !spawning_cancelled_;) {
+    const auto limit = first + std::min(plans.end() - first, RankForker::most_at_once);
+    const auto last = std::find_if(
+        first, limit, [&](const RankPlan& plan) { return plan.fork_server != first->fork_server; });
+    first =
+        first->fork_server && fork_batch({first, last}, caller) ? plans.erase(first, last) : last;
+  }
+}
+
+bool LocalRanks::fork_batch(std::span<RankPlan> plans, const RankForker::Caller& caller) {
+  std::vector<std::array<Pipe, 3>> streams;
+  for (RankPlan& plan : plans) {
+    const auto& [input, output, errors] = streams.emplace_back(std::array{
+        plan.takes_input ? make_pipe() : Pipe{open_dev_null()}, make_pipe(), make_pipe()});
+    std::tie(plan.process.input, plan.process.output, plan.process.errors) =
+        std::tuple(input.read_end.get(), output.write_end.get(), errors.write_end.get());
+  }
+  const std::vector<pid_t> pids = forker_->fork_ranks(plans, caller);
+  for (size_t i = 0; i < pids.size(); ++i) {
+    auto& [input, output, errors] = streams[i];
+    const auto ends = std::make_shared<RankPipes>(RankPipes{
+        std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
+    loop_.post([this, rank = plans[i].rank, pid = pids[i], ends] {
+      started({rank}, pid, std::move(*ends));
+    });
+  }
+  return !pids.empty();
+}
+
 void LocalRanks::started(RankId rank, pid_t pid, RankPipes pipes) {
   running_[pid] = rank;
   struct stat input {};
@@ -127,18 +169,27 @@ void LocalRanks::reap() {
     ended(pid, ProcessEnd::from_wait_status(status));
   if (!spawning_.empty() || !running_.empty()) return;
 
-  const bool orphans_remain = pid == 0;
+  const bool orphans_remain = pid == 0 && has_children();
   if (!orphans_remain) return declare_gone();
   if (sweeping_since_) return sweep();
   if (!linger_timer_.pending()) linger_timer_.start(linger, [this] { sweep(); });
 }
 
+bool LocalRanks::has_children() const {
+  siginfo_t ignored{};
+  if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
+  return forker_ == nullptr ||
+         !std::ranges::all_of(list_children(), std::bind_front(&LocalRanks::is_fork_server, this));
+}
+
+bool LocalRanks::is_fork_server(const ProcessFacts& child) const {
+  return forker_ != nullptr && forker_->owns(child);
+}
+
 void LocalRanks::ended(pid_t pid, ProcessEnd end) {
-  if (const auto rank = running_.extract(pid)) {
-    handlers_.on_ended(rank.mapped(), end);
-  } else if (!spawning_.empty()) {
-    ended_before_reported_[pid] = end;
-  }
+  if (const auto rank = running_.extract(pid)) return handlers_.on_ended(rank.mapped(), end);
+  if (!spawning_.empty()) ended_before_reported_[pid] = end;
+  if (forker_ != nullptr) forker_->note_end(pid, end);
 }
 
 void LocalRanks::signal(int signal) {
@@ -185,7 +236,7 @@ void LocalRanks::sweep() {
   if (!sweeping_since_) sweeping_since_ = Clock::now();
   bool any_spared = false;
   for (const ProcessFacts& child : list_children()) {
-    if (is_pmix_server(child.pid)) continue;
+    if (is_pmix_server(child.pid) || is_fork_server(child)) continue;
     // Its wrapper script died of the signal, but it may be writing a checkpoint.
     const bool saving = signalled_groups_.contains(child.group) && child.catches(stop_signal_);
     if (saving || may_yet_finish(child)) {

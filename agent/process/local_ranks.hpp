@@ -7,7 +7,7 @@
 
 #include "agent/process/descendants.hpp"
 #include "agent/process/parallel_tasks.hpp"
-#include "agent/process/rank_plan.hpp"
+#include "agent/process/rank_forker.hpp"
 #include "common/error.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
@@ -23,7 +23,7 @@ struct RankPipes {
 };
 
 // The node's rank processes, from their start until they and all their descendants are gone.
-// The process must be a subreaper, and have no other children than PMIx servers.
+// The process must be a subreaper, and have no other children than PMIx and fork servers.
 class LocalRanks {
  public:
   struct Handlers {
@@ -41,7 +41,8 @@ class LocalRanks {
   // Runs off the loop, before the first rank starts. Returns notices.
   using Preparation = std::function<std::vector<Diagnostic>(std::vector<RankPlan>&)>;
 
-  LocalRanks(const EventLoop& loop, Duration grace, Handlers handlers);
+  // `forker` may be null. It serves only the job's first world.
+  LocalRanks(const EventLoop& loop, Duration grace, RankForker* forker, Handlers handlers);
 
   // Once for each world. A `timeout` of 0 is none.
   void start(int spawn, std::vector<RankPlan> plans, Preparation prepare, Duration timeout);
@@ -51,14 +52,19 @@ class LocalRanks {
   void signal(int signal);
   // Signals the ranks, and kills them after the grace period or `at_most`, whichever is shorter.
   void stop(int signal, Duration at_most = Duration::max());
+  // Fork servers do not count.
+  bool has_children() const;
 
  private:
   void start_spawn_deadline();
   void spawn_all(int world, std::vector<RankPlan>& plans);
+  void fork_where_possible(std::vector<RankPlan>& plans);
+  bool fork_batch(std::span<RankPlan> plans, const RankForker::Caller& caller);
   void started(RankId rank, pid_t pid, RankPipes pipes);
   void reap();
   void ended(pid_t pid, ProcessEnd end);
   void kill_everything();
+  bool is_fork_server(const ProcessFacts& child) const;
   void sweep();
   bool may_yet_finish(const ProcessFacts& child) const;
   void kill_leftover(const ProcessFacts& child);
@@ -66,6 +72,7 @@ class LocalRanks {
 
   EventLoop loop_;
   Duration grace_;
+  RankForker* forker_;
   Handlers handlers_;
   SignalWatch child_ended_;
   // These must live as long as the ranks: their parent-death signal follows the thread.

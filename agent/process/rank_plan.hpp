@@ -8,6 +8,7 @@ struct RankPlan {
   int rank = 0;
   ProcessSpec process;
   bool takes_input = false;
+  std::optional<int> fork_server;  // none: it is spawned
 };
 
 }  // namespace xrun

@@ -313,6 +313,21 @@ bool peer_is_same_user(int socket) {
 
 pid_t pid_of_peer(int socket) { return credentials_of_peer(socket).value_or(ucred{}).pid; }
 
+ssize_t send_with_descriptors(int socket, std::string_view bytes, std::span<const int> attached) {
+  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+  std::vector<char> control(CMSG_SPACE(attached.size_bytes()));
+  msghdr header{.msg_iov = &data,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = control.size()};
+  cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  rights->cmsg_len = CMSG_LEN(attached.size_bytes());
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), attached.data(), attached.size_bytes());
+  return sendmsg(socket, &header, MSG_NOSIGNAL);
+}
+
 ssize_t receive_with_descriptor(int socket, std::span<char> bytes, Fd& attached) {
   iovec data{bytes.data(), bytes.size()};
   alignas(cmsghdr) char control[CMSG_LEN(sizeof(int))] = {};

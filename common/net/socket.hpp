@@ -73,6 +73,8 @@ Fd connect_local(std::string_view name);
 bool peer_is_same_user(int socket);
 // 0 if it is in a namespace that cannot be seen from here.
 pid_t pid_of_peer(int socket);
+// As send does, and it raises no SIGPIPE.
+ssize_t send_with_descriptors(int socket, std::string_view bytes, std::span<const int> attached);
 // As recv does. A descriptor that came with the bytes is put in `attached`.
 ssize_t receive_with_descriptor(int socket, std::span<char> bytes, Fd& attached);
 

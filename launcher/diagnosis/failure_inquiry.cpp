@@ -69,7 +69,10 @@ void FailureInquiry::begin(Verdict apparent, OnVerdict on_verdict) {
 
 void FailureInquiry::look() {
   if (!is_open()) return;
-  collector_.take_calls(true, [this](const CallSummary& calls) {
+  // Descriptions take up to 150 ms. They show a mismatch, which sends nobody SIGKILL.
+  const auto end = collector_.ended().find(*apparent_.culprit);
+  const bool had_sigkill = end != collector_.ended().end() && end->second.signal == SIGKILL;
+  collector_.take_calls(!had_sigkill || looks_ > 0, [this](const CallSummary& calls) {
     if (!is_open()) return;
     latest_ = calls;
     const bool all_answer = calls.nodes.size() == plan_.ranks.nodes();

@@ -97,6 +97,7 @@ class Doctor {
     job.heartbeat_timeout = at_most(job.heartbeat_timeout, 2 * timeout_);
     job.grace = at_most(job.grace, 2s);
     job.timeout = 0s;
+    job.preload.clear();
     job.forbid_restarts();
     return job;
   }

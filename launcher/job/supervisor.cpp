@@ -126,6 +126,7 @@ void Supervisor::start_attempt(const Lineup& lineup) {
 void Supervisor::from_child(AgentId child, const Frame& frame) {
   switch (frame.type) {
     case Routed::type: return to_node(decode<Routed>(frame).node, frame);
+    case MessageType::learned_modules: return effects_.root.broadcast(frame);
     case Failure::type: take_failure(state(), frame); break;
     case RankEnded::type:
       state().from_tree(frame);

@@ -67,6 +67,7 @@ FrameworkPlan::FrameworkPlan(const Plan& plan)
   read_switch(launch, "XRUN_OPT_CONTAINER", true);  // only checked; the agents read it
   setup_.enabled = read_switch(launch, "XRUN_OPT_FRAMEWORKS", true);
   setup_.torchrun = launch.frameworks.torchrun;
+  setup_.preload = launch.frameworks.preload;
   const std::string controller = to_lower(value_for_ranks(launch, "HOROVOD_CONTROLLER"));
   setup_.horovod_on_mpi =
       controller.empty() ? launch.frameworks.horovod_on_mpi : controller == "mpi";

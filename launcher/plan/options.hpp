@@ -78,6 +78,7 @@ struct Options {
   std::vector<std::string> exports;  // NAME or NAME=VALUE
   bool forwards_environment = true;
   Environment path_prefixes;  // folders to put in front of the ranks' PATH and its kin
+  std::vector<std::string> preload;
   bool tf_config = false;
   bool horovod_on_mpi = false;
   std::optional<std::string> directory;

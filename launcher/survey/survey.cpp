@@ -35,6 +35,7 @@ Options survey_options(const Options& job, const std::vector<Host>& hosts, CpuUn
   survey.report.reset();
   survey.tag_output = survey.timestamp_output = survey.merge_stderr = survey.verbose = false;
   survey.tf_config = false;
+  survey.preload.clear();
   survey.forbid_restarts();
   return survey;
 }

@@ -111,6 +111,9 @@ enum class MessageType : uint8_t {
   dismissal = 116,
   health_query = 117,
   health_report = 118,
+
+  learned_modules = 120,
+  fork_server_remark = 121,
 };
 
 struct Frame {

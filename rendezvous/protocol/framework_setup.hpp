@@ -57,10 +57,11 @@ struct FrameworkSetup {
   int jax_port = 0;                    // held on rank 0's node; 0 if none was free
   std::vector<int> tensorflow_ports;   // by rank, each held on that rank's node
   TorchrunSetup torchrun;
+  std::vector<std::string> preload;  // the modules of --preload
 
   static auto fields(auto& m) {
     return std::tie(m.enabled, m.horovod_on_mpi, m.line_buffer, m.watch, m.own_name, m.spans_hosts,
-                    m.named_hosts, m.jax_port, m.tensorflow_ports, m.torchrun);
+                    m.named_hosts, m.jax_port, m.tensorflow_ports, m.torchrun, m.preload);
   }
 };
 

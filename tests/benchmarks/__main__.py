@@ -10,10 +10,11 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks import pytorch
 from benchmarks.cases import CASES, SECTIONS, SIZES, Case
 from benchmarks.cluster import HERE, SOURCE_DIR, BenchError, output_of, running_cluster
 from benchmarks.launchers import C_FLAGS, CORES, Launcher, Unwatched, Xrun, others
-from benchmarks.measure import measure
+from benchmarks.measure import enters, measure
 from benchmarks.results import FLOORS, OURS, PEERS, Results
 from benchmarks.tables import report
 
@@ -83,11 +84,12 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def chosen_launchers(options: argparse.Namespace, xrun: Xrun) -> list[Launcher]:
-    launchers: list[Launcher] = [xrun, Unwatched(xrun)]
+    launchers: list[Launcher] = [Unwatched(xrun), *pytorch.ours(xrun)]
     if options.compare:
         launchers.append(Xrun("other", options.compare))
-    launchers += [peer for peer in others(xrun) if not options.peers or peer.key in options.peers]
-    launchers = [each for each in launchers if any(map(each.takes_part_in, options.only))]
+    peers = others(xrun) + pytorch.peers()
+    launchers += [peer for peer in peers if not options.peers or peer.key in options.peers]
+    launchers = [xrun, *(one for one in launchers if any(enters(one, c) for c in options.only))]
     for launcher in launchers:
         if not launcher.program.exists():
             hint = "" if launcher.key in OURS else f"; --peers can leave {launcher.key} out"
@@ -136,6 +138,8 @@ def main() -> int:
     results = load(options.load) if options.load else run_cases(options)
     results.runs = [run for run in results.runs if any(run.case == c.key for c in options.only)]
     print(report(results))
+    if results.cases("pytorch"):
+        print("\n" + pytorch.report(results))
     if options.plot:
         if not (results.cases("launch") and results.cases("allreduce")):
             raise BenchError("the plot needs the sections launch and allreduce")

@@ -5,12 +5,13 @@ from math import inf
 from typing import Literal
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
-SECTIONS = ["launch", "cold", "allreduce", "layouts", "output", "watch"]
+SECTIONS = ["launch", "cold", "allreduce", "layouts", "output", "watch", "pytorch"]
 OUTPUT_BYTES_PER_RANK = 4_000_000
 IDLE_SECONDS = 1  # before each cold run
 
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
+TorchWork = Literal["torch-sum", "torch-restart"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Case:
     key: str
     section: str
     title: str
-    work: Work | WatchedWork
+    work: Work | WatchedWork | TorchWork
     nodes: int  # reached over ssh; with 0 the ranks run beside the launcher
     per_node: int
     # For an allreduce, on the geometric mean; it must also be ahead at every size. For the watch,
@@ -50,13 +51,17 @@ class Case:
         return self.section == "cold"
 
     @property
+    def is_pytorch(self) -> bool:
+        return self.section == "pytorch"
+
+    @property
     def is_mpi_call(self) -> bool:
         return self.work in ("openmpi5", "mpich5")
 
     @property
     def first_time_limit(self) -> float:
         """Short for a launch, where Open MPI often hangs."""
-        return 10 if self.section == "launch" else 40
+        return 10 if self.section == "launch" else 120 if self.is_pytorch else 40
 
     @property
     def lines_per_rank(self) -> int:
@@ -94,4 +99,6 @@ CASES = [
     Case("watch-true", "watch", "64 ranks of `true`", "true", 0, 64, 0, 101, 10),
     Case("watch-printf", "watch", "8 ranks print 50,000 lines", "printf", 0, 8, inf, 15, 6, 80),
     Case("watch-setvbuf", "watch", "The same after `setvbuf`", "setvbuf", 0, 8, inf, 15, 6, 80),
+    Case("torch-sum", "pytorch", "8 ranks to their first sum", "torch-sum", 0, 8, 3, 5, 50),
+    Case("torch-restart", "pytorch", "A kill to the next step", "torch-restart", 0, 4, 20, 5, 80),
 ]

@@ -4,7 +4,7 @@ import shlex
 import sys
 import time
 
-from benchmarks import watching
+from benchmarks import pytorch, watching
 from benchmarks.cases import IDLE_SECONDS, Case
 from benchmarks.cluster import HOME, Cluster, Command, Ending, evict_from_page_cache
 from benchmarks.launchers import Launcher
@@ -30,6 +30,10 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
         if received != written * case.line_length:
             raise BadRun(f"{received:.0f} of {written * case.line_length} bytes arrived")
         return {RATE: received / seconds / 1e6, BROKEN: 1 - whole / written}
+    if case.is_pytorch:
+        if figures := pytorch.figures_in(case, ending):
+            return figures
+        raise BadRun(f"no right result: {ending.stdout[:600]}")
     has_world = case.work not in ("true", "python", "printf", "setvbuf")
     if has_world and f"ready size={case.ranks}" not in lines:
         raise BadRun(f"no world of {case.ranks} ranks: {ending.stdout[:600]}")
@@ -103,6 +107,12 @@ def run_once(
     return Run(case.key, launcher.key, "ok", figures), ending.seconds
 
 
+def enters(launcher: Launcher, case: Case) -> bool:
+    """PyTorch's cases have launchers of their own."""
+    is_for_pytorch = isinstance(launcher, pytorch.TorchLauncher)
+    return is_for_pytorch == case.is_pytorch and launcher.takes_part_in(case)
+
+
 def measure(
     cluster: Cluster,
     case: Case,
@@ -111,7 +121,7 @@ def measure(
     exact_runs: int | None,
     time_limit: float | None,
 ) -> list[Run]:
-    entrants = [launcher for launcher in launchers if launcher.takes_part_in(case)]
+    entrants = [launcher for launcher in launchers if enters(launcher, case)]
     durations: dict[str, list[float]] = {launcher.key: [] for launcher in entrants}
     bad_runs = dict.fromkeys(durations, 0)
     spent = dict.fromkeys(durations, 0.0)

@@ -15,13 +15,17 @@ PEERS = {
     "mpich5": "MPICH 5",
     "torchrun": "torchrun",
     "horovodrun": "horovodrun",
+    "torchrun-new": "current torchrun",
+    "ft_launcher": "ft_launcher",
 }
 FLOORS = {"shell": "shell loop", "memcpy": "memcpy"}
 OURS = {"xrun": "xrun", "unwatched": "`--no-watch`", "other": "other xrun"}
+OURS |= {"plain": "xrun", "preloaded": "`--preload torch`"}  # in PyTorch's cases
 NAMES = OURS | PEERS | FLOORS
 
 MILLISECONDS = "ms"
 NANOSECONDS = "ns"
+MEBIBYTES = "MiB"
 RATE = "MB/s"
 BROKEN = "broken"  # the share of lines that did not arrive whole
 

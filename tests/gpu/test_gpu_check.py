@@ -120,7 +120,7 @@ def test_the_commands_in_contributing_pass_on_one_gpu_with_no_network(build_dir,
     checked, _, trained = output_of(result).partition("gpu-check: PASS on stand-ins only, ")
     assert checked.startswith("exit status 0\n"), checked
     passed = [name for name in summary(result, "PASS") if not name.endswith("on the CPU only")]
-    assert len(passed) == 27 and "xrun -np 8 train" in passed
+    assert len(passed) == 28 and "xrun -np 8 train" in passed
     assert re.search("SKIP  nccl: Python with CuPy: .*(no module cupy|needs a real GPU)", checked)
     assert "device: gpu" in trained
     assert_loss_falls(trained, 8, 1)
@@ -158,6 +158,15 @@ def test_the_checks_of_a_framework_run_on_the_cpu(check, environment, names):
     output_of(result)
     assert summary(result, "PASS")[2:] == [f"nccl: {name}: on the CPU only" for name in names]
     assert len(re.findall(r"rank \d: ([1-9]\d*) of \1 right", result.stdout)) == 2 * len(names)
+
+
+def test_the_checks_of_preloading_run(check):
+    result = check("--route", "staged", "--python", python_of("pytorch"), *only("preload"))
+    assert output_of(result).count("a spawned rank is right with CUDA memory") == 2
+    assert summary(result, "PASS")[1:] == [
+        "--preload with CUDA memory",
+        "--preload with PyTorch: on the CPU only",
+    ]
 
 
 def test_the_checks_of_the_watch_run_on_gloo(check):

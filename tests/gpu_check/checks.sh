@@ -104,9 +104,9 @@ failing() {
   ((told == $3 && closed == $3))
 }
 
-# with_library NAME SCRIPT ARGUMENT...: a Python job, if the library works here without xrun.
-with_library() {
-  local devices=$gpus
+# try_library NAME: whether it works here without xrun. Sets $devices to the GPUs that it can use.
+try_library() {
+  devices=$gpus
   if [[ $stand_ins && $1 != CUDA ]]; then
     devices=0 remark="on the CPU only" # the stand-in driver cannot carry a framework
   fi
@@ -122,6 +122,11 @@ with_library() {
   fi
   trouble=${unusable[$1]}
   [[ -z $trouble ]] || return "$skip"
+}
+
+# with_library NAME SCRIPT ARGUMENT...: a Python job, if the library works here.
+with_library() {
+  try_library "$1" || return
   on_route first "$python" "$scripts/$2" "${@:3}" "$devices"
 }
 
@@ -152,6 +157,19 @@ skipped_call() {
 sound_job() {
   watched_job sound || return
   ! trouble=$(grep '^xrun: ' "$log" | grep -m1 -v '^xrun: ranks share GPUs')
+}
+
+# preloading LIBRARY MODULES: ranks that are forked after those imports can use their GPUs. After
+# an import that starts CUDA, xrun says so and starts them normally.
+preloading() {
+  local program=("$python" "$scripts/preloaded.py" "$1")
+  try_library "$1" || return
+  xrun_here "$ranks" --preload "$2" "${program[@]}" forked "$devices" || return
+  ((devices > 0)) || return 0
+  xrun_here "$ranks" -x "GPU_CHECK_LIBRARY=$1" --preload "$2,starts_cuda" "${program[@]}" \
+    spawned "$devices" || return
+  trouble="xrun did not say that an import started CUDA"
+  grep -q '^xrun: .*importing starts_cuda started CUDA' "$log"
 }
 
 # Only an error fails. A missed target is slow, and on one GPU it says nothing of xrun.
@@ -201,6 +219,9 @@ plan_checks() {
     plan 30 "watching PyTorch, a skipped call" skipped_call
     plan 20 "watching PyTorch, a sound job" sound_job
   done
+  route=''
+  plan 8 "--preload with CUDA memory" preloading CUDA loads_cuda
+  plan 25 "--preload with PyTorch" preloading PyTorch libraries,torch
   # Last, since some machines lack managed memory, or handle it badly.
   for route in "${routes[@]}"; do plan 5 "managed memory" rank_step managed; done
   # Time that the timings lack costs no verdict on correctness, so little is kept for them.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import watching
+from benchmarks import pytorch, watching
 from benchmarks.cases import CASES
 from benchmarks.cluster import Ending
 from benchmarks.measure import BadRun, check_transport, check_watch, figures_of
@@ -49,6 +49,21 @@ def test_the_probe_notices_a_wrong_sum(xrun, programs, variant, fault):
     result = xrun("-np", 2, programs / "faulty", "bench", variant, 4000, env={"FAULT": fault})
     assert (result.returncode, result.stdout) == (8, "")
     assert "WRONG SUM" in result.stderr
+
+
+def test_a_pytorch_run_counts_only_with_the_right_sum():
+    ending = Ending(9, 0, "sum 8 after 1.500 with 2048\n", "")
+    assert figures_of(CASE["torch-sum"], [], ending) == {MILLISECONDS: 1500, "MiB": 2}
+    for case, stdout in [("torch-sum", "sum 7 after 1.500 with 2048\n"), ("torch-restart", "")]:
+        with pytest.raises(BadRun):
+            figures_of(CASE[case], [], Ending(9, 0, stdout, ""))
+
+
+@pytest.mark.parametrize(("ours", "verdict"), [(250, "20.0x | 20x: met"), (500, "**missed**")])
+def test_a_restart_is_judged_against_torchrun(ours, verdict):
+    times = {"preloaded": ours, "torchrun-new": 5000, "plain": 4000}
+    runs = [Run("torch-restart", key, "ok", {MILLISECONDS: ms}) for key, ms in times.items()]
+    assert pytorch.report(Results("", {}, [], runs)).endswith(f"{verdict} |")
 
 
 def test_only_whole_lines_are_counted(programs):

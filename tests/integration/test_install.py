@@ -57,6 +57,11 @@ def test_the_preloaded_library_is_found_despite_the_space(shell, prefix):
     assert f"{prefix}/lib/xrun/preload/libxrun_hooks.so" in shell("xrun env cat /proc/self/maps")
 
 
+def test_ranks_are_forked_despite_the_space(shell):
+    code = "import os, sys; print('json' in sys.modules, os.getenv('LD_LIBRARY_PATH'))"
+    assert shell(f'xrun --preload json /usr/bin/python3 -c "{code}"') == "True None\n"
+
+
 def test_no_program_looks_for_libraries_in_the_current_directory(build_dir, prefix):
     for program in [*prefix.glob("bin/*"), build_dir / "bin/xrun"]:
         (path,) = dynamic_entries(program, "RPATH")

@@ -15,25 +15,12 @@
 namespace xrun::worker {
 namespace {
 
-// An errno value, with room for one descriptor.
-struct DescriptorMessage {
-  int error = 0;
-  iovec data{&error, sizeof error};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr header{
-      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-};
-
+// The message is an errno value.
 void send_descriptor(int socket, int descriptor) {
-  DescriptorMessage message;
-  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_len = CMSG_LEN(sizeof descriptor);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
-  if (sendmsg(socket, &message.header, MSG_NOSIGNAL) >= 0) return;
-  message.error = errno;
-  send(socket, &message.error, sizeof message.error, MSG_NOSIGNAL);
+  const std::string no_error(sizeof errno, '\0');
+  if (send_with_descriptors(socket, no_error, {&descriptor, 1}) >= 0) return;
+  const int error = errno;
+  send(socket, &error, sizeof error, MSG_NOSIGNAL);
 }
 
 }  // namespace

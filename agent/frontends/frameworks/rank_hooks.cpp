@@ -204,4 +204,36 @@ std::vector<std::string> add_hooks(const Launch& launch, std::vector<RankPlan>& 
   return {obstacles.begin(), obstacles.end()};
 }
 
+std::optional<std::string> add_fork_server_hooks(const std::vector<std::string>& flags,
+                                                 ProcessSpec& process) {
+  if (const auto flag = isolating_python_flag(flags))
+    return fmt::format("with -{}, Python skips xrun's hook", *flag);
+  const std::filesystem::path folder = find_hooks_folder();
+  if (folder.native().find(':') != std::string::npos)
+    return fmt::format("PYTHONPATH cannot hold {}", folder.native());
+  for (const char* file : {"libxrun_hooks.so", "libxrun_preload.so", "python/sitecustomize.py"}) {
+    if (access((folder / file).c_str(), R_OK) != 0) return (folder / file).native() + " is missing";
+  }
+  const std::optional<HooksLibrary>& hooks = HooksLibrary::in(folder);
+  const ProgramCheck program = hooks ? hooks->check(process) : ProgramCheck{};
+  if (!program.takes_hooks) {
+    return fmt::format("{} is static, 32-bit or built for another C library",
+                       quote(process.argv.front()));
+  }
+  Environment& environment = process.environment;
+  put_first_in_python_path(folder / "python", environment);
+  // It goes in as if it were the user's, so that it lasts through the exec of a shim.
+  const auto handed_over = environment.find(HOOKS_VARIABLE);
+  const bool is_hooked = handed_over != environment.end();
+  std::string& list = environment["LD_PRELOAD"];
+  const std::string last = is_hooked ? list.substr(list.rfind(':') + 1) : "";
+  if (is_hooked) list.resize(list.size() - std::min(list.size(), last.size() + 1));
+  if (!is_hooked) append_to_list(list, program.sanitizer);
+  preload_for_good(folder / "libxrun_preload.so", environment);
+  if (is_hooked)
+    handed_over->second.replace(hook_settings_letters, std::string::npos, "LD_PRELOAD=" + list);
+  append_to_list(list, last);
+  return std::nullopt;
+}
+
 }  // namespace xrun

@@ -1,6 +1,7 @@
 #include "launcher/cli/options/own_options.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -40,6 +41,15 @@ void set_checkpoint_signal(std::string_view who, std::string_view text, Options&
     refuse_input("{} takes a time above 0 after the @, as in USR1@2m, not {}", who, quote(text));
   options.checkpoint_signal = *signal;
   options.checkpoint_lead = *lead;
+}
+
+std::string parse_module(std::string_view who, std::string_view text) {
+  const auto is_in_name = [](unsigned char c) { return std::isalnum(c) || c == '_' || c > 127; };
+  for (const std::string_view part : split(text, '.')) {
+    if (part.empty() || !std::ranges::all_of(part, is_in_name))
+      refuse_input("{} takes Python modules as `import` names them, not {}", who, quote(text));
+  }
+  return std::string(text);
 }
 
 class OptionTable {
@@ -170,6 +180,14 @@ void OptionTable::add_environment(Options& o) {
         [&o](Text, Value given) {
           (o.programs.size() > 1 ? o.programs.back().exports : o.exports).push_back(given);
         });
+  OwnOption& preload =
+      value("--preload", "MODULE,...", "import once on each node, and fork Python ranks from there",
+            outermost, [&o](Text who, Value given) {
+              for (const Text name : split(given, ','))
+                o.preload.push_back(parse_module(who, trim(name)));
+            });
+  preload.show = [&o] { return join(o.preload, ","); };
+  preload.clear = [&o] { o.preload.clear(); };
   flag("--tf-config", o.tf_config, "set TF_CONFIG, for TensorFlow", outermost);
   value("--wdir", "DIR", "the ranks' working directory", none, [&o](Text, Value given) {
     (o.programs.size() > 1 ? o.programs.back().directory : o.directory) = given;

@@ -96,6 +96,12 @@ static void buffer_output_by_line(void) {
   if (__fbufsize(stdout) == 0 || __fpending(stdout) > 0) setvbuf(stdout, NULL, _IOLBF, 0);
 }
 
+/* For a rank that was forked from a fork server, and has a stdout of its own. */
+EXPORTED void xrun_hooks_adopt_output(void) {
+  struct stat output;
+  if (fstat(STDOUT_FILENO, &output) == 0) hook_settings.output = file_id(&output);
+}
+
 __attribute__((constructor)) static void start_hooks(void) {
   hidden();
   if (!take_settings()) return;

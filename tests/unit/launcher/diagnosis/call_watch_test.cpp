@@ -273,3 +273,12 @@ TEST_CASE_METHOD(WatchingRoot, "a rank that MPI aborts when a peer vanishes is n
   CHECK(state.culprit() == (is_in_a_call ? 3 : 0));
   CHECK(state.status() == (is_in_a_call ? 1 : 14));
 }
+
+TEST_CASE_METHOD(WatchingRoot, "after a SIGKILL the ranks are not asked to describe their calls") {
+  const int signal = GENERATE(SIGKILL, SIGABRT);
+  see({});
+  hear(RankEnded{1, {.signal = signal}});
+  CHECK(decode<CallQuery>(broadcasts.back()).wants_descriptions == (signal == SIGABRT));
+  answer_with(job_of({Watched(0).sums(6), Watched(1).sums(6)}));
+  CHECK((state.culprit() == 1 && has_stopped_ranks()));
+}

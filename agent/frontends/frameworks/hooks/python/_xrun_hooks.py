@@ -67,9 +67,7 @@ def leave() -> None:
             pass
 
 
-def install() -> None:
-    if os.environ.get("XRUN_OPT_HOOKS") == "0":
-        return
+def watch_imports() -> None:
     if "SLURM_JOB_ID" in os.environ and os.environ.get("XRUN_OPT_FRAMEWORKS") != "0":
         AWAITED.update(LIGHTNING)
     if os.environ.get("XRUN_SIZE", "1") != "1":
@@ -78,4 +76,9 @@ def install() -> None:
         sys.meta_path.insert(0, ImportWatcher())
     # Registered first, it runs after the program's own handlers, which may still make calls.
     atexit.register(leave)
-    _xrun_stacks.install()
+
+
+def install() -> None:
+    if os.environ.get("XRUN_OPT_HOOKS") != "0":
+        watch_imports()
+        _xrun_stacks.install()

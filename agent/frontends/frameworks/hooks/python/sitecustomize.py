@@ -29,14 +29,27 @@ try:  # noqa: SIM105 (contextlib is slow to import)
 except Exception:
     pass
 
-try:
-    import _xrun_hooks
+_serve = None
+if os.environ.pop("XRUN_FORK_SERVER", None):
+    try:
+        _serve = __import__("_xrun_preload").begin()
+    except BaseException:
+        sys.__excepthook__(*sys.exc_info())
+        sys.stderr.flush()
+        os._exit(1)  # a fork server must never run the program
+else:
+    try:
+        import _xrun_hooks
 
-    _xrun_hooks.install()
-except Exception:
-    pass  # the program then runs as it would without xrun
+        _xrun_hooks.install()
+    except Exception:
+        pass  # the program then runs as it would without xrun
 
 # This file hides the user's or the distribution's. If there is none, Python ignores the error.
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 del sys.modules["sitecustomize"]
-__import__("sitecustomize")
+try:
+    __import__("sitecustomize")
+finally:
+    if _serve:
+        _serve()  # it returns in each rank, and Python goes on to run the program
