@@ -11,7 +11,7 @@ IDLE_SECONDS = 1  # before each cold run
 
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
-TorchWork = Literal["torch-sum", "torch-restart"]
+TorchWork = Literal["torch-sum", "torch-restart", "torch-spare"]
 
 
 @dataclass(frozen=True)
@@ -101,4 +101,5 @@ CASES = [
     Case("watch-setvbuf", "watch", "The same after `setvbuf`", "setvbuf", 0, 8, inf, 15, 6, 80),
     Case("torch-sum", "pytorch", "8 ranks to their first sum", "torch-sum", 0, 8, 3, 5, 50),
     Case("torch-restart", "pytorch", "A kill to the next step", "torch-restart", 0, 4, 20, 5, 80),
+    Case("torch-spare", "pytorch", "A spare takes over", "torch-spare", 3, 2, 1, 3, 60),
 ]

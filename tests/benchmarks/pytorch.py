@@ -7,12 +7,16 @@ from pathlib import Path
 
 from benchmarks.cases import Case
 from benchmarks.cluster import ENVIRONMENTS, HERE, HOME, Command, Ending, output_of
-from benchmarks.launchers import Launcher, Xrun, version_in
+from benchmarks.launchers import Launcher, Xrun, host_list, version_in
 from benchmarks.results import MEBIBYTES, MILLISECONDS, NAMES, Results
 from benchmarks.tables import NOTHING, number, run_count, table, times
 
 PYTHON = ENVIRONMENTS / "pytorch/bin/python"
 SECONDS_BEFORE_THE_KILL = 5
+# The servers of three nodes learn their imports on the same cores.
+SECONDS_BEFORE_THE_LOSS = 15
+# After an agent is killed, xrun knows only by waiting this long that its ranks are gone.
+SECONDS_FOR_LOST_RANKS = 3
 PRELOADED, TORCHRUN = "preloaded", "torchrun-new"
 
 
@@ -21,6 +25,9 @@ def in_turn(case: Case, launcher: list[str], python: list[str]) -> Command:
     job = [*launcher, "--nproc-per-node", str(case.ranks)]
     if case.work == "torch-sum":
         job += [*python, f"{HOME}/torch_sum.py"]
+    elif case.work == "torch-spare":
+        job = [*launcher, "-H", host_list(case), "--spare-nodes", "1", *python]
+        job += [f"{HOME}/torch_restart.py", "kill-time", str(SECONDS_BEFORE_THE_LOSS), "agent"]
     else:
         job += ["--max-restarts", "1", *python, f"{HOME}/torch_restart.py", "kill-time"]
         job.append(str(SECONDS_BEFORE_THE_KILL))
@@ -52,6 +59,9 @@ class TorchPeer(TorchLauncher):
         self._package = package
         self._words = [str(program), "--standalone", "--monitor-interval=0.01", *options]
 
+    def takes_part_in(self, case: Case) -> bool:
+        return case.work != "torch-spare"
+
     def install(self, home: Path) -> str:
         script = f"from importlib.metadata import version; print(version('{self._package}'))"
         return version_in(output_of(self.program.with_name("python"), "-c", script))
@@ -76,11 +86,16 @@ def peers() -> list[Launcher]:
 
 
 def figures_in(case: Case, ending: Ending) -> dict[str, float] | None:
-    if case.work == "torch-restart":
+    if case.work != "torch-sum":
+        wait = SECONDS_FOR_LOST_RANKS if case.work == "torch-spare" else 0
         found = re.search(r"(?m)^recovered in ([\d.]+)$", ending.stdout)
-        return found and {MILLISECONDS: 1e3 * float(found[1])}
+        return found and {MILLISECONDS: 1e3 * (float(found[1]) - wait)}
     found = re.search(rf"(?m)^sum {case.ranks} after ([\d.]+) with (\d+)$", ending.stdout)
     return found and {MILLISECONDS: 1e3 * float(found[1]), MEBIBYTES: int(found[2]) / 1024}
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return f"{target}: {'met' if is_met else '**missed**'}"
 
 
 def row_of(results: Results, case: Case, figure: str, launchers: list[str]) -> list[str]:
@@ -91,8 +106,11 @@ def row_of(results: Results, case: Case, figure: str, launchers: list[str]) -> l
     is_memory = figure == MEBIBYTES
     title, target = ("Memory at that sum", 1.0) if is_memory else (case.title, case.target)
     is_sound = all(run.outcome == "ok" for run in results.runs_of(case, PRELOADED))
+    if case.work == "torch-spare":  # its target is in seconds
+        is_met = is_sound and preloaded is not None and preloaded < 1e3 * target
+        return [f"{title}, in {figure}", *cells, NOTHING, verdict(f"{target:g} s", is_met)]
     is_met = is_sound and lead is not None and lead >= target
-    met = f"{target:g}x: {'met' if is_met else '**missed**'}" if lead or not is_sound else NOTHING
+    met = verdict(f"{target:g}x", is_met) if lead or not is_sound else NOTHING
     return [f"{title}, in {figure}", *cells, times(lead), met]
 
 

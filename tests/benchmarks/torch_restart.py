@@ -1,6 +1,8 @@
 """A DDP job whose rank 1 is killed once. Prints the seconds from then to the next step's end.
 
-usage: torch_restart.py STAMP_FILE SECONDS_BEFORE_THE_KILL
+usage: torch_restart.py STAMP_FILE SECONDS_BEFORE_THE_KILL [agent]
+
+With `agent`, that rank kills its parent instead.
 """
 
 import os
@@ -26,7 +28,7 @@ while True:
         break
     if dist.get_rank() == 1 and time.time() > kill_at:
         stamp.write_text(repr(time.time()))
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getppid() if sys.argv[3:] == ["agent"] else os.getpid(), signal.SIGKILL)
     time.sleep(0.1)
 if dist.get_rank() == 0:
     print(f"recovered in {time.time() - float(stamp.read_text()):.3f}", flush=True)
