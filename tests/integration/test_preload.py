@@ -212,6 +212,7 @@ HAZARDS = {
     "import subprocess as s; child = s.Popen('cat', stdin=s.PIPE)": "started a process",
     "import socket; held = socket.socket()": "left socket open",
     "import mmap; memory = mmap.mmap(-1, 1)": "made shared memory",
+    "import fcntl; held = open(__file__); fcntl.flock(held, fcntl.LOCK_SH)": "kept a lock on",
 }
 
 

@@ -126,6 +126,8 @@ class Hazards:
 
     def find_open_file(self) -> str | None:
         for number, name in open_files().items():
+            if "\nlock:" in read_text(f"/proc/self/fdinfo/{number}"):
+                return f"kept a lock on {name}, which the server would never release"
             if self.files.get(number) == name or name.startswith(SHAREABLE_DEVICES):
                 continue
             mode = os.fstat(number).st_mode
