@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` takes milliseconds to import
 import ctypes
 import fcntl
 import os
@@ -83,10 +84,18 @@ def find_thread() -> str | None:
 
 
 def has_running_child() -> bool:
+    """The server is a subreaper while it imports, so a shell's background jobs count too."""
     try:
-        return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     except ChildProcessError:
         return False
+    return True
+
+
+def has_timer() -> bool:
+    kinds = _signal.ITIMER_REAL, _signal.ITIMER_VIRTUAL, _signal.ITIMER_PROF
+    return any(_signal.getitimer(kind)[0] for kind in kinds)
 
 
 def has_copy_of_environment(namespace: dict[str, Any]) -> bool:
@@ -118,6 +127,8 @@ class Hazards:
             return f"started a thread ('{thread}'), which a fork would lose"
         if has_running_child():
             return "started a process, which the ranks would share"
+        if has_timer():
+            return "set a timer, which a fork would lose"
         if shared_memory(rows) - self.memory:
             return "made shared memory or a lock, which the ranks would share"
         if any(map(has_copy_of_environment, modules)):

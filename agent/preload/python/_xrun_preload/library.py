@@ -15,6 +15,7 @@ C.xrun_show_in_proc.argtypes = [c_void_p, c_size_t] * 2
 C.prctl.argtypes = [ctypes.c_int] + [c_ulong] * 4
 
 PARENT_DEATH_SIGNAL = 1
+CHILD_SUBREAPER = 36
 PTRACER = 0x59616D61
 
 

@@ -33,7 +33,7 @@ from .generators import Generators, fork
 from .hazards import Hazards
 from .journal import PAGES, ImportRecorder, hash_of_variable
 from .learning import TICK, TICKS_FOR_AN_IMPORT, Candidate, Curriculum
-from .library import PARENT_DEATH_SIGNAL, C, prctl
+from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, prctl
 from .origins import (
     forget_own_folders,
     loaded_modules,
@@ -100,6 +100,7 @@ class Server:
 
     def begin_importing(self, is_learning: bool) -> None:
         self.hazards = Hazards()
+        prctl(CHILD_SUBREAPER, 1)
         self.variables.watch(self.report, is_learning)
         self.generators.watch()
 
@@ -117,6 +118,7 @@ class Server:
                 import_module(LATE_PARTS_OF_WATCH[1])
         self.variables.stop_watching()
         self.generators.stop_watching()
+        prctl(CHILD_SUBREAPER, 0)
         for folder in folders:
             with suppress(ValueError):
                 sys.path.remove(folder)
