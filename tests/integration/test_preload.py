@@ -212,6 +212,7 @@ HAZARDS = {
     "import subprocess as s; child = s.Popen('cat', stdin=s.PIPE)": "started a process",
     "import socket; held = socket.socket()": "left socket open",
     "import mmap; memory = mmap.mmap(-1, 1)": "made shared memory",
+    "import sys; sys.path.insert(0, 'vendored')": "changed the start of sys.path",
     "import os; os.system('true & sleep 600 &')": "started a process, which",
     "import signal; signal.setitimer(signal.ITIMER_REAL, 600)": "set a timer",
     "import fcntl; held = open(__file__); fcntl.flock(held, fcntl.LOCK_SH)": "kept a lock on",

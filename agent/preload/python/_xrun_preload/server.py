@@ -104,8 +104,10 @@ class Server:
         self.variables.watch(self.report, is_learning)
         self.generators.watch()
 
-    def check_import(self) -> list[str]:
+    def check_import(self, folders: list[str]) -> list[str]:
         """Gives the files of the user's own that it loaded."""
+        if sys.path[: len(folders)] != folders:  # Python puts them first again in a rank
+            self.give_up("unsafe", "changed the start of sys.path, which a rank would lose")
         modules = list(loaded_modules(self.known_modules))
         hazard = self.hazards.find(modules)
         if hazard is not None:
@@ -145,7 +147,7 @@ class Server:
                 if f"{name}.".startswith(f"{absent}."):
                     self.give_up("missing", f"{sys.executable} has no module named '{name}'")
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
-            self.own_files.update((file, stamp_of(file)) for file in self.check_import())
+            self.own_files.update((file, stamp_of(file)) for file in self.check_import(folders))
         self.end_importing(folders)
         self.named_read = set(self.variables.read)
 
@@ -289,7 +291,7 @@ class Server:
                 import_module(name)
             except BaseException as error:
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
-            for file in self.check_import():
+            for file in self.check_import(folders):
                 self.give_up("unsafe", f"loaded {file}, which is not installed")
             read = self.variables.take_read()
             for variable, value in lesson.changes:
