@@ -419,6 +419,9 @@ def test_a_learned_module_that_is_unsafe_is_left_to_the_ranks(xrun, write):
         "threaded": "import _thread, time; _thread.start_new_thread(time.sleep, (600,))",
         "crashing": "import os; os.getpid() == os.getpgid(0) or os.abort()",
         "with_plugin": "import plugin",
+        "logs": "import logging; logging.basicConfig(level=logging.ERROR)",
+        "handles": "import signal; signal.signal(signal.SIGUSR2, print)",
+        "moves": "import os; os.chdir('site-packages')",
         "after": "try: import absent\nexcept ImportError: pass",
     }
     for name, text in modules.items():
@@ -427,7 +430,9 @@ def test_a_learned_module_that_is_unsafe_is_left_to_the_ranks(xrun, write):
     code = f"""import os, sys
 print(*(name for name in {list(modules)} if name in sys.modules), '.')
 os.environ['SETTING'] = 'chosen by the program'
-import {", ".join(modules)}"""
+home = os.getcwd()
+import {", ".join(modules)}
+os.chdir(home)"""
     result = restart_after(xrun, code, "learned after")
     assert sorted_lines(result) == sorted(2 * [".", "before after .", "rank 0", "rank 1"])
     assert re.findall(r"leaves out (\w+)", result.stderr) == list(modules)[1:-1]

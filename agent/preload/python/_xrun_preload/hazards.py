@@ -22,6 +22,7 @@ SHAREABLE_DEVICES = "/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/d
 # jemalloc does without it after a fork.
 DISPENSABLE_THREADS = ("jemalloc_bg_thd",)
 LOOKS_AT_THREADS = 20
+UNTOUCHED_ROOT_LOGGER = 30, 0  # WARNING, and nothing disabled
 
 
 def read_text(path: str) -> str:
@@ -100,6 +101,17 @@ def has_timer() -> bool:
 
 def has_copy_of_environment(namespace: dict[str, Any]) -> bool:
     return any(type(value) is dict and "XRUN_JOB_ID" in value for value in namespace.values())
+
+
+def process_settings() -> dict[str, object]:
+    """What a program may set before an import, so that the order of the two matters."""
+    root = getattr(sys.modules.get("logging"), "root", None)
+    logger = root and (root.level, root.manager.disable, *root.handlers, *root.filters)
+    return {
+        "the root logger": logger or UNTOUCHED_ROOT_LOGGER,
+        "a signal handler": [_signal.getsignal(number) for number in range(1, _signal.NSIG)],
+        "the working directory": os.readlink("/proc/self/cwd"),
+    }
 
 
 class Hazards:

@@ -30,7 +30,7 @@ from .channel import (
     write_all,
 )
 from .generators import Generators, fork
-from .hazards import Hazards
+from .hazards import Hazards, process_settings
 from .journal import PAGES, ImportRecorder, hash_of_variable
 from .learning import TICK, TICKS_FOR_AN_IMPORT, Candidate, Curriculum
 from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, prctl
@@ -278,6 +278,7 @@ class Server:
         self.begin_importing(is_learning=True)
         folders = programs_folder()
         sys.path[:0] = folders
+        settings = process_settings()
         for name in curriculum.batch:
             if name in sys.modules:
                 continue
@@ -293,6 +294,9 @@ class Server:
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
             for file in self.check_import(folders):
                 self.give_up("unsafe", f"loaded {file}, which is not installed")
+            for what, value in process_settings().items():
+                if value != settings[what]:
+                    self.give_up("unsafe", f"changed {what}, which the program may set first")
             read = self.variables.take_read()
             for variable, value in lesson.changes:
                 if variable in read and hash_of_variable(variable) != value:
