@@ -416,6 +416,7 @@ def test_a_learned_module_that_is_unsafe_is_left_to_the_ranks(xrun, write):
         "by_rank": "import os; print('rank', os.environ['RANK'])",
         "by_attempt": "import os; os.environ['MASTER_PORT']",
         "by_setting": "import os; os.getenv('SETTING')",
+        "by_prefix": "import os; {k: v for k, v in os.environ.items() if k.startswith('TORCH')}",
         "threaded": "import _thread, time; _thread.start_new_thread(time.sleep, (600,))",
         "crashing": "import os; os.getpid() == os.getpgid(0) or os.abort()",
         "with_plugin": "import plugin",
@@ -437,6 +438,13 @@ os.chdir(home)"""
     assert sorted_lines(result) == sorted(2 * [".", "before after .", "rank 0", "rank 1"])
     assert re.findall(r"leaves out (\w+)", result.stderr) == list(modules)[1:-1]
     assert imports_of(xrun, "marker") == 1
+
+
+def test_a_learned_module_finds_no_variable_of_an_earlier_attempt(xrun, write):
+    write("site-packages/late.py", "import os; seen = os.environ.copy().get('XRUN_ATTEMPT')")
+    code = "import late, os; print(late.seen, os.environ['XRUN_ATTEMPT'], os.environ['XRUN_SIZE'])"
+    result = restart_after(xrun, code, "learned late")
+    assert sorted_lines(result) == 2 * ["0 0 2"] + 2 * ["None 1 2"]
 
 
 def test_an_import_that_is_the_program_is_not_run_again(xrun, write):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ OF_MPI = b"PMI_ID", b"PMI_RANK", b"PMI_PORT", b"PMIX_RANK", b"PMIX_NAMESPACE", b
 AGENT_SOCKET = b"XRUN_AGENT_SOCKET"
 # These may change at a restart, as may any that ends in SIZE.
 OF_ATTEMPT = b"XRUN_", b"PMI", b"TORCHELASTIC_", b"MASTER_", b"HOROVOD_GLOO_RENDEZVOUS", b"SLURM_N"
+NEVER_HIDDEN = b"XRUN_JOB_ID", b"XRUN_HOOKS"  # the first marks a copy of the environment
+EVERY_VARIABLE = b"="  # no variable has this name
 # A thread pool takes its size from this or from the CPUs, and its places from the CPUs.
 THREADS = b"OMP_NUM_THREADS"
 PLACES = b"OMP_PLACES", b"OMP_PROC_BIND", b"GOMP_CPU_AFFINITY", b"KMP_AFFINITY"
@@ -46,11 +49,20 @@ def find_deeds(plans: list[RankPlan]) -> dict[bytes, str]:
     return deeds
 
 
+def caller_of_mapping() -> object:
+    """The name of the module that uses os.environ, for one of that mapping's methods."""
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") == "collections.abc":
+        frame = frame.f_back
+    return frame.f_globals.get("__name__")
+
+
 class Variables:
     def __init__(self, plans: list[RankPlan], has_hooks: bool) -> None:
         self.first = plans[0]
         self.deeds = find_deeds(plans)
         self.read: set[bytes] = set()
+        self.hidden: dict[bytes, bytes] = {}  # from the imports that are being learned
         # No import can then pass for the first rank, not even in a program that it starts.
         self.given = {k: v for k, v in self.first.variables.items() if k not in self.deeds}
         for name in self.deeds:
@@ -80,6 +92,10 @@ class Variables:
             may_change = name.startswith(OF_ATTEMPT) or name.endswith((b"WORLD_SIZE", b"L_SIZE"))
             if may_change and not name.startswith(b"XRUN_OPT_"):
                 deeds[name] = f"read {os.fsdecode(name)}, which a restart may change"
+                if name in os.environb and name not in NEVER_HIDDEN:
+                    self.hidden[name] = os.environb.pop(name)
+        if is_learning:
+            deeds[EVERY_VARIABLE] = "went through the environment, which differs between ranks"
         table = [text for name in deeds for text in (name, as_line("unsafe", deeds[name]))]
         C.xrun_watch_variables(lasting_block([*table, b""])[0], report)
 
@@ -95,6 +111,8 @@ class Variables:
             return get(environment, key)
 
         def begin_sweep(environment: Any) -> Iterator[Any]:
+            if is_learning and caller_of_mapping() not in ("os", "subprocess"):  # those only copy
+                C.xrun_note_variable(EVERY_VARIABLE)
             sweep[:] = reversed(list(environment._data))
             yield from iterate(environment)
 
@@ -110,6 +128,8 @@ class Variables:
         self.take_read()
         C.xrun_watch_variables(None, -1)
         self.mapping.__getitem__, self.mapping.__iter__ = self.originals
+        while self.hidden:
+            os.environb.setdefault(*self.hidden.popitem())
 
     def find_change(self, plans: list[RankPlan]) -> str | None:
         for name in sorted(self.read):
