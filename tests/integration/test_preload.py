@@ -172,6 +172,20 @@ draws = [random.random, random.Random({seed}).random, numpy.random.rand,
     assert result.stderr == ""
 
 
+def test_signals_end_an_imports_children_but_not_the_server(xrun, write):
+    module = """import os, signal, subprocess, time
+ends = []
+for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT):
+    os.kill(os.getpid(), number)
+    child = subprocess.Popen(['sleep', '5']); child.send_signal(number)
+    ends.append(child.wait() == -number)
+copy = os.fork() or time.sleep(5) or os._exit(0)
+os.kill(copy, signal.SIGTERM); ends.append(os.waitpid(copy, 0)[1] == signal.SIGTERM)"""
+    write("site-packages/parent.py", module)
+    result = xrun(*preloaded("import parent; print(*parent.ends)", modules="parent", ranks=1))
+    assert (output_of(result).split(), result.stderr) == (6 * ["True"], "")
+
+
 def test_multiprocessing_works_in_every_way(xrun, write):
     program = """import multiprocessing, os
 def rank(_): return os.environ['RANK']

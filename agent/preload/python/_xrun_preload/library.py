@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` takes milliseconds to import
 import ctypes
+import os
 from ctypes import c_char_p, c_size_t, c_ulong, c_void_p
 
 # Unlike CDLL, PyDLL keeps the GIL.
@@ -41,3 +43,55 @@ def take_variables() -> list[bytes]:
     size = c_size_t()
     address = C.xrun_take_variables(ctypes.byref(size))
     return ctypes.string_at(address, size.value).split(b"\0")[:-1]
+
+
+def action_of(signal: int) -> ctypes.Array[c_void_p]:
+    """Its `struct sigaction`, which starts with the handler."""
+    action = (c_void_p * 32)()
+    C.sigaction(signal, None, action)
+    return action
+
+
+class SignalShield:
+    """Keeps the signals that are meant for ranks from ending the server.
+
+    They are blocked, except during imports, whose children would inherit that. They then have a
+    handler that does nothing. It is set in C, so that no import finds it with signal.getsignal.
+    """
+
+    # A scheduler may send these to every process of the job.
+    SIGNALS = tuple(getattr(_signal, f"SIG{n}") for n in ("HUP", "INT", "TERM", "USR1", "USR2"))
+    IDLE = ctypes.cast(C.getpid, c_void_p)
+
+    def __init__(self) -> None:
+        self.replaced: dict[int, ctypes.Array[c_void_p]] = {}
+        self.block()
+        os.register_at_fork(
+            before=lambda: self.replaced and self.block(),
+            after_in_parent=lambda: self.replaced and self.unblock(),
+            after_in_child=lambda: self.replaced and self.remove(),
+        )
+
+    def block(self) -> None:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, self.SIGNALS)
+
+    def unblock(self) -> None:
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, self.SIGNALS)
+
+    def begin_importing(self) -> None:
+        self.replaced = {signal: action_of(signal) for signal in self.SIGNALS}
+        for signal, action in self.replaced.items():
+            if action[0] != _signal.SIG_IGN:
+                C.signal(signal, self.IDLE)
+        self.unblock()
+
+    def end_importing(self) -> None:
+        self.block()
+        while self.replaced:
+            signal, action = self.replaced.popitem()
+            if action_of(signal)[0] == self.IDLE.value:  # or else an import has set its own
+                C.sigaction(signal, action, None)
+
+    def remove(self) -> None:
+        self.end_importing()
+        self.unblock()

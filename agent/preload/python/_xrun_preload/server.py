@@ -33,7 +33,7 @@ from .generators import Generators, fork
 from .hazards import Hazards, process_settings
 from .journal import PAGES, ImportRecorder, hash_of_variable
 from .learning import TICK, TICKS_FOR_AN_IMPORT, Candidate, Curriculum
-from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, prctl
+from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, SignalShield, prctl
 from .origins import (
     forget_own_folders,
     loaded_modules,
@@ -45,8 +45,6 @@ from .origins import (
 from .pool import MOST_IN_ADVANCE, Pool, await_assignment, close_all
 from .variables import Variables
 
-# A scheduler may send these to every process of the job.
-FOR_RANKS = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "TERM", "USR1", "USR2")]
 # What the watch imports in init_process_group.
 LATE_PARTS_OF_WATCH = "_xrun_watch.torch_world", "_xrun_watch.torch_sampler"
 MOST_NAMED = 20
@@ -54,7 +52,7 @@ MOST_NAMED = 20
 
 class Server:
     def __init__(self) -> None:
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, FOR_RANKS)
+        self.shield = SignalShield()
         self.channel = Channel()
         self.report = self.channel.control
         self.agent = self.channel.setup.number()
@@ -101,6 +99,7 @@ class Server:
     def begin_importing(self, is_learning: bool) -> None:
         self.hazards = Hazards()
         prctl(CHILD_SUBREAPER, 1)
+        self.shield.begin_importing()
         self.variables.watch(self.report, is_learning)
         self.generators.watch()
 
@@ -121,6 +120,7 @@ class Server:
         self.variables.stop_watching()
         self.generators.stop_watching()
         prctl(CHILD_SUBREAPER, 0)
+        self.shield.end_importing()
         for folder in folders:
             with suppress(ValueError):
                 sys.path.remove(folder)
@@ -243,7 +243,7 @@ class Server:
         rank.await_release(socket, self.agent)
         write_all(1, self.printed[0])
         write_all(2, self.printed[1])
-        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, FOR_RANKS)
+        self.shield.unblock()
 
     def tell_other_nodes(self, curriculum: Curriculum) -> None:
         if curriculum.outermost:
