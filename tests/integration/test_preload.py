@@ -403,6 +403,13 @@ def test_what_has_changed_is_imported_again(xrun, write, reads_attempt):
     assert re.search("preloading again, since .*(XRUN_ATTEMPT|marker.py).* has ch", result.stderr)
 
 
+def test_a_module_that_is_edited_during_its_import_is_imported_again(xrun, write):
+    write("marker.py", "value = 0\nwith open(__file__, 'w') as file: file.write('value = 1')")
+    result = restart_after(xrun, "import marker; print(marker.value)")
+    assert sorted_lines(result) == ["0", "0", "1", "1"]
+    assert "marker.py has changed" in result.stderr and WITHOUT not in result.stderr
+
+
 def test_installed_modules_are_learned_and_own_code_is_read_afresh(xrun, write, tmp_path):
     for name in ("late", "only_sought"):
         write(f"site-packages/{name}.py", f"{LOG_IMPORT}\nprint('loading {name}')")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from importlib.machinery import BuiltinImporter
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 HOOKS_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + "/"
 STANDARD_FOLDER = os.path.dirname(os.__file__) + "/"
 MODULE = type(sys)
+CLOCK_REALTIME_COARSE = 5
 
 
 def is_installed(path: str) -> bool:
@@ -45,12 +47,20 @@ def own_file_in(namespace: dict[str, Any]) -> str | None:
     return file if isinstance(file, str) and not is_installed(file) and stamp_of(file) else None
 
 
-def stamp_of(file: str) -> object:
+def stamp_of(file: str, read_at: int | None = None) -> object:
+    """Nothing if it is missing. If it has changed since `read_at`, a stamp that equals no other."""
     try:
         facts = os.stat(file)
     except OSError:
         return None
+    if read_at is not None and facts.st_ctime_ns >= read_at:
+        return object()
     return facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+
+def file_time() -> int:
+    """The time that a file would get if it were changed."""
+    return time.clock_gettime_ns(CLOCK_REALTIME_COARSE)
 
 
 def programs_folder() -> list[str]:

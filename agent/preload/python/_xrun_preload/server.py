@@ -35,6 +35,7 @@ from .journal import PAGES, ImportRecorder, hash_of_variable
 from .learning import TICK, TICKS_FOR_AN_IMPORT, Candidate, Curriculum
 from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, SignalShield, prctl
 from .origins import (
+    file_time,
     forget_own_folders,
     loaded_modules,
     origin_of,
@@ -140,6 +141,7 @@ class Server:
         sys.path[:0] = folders
         for name in self.settings.modules:
             self.say("importing", name)
+            start = file_time()
             try:
                 import_module(name)
             except BaseException as error:
@@ -147,9 +149,14 @@ class Server:
                 if f"{name}.".startswith(f"{absent}."):
                     self.give_up("missing", f"{sys.executable} has no module named '{name}'")
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
-            self.own_files.update((file, stamp_of(file)) for file in self.check_import(folders))
+            for file in self.check_import(folders):
+                self.own_files[file] = stamp_of(file, read_at=start)
         self.end_importing(folders)
         self.named_read = set(self.variables.read)
+        # An attempt that waited for the imports takes them as they are, as its own ranks would.
+        request = select.poll()
+        request.register(self.channel.control, select.POLLIN)
+        self.is_awaited = bool(request.poll(0))
 
     def serve(self) -> bool:
         """Deals with one event. True in a rank."""
@@ -189,6 +196,7 @@ class Server:
         if letter == b"C":
             self.ranks = [plan.rank for plan in plans]
             self.channel.answer(*self.judge(plans))
+            self.is_awaited = False
             return False
         if self.fill_pool(len(plans), streams):
             return True
@@ -210,7 +218,7 @@ class Server:
         if self.plan.variables[b"XRUN_SIZE"] == b"1" != plans[0].variables[b"XRUN_SIZE"]:
             return "stale", "the job has grown from one rank"  # whose calls are not watched
         for file, stamp in self.own_files.items():
-            if stamp_of(file) != stamp:
+            if stamp_of(file) != stamp and not self.is_awaited:
                 return "stale", f"{file} has changed"
         change = self.variables.find_change(plans)
         return ("stale", change) if change else ("ready", "")
