@@ -172,6 +172,23 @@ draws = [random.random, random.Random({seed}).random, numpy.random.rand,
     assert result.stderr == ""
 
 
+@pytest.mark.parametrize("seed", [None, "", "5", "[5, 6]"])
+def test_generators_that_an_import_used_and_restored_keep_their_kind(xrun, write, seed):
+    module = "import random; from numpy import random as np\n"
+    if seed is not None:
+        module += f"random.seed({seed and 5}); np.seed({seed})\n"
+    module += """random.random(); np.rand(5000); np.randn()
+saved = random.getstate(), np.get_state()
+random.seed(0); np.seed(0)
+random.setstate(saved[0]); np.set_state(saved[1])"""
+    write("site-packages/dice.py", module)
+    code = "from dice import *; print(random.random(), np.randn(), np.rand())"
+    result = xrun(*preloaded(code, modules="dice"))
+    first, second = map(str.split, sorted_lines(result))
+    assert [one == other for one, other in zip(first, second, strict=True)] == [bool(seed)] * 3
+    assert result.stderr == ""
+
+
 def test_signals_end_an_imports_children_but_not_the_server(xrun, write):
     module = """import os, signal, subprocess, time
 ends = []
