@@ -189,6 +189,24 @@ random.setstate(saved[0]); np.set_state(saved[1])"""
     assert result.stderr == ""
 
 
+def test_an_imports_temporary_folder_is_there_for_every_rank_and_then_gone(xrun, write):
+    module = """import os, pathlib, tempfile
+folder = tempfile.TemporaryDirectory(prefix='scratch', dir=os.getcwd())
+file = pathlib.Path(folder.name, 'inner/file'); file.parent.mkdir(); file.write_text('kept')"""
+    write("site-packages/scratch.py", module)
+    code = """import os, scratch, time
+attempt = os.environ['XRUN_ATTEMPT']
+if os.environ['RANK'] == '0':
+    os.symlink(f'/proc/{os.getpid()}', attempt)
+else:
+    while not os.path.islink(attempt) or os.path.exists(attempt): time.sleep(0.01)
+    print(scratch.file.read_text())
+    exit(attempt == '0')"""
+    result = xrun(*preloaded(code, "--max-restarts", 1, modules="scratch"))
+    assert sorted_lines(result) == ["kept", "kept"] and "preload" not in result.stderr
+    assert not list(xrun.directory.glob("scratch*"))
+
+
 def test_signals_end_an_imports_children_but_not_the_server(xrun, write):
     module = """import os, signal, subprocess, time
 ends = []
@@ -243,6 +261,9 @@ HAZARDS = {
     "import subprocess as s; child = s.Popen('cat', stdin=s.PIPE)": "started a process",
     "import socket; held = socket.socket()": "left socket open",
     "import mmap; memory = mmap.mmap(-1, 1)": "made shared memory",
+    "import tempfile as t; d = t.TemporaryDirectory(); f = open(d.name + '/log', 'w')": (
+        "kept using the temporary folder"
+    ),
     "import sys; sys.path.insert(0, 'vendored')": "changed the start of sys.path",
     "import os; os.system('true & sleep 600 &')": "started a process, which",
     "import signal; signal.setitimer(signal.ITIMER_REAL, 600)": "set a timer",

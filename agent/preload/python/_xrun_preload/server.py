@@ -77,6 +77,7 @@ class Server:
         self.printed = [b"", b""]  # by imports, to stdout and stderr
         self.variables = Variables(plans, self.settings.has_hooks)
         self.generators = Generators()
+        self.temporary = rank.TemporaryFolders()
         self.begin_importing(is_learning=False)
 
     def run(self) -> None:
@@ -94,6 +95,9 @@ class Server:
         write_all(self.report, as_line(word, text))
 
     def give_up(self, word: str, text: str) -> NoReturn:
+        for folder in rank.temporary_folders():
+            with suppress(OSError):
+                folder.cleanup()
         self.say(word, text)
         os._exit(0)
 
@@ -109,7 +113,7 @@ class Server:
         if sys.path[: len(folders)] != folders:  # Python puts them first again in a rank
             self.give_up("unsafe", "changed the start of sys.path, which a rank would lose")
         modules = list(loaded_modules(self.known_modules))
-        hazard = self.hazards.find(modules)
+        hazard = self.hazards.find(modules) or self.temporary.find_hazard()
         if hazard is not None:
             self.give_up("unsafe", hazard)
         return list(filter(None, map(own_file_in, modules)))
@@ -122,6 +126,7 @@ class Server:
         self.generators.stop_watching()
         prctl(CHILD_SUBREAPER, 0)
         self.shield.end_importing()
+        self.temporary.take_from_disk()
         for folder in folders:
             with suppress(ValueError):
                 sys.path.remove(folder)
@@ -249,6 +254,7 @@ class Server:
         # Python's last collection must reach the program's globals, which may be unflushed files.
         atexit.register(gc.unfreeze)
         rank.await_release(socket, self.agent)
+        self.temporary.claim()
         write_all(1, self.printed[0])
         write_all(2, self.printed[1])
         self.shield.unblock()
