@@ -56,6 +56,14 @@ def is_gone(pid):
         return True
 
 
+def copies_in_advance(xrun):
+    """Their pids, once both are the agent's children."""
+    (server,) = servers_of(xrun)
+    copies = list(set(map(int, run(["pgrep", "-g", server]).stdout.split())) - {server})
+    parents = run(["ps", "-o", "ppid=", server, *copies]).stdout.split()
+    return copies if len(parents) == 3 and len(set(parents)) == 1 else None
+
+
 def restart_after(xrun, code, *awaited, before_restart=lambda: None):
     """Runs the code in two attempts. The first fails once xrun has said each awaited text."""
     job = xrun.start(*preloaded(f"{code}\n{FAIL_ONCE_TOLD}", "-v", "--max-restarts", 1))
@@ -367,6 +375,17 @@ def test_an_import_that_hangs_has_a_deadline(xrun, write):
     assert is_gone(servers_of(xrun)[0])
 
 
+def test_ctrl_c_during_the_imports_ends_the_job(xrun, write):
+    write("site-packages/stuck.py", "import time; open('stuck', 'w').close(); time.sleep(600)")
+    job = xrun.start(*preloaded("print('ran')", "--max-restarts", 1, modules="marker,stuck"))
+    wait_until((xrun.directory / "stuck").exists)
+    os.killpg(job.pid, signal.SIGINT)
+    result = finish(job)
+    assert result.returncode in (128 + signal.SIGINT, -signal.SIGINT)
+    assert result.stdout == "" and "Traceback" not in result.stderr
+    assert all(map(is_gone, servers_of(xrun)))
+
+
 def test_a_variable_that_comes_too_late_for_an_import_is_named(xrun, write):
     write("site-packages/tuned.py", "import os; os.getenv('EARLY'), os.getenv('LATE')")
     program = "import os\nos.environ['EARLY'] = '1'\nimport tuned\nos.environ['LATE'] = '1'"
@@ -403,20 +422,25 @@ def test_a_server_that_was_killed_is_replaced(xrun, write):
 def test_ranks_that_were_forked_in_advance_are_used_if_they_live(xrun, write):
     copies = []
 
-    def find_copies():
-        (server,) = servers_of(xrun)
-        copies[:] = set(map(int, run(["pgrep", "-g", server]).stdout.split())) - {server}
-        parents = run(["ps", "-o", "ppid=", server, *copies]).stdout.split()
-        return len(parents) == 3 and len(set(parents)) == 1
-
     def kill_one():
-        wait_until(find_copies)
+        copies[:] = wait_until(lambda: copies_in_advance(xrun))
         os.kill(copies[0], signal.SIGKILL)
         wait_until(lambda: is_gone(copies[0]))
 
     result = restart_after(xrun, "import os; print(os.getpid())", before_restart=kill_one)
     pids = set(map(int, output_of(result).split()))
     assert len(pids) == 4 and copies[1] in pids
+
+
+def test_a_kill_of_xrun_ends_the_ranks_that_were_forked_in_advance(xrun, write):
+    code = f"open('runs', 'a').write('ran ')\n{FAIL_ONCE_TOLD}"
+    job = xrun.start(*preloaded(code, "--max-restarts", 1))
+    wait_until(lambda: len(list(xrun.directory.glob("waiting.*"))) == 2)
+    copies = wait_until(lambda: copies_in_advance(xrun))
+    job.kill()
+    finish(job)
+    wait_until(lambda: all(map(is_gone, copies + servers_of(xrun))))
+    assert (xrun.directory / "runs").read_text() == "ran ran "
 
 
 def test_a_server_outlasts_signals_that_are_meant_for_ranks(xrun, write):
