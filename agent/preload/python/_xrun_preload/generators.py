@@ -73,7 +73,7 @@ class Generators:
 
     def is_from_entropy(self, bits: Any, numpy: Any) -> bool:
         if bits._seed_seq is None and type(bits) is numpy.MT19937:
-            # numpy.random.seed() keeps no seed, so look for what comes next in each possible stream.
+            # numpy.random.seed() keeps no seed, so look for its next words in each seed's stream.
             copy = numpy.MT19937(0)
             copy.state = bits.state
             sample = copy.random_raw(2 * TWISTER_WORDS)[-4:]

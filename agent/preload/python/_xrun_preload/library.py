@@ -67,9 +67,9 @@ class SignalShield:
         self.replaced: dict[int, ctypes.Array[c_void_p]] = {}
         self.block()
         os.register_at_fork(
-            before=lambda: self.replaced and self.block(),
-            after_in_parent=lambda: self.replaced and self.unblock(),
-            after_in_child=lambda: self.replaced and self.remove(),
+            before=lambda: self.block() if self.replaced else None,
+            after_in_parent=lambda: self.unblock() if self.replaced else None,
+            after_in_child=lambda: self.remove() if self.replaced else None,
         )
 
     def block(self) -> None:
