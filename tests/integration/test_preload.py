@@ -198,9 +198,10 @@ random.setstate(saved[0]); np.set_state(saved[1])"""
 
 
 def test_an_imports_temporary_folder_is_there_for_every_rank_and_then_gone(xrun, write):
-    module = """import os, pathlib, tempfile
+    module = """import os, pathlib, sys, tempfile
 folder = tempfile.TemporaryDirectory(prefix='scratch', dir=os.getcwd())
-file = pathlib.Path(folder.name, 'inner/file'); file.parent.mkdir(); file.write_text('kept')"""
+file = pathlib.Path(folder.name, 'inner/made.py'); file.parent.mkdir(); file.write_text('True')
+sys.path.append(folder.name); import inner.made"""
     write("site-packages/scratch.py", module)
     code = """import os, scratch, time
 attempt = os.environ['XRUN_ATTEMPT']
@@ -211,7 +212,7 @@ else:
     print(scratch.file.read_text())
     exit(attempt == '0')"""
     result = xrun(*preloaded(code, "--max-restarts", 1, modules="scratch"))
-    assert sorted_lines(result) == ["kept", "kept"] and "preload" not in result.stderr
+    assert sorted_lines(result) == ["True", "True"] and "preload" not in result.stderr
     assert not list(xrun.directory.glob("scratch*"))
 
 
@@ -381,7 +382,7 @@ def test_ctrl_c_during_the_imports_ends_the_job(xrun, write):
     wait_until((xrun.directory / "stuck").exists)
     os.killpg(job.pid, signal.SIGINT)
     result = finish(job)
-    assert result.returncode in (128 + signal.SIGINT, -signal.SIGINT)
+    assert result.returncode == 128 + signal.SIGINT
     assert result.stdout == "" and "Traceback" not in result.stderr
     assert all(map(is_gone, servers_of(xrun)))
 

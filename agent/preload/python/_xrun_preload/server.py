@@ -116,7 +116,9 @@ class Server:
         hazard = self.hazards.find(modules) or self.temporary.find_hazard()
         if hazard is not None:
             self.give_up("unsafe", hazard)
-        return list(filter(None, map(own_file_in, modules)))
+        generated = tuple(f"{folder.name}/" for folder in rank.temporary_folders())
+        files = filter(None, map(own_file_in, modules))
+        return [file for file in files if not file.startswith(generated)]
 
     def end_importing(self, folders: list[str]) -> None:
         if LATE_PARTS_OF_WATCH[0] in sys.modules:
