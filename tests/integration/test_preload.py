@@ -554,7 +554,8 @@ def test_pytorch_trains_loads_data_and_restarts(xrun):
     words = ["-v", "--max-restarts", 1, "--preload", "torch", "--nproc-per-node", 2]
     env = {"PYTHON_EXEC": python_of("pytorch")}
     job = xrun.start(*words, PROGRAMS / "torch_preloaded.py", env=env)
-    await_line(job.stderr, "torch._dynamo")
+    # The last import. On a busy machine, torch._dynamo may be learned as a part of another module.
+    await_line(job.stderr, "multiprocessing.popen_fork")
     (xrun.directory / "fail").touch()
     result = finish(job, timeout=180)
     ranks = [json.loads(line) for line in output_of(result).splitlines()]
