@@ -56,6 +56,14 @@ def is_gone(pid):
         return True
 
 
+def copies_in_advance(xrun):
+    """Their pids, once both are the agent's children."""
+    (server,) = servers_of(xrun)
+    copies = list(set(map(int, run(["pgrep", "-g", server]).stdout.split())) - {server})
+    parents = run(["ps", "-o", "ppid=", server, *copies]).stdout.split()
+    return copies if len(parents) == 3 and len(set(parents)) == 1 else None
+
+
 def restart_after(xrun, code, *awaited, before_restart=lambda: None):
     """Runs the code in two attempts. The first fails once xrun has said each awaited text."""
     job = xrun.start(*preloaded(f"{code}\n{FAIL_ONCE_TOLD}", "-v", "--max-restarts", 1))
@@ -172,6 +180,56 @@ draws = [random.random, random.Random({seed}).random, numpy.random.rand,
     assert result.stderr == ""
 
 
+@pytest.mark.parametrize("seed", [None, "", "5", "[5, 6]"])
+def test_generators_that_an_import_used_and_restored_keep_their_kind(xrun, write, seed):
+    module = "import random; from numpy import random as np\n"
+    if seed is not None:
+        module += f"random.seed({seed and 5}); np.seed({seed})\n"
+    module += """random.random(); np.rand(5000); np.randn()
+saved = random.getstate(), np.get_state()
+random.seed(0); np.seed(0)
+random.setstate(saved[0]); np.set_state(saved[1])"""
+    write("site-packages/dice.py", module)
+    code = "from dice import *; print(random.random(), np.randn(), np.rand())"
+    result = xrun(*preloaded(code, modules="dice"))
+    first, second = map(str.split, sorted_lines(result))
+    assert [one == other for one, other in zip(first, second, strict=True)] == [bool(seed)] * 3
+    assert result.stderr == ""
+
+
+def test_an_imports_temporary_folder_is_there_for_every_rank_and_then_gone(xrun, write):
+    module = """import os, pathlib, sys, tempfile
+folder = tempfile.TemporaryDirectory(prefix='scratch', dir=os.getcwd())
+file = pathlib.Path(folder.name, 'inner/made.py'); file.parent.mkdir(); file.write_text('True')
+sys.path.append(folder.name); import inner.made"""
+    write("site-packages/scratch.py", module)
+    code = """import os, scratch, time
+attempt = os.environ['XRUN_ATTEMPT']
+if os.environ['RANK'] == '0':
+    os.symlink(f'/proc/{os.getpid()}', attempt)
+else:
+    while not os.path.islink(attempt) or os.path.exists(attempt): time.sleep(0.01)
+    print(scratch.file.read_text())
+    exit(attempt == '0')"""
+    result = xrun(*preloaded(code, "--max-restarts", 1, modules="scratch"))
+    assert sorted_lines(result) == ["True", "True"] and "preload" not in result.stderr
+    assert not list(xrun.directory.glob("scratch*"))
+
+
+def test_signals_end_an_imports_children_but_not_the_server(xrun, write):
+    module = """import os, signal, subprocess, time
+ends = []
+for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT):
+    os.kill(os.getpid(), number)
+    child = subprocess.Popen(['sleep', '5']); child.send_signal(number)
+    ends.append(child.wait() == -number)
+copy = os.fork() or time.sleep(5) or os._exit(0)
+os.kill(copy, signal.SIGTERM); ends.append(os.waitpid(copy, 0)[1] == signal.SIGTERM)"""
+    write("site-packages/parent.py", module)
+    result = xrun(*preloaded("import parent; print(*parent.ends)", modules="parent", ranks=1))
+    assert (output_of(result).split(), result.stderr) == (6 * ["True"], "")
+
+
 def test_multiprocessing_works_in_every_way(xrun, write):
     program = """import multiprocessing, os
 def rank(_): return os.environ['RANK']
@@ -212,6 +270,13 @@ HAZARDS = {
     "import subprocess as s; child = s.Popen('cat', stdin=s.PIPE)": "started a process",
     "import socket; held = socket.socket()": "left socket open",
     "import mmap; memory = mmap.mmap(-1, 1)": "made shared memory",
+    "import tempfile as t; d = t.TemporaryDirectory(); f = open(d.name + '/log', 'w')": (
+        "kept using the temporary folder"
+    ),
+    "import sys; sys.path.insert(0, 'vendored')": "changed the start of sys.path",
+    "import os; os.system('true & sleep 600 &')": "started a process, which",
+    "import signal; signal.setitimer(signal.ITIMER_REAL, 600)": "set a timer",
+    "import fcntl; held = open(__file__); fcntl.flock(held, fcntl.LOCK_SH)": "kept a lock on",
 }
 
 
@@ -311,6 +376,17 @@ def test_an_import_that_hangs_has_a_deadline(xrun, write):
     assert is_gone(servers_of(xrun)[0])
 
 
+def test_ctrl_c_during_the_imports_ends_the_job(xrun, write):
+    write("site-packages/stuck.py", "import time; open('stuck', 'w').close(); time.sleep(600)")
+    job = xrun.start(*preloaded("print('ran')", "--max-restarts", 1, modules="marker,stuck"))
+    wait_until((xrun.directory / "stuck").exists)
+    os.killpg(job.pid, signal.SIGINT)
+    result = finish(job)
+    assert result.returncode == 128 + signal.SIGINT
+    assert result.stdout == "" and "Traceback" not in result.stderr
+    assert all(map(is_gone, servers_of(xrun)))
+
+
 def test_a_variable_that_comes_too_late_for_an_import_is_named(xrun, write):
     write("site-packages/tuned.py", "import os; os.getenv('EARLY'), os.getenv('LATE')")
     program = "import os\nos.environ['EARLY'] = '1'\nimport tuned\nos.environ['LATE'] = '1'"
@@ -347,20 +423,25 @@ def test_a_server_that_was_killed_is_replaced(xrun, write):
 def test_ranks_that_were_forked_in_advance_are_used_if_they_live(xrun, write):
     copies = []
 
-    def find_copies():
-        (server,) = servers_of(xrun)
-        copies[:] = set(map(int, run(["pgrep", "-g", server]).stdout.split())) - {server}
-        parents = run(["ps", "-o", "ppid=", server, *copies]).stdout.split()
-        return len(parents) == 3 and len(set(parents)) == 1
-
     def kill_one():
-        wait_until(find_copies)
+        copies[:] = wait_until(lambda: copies_in_advance(xrun))
         os.kill(copies[0], signal.SIGKILL)
         wait_until(lambda: is_gone(copies[0]))
 
     result = restart_after(xrun, "import os; print(os.getpid())", before_restart=kill_one)
     pids = set(map(int, output_of(result).split()))
     assert len(pids) == 4 and copies[1] in pids
+
+
+def test_a_kill_of_xrun_ends_the_ranks_that_were_forked_in_advance(xrun, write):
+    code = f"open('runs', 'a').write('ran ')\n{FAIL_ONCE_TOLD}"
+    job = xrun.start(*preloaded(code, "--max-restarts", 1))
+    wait_until(lambda: len(list(xrun.directory.glob("waiting.*"))) == 2)
+    copies = wait_until(lambda: copies_in_advance(xrun))
+    job.kill()
+    finish(job)
+    wait_until(lambda: all(map(is_gone, copies + servers_of(xrun))))
+    assert (xrun.directory / "runs").read_text() == "ran ran "
 
 
 def test_a_server_outlasts_signals_that_are_meant_for_ranks(xrun, write):
@@ -383,6 +464,13 @@ def test_what_has_changed_is_imported_again(xrun, write, reads_attempt):
         result = restart_after(xrun, code, before_restart=lambda: write("marker.py", "value = 1"))
     assert sorted_lines(result) == ["0", "0", "1", "1"]
     assert re.search("preloading again, since .*(XRUN_ATTEMPT|marker.py).* has ch", result.stderr)
+
+
+def test_a_module_that_is_edited_during_its_import_is_imported_again(xrun, write):
+    write("marker.py", "value = 0\nwith open(__file__, 'w') as file: file.write('value = 1')")
+    result = restart_after(xrun, "import marker; print(marker.value)")
+    assert sorted_lines(result) == ["0", "0", "1", "1"]
+    assert "marker.py has changed" in result.stderr and WITHOUT not in result.stderr
 
 
 def test_installed_modules_are_learned_and_own_code_is_read_afresh(xrun, write, tmp_path):
@@ -412,9 +500,13 @@ def test_a_learned_module_that_is_unsafe_is_left_to_the_ranks(xrun, write):
         "by_rank": "import os; print('rank', os.environ['RANK'])",
         "by_attempt": "import os; os.environ['MASTER_PORT']",
         "by_setting": "import os; os.getenv('SETTING')",
+        "by_prefix": "import os; {k: v for k, v in os.environ.items() if k.startswith('TORCH')}",
         "threaded": "import _thread, time; _thread.start_new_thread(time.sleep, (600,))",
         "crashing": "import os; os.getpid() == os.getpgid(0) or os.abort()",
         "with_plugin": "import plugin",
+        "logs": "import logging; logging.basicConfig(level=logging.ERROR)",
+        "handles": "import signal; signal.signal(signal.SIGUSR2, print)",
+        "moves": "import os; os.chdir('site-packages')",
         "after": "try: import absent\nexcept ImportError: pass",
     }
     for name, text in modules.items():
@@ -423,11 +515,20 @@ def test_a_learned_module_that_is_unsafe_is_left_to_the_ranks(xrun, write):
     code = f"""import os, sys
 print(*(name for name in {list(modules)} if name in sys.modules), '.')
 os.environ['SETTING'] = 'chosen by the program'
-import {", ".join(modules)}"""
+home = os.getcwd()
+import {", ".join(modules)}
+os.chdir(home)"""
     result = restart_after(xrun, code, "learned after")
     assert sorted_lines(result) == sorted(2 * [".", "before after .", "rank 0", "rank 1"])
     assert re.findall(r"leaves out (\w+)", result.stderr) == list(modules)[1:-1]
     assert imports_of(xrun, "marker") == 1
+
+
+def test_a_learned_module_finds_no_variable_of_an_earlier_attempt(xrun, write):
+    write("site-packages/late.py", "import os; seen = os.environ.copy().get('XRUN_ATTEMPT')")
+    code = "import late, os; print(late.seen, os.environ['XRUN_ATTEMPT'], os.environ['XRUN_SIZE'])"
+    result = restart_after(xrun, code, "learned late")
+    assert sorted_lines(result) == 2 * ["0 0 2"] + 2 * ["None 1 2"]
 
 
 def test_an_import_that_is_the_program_is_not_run_again(xrun, write):
@@ -453,7 +554,8 @@ def test_pytorch_trains_loads_data_and_restarts(xrun):
     words = ["-v", "--max-restarts", 1, "--preload", "torch", "--nproc-per-node", 2]
     env = {"PYTHON_EXEC": python_of("pytorch")}
     job = xrun.start(*words, PROGRAMS / "torch_preloaded.py", env=env)
-    await_line(job.stderr, "torch._dynamo")
+    # The last import. On a busy machine, torch._dynamo may be learned as a part of another module.
+    await_line(job.stderr, "multiprocessing.popen_fork")
     (xrun.directory / "fail").touch()
     result = finish(job, timeout=180)
     ranks = [json.loads(line) for line in output_of(result).splitlines()]

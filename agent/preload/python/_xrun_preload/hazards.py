@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` takes milliseconds to import
 import ctypes
 import fcntl
 import os
@@ -21,6 +22,7 @@ SHAREABLE_DEVICES = "/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/d
 # jemalloc does without it after a fork.
 DISPENSABLE_THREADS = ("jemalloc_bg_thd",)
 LOOKS_AT_THREADS = 20
+UNTOUCHED_ROOT_LOGGER = 30, 0  # WARNING, and nothing disabled
 
 
 def read_text(path: str) -> str:
@@ -83,14 +85,33 @@ def find_thread() -> str | None:
 
 
 def has_running_child() -> bool:
+    """The server is a subreaper while it imports, so a shell's background jobs count too."""
     try:
-        return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     except ChildProcessError:
         return False
+    return True
+
+
+def has_timer() -> bool:
+    kinds = _signal.ITIMER_REAL, _signal.ITIMER_VIRTUAL, _signal.ITIMER_PROF
+    return any(_signal.getitimer(kind)[0] for kind in kinds)
 
 
 def has_copy_of_environment(namespace: dict[str, Any]) -> bool:
     return any(type(value) is dict and "XRUN_JOB_ID" in value for value in namespace.values())
+
+
+def process_settings() -> dict[str, object]:
+    """What a program may set before an import, so that the order of the two matters."""
+    root = getattr(sys.modules.get("logging"), "root", None)
+    logger = root and (root.level, root.manager.disable, *root.handlers, *root.filters)
+    return {
+        "the root logger": logger or UNTOUCHED_ROOT_LOGGER,
+        "a signal handler": [_signal.getsignal(number) for number in range(1, _signal.NSIG)],
+        "the working directory": os.readlink("/proc/self/cwd"),
+    }
 
 
 class Hazards:
@@ -118,6 +139,8 @@ class Hazards:
             return f"started a thread ('{thread}'), which a fork would lose"
         if has_running_child():
             return "started a process, which the ranks would share"
+        if has_timer():
+            return "set a timer, which a fork would lose"
         if shared_memory(rows) - self.memory:
             return "made shared memory or a lock, which the ranks would share"
         if any(map(has_copy_of_environment, modules)):
@@ -126,6 +149,8 @@ class Hazards:
 
     def find_open_file(self) -> str | None:
         for number, name in open_files().items():
+            if "\nlock:" in read_text(f"/proc/self/fdinfo/{number}"):
+                return f"kept a lock on {name}, which the server would never release"
             if self.files.get(number) == name or name.startswith(SHAREABLE_DEVICES):
                 continue
             mode = os.fstat(number).st_mode

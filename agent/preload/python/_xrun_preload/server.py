@@ -30,11 +30,12 @@ from .channel import (
     write_all,
 )
 from .generators import Generators, fork
-from .hazards import Hazards
+from .hazards import Hazards, process_settings
 from .journal import PAGES, ImportRecorder, hash_of_variable
 from .learning import TICK, TICKS_FOR_AN_IMPORT, Candidate, Curriculum
-from .library import PARENT_DEATH_SIGNAL, C, prctl
+from .library import CHILD_SUBREAPER, PARENT_DEATH_SIGNAL, C, SignalShield, prctl
 from .origins import (
+    file_time,
     forget_own_folders,
     loaded_modules,
     origin_of,
@@ -45,8 +46,6 @@ from .origins import (
 from .pool import MOST_IN_ADVANCE, Pool, await_assignment, close_all
 from .variables import Variables
 
-# A scheduler may send these to every process of the job.
-FOR_RANKS = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "TERM", "USR1", "USR2")]
 # What the watch imports in init_process_group.
 LATE_PARTS_OF_WATCH = "_xrun_watch.torch_world", "_xrun_watch.torch_sampler"
 MOST_NAMED = 20
@@ -54,7 +53,7 @@ MOST_NAMED = 20
 
 class Server:
     def __init__(self) -> None:
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, FOR_RANKS)
+        self.shield = SignalShield()
         self.channel = Channel()
         self.report = self.channel.control
         self.agent = self.channel.setup.number()
@@ -78,6 +77,7 @@ class Server:
         self.printed = [b"", b""]  # by imports, to stdout and stderr
         self.variables = Variables(plans, self.settings.has_hooks)
         self.generators = Generators()
+        self.temporary = rank.TemporaryFolders()
         self.begin_importing(is_learning=False)
 
     def run(self) -> None:
@@ -95,21 +95,30 @@ class Server:
         write_all(self.report, as_line(word, text))
 
     def give_up(self, word: str, text: str) -> NoReturn:
+        for folder in rank.temporary_folders():
+            with suppress(OSError):
+                folder.cleanup()
         self.say(word, text)
         os._exit(0)
 
     def begin_importing(self, is_learning: bool) -> None:
         self.hazards = Hazards()
+        prctl(CHILD_SUBREAPER, 1)
+        self.shield.begin_importing()
         self.variables.watch(self.report, is_learning)
         self.generators.watch()
 
-    def check_import(self) -> list[str]:
+    def check_import(self, folders: list[str]) -> list[str]:
         """Gives the files of the user's own that it loaded."""
+        if sys.path[: len(folders)] != folders:  # Python puts them first again in a rank
+            self.give_up("unsafe", "changed the start of sys.path, which a rank would lose")
         modules = list(loaded_modules(self.known_modules))
-        hazard = self.hazards.find(modules)
+        hazard = self.hazards.find(modules) or self.temporary.find_hazard()
         if hazard is not None:
             self.give_up("unsafe", hazard)
-        return list(filter(None, map(own_file_in, modules)))
+        generated = tuple(f"{folder.name}/" for folder in rank.temporary_folders())
+        files = filter(None, map(own_file_in, modules))
+        return [file for file in files if not file.startswith(generated)]
 
     def end_importing(self, folders: list[str]) -> None:
         if LATE_PARTS_OF_WATCH[0] in sys.modules:
@@ -117,6 +126,9 @@ class Server:
                 import_module(LATE_PARTS_OF_WATCH[1])
         self.variables.stop_watching()
         self.generators.stop_watching()
+        prctl(CHILD_SUBREAPER, 0)
+        self.shield.end_importing()
+        self.temporary.take_from_disk()
         for folder in folders:
             with suppress(ValueError):
                 sys.path.remove(folder)
@@ -136,6 +148,7 @@ class Server:
         sys.path[:0] = folders
         for name in self.settings.modules:
             self.say("importing", name)
+            start = file_time()
             try:
                 import_module(name)
             except BaseException as error:
@@ -143,9 +156,14 @@ class Server:
                 if f"{name}.".startswith(f"{absent}."):
                     self.give_up("missing", f"{sys.executable} has no module named '{name}'")
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
-            self.own_files.update((file, stamp_of(file)) for file in self.check_import())
+            for file in self.check_import(folders):
+                self.own_files[file] = stamp_of(file, read_at=start)
         self.end_importing(folders)
         self.named_read = set(self.variables.read)
+        # An attempt that waited for the imports takes them as they are, as its own ranks would.
+        request = select.poll()
+        request.register(self.channel.control, select.POLLIN)
+        self.is_awaited = bool(request.poll(0))
 
     def serve(self) -> bool:
         """Deals with one event. True in a rank."""
@@ -185,6 +203,7 @@ class Server:
         if letter == b"C":
             self.ranks = [plan.rank for plan in plans]
             self.channel.answer(*self.judge(plans))
+            self.is_awaited = False
             return False
         if self.fill_pool(len(plans), streams):
             return True
@@ -206,7 +225,7 @@ class Server:
         if self.plan.variables[b"XRUN_SIZE"] == b"1" != plans[0].variables[b"XRUN_SIZE"]:
             return "stale", "the job has grown from one rank"  # whose calls are not watched
         for file, stamp in self.own_files.items():
-            if stamp_of(file) != stamp:
+            if stamp_of(file) != stamp and not self.is_awaited:
                 return "stale", f"{file} has changed"
         change = self.variables.find_change(plans)
         return ("stale", change) if change else ("ready", "")
@@ -237,9 +256,10 @@ class Server:
         # Python's last collection must reach the program's globals, which may be unflushed files.
         atexit.register(gc.unfreeze)
         rank.await_release(socket, self.agent)
+        self.temporary.claim()
         write_all(1, self.printed[0])
         write_all(2, self.printed[1])
-        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, FOR_RANKS)
+        self.shield.unblock()
 
     def tell_other_nodes(self, curriculum: Curriculum) -> None:
         if curriculum.outermost:
@@ -274,6 +294,7 @@ class Server:
         self.begin_importing(is_learning=True)
         folders = programs_folder()
         sys.path[:0] = folders
+        settings = process_settings()
         for name in curriculum.batch:
             if name in sys.modules:
                 continue
@@ -287,8 +308,11 @@ class Server:
                 import_module(name)
             except BaseException as error:
                 self.give_up("unsafe", f"raised {type(error).__name__}: {error}")
-            for file in self.check_import():
+            for file in self.check_import(folders):
                 self.give_up("unsafe", f"loaded {file}, which is not installed")
+            for what, value in process_settings().items():
+                if value != settings[what]:
+                    self.give_up("unsafe", f"changed {what}, which the program may set first")
             read = self.variables.take_read()
             for variable, value in lesson.changes:
                 if variable in read and hash_of_variable(variable) != value:
