@@ -29,6 +29,7 @@ from .channel import (
     read_plans,
     write_all,
 )
+from .folders import TemporaryFolders, temporary_folders
 from .generators import Generators, fork
 from .hazards import Hazards, process_settings
 from .journal import PAGES, ImportRecorder, hash_of_variable
@@ -77,7 +78,7 @@ class Server:
         self.printed = [b"", b""]  # by imports, to stdout and stderr
         self.variables = Variables(plans, self.settings.has_hooks)
         self.generators = Generators()
-        self.temporary = rank.TemporaryFolders()
+        self.temporary = TemporaryFolders()
         self.begin_importing(is_learning=False)
 
     def run(self) -> None:
@@ -95,7 +96,7 @@ class Server:
         write_all(self.report, as_line(word, text))
 
     def give_up(self, word: str, text: str) -> NoReturn:
-        for folder in rank.temporary_folders():
+        for folder in temporary_folders():
             with suppress(OSError):
                 folder.cleanup()
         self.say(word, text)
@@ -116,7 +117,7 @@ class Server:
         hazard = self.hazards.find(modules) or self.temporary.find_hazard()
         if hazard is not None:
             self.give_up("unsafe", hazard)
-        generated = tuple(f"{folder.name}/" for folder in rank.temporary_folders())
+        generated = tuple(f"{folder.name}/" for folder in temporary_folders())
         files = filter(None, map(own_file_in, modules))
         return [file for file in files if not file.startswith(generated)]
 
