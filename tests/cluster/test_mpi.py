@@ -329,7 +329,8 @@ def test_the_ranks_own_libpmix_serves_when_the_systems_cannot(lab, old_pmix):
 
 @pytest.mark.parametrize("mpi", PMIX_AND_PMI1)
 def test_independent_tasks_can_do_without_a_common_world(lab, mpi):
-    script = f"[ $XRUN_RANK = 0 ] || {mpi_program(lab, mpi)}"
+    # In turn, since two of Open MPI's singletons race to make one folder.
+    script = f"[ $XRUN_RANK = 0 ] || flock -o . {mpi_program(lab, mpi)}"
     result = xrun(lab, "sh", "-c", script, env={"XRUN_OPT_MPI": "0"})
     assert sorted_lines(result) == 3 * sums(1)
 

@@ -204,7 +204,8 @@ def test_a_library_that_fails_without_xrun_is_skipped_with_its_reason(check, tmp
     result = check("--route", "staged", *only("PyTorch"), PYTHONPATH=tmp_path)
     assert result.returncode == 0
     assert summary(result, "SKIP") == [
-        "staged: Python with PyTorch: it fails here without xrun: OSError: the driver is too old"
+        f"{name} with PyTorch: it fails here without xrun: OSError: the driver is too old"
+        for name in ["staged: Python", "--preload"]
     ]
 
 

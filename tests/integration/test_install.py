@@ -140,6 +140,7 @@ def test_the_deb_holds_the_product_and_names_what_it_opens(build_dir, prefix, tm
     assert [line for line in listing if line[1] != "root/root" or line[0][7] != "r"] == []
     files = {line[5].removeprefix("./usr/") for line in listing}
     installed = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if path.is_file()}
+    installed = {name for name in installed if "__pycache__" not in name}  # of other tests' ranks
     assert {name.split("/")[1] for name in installed - files} <= {"modulefiles", "zsh"}
     assert {"bin/xrun-agent", "lib/libxrun.so.1", "include/xrun/xrun.h"} <= files
 

@@ -133,7 +133,7 @@ fail()"""
 
 def test_modules_are_imported_once_for_all_ranks_and_attempts(xrun, write):
     """These are more ranks than are forked at once."""
-    code = "import marker, os; print(os.environ['XRUN_ATTEMPT'], os.environ['RANK'])\n"
+    code = "import marker, os; print('{XRUN_ATTEMPT} {RANK}\\n'.format_map(os.environ), end='')\n"
     code += "os._exit(os.environ['RANK'] == '33' and os.environ['XRUN_ATTEMPT'] != '2')"
     result = xrun(*preloaded(code, "--max-restarts", 2, ranks=34))
     assert {f"2 {rank}" for rank in range(34)} <= set(output_of(result).splitlines())

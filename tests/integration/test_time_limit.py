@@ -48,7 +48,7 @@ def test_ctrl_c_still_ends_ranks_that_are_left_to_save(xrun, tmp_path):
 
 
 def test_a_lead_that_leaves_no_time_to_work_is_halved(xrun):
-    script = f"trap 'echo saved; exit' USR1; {WAIT}"
+    script = f"trap 'echo saved; exit 0' USR1; {WAIT}"
     result = xrun("--timeout", 6, "--checkpoint-signal", "USR1@1h", "sh", "-c", script)
     assert output_of(result) == "saved\n"
     assert "until --timeout, so they get SIGUSR1 halfway, and not 60 min before it" in result.stderr
@@ -98,7 +98,7 @@ def test_what_cannot_be_done_is_said(xrun, words, env, message):
 
 
 def test_without_slurms_programs_the_limit_is_taken_from_its_variable(xrun):
-    script = f"trap 'echo saved; exit' USR1; PATH=/bin; {WAIT}"
+    script = f"trap 'echo saved; exit 0' USR1; PATH=/bin; {WAIT}"
     command = f"""SLURM_JOB_ID=7 SLURM_JOB_END_TIME=$((EPOCHSECONDS + 600)) PATH=/none \
         {xrun.program} --checkpoint-signal USR1@597 --requeue /bin/sh -c "{script}" """
     result = xrun.shell(command)
