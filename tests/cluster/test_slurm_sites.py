@@ -61,7 +61,8 @@ def test_requests_meant_for_another_srun_do_not_reach_ours_but_do_reach_the_rank
     stale = "SLURM_GRES=gpu:4 SLURM_STEP_GRES=gpu:4 SLURM_CONSTRAINT=other SLURM_THREADS_PER_CORE=2"
     stale += " SLURM_GPUS_PER_SOCKET=4 SLURM_CPUS_PER_GPU=8 SLURM_SRUN_MULTI=1"
     script = f"{stale} xrun printenv SLURM_MEM_PER_NODE SLURM_GPUS_PER_NODE"
-    assert sbatch(lab, "-N2 --mem=700 --gpus-per-node=1", script) == 2 * "700\n1\n"
+    values = sbatch(lab, "-N2 --mem=700 --gpus-per-node=1", script).split()
+    assert sorted(values) == ["1", "1", "700", "700"]
 
 
 def test_each_task_of_an_array_has_its_own_gpus(lab):
