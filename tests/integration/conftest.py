@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support import commands
+from support.preloading import LOG_IMPORT
 from support.rendezvous import Meeting
 
 
@@ -40,3 +41,19 @@ def meeting(xrun):
     one = Meeting(xrun)
     yield one
     one.end()
+
+
+@pytest.fixture
+def add_file(xrun, tmp_path):
+    """Makes a file for Python ranks. Those under site-packages/ count as installed."""
+    xrun.env |= {"PYTHONPATH": f"{tmp_path}/site-packages", "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def make(name, text=""):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(0o755)
+        return path
+
+    make("site-packages/marker.py", LOG_IMPORT)
+    return make

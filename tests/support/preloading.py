@@ -1,6 +1,11 @@
 """Pieces of the jobs that test --preload."""
 
+import re
 import select
+import sys
+from pathlib import Path
+
+PYTHON = sys.executable
 
 # For a made-up module.
 LOG_IMPORT = """import os
@@ -22,3 +27,23 @@ def await_line(stream, text, count=1):
         assert byte, f"'{text}' never came: {received.decode()}"
         received += byte
     return received.decode()
+
+
+def preloaded(code, *options, modules="marker", ranks=2):
+    return [*options, "-np", ranks, "--preload", modules, PYTHON, "-c", code]
+
+
+def imports_of(xrun, module):
+    return (xrun.directory / "imports").read_text().split().count(module)
+
+
+def servers_of(xrun):
+    """The pids of the processes that imported `marker`."""
+    return list(map(int, re.findall(r"marker (\d+)", (xrun.directory / "imports").read_text())))
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
