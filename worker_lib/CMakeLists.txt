@@ -2,6 +2,7 @@ add_subdirectory(kernels)
 add_subdirectory(core)
 add_subdirectory(transport)
 add_subdirectory(collectives)
+add_subdirectory(messages)
 add_subdirectory(gpu)
 add_subdirectory(api)
 
@@ -9,7 +10,7 @@ add_library(libxrun SHARED $<TARGET_OBJECTS:xrun_worker_lib_api>)
 set_target_properties(libxrun PROPERTIES
   OUTPUT_NAME xrun
   EXPORT_NAME xrun
-  VERSION 1.0.0
+  VERSION 1.1.0
   SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 target_include_directories(libxrun INTERFACE

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/text/text.hpp"
@@ -20,25 +21,36 @@ bool differ(const T& one, const T& other, const T& unknown) {
   return one != unknown && other != unknown && one != other;
 }
 
+static_assert(Signature::any_rank == watch_anybody);
+
 }  // namespace
 
 Call call_of(const Signature& signature) {
-  constexpr const char* kinds[] = {"barrier",   "allreduce",      "broadcast",
-                                   "allgather", "reduce_scatter", "xrun_gpu_start"};
-  constexpr const char* dtypes[] = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8"};
+  constexpr const char* kinds[] = {
+      "barrier",        "allreduce", "broadcast",  "allgather", "reduce_scatter",
+      "xrun_gpu_start", "reduce",    "allgatherv", "alltoall",  "alltoallv",
+      "xrun_split",     "group",     "send",       "recv"};
+  constexpr const char* dtypes[] = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", "i8"};
   constexpr const char* ops[] = {"sum", "avg", "prod", "min", "max"};
+  const Kind kind = signature.kind;
   Call call{.sequence = signature.sequence,
-            .operation = name_among(kinds, static_cast<size_t>(signature.kind)),
+            .operation = name_among(kinds, static_cast<size_t>(kind)),
             .operation_must_agree = true};
-  if (signature.kind == Kind::barrier || signature.kind == Kind::gpu_start) return call;
-  call.count = call.bytes = signature.count;  // as good as the bytes, where types must agree
-  call.type = name_among(dtypes, signature.dtype);
-  call.type_must_agree = true;
+  if (kind == Kind::barrier || kind == Kind::gpu_start || kind == Kind::split) return call;
   call.on_gpu = signature.on_gpu != 0;
-  if (signature.kind == Kind::broadcast) {
-    call.root = signature.root;
-  } else if (signature.kind != Kind::allgather) {
-    call.reduction = name_among(ops, signature.op);
+  call.type_must_agree = true;
+  if (kind == Kind::group) {
+    call.type = fmt::format("{} calls, {} bytes", signature.calls_in_group(), signature.count);
+    return call;
+  }
+  // As good as the bytes, where types must agree.
+  if (kind != Kind::alltoallv) call.count = call.bytes = signature.count;
+  call.type = name_among(dtypes, signature.dtype);
+  if (names_a_rank(kind)) call.root = signature.root;
+  if (reduces(kind)) call.reduction = name_among(ops, signature.op);
+  if (is_message(kind)) {
+    call.pattern = kind == Kind::send ? watch_send : watch_receive;
+    call.reduction = fmt::format("tag {}", std::exchange(call.sequence, 0));
   }
   return call;
 }
@@ -86,7 +98,7 @@ std::string activity_of(const Call& call) {
 std::string describe(const Signature& signature) { return describe(call_of(signature)); }
 
 std::string activity_of(const Signature& call) {
-  return call.sequence == 0 ? "xrun_init" : activity_of(call_of(call));
+  return call.is_init() ? "xrun_init" : activity_of(call_of(call));
 }
 
 }  // namespace xrun

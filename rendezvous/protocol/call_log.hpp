@@ -9,17 +9,52 @@
 
 namespace xrun {
 
-enum class Kind : uint8_t { barrier, allreduce, broadcast, allgather, reduce_scatter, gpu_start };
+enum class Kind : uint8_t {
+  barrier,
+  allreduce,
+  broadcast,
+  allgather,
+  reduce_scatter,
+  gpu_start,
+  reduce,
+  allgatherv,
+  alltoall,
+  alltoallv,
+  split,
+  group,
+  send,
+  receive
+};
+
+inline bool is_message(Kind kind) { return kind == Kind::send || kind == Kind::receive; }
+// Whether a signature's `root` is a rank.
+inline bool names_a_rank(Kind kind) {
+  return kind == Kind::broadcast || kind == Kind::reduce || is_message(kind);
+}
+inline bool reduces(Kind kind) {
+  return kind == Kind::allreduce || kind == Kind::reduce_scatter || kind == Kind::reduce;
+}
 
 // What all ranks must agree on. These bytes open every message between them.
+//
+//   kind           sequence  count         root                     dtype and op
+//   allgatherv               of all ranks  a digest of the counts
+//   alltoallv                0
+//   group                    bytes         a digest of the calls    how many calls
+//   send, receive  the tag                 the other rank
 struct Signature {
-  uint64_t sequence = 0;  // from 1; 0 stands for xrun_init
+  static constexpr int any_rank = -2;
+
+  uint64_t sequence = 0;  // from 1
   uint64_t count = 0;
   int32_t root = 0;
   Kind kind = Kind::barrier;
   uint8_t dtype = 6;  // XRUN_U8
   uint8_t op = 0;
   uint8_t on_gpu = 0;
+
+  bool is_init() const { return sequence == 0 && kind == Kind::barrier; }
+  int calls_in_group() const { return dtype | op << 8; }
 
   bool operator==(const Signature& other) const {
     return std::memcmp(this, &other, sizeof other) == 0;

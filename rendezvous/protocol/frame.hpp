@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 6;
+inline constexpr int protocol_version = 7;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 

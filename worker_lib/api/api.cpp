@@ -1,40 +1,13 @@
-// The calls of xrun/xrun.h.
+// The calls of xrun/xrun.h that make, free and describe communicators.
 #include <xrun/xrun.h>
 
 #include "rendezvous/client/interruption.hpp"
-#include "worker_lib/api/boundary.hpp"
-#include "worker_lib/api/communicator.hpp"
-#include "worker_lib/api/fork_guard.hpp"
+#include "worker_lib/api/handles.hpp"
 
 using namespace xrun;
 using namespace xrun::worker;
 
-struct xrun_comm {
-  explicit xrun_comm(std::optional<Duration> stall_timeout)
-      : communicator(current_environment(), stall_timeout) {}
-
-  Communicator communicator;
-  ForkGuard fork_guard{[this] { communicator.disown(); }};
-};
-
 namespace {
-
-Communicator& usable(xrun_comm* comm) {
-  if (comm == nullptr) throw std::invalid_argument("the communicator is null");
-  if (comm->communicator.is_disowned()) {
-    throw std::invalid_argument("a forked child cannot use its parent's communicator");
-  }
-  return comm->communicator;
-}
-
-xrun_status collective(const char* function, xrun_comm* comm, const Arguments& arguments,
-                       void* stream) {
-  return guarded(function, [&] {
-    Communicator& communicator = usable(comm);
-    Call call = make_call(arguments, communicator.world().rank, communicator.world().size());
-    communicator.run(call, stream);
-  });
-}
 
 std::optional<Duration> stall_timeout_in(const xrun_options* given) {
   if (given == nullptr) return std::nullopt;
@@ -47,23 +20,41 @@ std::optional<Duration> stall_timeout_in(const xrun_options* given) {
 
 template <typename Fact>
 int fact_of(const xrun_comm* comm, Fact fact) {
-  return comm == nullptr ? -1 : std::invoke(fact, comm->communicator.world());
+  return comm == nullptr ? -1 : std::invoke(fact, comm->communicator->world());
 }
 
 }  // namespace
 
 xrun_status xrun_init(const xrun_options* options, xrun_comm** comm) {
   return guarded(__func__, [&] {
-    if (comm == nullptr) throw std::invalid_argument("there is nowhere to put the communicator");
-    *comm = nullptr;
+    xrun_comm*& made = place_for(comm, "communicator");
     const std::vector<Fd> placeholders = occupy_standard_descriptors();
-    *comm = new xrun_comm(stall_timeout_in(options));
+    made = new xrun_comm{
+        std::make_shared<Communicator>(current_environment(), stall_timeout_in(options))};
+  });
+}
+
+xrun_status xrun_split(xrun_comm* comm, int color, int key, xrun_comm** part) {
+  return guarded(__func__, [&] {
+    xrun_comm*& made = place_for(part, "communicator");
+    if (auto communicator = usable(comm).split(color, key))
+      made = new xrun_comm{std::move(communicator)};
+  });
+}
+
+xrun_status xrun_subset(xrun_comm* comm, const int* ranks, int count, xrun_comm** part) {
+  return guarded(__func__, [&] {
+    xrun_comm*& made = place_for(part, "communicator");
+    if (ranks == nullptr || count < 1) refuse("the list of ranks is empty");
+    made = new xrun_comm{usable(comm).subset({ranks, static_cast<size_t>(count)})};
   });
 }
 
 xrun_status xrun_finalize(xrun_comm* comm) {
+  // A forked child has neither its threads nor a usable driver, so it is left as it is.
+  if (comm == nullptr || comm->communicator->job()->is_disowned) return XRUN_OK;
   const std::unique_ptr<xrun_comm> owner(comm);
-  return comm == nullptr ? XRUN_OK : guarded(__func__, [&] { comm->communicator.finish(); });
+  return guarded(__func__, [&] { comm->communicator->finish(); });
 }
 
 xrun_status xrun_abort(xrun_comm* comm, const char* reason) {
@@ -81,31 +72,6 @@ int xrun_local_size(const xrun_comm* comm) { return fact_of(comm, &World::local_
 int xrun_node_rank(const xrun_comm* comm) { return fact_of(comm, &World::node); }
 int xrun_num_nodes(const xrun_comm* comm) { return fact_of(comm, &World::nodes); }
 int xrun_gpu(const xrun_comm* comm) { return fact_of(comm, &World::gpu); }
-
-xrun_status xrun_barrier(xrun_comm* comm) {
-  return collective(__func__, comm, {Kind::barrier}, nullptr);
-}
-
-xrun_status xrun_allreduce(xrun_comm* comm, const void* in, void* out, size_t count,
-                           xrun_dtype dtype, xrun_op op, void* stream) {
-  return collective(__func__, comm, {Kind::allreduce, in, out, count, dtype, op}, stream);
-}
-
-xrun_status xrun_broadcast(xrun_comm* comm, const void* in, void* out, size_t count,
-                           xrun_dtype dtype, int root, void* stream) {
-  return collective(__func__, comm, {Kind::broadcast, in, out, count, dtype, XRUN_SUM, root},
-                    stream);
-}
-
-xrun_status xrun_allgather(xrun_comm* comm, const void* in, void* out, size_t count,
-                           xrun_dtype dtype, void* stream) {
-  return collective(__func__, comm, {Kind::allgather, in, out, count, dtype}, stream);
-}
-
-xrun_status xrun_reduce_scatter(xrun_comm* comm, const void* in, void* out, size_t count,
-                                xrun_dtype dtype, xrun_op op, void* stream) {
-  return collective(__func__, comm, {Kind::reduce_scatter, in, out, count, dtype, op}, stream);
-}
 
 xrun_status xrun_gpu_start(xrun_comm* comm) {
   return guarded(__func__, [&] { usable(comm).start_gpu(); });

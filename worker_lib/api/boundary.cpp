@@ -49,8 +49,4 @@ Duration duration_of(double seconds) {
   return Duration(static_cast<Duration::rep>(std::ceil(std::min(seconds, 1e9) * 1000)));
 }
 
-void require_rank(int rank, int ranks) {
-  if (rank < 0 || rank >= ranks) refuse("there is no rank {}; ranks are 0 to {}", rank, ranks - 1);
-}
-
 }  // namespace xrun::worker

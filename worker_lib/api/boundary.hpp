@@ -26,7 +26,6 @@ xrun_status guarded(const char* function, const Body& body) {
 }
 
 Duration duration_of(double seconds);
-void require_rank(int rank, int ranks);
 
 // For structs that begin with their size: the caller may have been built with a shorter or longer
 // one.

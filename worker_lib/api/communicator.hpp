@@ -1,46 +1,94 @@
 #pragma once
 
+#include <algorithm>
+
+#include "worker_lib/api/call_queue.hpp"
+#include "worker_lib/api/job.hpp"
 #include "worker_lib/gpu/gpu_dispatcher.hpp"
+#include "worker_lib/messages/messenger.hpp"
 
 namespace xrun::worker {
+
+// Calls that are made as one. They have been checked.
+struct Batch {
+  std::vector<Call> collectives;
+  std::vector<Call> messages;
+  Memory memory;
+  cuda::Stream stream = nullptr;
+  bool has_data = false;  // only then is the memory known
+};
+
+// What an asynchronous call waits for.
+struct Request {
+  std::shared_ptr<CallQueue::Task> task;
+  std::vector<std::shared_ptr<Message>> messages;
+
+  bool has_succeeded() const {
+    return (!task || (task->is_done && !task->has_failed)) &&
+           std::ranges::all_of(messages, [](const auto& message) { return message->is_done; });
+  }
+};
 
 // What an xrun_comm is. Its calls throw Aborted, and go on doing so after the first time.
 class Communicator {
  public:
   // Waits for all ranks.
   Communicator(const Environment& environment, std::optional<Duration> stall_timeout);
+  // Waits for nobody.
+  Communicator(std::shared_ptr<Job> job, World part);
 
+  const std::shared_ptr<Job>& job() const { return job_; }
   const World& world() const { return world_; }
 
-  // Fills in the rest of the call's signature.
+  // Null for XRUN_NO_COLOR.
+  std::shared_ptr<Communicator> split(int color, int key);
+  std::shared_ptr<Communicator> subset(std::span<const int> ranks);
+
+  // Within a group, it only takes note.
   void run(Call& call, cuda::Stream stream);
+  Request start(Call call, cuda::Stream stream);
+  void open_group();
+  // An inner group gives nothing to wait for.
+  Request close_group(bool waits);
+  // Any thread. They leave the buffers to the caller, even if they throw.
+  void await(const Request& request);
+  bool test(const Request& request);
+
   void wait(cuda::Stream stream);
   void start_gpu();
   // Refuses if it has not been started.
   GpuCollectives& gpu();
-  // Waits for queued GPU work. Throws only a failure that no call has thrown yet.
+  // Waits for requests and queued GPU work. Throws only a failure that no call has thrown yet.
   void finish();
   // Any thread.
   void abort(const std::string& reason);
 
-  // In a forked child, which must neither disturb the peers nor keep the rank looking alive.
-  void disown();
-  bool is_disowned() const { return disowned_; }
-
  private:
   template <typename Body>
   void attempt(const Body& body);
+  template <typename Body>
+  void attempt_in_turn(const char* what, const Body& body);
+  void add_routes();
+  void refuse_in_group(const char* what) const;
+  void add_to(Batch& batch, Call call, cuda::Stream stream);
+  Request launch(Batch batch, bool waits);
+  void run_collectives(std::span<Call> calls, const Memory& memory, cuda::Stream stream);
+  void run_on_host(const Signature& signature, std::span<const Call> calls);
 
+  std::shared_ptr<Job> job_;
   World world_;
-  FirstError first_error_{world_};
-  Duration stall_timeout_;
-  // A world of one has neither.
+  CallJournal journal_{world_};
+  CallJournal unread_journal_;
+  // A world of one has none of these three.
   std::unique_ptr<ConnectedTransport> transport_;
   std::optional<HostRoute> host_;
+  std::optional<Messenger> messenger_;
   std::optional<GpuDispatcher> gpu_;
-  bool failure_thrown_ = false;
   uint64_t calls_ = 0;
-  bool disowned_ = false;
+  std::map<uint64_t, uint64_t> subsets_made_;  // by a digest of their ranks
+  int open_groups_ = 0;
+  Batch group_;
+  CallQueue queue_;  // last, since its tasks use the rest
 };
 
 }  // namespace xrun::worker

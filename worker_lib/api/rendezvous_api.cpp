@@ -6,8 +6,8 @@
 #include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/server.hpp"
 #include "worker_lib/api/boundary.hpp"
-#include "worker_lib/api/fork_guard.hpp"
 #include "worker_lib/api/rendezvous_handle.hpp"
+#include "worker_lib/core/fork_guard.hpp"
 
 using namespace xrun;
 using namespace xrun::worker;

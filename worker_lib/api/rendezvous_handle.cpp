@@ -1,4 +1,4 @@
-#include "worker_lib/api/rendezvous_handle.hpp"
+#include "worker_lib/core/find_world.hpp"
 
 #include <xrun/rendezvous.h>
 
@@ -8,6 +8,7 @@
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/peer/peer_info.hpp"
 #include "worker_lib/core/arguments.hpp"
+#include "worker_lib/core/find_world.hpp"
 
 namespace xrun::worker {
 namespace {

@@ -28,10 +28,11 @@ void HalfAverage::run(const Call& call) {
     Call wide = call;
     wide.signature.count = count;
     wide.in = wide.out = reinterpret_cast<char*>(floats_.data());
+    if (call.out == nullptr) wide.out = nullptr;
     wide.element_bytes = sizeof(float);
     wide.kernel = kernels_.find(XRUN_F32, XRUN_AVG);
     route_->run(wide);
-    kernels_.narrow_to_halves(call.out + offset, floats_.data(), count);
+    if (call.out != nullptr) kernels_.narrow_to_halves(call.out + offset, floats_.data(), count);
   }
 }
 

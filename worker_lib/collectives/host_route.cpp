@@ -1,5 +1,6 @@
 #include "worker_lib/collectives/host_route.hpp"
 
+#include "worker_lib/collectives/all_to_all.hpp"
 #include "worker_lib/collectives/half_average.hpp"
 #include "worker_lib/collectives/many_nodes.hpp"
 #include "worker_lib/collectives/one_node.hpp"
@@ -11,19 +12,25 @@ TransportNeeds HostRoute::needs(const RankMap& map, int rank, size_t segment_ove
   const size_t segment = Tuning(map, segment_override).segment;
   if (map.nodes() == 1) return {.slots = {map.size(), segment}};
   const int node = map.node_of(rank);
-  return {.slots = {map.local_size(node), segment, ManyNodes::stages * segment},
-          .neighbours = ScheduleBuilder(node, map.nodes()).neighbours()};
+  TransportNeeds needs{.slots = {map.local_size(node), segment, ManyNodes::stages * segment}};
+  if (map.local_rank(rank) != 0) return needs;
+  for (const int other : ScheduleBuilder(node, map.nodes()).neighbours())
+    needs.neighbours.push_back(map.ranks_on(other)[0]);
+  return needs;
 }
 
 HostRoute::HostRoute(Transport& transport)
     : transport_(transport),
       ranks_(transport.map().size()),
-      kernels_(usable_instruction_sets().front().kernels) {
-  const Tuning tuning(transport.map(), transport.slots().slot_bytes());
-  if (transport.map().nodes() == 1) {
-    collectives_ = std::make_unique<OneNode>(transport.slots(), tuning);
+      kernels_(usable_instruction_sets().front().kernels),
+      fusion_(ranks_) {}
+
+void HostRoute::choose_collectives() {
+  const Tuning tuning(transport_.map(), transport_.slots().slot_bytes());
+  if (transport_.map().nodes() == 1) {
+    collectives_ = std::make_unique<OneNode>(transport_.slots(), tuning);
   } else {
-    collectives_ = std::make_unique<HalfAverage>(std::make_unique<ManyNodes>(transport, tuning),
+    collectives_ = std::make_unique<HalfAverage>(std::make_unique<ManyNodes>(transport_, tuning),
                                                  kernels_, ranks_, tuning.segment);
   }
 }
@@ -33,7 +40,16 @@ void HostRoute::run(const Signature& signature, Call call) {
                               static_cast<xrun_op>(call.signature.op));
   if (call.signature.op == XRUN_AVG) call.divisor = ranks_;
   transport_.begin(signature);
+  if (!collectives_) [[unlikely]]
+    choose_collectives();
+  const Kind kind = call.signature.kind;
+  if (kind == Kind::alltoall || kind == Kind::alltoallv)
+    return AllToAll(transport_, *collectives_).run(call);
   collectives_->run(call);
+}
+
+void HostRoute::run_group(const Signature& signature, std::span<const Call> calls) {
+  fusion_.run(calls, [&](const Call& call) { run(signature, call); });
 }
 
 }  // namespace xrun::worker

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "worker_lib/core/call.hpp"
+#include "worker_lib/collectives/fusion.hpp"
 #include "worker_lib/transport/interface/transport.hpp"
 
 namespace xrun::worker {
@@ -18,12 +18,17 @@ class HostRoute {
 
   // Ranks compare `signature`. `call` may be a part of that call, or empty to compare and no more.
   void run(const Signature& signature, Call call);
+  // The collectives of a group, of which there is at least one.
+  void run_group(const Signature& signature, std::span<const Call> calls);
 
  private:
+  void choose_collectives();
+
   Transport& transport_;
   int ranks_;
   Kernels kernels_;
-  std::unique_ptr<Collectives> collectives_;
+  std::unique_ptr<Collectives> collectives_;  // from the first call
+  Fusion fusion_;
 };
 
 }  // namespace xrun::worker

@@ -17,7 +17,7 @@ ManyNodes::ManyNodes(Transport& transport, const Tuning& tuning)
       node_(map_.node_of(rank_)),
       slots_(transport.slots()),
       inboxes_(slots_),
-      runner_(transport.network(), node_),
+      runner_(transport.network(), map_, node_),
       tuning_(tuning),
       schedules_(node_, map_.nodes()),
       doubling_(schedules_.allreduce_by_doubling(0)) {
@@ -33,8 +33,10 @@ void ManyNodes::run(const Call& call) {
   }
   switch (kind) {
     case Kind::broadcast: return broadcast(call);
+    case Kind::allgatherv:
     case Kind::allgather: return allgather(call);
     case Kind::reduce_scatter: return reduce_scatter(call);
+    case Kind::reduce: return allreduce(call);
     default: return slots_.ranks() == 1 ? allreduce_alone(call) : allreduce(call);
   }
 }
@@ -60,17 +62,21 @@ void ManyNodes::eager_allreduce(const Call& call) {
 // Bytes added to zeros arrive unchanged, so a small call of any kind can be one allreduce.
 void ManyNodes::run_as_eager_allreduce(const Call& call, size_t bytes) {
   const Kind kind = call.signature.kind;
-  const size_t own_block = rank_ * call.bytes();
   padded_.assign(bytes, 0);
   Call whole = call;
   whole.signature.count = call.elements_in(bytes);
+  if (kind == Kind::reduce) {
+    if (call.out == nullptr) whole.out = padded_.data();
+    return eager_allreduce(whole);
+  }
   if (kind == Kind::reduce_scatter) {
     whole.out = padded_.data();
     eager_allreduce(whole);
-    return copy_bytes(call.out, &padded_[own_block], call.bytes());
+    return copy_bytes(call.out, &padded_[call.in_block(rank_).begin], call.bytes());
   }
-  if (kind == Kind::allgather) {
-    copy_bytes(&padded_[own_block], call.in, call.bytes());
+  if (kind != Kind::broadcast) {
+    const Span own = call.out_block(rank_);
+    copy_bytes(padded_.data() + own.begin, call.in, own.size());
   } else if (rank_ == call.signature.root) {
     copy_bytes(padded_.data(), call.in, bytes);
   }
@@ -95,9 +101,9 @@ void ManyNodes::exchange_signatures(const Call& call) { run_doubling(call, 0, nu
 // Four segments are under way at once, one in each stage, so that the other ranks reduce and copy
 // while the leader is on the network.
 void ManyNodes::run_pipeline(const Call& call, const Pipeline& pipeline) {
-  const size_t segments = divide_up(call.bytes(), pipeline.piece);
+  const size_t segments = divide_up(pipeline.bytes, pipeline.piece);
   const auto span = [&](size_t segment) {
-    return nth_piece(call.bytes(), pipeline.piece, segment);
+    return nth_piece(pipeline.bytes, pipeline.piece, segment);
   };
   const auto stage = [&](size_t segment) {
     return slots_.common() + segment % stages * tuning_.segment;
@@ -126,9 +132,10 @@ void ManyNodes::allreduce_alone(const Call& call) {
   }
 }
 
+// Or a reduce, which differs only between the nodes.
 void ManyNodes::allreduce(const Call& call) {
   const size_t slot = tuning_.segment;
-  Pipeline pipeline{.piece = slot};
+  Pipeline pipeline{.bytes = call.bytes(), .piece = slot};
   pipeline.copy_in = [&](Span span) {
     const Span own = share_to_reduce(span.size());
     const char* in = call.in + span.begin;
@@ -141,25 +148,25 @@ void ManyNodes::allreduce(const Call& call) {
                     own.size(), 1);
   };
   pipeline.schedule = [&](Span span) {
-    return schedules_.allreduce(schedules_.pattern_for(span.size()), span.size());
+    if (call.signature.kind == Kind::allreduce)
+      return schedules_.allreduce(schedules_.pattern_for(span.size()), span.size());
+    return schedules_.reduce(chain_or_tree(call.bytes()), map_.node_of(call.signature.root),
+                             span.size());
   };
   pipeline.copy_out = [&](Span span, const char* stage) {
-    finish(call, call.out + span.begin, stage, span.size());
+    if (call.out != nullptr) finish(call, call.out + span.begin, stage, span.size());
   };
   run_pipeline(call, pipeline);
 }
 
 void ManyNodes::broadcast(const Call& call) {
   const int root = call.signature.root;
-  // A chain sends each byte once from each node, but takes a segment for each node to fill.
-  const bool fills_chain = call.bytes() / tuning_.segment >= static_cast<size_t>(map_.nodes());
-  Pipeline pipeline{.piece = tuning_.segment};
+  Pipeline pipeline{.bytes = call.bytes(), .piece = tuning_.segment};
   pipeline.assemble = [&](Span span, char* stage) {
     if (rank_ == root) copy_bytes(stage, call.in + span.begin, span.size());
   };
   pipeline.schedule = [&](Span span) {
-    return schedules_.broadcast(fills_chain ? Pattern::ring : Pattern::hypercube,
-                                map_.node_of(root), span.size());
+    return schedules_.broadcast(chain_or_tree(call.bytes()), map_.node_of(root), span.size());
   };
   pipeline.copy_out = [&](Span span, const char* stage) {
     copy_bytes(call.out + span.begin, stage, span.size());
@@ -169,19 +176,34 @@ void ManyNodes::broadcast(const Call& call) {
 
 // Here and in reduce_scatter() a segment holds a piece of every rank's block, sorted by node.
 void ManyNodes::allgather(const Call& call) {
-  const size_t ranks = map_.size();
-  Pipeline pipeline{.piece = largest_piece(tuning_.segment, ranks)};
+  const std::span<const int> ranks = map_.ranks_by_node();
+  const size_t total = call.out_block(ranks.size() - 1).end;
+  // Each block gives its share of a segment, which rounding can make a byte longer.
+  Pipeline pipeline{.bytes = total, .piece = tuning_.segment - ranks.size()};
+  const auto piece_of = [&](int rank, Span span) {
+    const __uint128_t block = call.out_block(rank).size();
+    return Span{static_cast<size_t>(block * span.begin / total),
+                static_cast<size_t>(block * span.end / total)};
+  };
+  const auto starts_in = [&](Span span) {
+    std::vector<size_t> starts{0};
+    for (const int rank : ranks) starts.push_back(starts.back() + piece_of(rank, span).size());
+    return starts;
+  };
   pipeline.assemble = [&](Span span, char* stage) {
-    copy_bytes(stage + own_position() * span.size(), call.in + span.begin, span.size());
+    const Span own = piece_of(rank_, span);
+    copy_bytes(stage + starts_in(span)[own_position()], call.in + own.begin, own.size());
   };
   pipeline.schedule = [&](Span span) {
-    return schedules_.allgather(schedules_.pattern_for(ranks * span.size()),
-                                node_boundaries(span.size()));
+    const std::vector<size_t> starts = starts_in(span);
+    return schedules_.allgather(schedules_.pattern_for(span.size()),
+                                [&](int node) { return starts[map_.first_position(node)]; });
   };
   pipeline.copy_out = [&](Span span, const char* stage) {
-    for (const int rank : map_.ranks_by_node()) {
-      copy_bytes(call.out + rank * call.bytes() + span.begin, stage, span.size());
-      stage += span.size();
+    for (const int rank : ranks) {
+      const Span piece = piece_of(rank, span);
+      copy_bytes(call.out + call.out_block(rank).begin + piece.begin, stage, piece.size());
+      stage += piece.size();
     }
   };
   run_pipeline(call, pipeline);
@@ -190,7 +212,7 @@ void ManyNodes::allgather(const Call& call) {
 void ManyNodes::reduce_scatter(const Call& call) {
   const size_t ranks = map_.size();
   const size_t slot = tuning_.segment;
-  Pipeline pipeline{.piece = largest_piece(slot, ranks)};
+  Pipeline pipeline{.bytes = call.bytes(), .piece = largest_piece(slot, ranks)};
   pipeline.copy_in = [&](Span span) {
     char* outbox = slots_.outbox(slot);
     for (const int rank : map_.ranks_by_node()) {
@@ -211,6 +233,12 @@ void ManyNodes::reduce_scatter(const Call& call) {
     finish(call, call.out + span.begin, stage + own_position() * span.size(), span.size());
   };
   run_pipeline(call, pipeline);
+}
+
+// A chain sends each byte once from each node, but takes a segment for each node to fill.
+Pattern ManyNodes::chain_or_tree(size_t bytes) const {
+  const bool fills_chain = bytes / tuning_.segment >= static_cast<size_t>(map_.nodes());
+  return fills_chain ? Pattern::ring : Pattern::hypercube;
 }
 
 // The leader is busy with the network, so it takes no share unless it is alone.

@@ -21,6 +21,7 @@ class ManyNodes : public Collectives {
  private:
   // Each is given the segment's place in the call's buffer, and the shared memory that holds it.
   struct Pipeline {
+    size_t bytes = 0;
     size_t piece = 0;
     std::function<void(Span)> copy_in;
     std::function<void(Span, char* stage)> assemble;
@@ -40,6 +41,7 @@ class ManyNodes : public Collectives {
   void allgather(const Call& call);
   void reduce_scatter(const Call& call);
 
+  Pattern chain_or_tree(size_t bytes) const;
   Span share_to_reduce(size_t bytes) const;
   Boundaries node_boundaries(size_t bytes_per_rank) const;
   size_t own_position() const;

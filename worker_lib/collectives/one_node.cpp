@@ -8,8 +8,12 @@ void OneNode::run(const Call& call) {
   if (call.bytes() == 0) return slots_.step();
   switch (call.signature.kind) {
     case Kind::broadcast: return broadcast(call);
+    case Kind::allgatherv:
     case Kind::allgather: return allgather(call);
     case Kind::reduce_scatter: return reduce_scatter(call);
+    case Kind::reduce:
+      return slots_.ranks() == 2 || call.bytes() <= tuning_.eager_limit ? reduce_on_root(call)
+                                                                        : allreduce_in_slices(call);
     default:
       return call.bytes() <= tuning_.eager_limit ? eager_allreduce(call)
                                                  : allreduce_in_slices(call);
@@ -26,7 +30,8 @@ void OneNode::eager_allreduce(const Call& call) {
 
 // Each rank reduces one slice of each segment. An outbox has a place for every rank: the others'
 // carry our input for their slices, and our own carries our result from the step before. So the
-// scatter of one segment and the gather of the last share a wait.
+// scatter of one segment and the gather of the last share a wait. In a reduce, only the root
+// gathers.
 void OneNode::allreduce_in_slices(const Call& call) {
   const size_t ranks = slots_.ranks();
   const size_t me = slots_.me();
@@ -46,14 +51,26 @@ void OneNode::allreduce_in_slices(const Call& call) {
     slots_.step();
 
     const Span own = slice(segment, me);
-    inboxes_.reduce(call, call.out + own.begin, call.in + own.begin, slot, me * piece, own.size(),
-                    call.divisor);
-    copy_bytes(slots_.outbox(slot) + me * piece, call.out + own.begin, own.size());
-    for (size_t rank = 0; rank < ranks && segment > 0; ++rank) {
+    char* const shared = slots_.outbox(slot) + me * piece;
+    char* const totals = call.out != nullptr ? call.out + own.begin : shared;
+    inboxes_.reduce(call, totals, call.in + own.begin, slot, me * piece, own.size(), call.divisor);
+    if (call.signature.kind == Kind::allreduce) copy_bytes(shared, totals, own.size());
+    for (size_t rank = 0; rank < ranks && segment > 0 && call.out != nullptr; ++rank) {
       const Span theirs = slice(segment - 1, rank);
       if (rank == me) continue;
       copy_bytes(call.out + theirs.begin, slots_.inbox(rank, slot) + rank * piece, theirs.size());
     }
+  }
+}
+
+void OneNode::reduce_on_root(const Call& call) {
+  const bool is_root = slots_.me() == call.signature.root;
+  for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
+    size = std::min(tuning_.segment, call.bytes() - done);
+    if (!is_root) copy_bytes(slots_.outbox(size), call.in + done, size);
+    slots_.step();
+    if (is_root)
+      inboxes_.reduce(call, call.out + done, call.in + done, size, 0, size, call.divisor);
   }
 }
 
@@ -69,12 +86,18 @@ void OneNode::broadcast(const Call& call) {
 }
 
 void OneNode::allgather(const Call& call) {
-  for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
-    size = std::min(tuning_.segment, call.bytes() - done);
-    copy_bytes(slots_.outbox(size), call.in + done, size);
+  size_t longest = 0;
+  for (int rank = 0; rank < slots_.ranks(); ++rank)
+    longest = std::max(longest, call.out_block(rank).size());
+  const size_t piece = std::min(tuning_.segment, longest);
+  for (size_t index = 0; index * piece < longest; ++index) {
+    const Span own = nth_piece(call.out_block(slots_.me()).size(), piece, index);
+    copy_bytes(slots_.outbox(piece), call.in + own.begin, own.size());
     slots_.step();
     for (int rank = 0; rank < slots_.ranks(); ++rank) {
-      copy_bytes(call.out + rank * call.bytes() + done, slots_.inbox(rank, size), size);
+      const Span block = call.out_block(rank);
+      const Span theirs = nth_piece(block.size(), piece, index);
+      copy_bytes(call.out + block.begin + theirs.begin, slots_.inbox(rank, piece), theirs.size());
     }
   }
 }

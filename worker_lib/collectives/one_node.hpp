@@ -16,6 +16,7 @@ class OneNode : public Collectives {
  private:
   void eager_allreduce(const Call& call);
   void allreduce_in_slices(const Call& call);
+  void reduce_on_root(const Call& call);
   void broadcast(const Call& call);
   void allgather(const Call& call);
   void reduce_scatter(const Call& call);

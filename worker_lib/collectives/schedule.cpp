@@ -114,6 +114,17 @@ Schedule ScheduleBuilder::broadcast(Pattern pattern, int root, size_t bytes) con
   return schedule;
 }
 
+// A broadcast, backwards.
+Schedule ScheduleBuilder::reduce(Pattern pattern, int root, size_t bytes) const {
+  const Schedule forwards = broadcast(pattern, root, bytes);
+  Schedule schedule;
+  for (auto step = forwards.rbegin(); step != forwards.rend(); ++step) {
+    schedule.push_back({step->from, step->received, step->to, step->sent, step->to != nobody,
+                        schedule.empty(), schedule.empty()});
+  }
+  return schedule;
+}
+
 void ScheduleBuilder::add_fold(Schedule& schedule, Span span, bool reduces) const {
   if (is_extra(node_)) {
     schedule.push_back({.to = node_ - 1, .sent = span, .sends_input = reduces});

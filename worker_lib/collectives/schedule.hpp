@@ -44,6 +44,7 @@ class ScheduleBuilder {
   Schedule allreduce_by_doubling(size_t bytes) const;
   Schedule allreduce(Pattern pattern, size_t bytes) const;
   Schedule reduce_scatter(Pattern pattern, const Boundaries& boundary) const;
+  Schedule reduce(Pattern pattern, int root, size_t bytes) const;
   // These two work in the output alone.
   Schedule allgather(Pattern pattern, const Boundaries& boundary) const;
   Schedule broadcast(Pattern pattern, int root, size_t bytes) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/rank_map.hpp"
 #include "worker_lib/collectives/schedule.hpp"
 #include "worker_lib/core/call.hpp"
 
@@ -8,7 +9,8 @@ namespace xrun::worker {
 // Carries out one node's schedules, and reduces what arrives while the rest is on its way.
 class ScheduleRunner {
  public:
-  ScheduleRunner(PointToPoint& network, int node) : network_(network), node_(node) {}
+  ScheduleRunner(PointToPoint& network, const RankMap& map, int node)
+      : network_(network), map_(map), node_(node) {}
 
   // `call` supplies only the kernel and the element size. `in` may be `out`. A transfer that sends
   // and reduces the same bytes must not be longer than Consumer::piece_bytes.
@@ -16,6 +18,7 @@ class ScheduleRunner {
 
  private:
   PointToPoint& network_;
+  const RankMap& map_;
   int node_;
 };
 

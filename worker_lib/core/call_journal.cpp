@@ -9,7 +9,7 @@ namespace xrun::worker {
 
 CallJournal::CallJournal(const World& world) {
   const char* job_id = std::getenv("XRUN_JOB_ID");
-  if (job_id == nullptr || !world.rendezvous) return;
+  if (job_id == nullptr || !world.rendezvous || world.whole != nullptr) return;
   CallLog first{.rank = world.rank, .generation = world.rendezvous->welcome().scope.generation};
   std::string_view(job_id).copy(first.job_id.data(), first.job_id.size() - 1);
   file_.reset(memfd_create(CallLog::file_name, MFD_CLOEXEC));

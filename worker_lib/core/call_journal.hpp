@@ -8,6 +8,7 @@ namespace xrun::worker {
 // The rank's end of a CallLog. Without an agent, or where no memfd can be had, nobody reads it.
 class CallJournal {
  public:
+  CallJournal() = default;
   explicit CallJournal(const World& world);
   CallJournal(const CallJournal&) = delete;
   CallJournal& operator=(const CallJournal&) = delete;

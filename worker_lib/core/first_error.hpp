@@ -7,8 +7,8 @@
 
 namespace xrun::worker {
 
-// The first error of a communicator or rendezvous, which every later call repeats. Any thread may
-// use it.
+// The first error of a rendezvous, or of the communicators from one xrun_init, which every later
+// call repeats. Any thread may use it.
 class FirstError {
  public:
   explicit FirstError(const World& world) : world_(world) {}

@@ -13,7 +13,7 @@ namespace xrun::worker {
 struct Fault : Aborted {
   Fault(AbortCause cause, int blamed, const std::string& reason, Cause origin = Cause::other)
       : Aborted(cause, reason, origin), culprit(blamed) {}
-  int culprit;
+  int culprit;  // a rank of the job
 };
 
 // The slow part of one wait: it looks for an abort, warns, and gives up.
@@ -33,7 +33,7 @@ class StallDetector {
   };
 
   struct Awaited {
-    int culprit;
+    int culprit;           // a rank of the world that is checked
     std::string what;      // "rank 2 on node2"
     std::string activity;  // "call 7, barrier"
     Cause origin = Cause::other;
@@ -49,9 +49,12 @@ class StallDetector {
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call);
 
+// For one thread's call. Peers are ranks of `world`.
 class Watchdog {
  public:
-  Watchdog(const World& world, Duration stall_timeout);
+  Watchdog(const World& world, Duration stall_timeout, const CallJournal& journal);
+
+  const World& world() const { return world_; }
 
   // Until the first call, waits belong to xrun_init.
   void begin(const Signature& call) {
@@ -64,6 +67,7 @@ class Watchdog {
     if (theirs != call_) [[unlikely]]
       report_mismatch(theirs, peer);
   }
+  [[noreturn]] void report_other_count(int sender, size_t sent, size_t expected) const;
   [[noreturn]] void report_departure(int peer) const;
 
  private:
@@ -74,7 +78,7 @@ class Watchdog {
   Duration stall_timeout_;
   bool cores_to_spare_;
   Signature call_;
-  CallJournal journal_;
+  const CallJournal& journal_;
 };
 
 }  // namespace xrun::worker

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "common/os/environment.hpp"
 #include "rendezvous/client/rendezvous.hpp"
+#include "rendezvous/protocol/call_log.hpp"
 
 namespace xrun::worker {
 
@@ -24,19 +24,36 @@ struct Place {
   int leader_of(int some_node) const { return map.ranks_on(some_node)[0]; }
 };
 
-// Who this rank is, and its line to the others.
+// Who this rank is among the ranks of a communicator, and its line to the job.
 struct World : Place {
-  std::unique_ptr<Rendezvous> rendezvous;  // null in a world of one without xrun
+  std::shared_ptr<Rendezvous> rendezvous;  // null in a world of one without xrun
   int gpu = -1;
   std::vector<int> gpus;  // the rank's own; empty where the program is free to use any
 
+  // For a part of the job, which xrun_split or xrun_subset has made.
+  const World* whole = nullptr;
+  std::vector<int> job_ranks;  // by rank
+  uint64_t id = 0;             // the same on all its ranks
+
+  // Of the job's own world, which must outlive the result. `ranks` has this rank among them.
+  World part(std::span<const int> ranks, uint64_t its_id) const;
+  // Users are told the job's ranks. A negative number, which is no rank, stays.
+  int job_rank(int some_rank) const {
+    return whole != nullptr && some_rank >= 0 ? job_ranks[some_rank] : some_rank;
+  }
+  std::vector<int> job_ranks_of(std::span<const int> ranks) const;
+  std::string host_of(int some_rank) const;
   // "rank 2 on node2"
   std::string name_of(int some_rank) const;
+  // Nothing, or " in the group of ranks 0,2"
+  std::string in_group() const;
+  // As xrun::describe and xrun::activity_of, with the job's ranks.
+  std::string describe(const Signature& call) const;
+  std::string activity_of(const Signature& call) const;
+  Signature with_job_ranks(Signature call) const;
 };
 
-// Joins the other ranks through the xrun-rendezvous that is named, or else xrun's agent, or else
-// PMIx. With none this is a world of one, unless another launcher says otherwise. `call` is the
-// function of libxrun that waits, a literal.
-World find_world(const Environment& environment, std::string_view call = "xrun_init");
+// Those ranks, numbered in that order, with the nodes that have any of them.
+RankMap map_of_part(const RankMap& map, std::span<const int> ranks);
 
 }  // namespace xrun::worker

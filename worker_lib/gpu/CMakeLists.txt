@@ -4,4 +4,4 @@ add_subdirectory(routing)
 xrun_add_room(
   SOURCES comm_context.cpp deferred_checks.cpp gpu_collectives.cpp gpu_dispatcher.cpp
     nccl_communicator.cpp nccl_route.cpp nccl_shutdown.cpp nccl_watchdog.cpp staged_route.cpp
-  USES worker_lib/collectives worker_lib/gpu/routing worker_lib/transport)
+  USES worker_lib/collectives worker_lib/gpu/routing worker_lib/messages)

@@ -1,6 +1,6 @@
 #include "worker_lib/gpu/deferred_checks.hpp"
 
-#include "worker_lib/gpu/quiet_thread.hpp"
+#include "worker_lib/core/quiet_thread.hpp"
 
 namespace xrun::worker {
 

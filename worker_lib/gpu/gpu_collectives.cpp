@@ -63,13 +63,12 @@ void GpuCollectives::start(const Signature& first_call) {
 
 RankFacts GpuCollectives::own_facts() {
   const World& world = context_.world;
-  RankFacts facts{
-      .node = world.node,
-      .host = world.rendezvous ? world.rendezvous->welcome().nodes[world.node].host : "",
-      .uuid = device_->uuid(),
-      .bus_id = device_->bus_id(),
-      .binder = binder_in(environment_),
-      .settings = settings_};
+  RankFacts facts{.node = world.node,
+                  .host = world.host_of(world.rank),
+                  .uuid = device_->uuid(),
+                  .bus_id = device_->bus_id(),
+                  .binder = binder_in(environment_),
+                  .settings = settings_};
   device_->driver().get_version(&facts.driver_version);
   if (world.size() == 1 || lookup(settings_, require_route_variable) == "staged") return facts;
   try {

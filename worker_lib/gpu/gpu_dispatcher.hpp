@@ -13,8 +13,8 @@ class GpuDispatcher {
 
   // Inline, because every call on host memory pays for it too.
   Memory locate(const Call& call) {
-    const cuda::Driver* driver = call.bytes() == 0 ? nullptr : lazy_driver_.if_loaded();
-    return driver == nullptr ? Memory{} : locate_buffers(*driver, call, context_.world.rank);
+    const cuda::Driver* driver = call.is_empty() ? nullptr : lazy_driver_.if_loaded();
+    return driver == nullptr ? Memory{} : locate_buffers(*driver, call);
   }
   // Null until the route is started.
   GpuCollectives* collectives() const { return collectives_.get(); }
@@ -23,8 +23,6 @@ class GpuDispatcher {
   void run(const Call& call, const Memory& memory, cuda::Stream stream);
   void wait(cuda::Stream stream);
   void finish();
-  // In a forked child, which has neither the threads nor a usable driver.
-  void abandon() { std::ignore = collectives_.release(); }
 
  private:
   std::vector<int> own_gpus(const cuda::Driver& driver) const;

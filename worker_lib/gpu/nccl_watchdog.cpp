@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "worker_lib/gpu/quiet_thread.hpp"
+#include "worker_lib/core/quiet_thread.hpp"
 
 namespace xrun::worker {
 namespace {

@@ -194,6 +194,7 @@ ReduceKernel find_kernel(xrun_dtype dtype, xrun_op op) {
     case XRUN_F64: return float_kernel<PlainFormat<double, RegisterBytes>>(op);
     case XRUN_I32: return integer_kernel<int32_t, uint32_t, RegisterBytes>(op);
     case XRUN_I64: return integer_kernel<int64_t, uint64_t, RegisterBytes>(op);
+    case XRUN_I8: return integer_kernel<int8_t, uint8_t, RegisterBytes>(op);
     default: return integer_kernel<uint8_t, uint8_t, RegisterBytes>(op);
   }
 }

@@ -1,31 +1,17 @@
 #include "worker_lib/transport/bootstrap.hpp"
 
-#include <sys/socket.h>
+#include <poll.h>
 
-#include <cerrno>
-#include <deque>
 #include <set>
 
 #include "common/error.hpp"
-#include "common/net/secret.hpp"
 #include "common/os/random.hpp"
 #include "common/text/text.hpp"
-#include "worker_lib/transport/reachability.hpp"
-#include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {
 
 constexpr size_t token_bytes = 16;
-constexpr size_t most_unknown_callers = 64;
-
-Fd accept_or_nothing(int listener) {
-  Fd connection = accept_connection(listener);
-  if (!connection && errno != EAGAIN && errno != ECONNABORTED) {
-    fail_with_errno("cannot accept a connection");
-  }
-  return connection;
-}
 
 RankMap dissolve(const RankMap& map, const std::set<int>& groups) {
   std::vector<int> group_of_rank(map.size());
@@ -40,7 +26,7 @@ RankMap dissolve(const RankMap& map, const std::set<int>& groups) {
 }  // namespace
 
 Bootstrap::Bootstrap(const World& world, const Place& place, const Watchdog& watchdog,
-                     size_t segment_override)
+                     Switchboard& switchboard, size_t segment_override)
     : world_(world), place_(place), watchdog_(watchdog), rendezvous_(*world.rendezvous) {
   if (place.rank == 0) {
     rendezvous_.put(key("token"), random_bytes(token_bytes));
@@ -55,13 +41,16 @@ Bootstrap::Bootstrap(const World& world, const Place& place, const Watchdog& wat
       local_listener_problem_ = error.what();
     }
   }
-  if (place.local_rank == 0 && place.nodes() > 1) {
-    tcp_listener_ = listen_tcp(address_of(place.node), rendezvous_.welcome().ports);
-    rendezvous_.put(key("port", place.node), to_bytes(local_port(tcp_listener_.get())));
-  }
+  if (place.local_rank == 0) publish_address(switchboard);
   rendezvous_.fence();
-  segment_override_ = from_bytes<uint64_t>(fetch(key("segment")));
+  // Only now, so that a short range of ports goes to the leaders. agree_on_memory has the fence.
+  if (place.local_rank != 0) publish_address(switchboard);
   token_ = fetch(key("token"));
+  switchboard.open(token_, key("address/"), from_bytes<uint64_t>(fetch(key("segment"))));
+}
+
+void Bootstrap::publish_address(Switchboard& switchboard) {
+  rendezvous_.put(key("address", place_.rank), switchboard.listen(place_));
 }
 
 // Each try has more groups than the last, and so keys of its own.
@@ -77,18 +66,6 @@ std::string Bootstrap::fetch(const std::string& name) {
   return std::move(*value);
 }
 
-void Bootstrap::await(int descriptor, short event, int peer) {
-  pollfd awaited{descriptor, event, 0};
-  Reachability reachability;
-  for (Wait wait(watchdog_, 0); !wait.sleep_on({&awaited, 1}, peer);) {
-    reachability.check(world_, descriptor, peer);
-  }
-}
-
-const IpAddress& Bootstrap::address_of(int group) const {
-  return rendezvous_.welcome().nodes[world_.map.node_of(place_.leader_of(group))].address;
-}
-
 void Bootstrap::share_memory(size_t bytes, Fd& memory) {
   if (place_.local_size() == 1) return;
   if (place_.local_rank == 0) {
@@ -101,7 +78,7 @@ void Bootstrap::share_memory(size_t bytes, Fd& memory) {
   const std::optional<std::string> name = rendezvous_.get(key("memory", place_.node));
   if (!name) throw NoSharedMemory("the node's first rank offers none");
   const Fd socket = ask_for_memory(*name, token_);
-  await(socket.get(), POLLIN, place_.leader_of(place_.node));
+  await_socket(watchdog_, socket.get(), POLLIN, place_.leader_of(place_.node));
   memory = take_memory(socket.get());
 }
 
@@ -125,7 +102,7 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
     if (!reported) reported = rendezvous_.get(key("problem", group));
     if (!reported) continue;
     groups.insert(group);
-    hosts.push_back(rendezvous_.welcome().nodes[world_.map.node_of(place_.leader_of(group))].host);
+    hosts.push_back(world_.host_of(place_.leader_of(group)));
     if (reason.empty()) reason = *reported;
   }
   if (place_.rank == 0) {
@@ -135,71 +112,6 @@ std::optional<RankMap> Bootstrap::agree_on_memory(const std::optional<std::strin
                                    list_some(hosts), reason));
   }
   return dissolve(place_.map, groups);
-}
-
-// The higher group dials, which succeeds before the lower one accepts, so nobody waits in a cycle.
-Connections Bootstrap::connect_leaders(const std::vector<int>& neighbours) {
-  Connections connections;
-  if (!tcp_listener_) return connections;
-  for (const int group : neighbours) {
-    if (group < place_.node) connections[group] = dial(group);
-  }
-  accept_neighbours(neighbours, connections);
-  return connections;
-}
-
-Fd Bootstrap::dial(int group) {
-  const IpAddress address = address_of(group);
-  const int port = from_bytes<int>(fetch(key("port", group)));
-  Fd socket = begin_connect_tcp(address, port);
-  int error = errno;
-  if (socket) {
-    await(socket.get(), POLLOUT, place_.leader_of(group));
-    error = connect_result(socket.get());
-  }
-  const std::string password = token_ + to_bytes(place_.node);
-  if (error == 0 && send(socket.get(), password.data(), password.size(), MSG_NOSIGNAL) < 0) {
-    error = errno;
-  }
-  if (error == 0) return socket;
-  // If the peer has died, its agent's report explains more.
-  rendezvous_.check_for_abort(500ms);
-  fail(Cause::unreachable, "cannot connect to {} at {} port {}: {}",
-       world_.name_of(place_.leader_of(group)), address.text(), port, errno_text(error));
-}
-
-// All callers are read at once, so that a silent stranger delays nobody.
-void Bootstrap::accept_neighbours(const std::vector<int>& neighbours, Connections& connections) {
-  struct Caller {
-    Fd socket;
-    std::string received;
-  };
-  constexpr size_t password_bytes = token_bytes + sizeof(int);
-  const auto read_password = [&](Caller& caller) {
-    char buffer[password_bytes];
-    const auto size =
-        read_available(caller.socket.get(), buffer, password_bytes - caller.received.size());
-    caller.received.append(buffer, size.value_or(0));
-    if (size != 0 && caller.received.size() < password_bytes) return;
-    if (size != 0 && is_same_secret(caller.received.substr(0, token_bytes), token_)) {
-      connections[from_bytes<int>(caller.received.substr(token_bytes))] = std::move(caller.socket);
-    }
-    caller.socket.reset();
-  };
-
-  std::deque<Caller> callers;
-  for (const int group : neighbours) {
-    for (Wait wait(watchdog_, 0); !connections.contains(group);) {
-      std::vector<pollfd> sockets = {{tcp_listener_.get(), POLLIN, 0}};
-      for (const Caller& caller : callers) sockets.push_back({caller.socket.get(), POLLIN, 0});
-      if (!wait.sleep_on(sockets, place_.leader_of(group))) continue;
-      if (Fd socket = accept_or_nothing(tcp_listener_.get()))
-        callers.push_back({std::move(socket)});
-      std::for_each(callers.begin(), callers.end(), read_password);
-      std::erase_if(callers, [](const Caller& caller) { return !caller.socket; });
-      if (callers.size() > most_unknown_callers) callers.pop_front();
-    }
-  }
 }
 
 }  // namespace xrun::worker

@@ -1,19 +1,17 @@
 #pragma once
 
 #include "worker_lib/transport/memory_handover.hpp"
-#include "worker_lib/transport/tcp_network.hpp"
+#include "worker_lib/transport/switchboard.hpp"
 
 namespace xrun::worker {
 
 // One try at connecting the ranks, with the nodes of `place` as the groups that share memory.
-// Construction ends with a fence of all ranks.
+// Construction takes a fence of all ranks, and opens the switchboard.
 class Bootstrap {
  public:
   // Rank 0's `segment_override` holds for all.
   Bootstrap(const World& world, const Place& place, const Watchdog& watchdog,
-            size_t segment_override);
-
-  size_t segment_override() const { return segment_override_; }
+            Switchboard& switchboard, size_t segment_override);
 
   // A group's leader makes an anonymous file and passes it to the others. `memory` must outlive
   // this object, and stays empty in a group of one. Throws NoSharedMemory.
@@ -22,16 +20,10 @@ class Bootstrap {
   // and the result is the groups with which all must try again.
   std::optional<RankMap> agree_on_memory(const std::optional<std::string>& problem);
 
-  // To the leaders of those groups. Nothing but for a leader.
-  Connections connect_leaders(const std::vector<int>& neighbours);
-
  private:
   std::string key(std::string_view name, std::optional<int> group = std::nullopt) const;
   std::string fetch(const std::string& name);
-  void await(int descriptor, short event, int peer);
-  const IpAddress& address_of(int group) const;
-  Fd dial(int group);
-  void accept_neighbours(const std::vector<int>& neighbours, Connections& connections);
+  void publish_address(Switchboard& switchboard);
 
   const World& world_;
   const Place& place_;
@@ -40,9 +32,7 @@ class Bootstrap {
   Fd local_listener_;
   std::string local_listener_problem_;
   std::optional<MemoryServer> memory_server_;
-  Fd tcp_listener_;
   std::string token_;
-  size_t segment_override_ = 0;
 };
 
 }  // namespace xrun::worker

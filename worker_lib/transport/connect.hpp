@@ -9,7 +9,8 @@
 
 namespace xrun::worker {
 
-struct World;
+class Switchboard;
+class Watchdog;
 
 // A transport between processes, which can also tell how its neighbours are doing.
 class ConnectedTransport : public Transport {
@@ -19,8 +20,6 @@ class ConnectedTransport : public Transport {
   // Any thread. Ranks that share memory tell each other the last call that their GPUs have done.
   virtual void publish_gpu_progress(uint64_t call) = 0;
   virtual std::optional<int> neighbour_whose_gpu_is_before(uint64_t call) const = 0;
-  // In a forked child.
-  virtual void close() = 0;
 };
 
 // It is asked again if some ranks turn out to be unable to share memory, which changes the map.
@@ -29,7 +28,13 @@ using NeedsOf =
 
 // Connects a world of several ranks, by shared memory within a node and TCP between nodes, and
 // waits for them all. On every rank, `needs_of` is given rank 0's `segment_override`.
-std::unique_ptr<ConnectedTransport> connect_ranks(const World& world, Duration stall_timeout,
-                                                  size_t segment_override, const NeedsOf& needs_of);
+std::unique_ptr<ConnectedTransport> connect_ranks(const Watchdog& watchdog,
+                                                  Switchboard& switchboard, size_t segment_override,
+                                                  const NeedsOf& needs_of);
+
+// The same for a part of that world. It connects in its first call, and waits for nobody before.
+std::unique_ptr<ConnectedTransport> connect_when_needed(const Watchdog& watchdog,
+                                                        Switchboard& switchboard,
+                                                        const NeedsOf& needs_of);
 
 }  // namespace xrun::worker

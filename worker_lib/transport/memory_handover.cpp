@@ -13,17 +13,14 @@
 #include "common/os/process.hpp"
 
 namespace xrun::worker {
-namespace {
 
 // The message is an errno value.
-void send_descriptor(int socket, int descriptor) {
+void give_memory(int socket, int memory) {
   const std::string no_error(sizeof errno, '\0');
-  if (send_with_descriptors(socket, no_error, {&descriptor, 1}) >= 0) return;
+  if (send_with_descriptors(socket, no_error, {&memory, 1}) >= 0) return;
   const int error = errno;
   send(socket, &error, sizeof error, MSG_NOSIGNAL);
 }
-
-}  // namespace
 
 NoSharedMemory NoSharedMemory::after(std::string_view action) {
   return NoSharedMemory(fmt::format("{}: {}", action, errno_text(errno)));
@@ -64,7 +61,7 @@ void MemoryServer::serve() const {
     if (!caller || !peer_is_same_user(caller.get()) || !await(caller.get())) continue;
     std::string received(token_.size(), '\0');
     received.resize(read_available(caller.get(), received.data(), received.size()).value_or(0));
-    if (is_same_secret(received, token_)) send_descriptor(caller.get(), memory_);
+    if (is_same_secret(received, token_)) give_memory(caller.get(), memory_);
   }
 }
 

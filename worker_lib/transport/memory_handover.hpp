@@ -40,6 +40,7 @@ class MemoryServer {
 
 // The socket turns readable when take_memory will not block.
 Fd ask_for_memory(const std::string& socket_name, const std::string& token);
+void give_memory(int socket, int memory);
 Fd take_memory(int socket);
 
 }  // namespace xrun::worker

@@ -1,44 +1,33 @@
 #pragma once
 
-#include <map>
-
-#include "worker_lib/core/watchdog.hpp"
+#include "worker_lib/transport/flow.hpp"
 #include "worker_lib/transport/interface/point_to_point.hpp"
+#include "worker_lib/transport/switchboard.hpp"
 
 namespace xrun::worker {
 
-using Connections = std::map<int, Fd>;  // by node
-
-// Replaces BBR, which spaces out a collective's bursts and so costs it 3 to 10%. Any other
-// congestion control is the site's choice for its network, and stays.
-void avoid_pacing(int socket);
-
-// Moves messages over a leader's TCP connections, from the calling thread.
+// Moves a communicator's collectives over TCP connections, from the calling thread.
 class TcpNetwork final : public PointToPoint {
  public:
-  TcpNetwork(Connections connections, const World& world, const Place& place,
-             const Watchdog& watchdog);
+  TcpNetwork(Switchboard& switchboard, const Watchdog& watchdog)
+      : switchboard_(switchboard), watchdog_(watchdog), world_(watchdog.world()) {}
 
+  // To those that it has no connection to yet. They do the same.
+  void connect(std::span<const int> peers);
   void send_receive(const Send& send, const Receive& receive) override;
   // Any thread.
-  std::optional<int> departed_leader() const;
-  void close() { connections_.clear(); }
+  std::optional<int> departed_peer() const;
 
  private:
-  struct Flow;
+  Flow flow_with(int peer, const char* data, size_t bytes) const;
+  bool has_moved(const Flow& flow, Flow::Progress progress) const;
 
-  bool send_some(Flow& flow);
-  bool receive_some(Flow& flow);
-  bool is_denied(ssize_t result);
-  bool advance(Flow& flow, ssize_t result) const;
-
-  Connections connections_;
-  const World& world_;
-  const Place& place_;
+  Switchboard& switchboard_;
   const Watchdog& watchdog_;
-  std::unique_ptr<char[]> piece_;  // for a consumer
-  // A sandbox that forbids passing descriptors may do so by denying sendmsg and recvmsg.
-  bool may_use_vectors_ = true;
+  const World& world_;
+  mutable std::mutex adding_;
+  std::map<int, Socket> connections_;
+  std::unique_ptr<char[]> piece_{new char[Consumer::piece_bytes]};  // for a consumer
 };
 
 }  // namespace xrun::worker

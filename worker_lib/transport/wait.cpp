@@ -25,15 +25,15 @@ bool Wait::yield() {
 
 void Wait::check(int peer) {
   const World& world = watchdog_.world_;
-  watchdog_.journal_.await(peer);
+  watchdog_.journal_.await(world.job_rank(peer));
   const Signature& call = watchdog_.call_;
-  detector_.check(world,
-                  call.sequence == 0
-                      ? StallDetector::Limit::for_init(world)
-                      : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_),
-                  [&] {
-                    return StallDetector::Awaited{peer, world.name_of(peer), activity_of(call)};
-                  });
+  detector_.check(
+      world,
+      call.is_init() ? StallDetector::Limit::for_init(world)
+                     : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_),
+      [&] {
+        return StallDetector::Awaited{peer, world.name_of(peer), world.activity_of(call)};
+      });
 }
 
 bool Wait::sleep_on(std::span<pollfd> descriptors, int peer) {

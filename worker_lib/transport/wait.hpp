@@ -13,10 +13,12 @@ namespace xrun::worker {
 class Wait {
  public:
   static constexpr Duration slice = StallDetector::slice;
+  // Each is a system call. Spinning longer, or calling poll before recv, makes no clear difference.
+  static constexpr int socket_spins = 16;
 
   // `spins` is how many tries are worth making before the first yield.
   Wait(const Watchdog& watchdog, int spins)
-      : watchdog_(watchdog), spins_left_(watchdog.cores_to_spare_ ? spins : 0) {}
+      : watchdog_(watchdog), spins_(watchdog.cores_to_spare_ ? spins : 0), spins_left_(spins_) {}
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
   // A wait that has failed stays on record, for the launcher to read.
@@ -37,6 +39,12 @@ class Wait {
     return true;
   }
 
+  // After progress that may be another's: it spins again, but the deadline runs on.
+  void start_again() {
+    spins_left_ = spins_;
+    yields_ = 0;
+  }
+
   // Called after each sleep. Throws if the job is aborted or the deadline has passed.
   void check(int peer);
   // Sleeps until a descriptor is ready, which gives true, or for a slice, and then checks.
@@ -46,6 +54,7 @@ class Wait {
   bool yield();
 
   const Watchdog& watchdog_;
+  int spins_;
   int spins_left_;
   int yields_ = 0;
   Clock::time_point first_yield_{};

@@ -34,10 +34,10 @@ std::string describe(const Memory& memory) {
 
 }  // namespace
 
-Memory locate_buffers(const cuda::Driver& driver, const Call& call, int rank) {
+Memory locate_buffers(const cuda::Driver& driver, const Call& call) {
+  if (call.out == nullptr) return locate(driver, call.in);
   const Memory out = locate(driver, call.out);
-  const bool reads = call.signature.kind != Kind::broadcast || rank == call.signature.root;
-  if (!reads || call.in == call.out) return out;
+  if (call.in == nullptr || call.in == call.out) return out;
   const Memory in = locate(driver, call.in);
   const bool on_two_gpus =
       in.kind == Memory::Kind::device && out.kind == in.kind && in.gpu != out.gpu;

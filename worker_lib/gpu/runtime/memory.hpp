@@ -14,8 +14,8 @@ struct Memory {
   bool is_on_gpu() const { return kind >= Kind::managed; }
 };
 
-// Of the buffers that `rank` uses in a call that is not empty. Throws std::invalid_argument if they
+// Of the buffers of a call that is not empty. Throws std::invalid_argument if they
 // do not go together.
-Memory locate_buffers(const cuda::Driver& driver, const Call& call, int rank);
+Memory locate_buffers(const cuda::Driver& driver, const Call& call);
 
 }  // namespace xrun::worker

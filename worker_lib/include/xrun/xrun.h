@@ -10,7 +10,8 @@ extern "C" {
 
 #define XRUN_API __attribute__((visibility("default")))
 
-/* After any error but XRUN_ERROR_ARGUMENT, every later call on that communicator fails too. */
+/* After any error but XRUN_ERROR_ARGUMENT, every later call fails too, on all communicators that
+ * come from the same xrun_init. */
 typedef enum xrun_status {
   XRUN_OK = 0,
   XRUN_ERROR_ARGUMENT = 1,  /* the call was refused and had no effect */
@@ -29,7 +30,8 @@ typedef enum xrun_dtype {
   XRUN_F64 = 3,
   XRUN_I32 = 4,
   XRUN_I64 = 5,
-  XRUN_U8 = 6
+  XRUN_U8 = 6,
+  XRUN_I8 = 7
 } xrun_dtype;
 
 typedef enum xrun_op {
@@ -55,9 +57,9 @@ typedef struct xrun_comm xrun_comm;
 
 /* Waits for all ranks. Without a launcher the process is a world of one. */
 XRUN_API xrun_status xrun_init(const xrun_options* options_or_null, xrun_comm** comm);
-/* Frees the communicator, even a failed one. It waits for queued GPU work, and gives an error of
- * that work that no call has given yet. With host memory alone it waits for nothing. Ranks need
- * not call it at the same time. */
+/* Frees the communicator, even a failed one. It waits for queued GPU work and for requests, and
+ * gives an error of theirs that no call has given yet. Receives that are still open are cancelled.
+ * Ranks need not call it at the same time, and a parent may go before its parts. */
 XRUN_API xrun_status xrun_finalize(xrun_comm* comm);
 /* Fails every rank's calls on this communicator. Any thread may call it. */
 XRUN_API xrun_status xrun_abort(xrun_comm* comm, const char* reason);
@@ -97,6 +99,100 @@ XRUN_API xrun_status xrun_allgather(xrun_comm* comm, const void* in, void* out, 
 /* `in` has a block of `count` for each rank. `out` may be the rank's own block of it. */
 XRUN_API xrun_status xrun_reduce_scatter(xrun_comm* comm, const void* in, void* out, size_t count,
                                          xrun_dtype dtype, xrun_op op, void* cuda_stream_or_null);
+
+/* Only the root gets the result. `out` is not used elsewhere. */
+XRUN_API xrun_status xrun_reduce(xrun_comm* comm, const void* in, void* out, size_t count,
+                                 xrun_dtype dtype, xrun_op op, int root, void* cuda_stream_or_null);
+
+/* Rank r gives counts[r] elements, and `out` has the blocks one after another. All ranks pass the
+ * same counts. `in` may be the rank's own block of `out`. */
+XRUN_API xrun_status xrun_allgatherv(xrun_comm* comm, const void* in, void* out,
+                                     const size_t* counts, xrun_dtype dtype,
+                                     void* cuda_stream_or_null);
+
+/* Both have a block of `count` for each rank. Block r of `in` goes to rank r, and block r of `out`
+ * comes from it. They must not overlap. */
+XRUN_API xrun_status xrun_alltoall(xrun_comm* comm, const void* in, void* out, size_t count,
+                                   xrun_dtype dtype, void* cuda_stream_or_null);
+
+/* The same, with a count for each block. The blocks follow each other without gaps. */
+XRUN_API xrun_status xrun_alltoallv(xrun_comm* comm, const void* in, const size_t* in_counts,
+                                    void* out, const size_t* out_counts, xrun_dtype dtype,
+                                    void* cuda_stream_or_null);
+
+/* Messages between two ranks. A receive takes the oldest message from that rank with its tag, which
+ * is 0 or more. Count and type must be the sender's. A send may wait until its receive is made. */
+
+XRUN_API xrun_status xrun_send(xrun_comm* comm, const void* in, size_t count, xrun_dtype dtype,
+                               int destination, int tag, void* cuda_stream_or_null);
+XRUN_API xrun_status xrun_recv(xrun_comm* comm, void* out, size_t count, xrun_dtype dtype,
+                               int source, int tag, void* cuda_stream_or_null);
+/* From whichever rank sends first. For host memory only. */
+XRUN_API xrun_status xrun_recv_any(xrun_comm* comm, void* out, size_t count, xrun_dtype dtype,
+                                   int* source_or_null, int tag);
+
+#define XRUN_NO_COLOR (-1)
+
+/* Every rank calls it. Those with the same color, 0 or more, get a communicator in which they are
+ * ordered by key and then by rank. A rank with XRUN_NO_COLOR gets null. */
+XRUN_API xrun_status xrun_split(xrun_comm* comm, int color, int key, xrun_comm** part);
+/* Makes a communicator of these ranks, in this order. Only they call it, and it waits for nobody.
+ */
+XRUN_API xrun_status xrun_subset(xrun_comm* comm, const int* ranks, int count, xrun_comm** part);
+
+/* The calls between these two only take note of their arguments. xrun_group_end then makes them as
+ * one: ranks compare them once, and small ones travel together. No call of a group may use what
+ * another writes, and its buffers are all in host memory or all on the GPU. Groups may be nested;
+ * the outermost counts. */
+XRUN_API xrun_status xrun_group_start(xrun_comm* comm);
+XRUN_API xrun_status xrun_group_end(xrun_comm* comm);
+
+/* A call that goes on in the background. Its buffers belong to it until it is done. Collectives run
+ * in the order in which they were called, blocking or not. Messages wait for no collective. Any
+ * thread may use a request, also after xrun_finalize. */
+typedef struct xrun_request xrun_request;
+
+/* Waits until the blocking call would have returned, gives its status, and frees the request. */
+XRUN_API xrun_status xrun_request_wait(xrun_request* request);
+/* Sets `done` to whether xrun_request_wait would return at once. It frees nothing. */
+XRUN_API xrun_status xrun_request_test(xrun_request* request, int* done);
+
+/* The asynchronous forms. Arrays of counts are copied. Within a group, use the blocking forms and
+ * end with xrun_igroup_end. */
+XRUN_API xrun_status xrun_igroup_end(xrun_comm* comm, xrun_request** request);
+XRUN_API xrun_status xrun_ibarrier(xrun_comm* comm, xrun_request** request);
+XRUN_API xrun_status xrun_iallreduce(xrun_comm* comm, const void* in, void* out, size_t count,
+                                     xrun_dtype dtype, xrun_op op, void* cuda_stream_or_null,
+                                     xrun_request** request);
+XRUN_API xrun_status xrun_ibroadcast(xrun_comm* comm, const void* in, void* out, size_t count,
+                                     xrun_dtype dtype, int root, void* cuda_stream_or_null,
+                                     xrun_request** request);
+XRUN_API xrun_status xrun_iallgather(xrun_comm* comm, const void* in, void* out, size_t count,
+                                     xrun_dtype dtype, void* cuda_stream_or_null,
+                                     xrun_request** request);
+XRUN_API xrun_status xrun_ireduce_scatter(xrun_comm* comm, const void* in, void* out, size_t count,
+                                          xrun_dtype dtype, xrun_op op, void* cuda_stream_or_null,
+                                          xrun_request** request);
+XRUN_API xrun_status xrun_ireduce(xrun_comm* comm, const void* in, void* out, size_t count,
+                                  xrun_dtype dtype, xrun_op op, int root, void* cuda_stream_or_null,
+                                  xrun_request** request);
+XRUN_API xrun_status xrun_iallgatherv(xrun_comm* comm, const void* in, void* out,
+                                      const size_t* counts, xrun_dtype dtype,
+                                      void* cuda_stream_or_null, xrun_request** request);
+XRUN_API xrun_status xrun_ialltoall(xrun_comm* comm, const void* in, void* out, size_t count,
+                                    xrun_dtype dtype, void* cuda_stream_or_null,
+                                    xrun_request** request);
+XRUN_API xrun_status xrun_ialltoallv(xrun_comm* comm, const void* in, const size_t* in_counts,
+                                     void* out, const size_t* out_counts, xrun_dtype dtype,
+                                     void* cuda_stream_or_null, xrun_request** request);
+XRUN_API xrun_status xrun_isend(xrun_comm* comm, const void* in, size_t count, xrun_dtype dtype,
+                                int destination, int tag, void* cuda_stream_or_null,
+                                xrun_request** request);
+XRUN_API xrun_status xrun_irecv(xrun_comm* comm, void* out, size_t count, xrun_dtype dtype,
+                                int source, int tag, void* cuda_stream_or_null,
+                                xrun_request** request);
+XRUN_API xrun_status xrun_irecv_any(xrun_comm* comm, void* out, size_t count, xrun_dtype dtype,
+                                    int* source_or_null, int tag, xrun_request** request);
 
 typedef enum xrun_route {
   XRUN_ROUTE_NONE = 0, /* a world of one needs none */

@@ -19,6 +19,7 @@ DTYPES = {
     "int32": 4,
     "int64": 5,
     "uint8": 6,
+    "int8": 7,
 }
 BYTE = DTYPES["uint8"]
 
@@ -63,17 +64,36 @@ _FACTS = ["rank", "size", "local_rank", "local_size", "node_rank", "num_nodes"]
 _BUFFERS = [c_void_p, c_void_p, c_void_p, c_size_t, c_int]  # comm, in, out, count, dtype
 _KEYED = [c_void_p, c_char_p]
 _BYTES = [c_char_p, c_size_t]
+_MESSAGE = [c_void_p, c_void_p, c_size_t, c_int]  # comm, buffer, count, dtype
+# Each has a form that begins with "i" and gives a request.
+_CALLS: dict[str, list[Any]] = {
+    "barrier": [c_void_p],
+    "allreduce": [*_BUFFERS, c_int, c_void_p],
+    "broadcast": [*_BUFFERS, c_int, c_void_p],
+    "allgather": [*_BUFFERS, c_void_p],
+    "reduce_scatter": [*_BUFFERS, c_int, c_void_p],
+    "reduce": [*_BUFFERS, c_int, c_int, c_void_p],
+    "allgatherv": [c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_void_p],
+    "alltoall": [*_BUFFERS, c_void_p],
+    "alltoallv": [c_void_p, c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_void_p],
+    "send": [*_MESSAGE, c_int, c_int, c_void_p],
+    "recv": [*_MESSAGE, c_int, c_int, c_void_p],
+    "recv_any": [*_MESSAGE, POINTER(c_int), c_int],
+    "group_end": [c_void_p],
+}
 _PARAMETERS: dict[str, list[Any]] = {
     "init": [POINTER(Options), POINTER(c_void_p)],
     "finalize": [c_void_p],
     "abort": [c_void_p, c_char_p],
     "wait": [c_void_p, c_void_p],
     **{fact: [c_void_p] for fact in [*_FACTS, "gpu"]},
-    "barrier": [c_void_p],
-    "allreduce": [*_BUFFERS, c_int, c_void_p],
-    "broadcast": [*_BUFFERS, c_int, c_void_p],
-    "allgather": [*_BUFFERS, c_void_p],
-    "reduce_scatter": [*_BUFFERS, c_int, c_void_p],
+    **_CALLS,
+    **{f"i{name}": [*parameters, POINTER(c_void_p)] for name, parameters in _CALLS.items()},
+    "split": [c_void_p, c_int, c_int, POINTER(c_void_p)],
+    "subset": [c_void_p, POINTER(c_int), c_int, POINTER(c_void_p)],
+    "group_start": [c_void_p],
+    "request_wait": [c_void_p],
+    "request_test": [c_void_p, POINTER(c_int)],
     "set_interrupt_check": [c_void_p],
     "last_error": [],
     "rendezvous_open": [POINTER(RendezvousOptions), POINTER(c_void_p)],

@@ -19,7 +19,7 @@ class Consumer {
   ~Consumer() = default;
 };
 
-// Messages between the leaders of nodes, which are named by node. Those from one node to another
+// The messages of collectives, between ranks on different nodes. Those from one rank to another
 // arrive in order. Each opens with the signature of the sender's call, and a receive throws if
 // that differs from its own.
 class PointToPoint {
@@ -37,7 +37,7 @@ class PointToPoint {
     Consumer* consumer = nullptr;  // if given, it gets the bytes and `data` is not used
   };
 
-  // Does both at once, so that nodes that send to each other cannot deadlock.
+  // Does both at once, so that ranks that send to each other cannot deadlock.
   virtual void send_receive(const Send& send, const Receive& receive) = 0;
 
  protected:

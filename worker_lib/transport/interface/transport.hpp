@@ -11,7 +11,8 @@ namespace xrun::worker {
 // What one rank's algorithms ask of a transport.
 struct TransportNeeds {
   SharedSlots::Layout slots;
-  std::vector<int> neighbours;  // the nodes that its leader talks to, which must name it too
+  // The ranks that every call may need, and that name this one too. xrun_init connects them.
+  std::vector<int> neighbours;
 };
 
 // One rank's way to the others, and all that an algorithm sees of them. One thread uses it at a
@@ -25,10 +26,12 @@ class Transport {
   virtual const RankMap& map() const = 0;
   virtual int rank() const = 0;
 
-  // From now on, steps and messages carry this signature.
+  // From now on, steps and messages carry this signature. What follows needs one call of it.
   virtual void begin(const Signature& call) = 0;
   virtual SharedSlots& slots() = 0;
-  // Only where there are several nodes. Only a leader may send or receive.
+  // Fails the call: the rank sends `sent` elements to this one, which expects another number.
+  [[noreturn]] virtual void report_other_count(int sender, size_t sent, size_t expected) const = 0;
+  // Only where there are several nodes.
   virtual PointToPoint& network() = 0;
 };
 

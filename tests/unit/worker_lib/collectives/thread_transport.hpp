@@ -57,6 +57,9 @@ class ThreadTransport final : public Transport, SharedSlots, PointToPoint {
   const RankMap& map() const override { return map_; }
   int rank() const override { return rank_; }
   void begin(const Signature& call) override { call_ = call; }
+  void report_other_count(int, size_t, size_t) const override {
+    throw std::runtime_error("counts differ");
+  }
   SharedSlots& slots() override { return *this; }
   PointToPoint& network() override { return *this; }
 
@@ -88,14 +91,15 @@ class ThreadTransport final : public Transport, SharedSlots, PointToPoint {
   }
 
   std::string swap_messages(int to, const std::string& sent, int from) {
-    for (const int node : {to, from}) {
-      const bool connected =
-          me() == 0 && std::count(neighbours_.begin(), neighbours_.end(), node) > 0;
-      if (node != nobody && !connected) throw std::runtime_error("there is no such connection");
+    const bool may_dial =
+        call_.kind == Kind::alltoall || call_.kind == Kind::alltoallv || call_.kind == Kind::group;
+    for (const int peer : {to, from}) {
+      if (peer != nobody && !may_dial && std::ranges::count(neighbours_, peer) == 0)
+        throw std::runtime_error("there is no such connection");
     }
     std::unique_lock lock(fabric_.mutex);
-    if (to != nobody) fabric_.queues[{node_, to}].push_back({call_, sent});
-    std::deque<Fabric::Message>& queue = fabric_.queues[{from, node_}];
+    if (to != nobody) fabric_.queues[{rank_, to}].push_back({call_, sent});
+    std::deque<Fabric::Message>& queue = fabric_.queues[{from, rank_}];
     fabric_.await(lock, [&] { return from == nobody || !queue.empty(); });
     if (from == nobody) return {};
     Fabric::Message message = std::move(queue.front());

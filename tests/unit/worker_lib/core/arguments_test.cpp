@@ -9,7 +9,7 @@ TEST_CASE("arguments that cannot work are refused by name") {
   float data[12];
   const auto check = [](const Arguments& arguments) { return make_call(arguments, 1, 3); };
   CHECK_THROWS_WITH(check({Kind::allreduce, nullptr, data, 1}), "in is null");
-  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, 7}), Mentions("xrun_dtype"));
+  CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, 8}), Mentions("xrun_dtype"));
   CHECK_THROWS_WITH(check({Kind::allreduce, data, data, 1, XRUN_F32, -1}), Mentions("xrun_op"));
   CHECK_THROWS_WITH(check({Kind::allreduce, data, data, SIZE_MAX / 4, XRUN_F32}),
                     Mentions("memory"));

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "unit/catch.hpp"
-#include "worker_lib/transport/tcp_network.hpp"
+#include "worker_lib/transport/switchboard.hpp"
 
 namespace {
 

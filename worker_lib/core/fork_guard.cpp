@@ -1,4 +1,4 @@
-#include "worker_lib/api/fork_guard.hpp"
+#include "worker_lib/core/fork_guard.hpp"
 
 #include <pthread.h>
 

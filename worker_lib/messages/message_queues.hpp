@@ -1,0 +1,88 @@
+#pragma once
+
+#include <poll.h>
+
+#include <list>
+
+#include "worker_lib/transport/flow.hpp"
+#include "worker_lib/transport/switchboard.hpp"
+
+namespace xrun::worker {
+
+// A send or a receive that has been posted.
+struct Message {
+  explicit Message(Call its_call) : call(std::move(its_call)) {}
+
+  bool is_send() const { return call.signature.kind == Kind::send; }
+  int peer() const { return call.signature.root; }
+
+  Call call;
+  bool is_done = false;
+};
+
+// A communicator's messages on their way. Each direction between two ranks has a connection of its
+// own: the sender dials, so a small send needs nothing of the receiver, and closing never discards
+// what was sent. Nothing here waits, and one thread uses it at a time.
+class MessageQueues {
+ public:
+  MessageQueues(const World& world, Switchboard& switchboard)
+      : world_(world), switchboard_(switchboard) {}
+
+  bool can_send_to(int peer) const { return outgoing_.contains(peer); }
+  void add_connection(int peer, Socket socket) { outgoing_[peer].socket = std::move(socket); }
+  // A send needs a connection.
+  void post(const std::shared_ptr<Message>& message);
+
+  // Moves what can be moved, and says whether anything has. Throws a mismatch, and the departure of
+  // a rank that a send is for or that was in mid-message.
+  bool advance();
+  bool is_idle() const;
+  // What advance() waits for.
+  std::vector<pollfd> descriptors() const;
+  std::vector<std::shared_ptr<Message>> unfinished_sends() const;
+  // Whether the receive waits only for ranks that have left. To be asked about once a slice.
+  bool is_hopeless(const Message& receive);
+  // -1 without one.
+  int socket_for(const Message& message) const;
+
+ private:
+  struct Outgoing {
+    Socket socket;
+    std::deque<std::shared_ptr<Message>> queue;
+    Flow flow;  // of the first
+  };
+  // One that came before its receive, and stood in the way of one with another tag.
+  struct EarlyMessage {
+    int source = 0;
+    Signature signature;
+    std::unique_ptr<char[]> data;
+  };
+  struct Incoming {
+    Socket socket;
+    bool has_ended = false;
+    Flow flow;
+    // Once the signature is in, one of these takes the data.
+    std::shared_ptr<Message> receive;
+    std::unique_ptr<char[]> early_data;
+  };
+
+  bool send_some(int peer, Outgoing& line);
+  bool receive_some(int peer, Incoming& line);
+  void begin_data(int peer, Incoming& line);
+  void end_data(int peer, Incoming& line);
+  bool is_read(int peer, const Incoming& line) const;
+  bool awaits_a_caller() const;
+  std::shared_ptr<Message> take_receive(int source, const Signature& sent);
+  void accept(Message& receive, int source, const Signature& sent) const;
+  bool has_left(int peer);
+
+  const World& world_;
+  Switchboard& switchboard_;
+  std::map<int, Outgoing> outgoing_;
+  std::map<int, Incoming> incoming_;
+  // Both with the oldest first.
+  std::list<std::shared_ptr<Message>> unmatched_receives_;
+  std::list<EarlyMessage> early_;
+};
+
+}  // namespace xrun::worker
