@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from math import inf
-from typing import Literal
+from typing import Literal, get_args
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
-SECTIONS = ["launch", "cold", "allreduce", "layouts", "output", "watch", "pytorch"]
+SECTIONS = ["launch", "cold", "allreduce", "collectives", "layouts", "output", "watch", "pytorch"]
 OUTPUT_BYTES_PER_RANK = 4_000_000
 IDLE_SECONDS = 1  # before each cold run
 
+Collective = Literal["alltoall", "allgather", "reduce-scatter", "broadcast", "reduce"]
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
 TorchWork = Literal["torch-sum", "torch-restart", "torch-spare"]
@@ -19,10 +20,10 @@ class Case:
     key: str
     section: str
     title: str
-    work: Work | WatchedWork | TorchWork
+    work: Work | Collective | WatchedWork | TorchWork
     nodes: int  # reached over ssh; with 0 the ranks run beside the launcher
     per_node: int
-    # For an allreduce, on the geometric mean; it must also be ahead at every size. For the watch,
+    # For a collective, on the geometric mean; it must also be ahead at every size. For the watch,
     # the most that it may cost, in the case's unit, or for DDP in percent.
     target: float
     runs: int
@@ -39,8 +40,8 @@ class Case:
         return [f"node{number}" for number in range(1, self.nodes + 1)]
 
     @property
-    def is_allreduce(self) -> bool:
-        return self.work in ("float", "in-place", "bf16")
+    def is_collective(self) -> bool:
+        return self.work in ("float", "in-place", "bf16", *get_args(Collective))
 
     @property
     def is_watch(self) -> bool:
@@ -78,8 +79,38 @@ CASES = [
     Case("cold-64", "cold", "64 local ranks of `true`", "true", 0, 64, 1.3, 11, 3),
     Case("cold-32x2", "cold", "32 nodes x 2 of `true`", "true", 32, 2, 1.3, 7, 7),
     Case("evicted-8", "cold", "8 local ranks, from disk", "true", 0, 8, 1.3, 11, 3, evicts=True),
-    Case("float-2", "allreduce", "2 ranks, one node", "float", 0, 2, 1.5, 7, 12),
-    Case("float-2x1", "allreduce", "2 nodes x 1", "float", 2, 1, 1.5, 7, 14),
+    Case("float-2", "allreduce", "2 ranks, one node", "float", 0, 2, 2, 7, 12),
+    Case("float-2x1", "allreduce", "2 nodes x 1", "float", 2, 1, 2, 7, 14),
+    Case("alltoall-2", "collectives", "alltoall, one node", "alltoall", 0, 2, 1.5, 5, 6),
+    Case("alltoall-2x1", "collectives", "alltoall, 2 x 1", "alltoall", 2, 1, 1.5, 5, 7),
+    Case("allgather-2", "collectives", "allgather, one node", "allgather", 0, 2, 1.5, 5, 6),
+    Case("allgather-2x1", "collectives", "allgather, 2 x 1", "allgather", 2, 1, 1.5, 5, 7),
+    Case(
+        "reduce-scatter-2",
+        "collectives",
+        "reduce-scatter, one node",
+        "reduce-scatter",
+        0,
+        2,
+        1.5,
+        5,
+        6,
+    ),
+    Case(
+        "reduce-scatter-2x1",
+        "collectives",
+        "reduce-scatter, 2 x 1",
+        "reduce-scatter",
+        2,
+        1,
+        1.5,
+        5,
+        7,
+    ),
+    Case("broadcast-2", "collectives", "broadcast, one node", "broadcast", 0, 2, 1.5, 5, 6),
+    Case("broadcast-2x1", "collectives", "broadcast, 2 x 1", "broadcast", 2, 1, 1.5, 5, 7),
+    Case("reduce-2", "collectives", "reduce, one node", "reduce", 0, 2, 1, 5, 6),
+    Case("reduce-2x1", "collectives", "reduce, 2 x 1", "reduce", 2, 1, 1, 5, 7),
     Case("float-3", "layouts", "3 ranks, one node", "float", 0, 3, 1, 3, 5),
     Case("float-4", "layouts", "4 ranks, one node", "float", 0, 4, 1, 3, 6),
     Case("float-8", "layouts", "8 ranks, one node", "float", 0, 8, 1, 3, 8),

@@ -23,6 +23,11 @@ def version_in(text: str) -> str:
     return match[0] if match else "unknown"
 
 
+def version_of_package(environment: Path, package: str) -> str:
+    script = f"import importlib.metadata as m; print(m.version('{package}'))"
+    return version_in(output_of(environment / "bin/python", "-c", script))
+
+
 def binaries_in(prefix: Path) -> list[Path]:
     patterns = ["bin/*", "lib/*.so*", "lib/xrun/**/*.so*"]
     return [file for pattern in patterns for file in prefix.glob(pattern) if file.is_file()]
@@ -54,7 +59,7 @@ class Launcher(ABC):
             return ["/bin/true"]
         if case.work == "lines":
             return [f"{HOME}/lines", "write", str(case.line_length), str(case.lines_per_rank)]
-        words = ["bench", case.work, *map(str, sizes)] if case.is_allreduce else []
+        words = ["bench", case.work, *map(str, sizes)] if case.is_collective else []
         return [f"{HOME}/{self.probe}", *words]
 
     @abstractmethod
@@ -120,7 +125,7 @@ class Mpi(Launcher):
     @staticmethod
     def binds(case: Case) -> bool:
         """Lab nodes share their cores, so each would bind its first rank to the same one."""
-        return case.is_allreduce and not case.nodes and case.ranks <= CORES
+        return case.is_collective and not case.nodes and case.ranks <= CORES
 
 
 class OpenMpi(Mpi):
@@ -167,6 +172,31 @@ class Mpich(Mpi):
         return Command(argv + work, env)
 
 
+class IntelMpi(Mpi):
+    def takes_part_in(self, case: Case) -> bool:
+        return case.is_collective
+
+    def install(self, home: Path) -> str:
+        flags = [
+            f"-I{self._prefix}/include",
+            f"-L{self._prefix}/lib",
+            f"-Wl,-rpath,{self._prefix}/lib",
+        ]
+        output_of("cc", *C_FLAGS, HERE / "probe.c", "-o", home / self.probe, *flags, "-lmpi")
+        return version_of_package(self._prefix, "impi_rt")
+
+    def command(self, case: Case, work: list[str]) -> Command:
+        argv = [str(self._prefix / "bin/mpiexec.hydra"), "-np", str(case.ranks)]
+        env = {"I_MPI_ROOT": str(self._prefix), "I_MPI_PIN": str(int(self.binds(case)))}
+        env["I_MPI_FABRICS"] = "shm:ofi" if case.nodes else "shm"
+        if case.nodes:
+            argv += ["-hosts", ",".join(case.hosts), "-ppn", str(case.per_node)]
+            env |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0"}
+        if case.ranks > CORES:
+            env["I_MPI_THREAD_YIELD"] = "2"  # sched_yield
+        return Command(argv + work, env)
+
+
 class PythonLauncher(Launcher):
     """torchrun has no ssh, and horovodrun would import PyTorch on every node."""
 
@@ -179,8 +209,7 @@ class PythonLauncher(Launcher):
         return case.section == "launch" and case.work == "true" and not case.nodes
 
     def install(self, home: Path) -> str:
-        script = f"import importlib.metadata as m; print(m.version('{self._package}'))"
-        return version_in(output_of(self.program.parent / "python", "-c", script))
+        return version_of_package(self.program.parents[1], self._package)
 
     def command(self, case: Case, work: list[str]) -> Command:
         env = {"PATH": f"{self.program.parent}:/usr/bin:/bin"}
@@ -224,6 +253,7 @@ def others(xrun: Xrun) -> list[Launcher]:
         OpenMpi("openmpi4", Path("/usr"), "vader", ".openmpi"),
         OpenMpi("openmpi5", ENVIRONMENTS / "openmpi5", "sm"),
         Mpich("mpich5", ENVIRONMENTS / "mpich5"),
+        IntelMpi("intelmpi", ENVIRONMENTS / "intelmpi"),
         PythonLauncher("torchrun", "torch", torchrun),
         PythonLauncher("horovodrun", "horovod", ["-np"]),
         ShellLoop("shell", Path("/bin/sh")),

@@ -41,7 +41,7 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
         return {MILLISECONDS: float(ending.stdout.partition("step ")[2].split()[0])}
     if case.is_mpi_call:
         return {NANOSECONDS: timing_rows(ending)[0][1] * 1e3}
-    if not case.is_allreduce:
+    if not case.is_collective:
         return {MILLISECONDS: ending.seconds * 1e3}
     times = {size: microseconds for size, microseconds, _ in timing_rows(ending)}
     if list(times) != sizes:
@@ -57,6 +57,8 @@ def timing_rows(ending: Ending) -> list[tuple[int, float, int]]:
 def check_transport(case: Case, ending: Ending, sent: dict[str, int]) -> None:
     """A node must send at least the data once to other nodes, and none of it to itself."""
     payload = sum(size * calls for size, _, calls in timing_rows(ending))
+    if case.section == "collectives":  # a rank sends one block, or is not always the sender
+        payload = sum(size * (calls - 1) for size, _, calls in timing_rows(ending)) // case.ranks
     if case.nodes and sent["eth0"] < payload:
         raise BadRun(f"only {sent['eth0']} of {payload} bytes crossed the network")
     if sent["lo"] > CONTROL_BYTES_PER_RANK * case.per_node:
@@ -94,7 +96,7 @@ def run_once(
         return Run(case.key, launcher.key, "hung", reason=f"ended after {limit:.0f} s"), limit
     try:
         figures = figures_of(case, sizes, ending)
-        if case.is_allreduce:
+        if case.is_collective:
             check_transport(case, ending, sent)
         if case.is_watch:
             if watching.needs_witness(case):

@@ -19,6 +19,7 @@ STYLES = {
     "openmpi4": {"color": "#0072b2", "marker": "o"},
     "openmpi5": {"color": "#56b4e9", "marker": "s"},
     "mpich5": {"color": "#d55e00", "marker": "^"},
+    "intelmpi": {"color": "#e69f00", "marker": "P"},
     "torchrun": {"color": "#009e73", "marker": "D"},
     "horovodrun": {"color": "#cc79a7", "marker": "v"},
 }

@@ -1,6 +1,6 @@
 /* One rank program for every launcher: built against libxrun (-DXRUN) or against an MPI.
  * usage: probe hello | spin | mismatch | skip | late-init | no-init | crash
- *        probe bench [float | in-place | bf16 | memcpy [BYTES...]] */
+ *        probe bench [VARIANT [BYTES...]], with one of `variants` below */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>
@@ -45,6 +45,21 @@ static void sum(const float* in, float* out, size_t n) {
 static void sum_bf16(const void* in, void* out, size_t n) {
   check(xrun_allreduce(comm, in, out, n, XRUN_BF16, XRUN_SUM, NULL));
 }
+static void reduce(const float* in, float* out, size_t n, int root) {
+  check(xrun_reduce(comm, in, out, n, XRUN_F32, XRUN_SUM, root, NULL));
+}
+static void reduce_scatter(const float* in, float* out, size_t n) {
+  check(xrun_reduce_scatter(comm, in, out, n, XRUN_F32, XRUN_SUM, NULL));
+}
+static void broadcast(float* data, size_t n, int root) {
+  check(xrun_broadcast(comm, data, data, n, XRUN_F32, root, NULL));
+}
+static void allgather(const float* in, float* out, size_t n) {
+  check(xrun_allgather(comm, in, out, n, XRUN_F32, NULL));
+}
+static void alltoall(const float* in, float* out, size_t n) {
+  check(xrun_alltoall(comm, in, out, n, XRUN_F32, NULL));
+}
 static void barrier(void) { check(xrun_barrier(comm)); }
 static void stop(void) { check(xrun_finalize(comm)); }
 #else
@@ -70,6 +85,21 @@ static void sum(const float* in, float* out, size_t n) {
 static void sum_bf16(const void* in, void* out, size_t n) {
   MPI_Allreduce(in, out, (int)n, MPI_UINT16_T, bf16_op, MPI_COMM_WORLD);
 }
+static void reduce(const float* in, float* out, size_t n, int root) {
+  MPI_Reduce(in, out, (int)n, MPI_FLOAT, MPI_SUM, root, MPI_COMM_WORLD);
+}
+static void reduce_scatter(const float* in, float* out, size_t n) {
+  MPI_Reduce_scatter_block(in, out, (int)n, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+static void broadcast(float* data, size_t n, int root) {
+  MPI_Bcast(data, (int)n, MPI_FLOAT, root, MPI_COMM_WORLD);
+}
+static void allgather(const float* in, float* out, size_t n) {
+  MPI_Allgather(in, (int)n, MPI_FLOAT, out, (int)n, MPI_FLOAT, MPI_COMM_WORLD);
+}
+static void alltoall(const float* in, float* out, size_t n) {
+  MPI_Alltoall(in, (int)n, MPI_FLOAT, out, (int)n, MPI_FLOAT, MPI_COMM_WORLD);
+}
 static void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
 static void stop(void) {
   MPI_Op_free(&bf16_op);
@@ -94,6 +124,11 @@ static int rank_before_init(void) {
   return -1;
 }
 
+static void refuse(const char* why) {
+  fprintf(stderr, "probe: %s\n", why);
+  exit(2);
+}
+
 static void wrong_sum(size_t element, size_t n) {
   fprintf(stderr, "WRONG SUM at %zu of %zu\n", element, n);
   exit(8);
@@ -108,10 +143,30 @@ static void verify(const float* out, size_t n) {
 enum { PERIOD = 251, MOST_BATCHES = 9, FEWEST_BATCHES = 3 };
 static const double batch_seconds = 0.005, size_seconds = 0.15;
 
-static enum { FLOAT, IN_PLACE, BF16, MEMCPY } variant;
-static size_t width;   /* of an element */
-static int terms;      /* in each sum */
-static long all_calls; /* of the present size */
+static const char* const variants[] = {"float",          "in-place",  "bf16",
+                                       "memcpy",         "reduce",    "broadcast",
+                                       "reduce-scatter", "allgather", "alltoall"};
+static enum {
+  FLOAT,
+  IN_PLACE,
+  BF16,
+  MEMCPY,
+  REDUCE,
+  BROADCAST,
+  REDUCE_SCATTER,
+  ALLGATHER,
+  ALLTOALL
+} variant;
+static size_t width;              /* of an element */
+static int terms;                 /* in each result */
+static int in_blocks, out_blocks; /* of n elements each */
+static long all_calls;            /* of the present size */
+
+/* Ranks take turns, as in Intel's MPI benchmarks, so that no root can run ahead of the others. */
+static inline int root(void) { return (int)(all_calls % size); }
+static inline int gets_result(void) {
+  return variant == REDUCE ? rank == root() : variant != BROADCAST || rank != root();
+}
 
 static inline void put(void* data, size_t i, float value) {
   if (variant == BF16)
@@ -125,42 +180,54 @@ static inline float get(const void* data, size_t i) {
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 /* Small enough that every partial sum is exact, in whatever order it is made. */
-static float term(int of_rank, size_t i, int batch) {
-  return (float)((i + of_rank + batch) % (variant == BF16 ? 256 / size : 4096));
+static float term(int of_rank, int block, size_t i, int batch) {
+  return (float)((i + of_rank + (size_t)block * 64 + batch) %
+                 (variant == BF16 ? 256 / size : 4096));
 }
 
 static void fill(char* data, size_t n, int batch) {
-  for (size_t i = 0; i < least(n, PERIOD); i++) put(data, i, term(rank, i, batch));
-  for (size_t i = PERIOD; i < n; i += PERIOD)
-    memcpy(data + i * width, data, least(n - i, PERIOD) * width);
+  for (int block = 0; block < in_blocks; block++, data += n * width) {
+    for (size_t i = 0; i < least(n, PERIOD); i++) put(data, i, term(rank, block, i, batch));
+    for (size_t i = PERIOD; i < n; i += PERIOD)
+      memcpy(data + i * width, data, least(n - i, PERIOD) * width);
+  }
 }
 
-/* Checks all but the first and last element, which `call` has checked. */
-static void verify_batch(const char* out, size_t n, int batch, float growth) {
+/* Checks all but a block's first and last element, which `call` has checked. */
+static void verify_block(const char* out, int block, size_t n, int batch, float growth) {
+  const int first_source = variant == MEMCPY ? rank : variant == BROADCAST ? root() : block;
   float expected[PERIOD];
   for (size_t i = 0; i < PERIOD; i++) {
     float total = 0;
-    for (int r = 0; r < terms; r++)
-      total += term(variant == MEMCPY ? rank : r, (i + 1) % PERIOD, batch);
+    for (int r = first_source; r < first_source + terms; r++)
+      total += term(r, in_blocks > 1 ? rank : 0, (i + 1) % PERIOD, batch);
     put(expected, i, total * growth);
   }
   for (size_t i = 1; i + 1 < n; i += PERIOD)
     if (memcmp(out + i * width, expected, least(n - 1 - i, PERIOD) * width) != 0) wrong_sum(i, n);
 }
 
-/* The first and last element differ from call to call, so no earlier result can pass. */
+/* Each block's first and last element differ from call to call, so no earlier result can pass. */
 static inline void call(void* in, void* out, size_t n) {
   const float stamp = (float)(++all_calls & 7);
-  put(in, 0, stamp);
-  put(in, n - 1, stamp);
-  if (variant == BF16)
-    sum_bf16(in, out, n);
-  else if (variant == MEMCPY)
-    memcpy(out, in, n * width);
-  else
-    sum(in, out, n);
-  if (get(out, 0) != stamp * (float)terms) wrong_sum(0, n);
-  if (get(out, n - 1) != stamp * (float)terms) wrong_sum(n - 1, n);
+  for (size_t first = 0; first < n * in_blocks; first += n) {
+    put(in, first, stamp);
+    put(in, first + n - 1, stamp);
+  }
+  switch (variant) {
+    case BF16: sum_bf16(in, out, n); break;
+    case MEMCPY: memcpy(out, in, n * width); break;
+    case REDUCE: reduce(in, out, n, root()); break;
+    case BROADCAST: broadcast(rank == root() ? in : out, n, root()); break;
+    case REDUCE_SCATTER: reduce_scatter(in, out, n); break;
+    case ALLGATHER: allgather(in, out, n); break;
+    case ALLTOALL: alltoall(in, out, n); break;
+    default: sum(in, out, n);
+  }
+  for (size_t first = 0; first < n * out_blocks && gets_result(); first += n) {
+    if (get(out, first) != stamp * (float)terms) wrong_sum(0, n);
+    if (get(out, first + n - 1) != stamp * (float)terms) wrong_sum(n - 1, n);
+  }
 }
 
 /* Returns the seconds that the calls took, as a mean over the ranks, so that all decide alike. */
@@ -183,17 +250,19 @@ static double time_batch(void* in, void* out, size_t n, long calls) {
   }
   barrier();
   float mine = (float)(now() - began), all;
-  verify_batch(out, n, batch, growth);
+  for (int block = 0; block < out_blocks && gets_result(); block++)
+    verify_block((char*)out + block * n * width, block, n, batch, growth);
   sum(&mine, &all, 1);
   return all / (float)size;
 }
 
 /* Prints "bytes microseconds calls": the median time of a call over the batches, and all calls. */
 static void bench_size(void* in, void* out, size_t bytes) {
-  const size_t n = bytes / width;
+  const size_t n = bytes / width / (in_blocks > out_blocks ? in_blocks : out_blocks);
   double each[MOST_BATCHES], spent = 0;
   long calls = 1;
   int batches = 0;
+  if (n == 0) refuse("a size has less than an element for each rank");
   all_calls = 0;
   time_batch(in, out, n, 1); /* opens connections and touches the pages */
   while (batches < FEWEST_BATCHES || (batches < MOST_BATCHES && spent < size_seconds)) {
@@ -211,20 +280,17 @@ static void bench_size(void* in, void* out, size_t bytes) {
   if (rank == 0) printf("%zu %.4f %ld\n", bytes, median, all_calls);
 }
 
-static void refuse(const char* why) {
-  fprintf(stderr, "probe: %s\n", why);
-  exit(2);
-}
-
 static void bench(int count, char** words) {
-  static const char* const variants[] = {"float", "in-place", "bf16", "memcpy"};
   static char* usual[] = {"8", "1024", "65536", "1048576", "16777216", "67108864"};
   while (count > 0 && strcmp(words[0], variants[variant]) != 0)
-    if (variant++ == MEMCPY) refuse("bench takes float, in-place, bf16 or memcpy");
+    if (variant++ == ALLTOALL) refuse("bench has no such variant");
   if (variant == IN_PLACE && (size & (size - 1))) refuse("in-place needs a power of two of ranks");
   if (variant == BF16 && size > 32) refuse("bf16 sums are exact for at most 32 ranks");
   width = variant == BF16 ? 2 : 4;
-  terms = variant == MEMCPY ? 1 : size;
+  const int only_copies = variant == MEMCPY || variant == BROADCAST || variant >= ALLGATHER;
+  terms = only_copies ? 1 : size;
+  in_blocks = variant == REDUCE_SCATTER || variant == ALLTOALL ? size : 1;
+  out_blocks = variant >= ALLGATHER ? size : 1;
   char** sizes = count > 1 ? words + 1 : usual;
   for (int s = 0; s < (count > 1 ? count - 1 : 6); s++) {
     const long bytes = atol(sizes[s]);

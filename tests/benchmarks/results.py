@@ -13,6 +13,7 @@ PEERS = {
     "openmpi4": "Open MPI 4",
     "openmpi5": "Open MPI 5",
     "mpich5": "MPICH 5",
+    "intelmpi": "Intel MPI",
     "torchrun": "torchrun",
     "horovodrun": "horovodrun",
     "torchrun-new": "current torchrun",

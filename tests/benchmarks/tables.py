@@ -173,9 +173,13 @@ def report(results: Results) -> str:
     if cases := results.cases("cold"):
         note = f"In milliseconds. The lab is idle for {IDLE_SECONDS} s before each run."
         parts += ["## A single launch", note, job_table(results, cases, MILLISECONDS)]
-    for section, heading in (("allreduce", "Allreduce"), ("layouts", "Other layouts and types")):
+    for section, heading in (
+        ("allreduce", "Allreduce"),
+        ("collectives", "Other collectives"),
+        ("layouts", "Other layouts and types"),
+    ):
         if cases := results.cases(section):
-            note = 'Microseconds for each sum. "Ahead" means at every size.'
+            note = 'Microseconds for each call. "Ahead" means at every size.'
             parts += [f"## {heading}", note, allreduce_table(results, cases)]
     if cases := results.cases("output"):
         note = "In MB/s. Broken lines are those of the worst run; xrun's target allows none."
