@@ -84,9 +84,9 @@ void AllToAll::exchange_between_nodes(const Call& call) {
   for (int round = 1; round < map.size(); ++round) {
     const int to = (me + round) % map.size();
     const int from = (me + map.size() - round) % map.size();
-    const Span sent = call.in_block(to);
-    const Span received = call.out_block(from);
-    transport_.network().send_receive(
+    const Span sent = is_remote(to) ? call.in_block(to) : Span{};
+    const Span received = is_remote(from) ? call.out_block(from) : Span{};
+    transport_.network().send_receive_in_slices(
         {is_remote(to) ? to : nobody, call.in + sent.begin, sent.size()},
         {is_remote(from) ? from : nobody, call.out + received.begin, received.size()});
   }

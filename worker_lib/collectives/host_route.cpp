@@ -4,6 +4,7 @@
 #include "worker_lib/collectives/half_average.hpp"
 #include "worker_lib/collectives/many_nodes.hpp"
 #include "worker_lib/collectives/one_node.hpp"
+#include "worker_lib/collectives/two_nodes.hpp"
 #include "worker_lib/kernels/instruction_sets.hpp"
 
 namespace xrun::worker {
@@ -29,6 +30,8 @@ void HostRoute::choose_collectives() {
   const Tuning tuning(transport_.map(), transport_.slots().slot_bytes());
   if (transport_.map().nodes() == 1) {
     collectives_ = std::make_unique<OneNode>(transport_.slots(), tuning);
+  } else if (ranks_ == 2) {
+    collectives_ = std::make_unique<TwoNodes>(transport_, tuning);
   } else {
     collectives_ = std::make_unique<HalfAverage>(std::make_unique<ManyNodes>(transport_, tuning),
                                                  kernels_, ranks_, tuning.segment);

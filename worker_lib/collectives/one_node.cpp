@@ -94,7 +94,11 @@ void OneNode::allgather(const Call& call) {
     const Span own = nth_piece(call.out_block(slots_.me()).size(), piece, index);
     copy_bytes(slots_.outbox(piece), call.in + own.begin, own.size());
     slots_.step();
+    // First, since `in` may be the first block of `out`.
+    copy_bytes(call.out + call.out_block(slots_.me()).begin + own.begin, call.in + own.begin,
+               own.size());
     for (int rank = 0; rank < slots_.ranks(); ++rank) {
+      if (rank == slots_.me()) continue;
       const Span block = call.out_block(rank);
       const Span theirs = nth_piece(block.size(), piece, index);
       copy_bytes(call.out + block.begin + theirs.begin, slots_.inbox(rank, piece), theirs.size());

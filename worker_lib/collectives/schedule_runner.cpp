@@ -1,27 +1,8 @@
 #include "worker_lib/collectives/schedule_runner.hpp"
 
+#include "worker_lib/collectives/piece_reducer.hpp"
+
 namespace xrun::worker {
-namespace {
-
-class PieceReducer final : public Consumer {
- public:
-  PieceReducer(const Call& call, const char* own, char* out, bool own_goes_first)
-      : call_(call), own_(own), out_(out), own_goes_first_(own_goes_first) {}
-
-  void consume(size_t offset, const char* piece, size_t bytes) override {
-    const void* sources[] = {own_ + offset, piece};
-    if (!own_goes_first_) std::swap(sources[0], sources[1]);
-    call_.kernel(out_ + offset, sources, 2, call_.elements_in(bytes), 1);
-  }
-
- private:
-  const Call& call_;
-  const char* own_;
-  char* out_;
-  bool own_goes_first_;
-};
-
-}  // namespace
 
 void ScheduleRunner::run(const Schedule& schedule, const Call& call, const char* in,
                          char* out) const {

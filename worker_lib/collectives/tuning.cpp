@@ -27,7 +27,7 @@ size_t choose_eager_limit(const RankMap& map) {
   for (int node = 0; node < map.nodes(); ++node) {
     most_local = std::max<size_t>(most_local, map.local_size(node));
   }
-  if (map.size() == 2) return map.nodes() == 1 ? 64 * KiB : 256 * KiB;
+  if (map.size() == 2) return 256 * KiB;
   if (map.nodes() == 1) return std::max(32 * KiB / most_local, KiB / 4);
   const size_t on_network = map.nodes() <= 4 ? 128 * KiB : 32 * KiB;
   return std::min(on_network, std::max(256 * KiB / most_local, KiB / 4));

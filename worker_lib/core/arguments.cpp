@@ -25,7 +25,9 @@ std::vector<size_t> offsets_of(const size_t* counts, int ranks, size_t element_b
 }
 
 // Gives the distance from `out` to `in` if they overlap.
-std::optional<ptrdiff_t> check_buffers(const Call& call, size_t in_bytes, size_t out_bytes) {
+[[gnu::always_inline]] inline std::optional<ptrdiff_t> check_buffers(const Call& call,
+                                                                     size_t in_bytes,
+                                                                     size_t out_bytes) {
   if (in_bytes > 0 && call.in == nullptr) refuse("in is null");
   if (out_bytes > 0 && call.out == nullptr) refuse("out is null");
   const uintptr_t distance =

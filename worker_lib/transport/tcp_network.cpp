@@ -50,7 +50,7 @@ void TcpNetwork::send_receive(const Send& send, const Receive& receive) {
   size_t consumed = 0;
   const auto next_piece = [&] { return std::min(Consumer::piece_bytes, receive.bytes - consumed); };
   const auto consume_piece = [&] {
-    receive.consumer->consume(consumed, piece_.get(), next_piece());
+    receive.consumer->consume(receive.first_offset + consumed, piece_.get(), next_piece());
     consumed += next_piece();
   };
   Flow outgoing = flow_with(send.to, send.data, send.bytes);

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES shared_slots.cpp
+  SOURCES point_to_point.cpp shared_slots.cpp
   USES worker_lib/core)

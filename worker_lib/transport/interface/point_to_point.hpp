@@ -35,10 +35,14 @@ class PointToPoint {
     char* data = nullptr;
     size_t bytes = 0;
     Consumer* consumer = nullptr;  // if given, it gets the bytes and `data` is not used
+    size_t first_offset = 0;       // that the consumer is told
   };
 
   // Does both at once, so that ranks that send to each other cannot deadlock.
   virtual void send_receive(const Send& send, const Receive& receive) = 0;
+  // The same in several messages, for which the peers must call this too. A sender that runs far
+  // ahead pushes its bytes out of the cache.
+  void send_receive_in_slices(const Send& send, const Receive& receive);
 
  protected:
   ~PointToPoint() = default;

@@ -3,10 +3,9 @@
 #include <atomic>
 
 #include "rendezvous/protocol/call_log.hpp"
+#include "worker_lib/kernels/cache_hints.hpp"
 
 namespace xrun::worker {
-
-inline constexpr size_t cache_line = 64;
 
 // Memory that the ranks of a node share. Work goes in steps: each rank fills its outbox, all call
 // step(), and then each may read every inbox until its own next step(). A rank has two slots that

@@ -85,7 +85,7 @@ class ThreadTransport final : public Transport, SharedSlots, PointToPoint {
       if (sent != std::string_view(send.data, send.bytes)) {
         throw std::runtime_error("bytes were overwritten while they were sent");
       }
-      receive.consumer->consume(done, &received[done],
+      receive.consumer->consume(receive.first_offset + done, &received[done],
                                 std::min(Consumer::piece_bytes, receive.bytes - done));
     }
   }
