@@ -63,10 +63,16 @@ void OneNode::allreduce_in_slices(const Call& call) {
   }
 }
 
+// Where ranks either write or read, several pieces let them do so at the same time.
+size_t OneNode::one_way_piece(const Call& call) const {
+  constexpr size_t smallest = 16 << 10;
+  return std::min(tuning_.segment, std::max(smallest, even_piece(call.bytes(), 2)));
+}
+
 void OneNode::reduce_on_root(const Call& call) {
   const bool is_root = slots_.me() == call.signature.root;
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
-    size = std::min(tuning_.segment, call.bytes() - done);
+    size = std::min(one_way_piece(call), call.bytes() - done);
     if (!is_root) copy_bytes(slots_.outbox(size), call.in + done, size);
     slots_.step();
     if (is_root)
@@ -78,7 +84,7 @@ void OneNode::broadcast(const Call& call) {
   const int root = call.signature.root;
   const bool is_root = slots_.me() == root;
   for (size_t done = 0, size = 0; done < call.bytes(); done += size) {
-    size = std::min(tuning_.segment, call.bytes() - done);
+    size = std::min(one_way_piece(call), call.bytes() - done);
     if (is_root) copy_bytes(slots_.outbox(size), call.in + done, size);
     slots_.step();
     copy_bytes(call.out + done, is_root ? call.in + done : slots_.inbox(root, size), size);

@@ -16,6 +16,7 @@ class OneNode : public Collectives {
  private:
   void eager_allreduce(const Call& call);
   void allreduce_in_slices(const Call& call);
+  size_t one_way_piece(const Call& call) const;
   void reduce_on_root(const Call& call);
   void broadcast(const Call& call);
   void allgather(const Call& call);

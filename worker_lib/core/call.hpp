@@ -25,7 +25,7 @@ inline bool has_blocks(Kind kind) { return reads_blocks(kind) || writes_blocks(k
 static_assert(Signature{}.dtype == XRUN_U8 && Signature{}.op == XRUN_SUM);
 
 inline size_t size_of(xrun_dtype dtype) {
-  constexpr uint8_t sizes[] = {2, 2, 4, 8, 4, 8, 1, 1};
+  static constexpr uint8_t sizes[] = {2, 2, 4, 8, 4, 8, 1, 1};
   return sizes[dtype];
 }
 
