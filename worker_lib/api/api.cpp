@@ -9,11 +9,8 @@ using namespace xrun::worker;
 
 namespace {
 
-std::optional<Duration> stall_timeout_in(const xrun_options* given) {
-  if (given == nullptr) return std::nullopt;
-  const double seconds =
-      read_sized(given, xrun_options{}, "options", "XRUN_OPTIONS_INIT").stall_timeout_seconds;
-  if (!(seconds >= 0)) throw std::invalid_argument("options.stall_timeout_seconds is negative");
+std::optional<Duration> stall_timeout_of(double seconds, const char* name) {
+  if (!(seconds >= 0)) refuse("{} is negative", name);
   if (seconds == 0) return std::nullopt;
   return duration_of(seconds);
 }
@@ -29,8 +26,12 @@ xrun_status xrun_init(const xrun_options* options, xrun_comm** comm) {
   return guarded(__func__, [&] {
     xrun_comm*& made = place_for(comm, "communicator");
     const std::vector<Fd> placeholders = occupy_standard_descriptors();
-    made = new xrun_comm{
-        std::make_shared<Communicator>(current_environment(), stall_timeout_in(options))};
+    const xrun_options given =
+        options ? read_sized(options, xrun_options{}, "options", "XRUN_OPTIONS_INIT")
+                : xrun_options{};
+    made = new xrun_comm{std::make_shared<Communicator>(
+        environment_with(given.rendezvous),
+        stall_timeout_of(given.stall_timeout_seconds, "options.stall_timeout_seconds"))};
   });
 }
 
@@ -63,6 +64,12 @@ xrun_status xrun_abort(xrun_comm* comm, const char* reason) {
 
 xrun_status xrun_wait(xrun_comm* comm, void* stream) {
   return guarded(__func__, [&] { usable(comm).wait(stream); });
+}
+
+xrun_status xrun_set_stall_timeout(xrun_comm* comm, double seconds) {
+  return guarded(__func__, [&] {
+    *usable(comm).world().own_stall_timeout = stall_timeout_of(seconds, "the timeout").value_or(0s);
+  });
 }
 
 int xrun_rank(const xrun_comm* comm) { return fact_of(comm, &World::rank); }

@@ -5,6 +5,7 @@
 
 #include "rendezvous/client/interruption.hpp"
 #include "rendezvous/client/rendezvous.hpp"
+#include "rendezvous/standalone/access.hpp"
 
 namespace xrun::worker {
 namespace {
@@ -47,6 +48,23 @@ const char* last_error() { return text_of_last_error; }
 
 Duration duration_of(double seconds) {
   return Duration(static_cast<Duration::rep>(std::ceil(std::min(seconds, 1e9) * 1000)));
+}
+
+Environment environment_with(const xrun_rendezvous_options* given) {
+  Environment environment = current_environment();
+  if (given == nullptr) return environment;
+  const auto options = read_sized<xrun_rendezvous_options>(
+      given, XRUN_RENDEZVOUS_OPTIONS_INIT, "options", "XRUN_RENDEZVOUS_OPTIONS_INIT");
+  if (options.rank < -1)
+    refuse("options.rank is {}; give -1 for the server's choice", options.rank);
+  if (options.server != nullptr) environment[standalone::server_variable] = options.server;
+  if (options.key_file != nullptr) environment[standalone::key_file_variable] = options.key_file;
+  if (options.rank >= 0) environment[standalone::rank_variable] = std::to_string(options.rank);
+  if (!standalone::is_named(environment) && (options.key_file != nullptr || options.rank >= 0)) {
+    refuse("options.key_file and options.rank need options.server or {}",
+           standalone::server_variable);
+  }
+  return environment;
 }
 
 }  // namespace xrun::worker

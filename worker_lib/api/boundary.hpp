@@ -1,11 +1,12 @@
 // The C boundary: no exception crosses it.
 #pragma once
 
-#include <xrun/xrun.h>
+#include <xrun/rendezvous.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "common/os/environment.hpp"
 #include "common/text/duration.hpp"
 #include "worker_lib/core/arguments.hpp"
 
@@ -26,6 +27,9 @@ xrun_status guarded(const char* function, const Body& body) {
 }
 
 Duration duration_of(double seconds);
+
+// The process's own, with the variables that these options stand in for.
+Environment environment_with(const xrun_rendezvous_options* given);
 
 // For structs that begin with their size: the caller may have been built with a shorter or longer
 // one.

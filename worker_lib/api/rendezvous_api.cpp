@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "rendezvous/standalone/access.hpp"
 #include "rendezvous/standalone/server.hpp"
 #include "worker_lib/api/boundary.hpp"
 #include "worker_lib/api/rendezvous_handle.hpp"
@@ -61,23 +60,6 @@ std::string bytes_from(const void* data, size_t size, const char* name,
   if (size == 0) return {};
   if (data == nullptr) refuse("{} is null", name);
   return {static_cast<const char*>(data), size};
-}
-
-Environment environment_with(const xrun_rendezvous_options* given) {
-  Environment environment = current_environment();
-  if (given == nullptr) return environment;
-  const auto options = read_sized<xrun_rendezvous_options>(
-      given, XRUN_RENDEZVOUS_OPTIONS_INIT, "options", "XRUN_RENDEZVOUS_OPTIONS_INIT");
-  if (options.rank < -1)
-    refuse("options.rank is {}; give -1 for the server's choice", options.rank);
-  if (options.server != nullptr) environment[standalone::server_variable] = options.server;
-  if (options.key_file != nullptr) environment[standalone::key_file_variable] = options.key_file;
-  if (options.rank >= 0) environment[standalone::rank_variable] = std::to_string(options.rank);
-  if (!standalone::is_named(environment) && (options.key_file != nullptr || options.rank >= 0)) {
-    refuse("options.key_file and options.rank need options.server or {}",
-           standalone::server_variable);
-  }
-  return environment;
 }
 
 }  // namespace

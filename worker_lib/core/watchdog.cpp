@@ -12,6 +12,8 @@ StallDetector::Limit StallDetector::Limit::for_init(const World& world) {
 }
 
 StallDetector::Limit StallDetector::Limit::for_calls(const World& world, Duration stall_timeout) {
+  if (const Duration own = *world.own_stall_timeout; own > 0s)
+    return {own, 60s, "the timeout that the program set", AbortCause::own_deadline};
   if (world.rendezvous && stall_timeout == world.rendezvous->welcome().stall_timeout) {
     return {stall_timeout, 60s, "--stall-timeout"};
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "rendezvous/client/rendezvous.hpp"
@@ -34,6 +35,10 @@ struct World : Place {
   const World* whole = nullptr;
   std::vector<int> job_ranks;  // by rank
   uint64_t id = 0;             // the same on all its ranks
+
+  // From xrun_set_stall_timeout, or else 0.
+  std::shared_ptr<std::atomic<Duration>> own_stall_timeout =
+      std::make_shared<std::atomic<Duration>>(0s);
 
   // Of the job's own world, which must outlive the result. `ranks` has this rank among them.
   World part(std::span<const int> ranks, uint64_t its_id) const;

@@ -46,10 +46,12 @@ typedef enum xrun_op {
 typedef struct xrun_options {
   size_t size;
   double stall_timeout_seconds; /* default: xrun's --stall-timeout */
+  /* Meets at that xrun-rendezvous; see xrun/rendezvous.h. */
+  const struct xrun_rendezvous_options* rendezvous;
 } xrun_options;
 
 /* clang-format off */
-#define XRUN_OPTIONS_INIT {sizeof(xrun_options), 0}
+#define XRUN_OPTIONS_INIT {sizeof(xrun_options), 0, NULL}
 /* clang-format on */
 
 /* Serves one thread at a time. Several may be alive, made in the same order on every rank. */
@@ -67,6 +69,9 @@ XRUN_API xrun_status xrun_abort(xrun_comm* comm, const char* reason);
  * when they return. Call this before trusting a result: after a failure, a stream synchronise
  * returns as if all were well. */
 XRUN_API xrun_status xrun_wait(xrun_comm* comm, void* cuda_stream_or_null);
+/* Replaces stall_timeout_seconds for this communicator alone, and 0 brings that back. Any thread
+ * may call it. */
+XRUN_API xrun_status xrun_set_stall_timeout(xrun_comm* comm, double seconds);
 
 /* These give -1 for a null communicator. */
 XRUN_API int xrun_rank(const xrun_comm* comm);

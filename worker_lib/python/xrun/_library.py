@@ -34,12 +34,16 @@ class ReduceOp(enum.Enum):
     Max = 4
 
 
-class Options(ctypes.Structure):
-    _fields_ = [("size", c_size_t), ("stall_timeout_seconds", c_double)]
-
-
 class RendezvousOptions(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("server", c_char_p), ("key_file", c_char_p), ("rank", c_int)]
+
+
+class Options(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("stall_timeout_seconds", c_double),
+        ("rendezvous", POINTER(RendezvousOptions)),
+    ]
 
 
 class PeerFacts(ctypes.Structure):
@@ -86,6 +90,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "finalize": [c_void_p],
     "abort": [c_void_p, c_char_p],
     "wait": [c_void_p, c_void_p],
+    "set_stall_timeout": [c_void_p, c_double],
     **{fact: [c_void_p] for fact in [*_FACTS, "gpu"]},
     **_CALLS,
     **{f"i{name}": [*parameters, POINTER(c_void_p)] for name, parameters in _CALLS.items()},
