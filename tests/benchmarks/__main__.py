@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import pytorch
+from benchmarks import pytorch, training
 from benchmarks.cases import CASES, SECTIONS, SIZES, Case
 from benchmarks.cluster import HERE, SOURCE_DIR, BenchError, output_of, running_cluster
 from benchmarks.launchers import C_FLAGS, CORES, Launcher, Unwatched, Xrun, others
@@ -85,9 +85,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def chosen_launchers(options: argparse.Namespace, xrun: Xrun) -> list[Launcher]:
     launchers: list[Launcher] = [Unwatched(xrun), *pytorch.ours(xrun)]
+    launchers.append(training.Library(training.LIBXRUN, xrun))
     if options.compare:
         launchers.append(Xrun("other", options.compare))
-    peers = others(xrun) + pytorch.peers()
+    peers = others(xrun) + pytorch.peers() + training.peers(xrun)
     launchers += [peer for peer in peers if not options.peers or peer.key in options.peers]
     launchers = [xrun, *(one for one in launchers if any(enters(one, c) for c in options.only))]
     for launcher in launchers:
@@ -140,6 +141,8 @@ def main() -> int:
     print(report(results))
     if results.cases("pytorch"):
         print("\n" + pytorch.report(results))
+    if results.cases("training"):
+        print("\n" + training.report(results))
     if options.plot:
         if not (results.cases("launch") and results.cases("allreduce")):
             raise BenchError("the plot needs the sections launch and allreduce")

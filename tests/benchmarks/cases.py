@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
 SECTIONS = ["launch", "cold", "allreduce", "collectives", "layouts", "output", "watch", "pytorch"]
+SECTIONS += ["training"]
 OUTPUT_BYTES_PER_RANK = 4_000_000
 IDLE_SECONDS = 1  # before each cold run
 
@@ -13,6 +14,7 @@ Collective = Literal["alltoall", "allgather", "reduce-scatter", "broadcast", "re
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
 TorchWork = Literal["torch-sum", "torch-restart", "torch-spare"]
+TrainingWork = Literal["torch-calls", "torch-ddp"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Case:
     key: str
     section: str
     title: str
-    work: Work | Collective | WatchedWork | TorchWork
+    work: Work | Collective | WatchedWork | TorchWork | TrainingWork
     nodes: int  # reached over ssh; with 0 the ranks run beside the launcher
     per_node: int
     # For a collective, on the geometric mean; it must also be ahead at every size. For the watch,
@@ -56,13 +58,19 @@ class Case:
         return self.section == "pytorch"
 
     @property
+    def is_training(self) -> bool:
+        return self.section == "training"
+
+    @property
     def is_mpi_call(self) -> bool:
         return self.work in ("openmpi5", "mpich5")
 
     @property
     def first_time_limit(self) -> float:
         """Short for a launch, where Open MPI often hangs."""
-        return 10 if self.section == "launch" else 120 if self.is_pytorch else 40
+        return (
+            10 if self.section == "launch" else 120 if self.is_pytorch or self.is_training else 40
+        )
 
     @property
     def lines_per_rank(self) -> int:
@@ -133,4 +141,8 @@ CASES = [
     Case("torch-sum", "pytorch", "8 ranks to their first sum", "torch-sum", 0, 8, 3, 5, 50),
     Case("torch-restart", "pytorch", "A kill to the next step", "torch-restart", 0, 4, 20, 5, 80),
     Case("torch-spare", "pytorch", "A spare takes over", "torch-spare", 3, 2, 1, 3, 60),
+    Case("backend-2", "training", "2 ranks, one node", "torch-calls", 0, 2, 10, 7, 30),
+    Case("backend-2x1", "training", "2 nodes x 1", "torch-calls", 2, 1, 5, 7, 30),
+    Case("ddp-2", "training", "DDP, 2 ranks on one node", "torch-ddp", 0, 2, 1, 5, 35),
+    Case("ddp-2x1", "training", "DDP, 2 nodes x 1", "torch-ddp", 2, 1, 1, 5, 35),
 ]

@@ -1,4 +1,6 @@
-"""A rank of a small DistributedDataParallel job on Gloo. It prints the mean time of a step, in ms.
+"""A rank of a small DistributedDataParallel job. It prints the mean time of a step, in ms.
+
+usage: ddp_step.py [BACKEND]
 
 A median would hide what the watch does only now and then.
 """
@@ -14,7 +16,10 @@ WARM_UP, STEPS = 20, 300
 WIDTH, LAYERS, BATCH = 512, 4, 64
 
 torch.set_num_threads(1)
-torch.distributed.init_process_group("gloo")
+backend = sys.argv[1] if sys.argv[1:] else "gloo"
+if backend == "xrun":
+    __import__("xrun.torch")
+torch.distributed.init_process_group(backend)
 layers = [part for _ in range(LAYERS) for part in (torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU())]
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)

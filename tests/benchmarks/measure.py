@@ -4,7 +4,7 @@ import shlex
 import sys
 import time
 
-from benchmarks import pytorch, watching
+from benchmarks import pytorch, training, watching
 from benchmarks.cases import IDLE_SECONDS, Case
 from benchmarks.cluster import HOME, Cluster, Command, Ending, evict_from_page_cache
 from benchmarks.launchers import Launcher
@@ -37,6 +37,10 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
     has_world = case.work not in ("true", "python", "printf", "setvbuf")
     if has_world and f"ready size={case.ranks}" not in lines:
         raise BadRun(f"no world of {case.ranks} ranks: {ending.stdout[:600]}")
+    if case.is_training:
+        if figures := training.figures_in(case, ending):
+            return figures
+        raise BadRun(f"not every time: {ending.stdout[:600]}")
     if case.work == "ddp":
         return {MILLISECONDS: float(ending.stdout.partition("step ")[2].split()[0])}
     if case.is_mpi_call:
@@ -111,6 +115,8 @@ def run_once(
 
 def enters(launcher: Launcher, case: Case) -> bool:
     """PyTorch's cases have launchers of their own."""
+    if isinstance(launcher, training.Library) != case.is_training:
+        return False
     is_for_pytorch = isinstance(launcher, pytorch.TorchLauncher)
     return is_for_pytorch == case.is_pytorch and launcher.takes_part_in(case)
 

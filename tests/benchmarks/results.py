@@ -18,10 +18,12 @@ PEERS = {
     "horovodrun": "horovodrun",
     "torchrun-new": "current torchrun",
     "ft_launcher": "ft_launcher",
+    "gloo": "Gloo",
 }
 FLOORS = {"shell": "shell loop", "memcpy": "memcpy"}
 OURS = {"xrun": "xrun", "unwatched": "`--no-watch`", "other": "other xrun"}
 OURS |= {"plain": "xrun", "preloaded": "`--preload torch`"}  # in PyTorch's cases
+OURS |= {"libxrun": "xrun"}  # in training
 NAMES = OURS | PEERS | FLOORS
 
 MILLISECONDS = "ms"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import pytorch, watching
+from benchmarks import pytorch, training, watching
 from benchmarks.cases import CASES
 from benchmarks.cluster import Ending
 from benchmarks.measure import BadRun, check_transport, check_watch, figures_of
@@ -64,6 +64,16 @@ def test_a_restart_is_judged_against_torchrun(ours, verdict):
     times = {"preloaded": ours, "torchrun-new": 5000, "plain": 4000}
     runs = [Run("torch-restart", key, "ok", {MILLISECONDS: ms}) for key, ms in times.items()]
     assert pytorch.report(Results("", {}, [], runs)).endswith(f"{verdict} |")
+
+
+@pytest.mark.parametrize(
+    ("usual", "worst", "verdict"), [(20, 4, "met"), (20, 3.9, "**missed**"), (9, 9, "**missed**")]
+)
+def test_the_backend_must_lead_gloo_on_the_mean_and_at_each_size(usual, worst, verdict):
+    gloos = dict.fromkeys(training.CALLS, usual) | {training.CALLS[-1]: worst}
+    figures = {"libxrun": dict.fromkeys(training.CALLS, 1), "gloo": gloos}
+    runs = [Run("backend-2", key, "ok", each) for key, each in figures.items()]
+    assert f"10x, and 4x at each size: {verdict} |" in training.report(Results("", {}, [], runs))
 
 
 def test_only_whole_lines_are_counted(programs):
