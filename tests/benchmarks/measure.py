@@ -8,7 +8,7 @@ from benchmarks import pytorch, training, watching
 from benchmarks.cases import IDLE_SECONDS, Case
 from benchmarks.cluster import HOME, Cluster, Command, Ending, evict_from_page_cache
 from benchmarks.launchers import Launcher
-from benchmarks.results import BROKEN, MILLISECONDS, NANOSECONDS, RATE, Run
+from benchmarks.results import BROKEN, MILLISECONDS, NANOSECONDS, RATE, Run, handoff_at
 
 MOST_BAD_RUNS = 3
 CONTROL_BYTES_PER_RANK = 1 << 20  # PMIx uses loopback, and sends each rank up to 200 kB
@@ -50,7 +50,9 @@ def figures_of(case: Case, sizes: list[int], ending: Ending) -> dict[str, float]
     times = {size: microseconds for size, microseconds, _ in timing_rows(ending)}
     if list(times) != sizes:
         raise BadRun(f"not a time for each size: {ending.stdout[:600]}")
-    return {str(size): microseconds for size, microseconds in times.items()}
+    handoffs = (line.split()[1:] for line in lines if line.startswith("handoff "))
+    figures = {handoff_at(size): float(nanoseconds) for size, nanoseconds in handoffs}
+    return figures | {str(size): microseconds for size, microseconds in times.items()}
 
 
 def timing_rows(ending: Ending) -> list[tuple[int, float, int]]:
@@ -82,7 +84,10 @@ def check_watch(case: Case, launcher: str, evidence: Ending) -> None:
 def run_once(
     cluster: Cluster, case: Case, launcher: Launcher, sizes: list[int], limit: float
 ) -> tuple[Run, float]:
-    command = launcher.command(case, launcher.work(case, sizes))
+    work = launcher.work(case, sizes)
+    if case.is_collective:
+        work = ["/usr/bin/env", f"PROBE_HANDOFF_FILE={HOME}/handoff", *work]
+    command = launcher.command(case, work)
     if case.work == "lines":
         pipeline = f"{shlex.join(command.argv)} | {HOME}/lines read {case.line_length}"
         command = Command(["/bin/bash", "-o", "pipefail", "-c", pipeline], command.env)

@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "handoff.h"
+
 static int rank, size;
 
 static inline float from_bf16(uint16_t bits) {
@@ -256,6 +258,23 @@ static double time_batch(void* in, void* out, size_t n, long calls) {
   return all / (float)size;
 }
 
+/* In nanoseconds, or 0 if it is not measured. */
+static double time_handoff(void) {
+  static atomic_long* line;
+  const char* const path = getenv("PROBE_HANDOFF_FILE");
+  if (path == NULL || size != 2) return 0;
+  if (line == NULL && (line = open_handoff(path)) == NULL) refuse("cannot map PROBE_HANDOFF_FILE");
+  enum { ROUNDS = 50 };
+  double each[5];
+  for (int i = 0; i < 5; i++) {
+    const double began = now();
+    pass_line(line, rank, ROUNDS);
+    each[i] = (now() - began) / (2 * ROUNDS) * 1e9;
+  }
+  qsort(each, 5, sizeof *each, by_value);
+  return each[2];
+}
+
 /* Prints "bytes microseconds calls": the median time of a call over the batches, and all calls. */
 static void bench_size(void* in, void* out, size_t bytes) {
   const size_t n = bytes / width / (in_blocks > out_blocks ? in_blocks : out_blocks);
@@ -265,6 +284,7 @@ static void bench_size(void* in, void* out, size_t bytes) {
   if (n == 0) refuse("a size has less than an element for each rank");
   all_calls = 0;
   time_batch(in, out, n, 1); /* opens connections and touches the pages */
+  double handoff = time_handoff();
   while (batches < FEWEST_BATCHES || (batches < MOST_BATCHES && spent < size_seconds)) {
     const double took = time_batch(in, out, n, calls);
     if (took < batch_seconds) { /* too short to count, as were any that only a delay made longer */
@@ -275,6 +295,8 @@ static void bench_size(void* in, void* out, size_t bytes) {
     each[batches++] = took / (double)calls * 1e6;
     spent += took;
   }
+  handoff = (handoff + time_handoff()) / 2;
+  if (rank == 0 && handoff > 0) printf("handoff %zu %.0f\n", bytes, handoff);
   qsort(each, batches, sizeof *each, by_value);
   const double median = (each[(batches - 1) / 2] + each[batches / 2]) / 2;
   if (rank == 0) printf("%zu %.4f %ld\n", bytes, median, all_calls);

@@ -33,6 +33,11 @@ RATE = "MB/s"
 BROKEN = "broken"  # the share of lines that did not arrive whole
 
 
+def handoff_at(figure: str) -> str:
+    """The name of the time that a cache line took between two ranks during that measurement."""
+    return f"handoff {figure}"
+
+
 class Estimate(NamedTuple):
     """A median, and its 95% confidence interval."""
 
@@ -77,7 +82,18 @@ class Results:
         return [run for run in self.runs if (run.case, run.launcher) == (case.key, launcher)]
 
     def values(self, case: Case, launcher: str, figure: str) -> list[float]:
-        return [run.figures[figure] for run in self.runs_of(case, launcher) if run.outcome == "ok"]
+        """Of the runs in which the cores were as far apart as in most, if there are any."""
+        good = [run.figures for run in self.runs_of(case, launcher) if run.outcome == "ok"]
+        if usual := self.usual_handoff(case, figure):
+            good = [one for one in good if 2 / 3 < one[handoff_at(figure)] / usual < 3 / 2] or good
+        return [figures[figure] for figures in good]
+
+    def usual_handoff(self, case: Case, figure: str) -> float | None:
+        name = handoff_at(figure)
+        times = [
+            run.figures[name] for run in self.runs if run.case == case.key and name in run.figures
+        ]
+        return statistics.median_low(times) if times else None
 
     def median(self, case: Case, launcher: str, figure: str) -> float | None:
         values = self.values(case, launcher, figure)

@@ -104,6 +104,8 @@ def allreduce_rows(results: Results, case: Case) -> list[list[str]]:
         shares = [results.lead_over(case, "memcpy", figure) for figure in figures]
         cells = [NOTHING if share is None else f"{share:.0%}" for share in shares]
         rows.append(["share of `memcpy`", *cells, "", ""])
+    if any(handoffs := [results.usual_handoff(case, figure) for figure in figures]):
+        rows.append(["a cache line, in ns", *map(number, handoffs), "", ""])
     leads = [results.lead(case, figure) for figure in figures]
     mean = geometric_mean(leads)
     ahead = all(lead is not None and lead > 1 for lead in leads)

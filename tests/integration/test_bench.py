@@ -23,6 +23,7 @@ from support.commands import SOURCE_DIR, output_of, run
 
 CASE = {case.key: case for case in CASES}
 SUMS = ["float", "in-place", "bf16"]
+OTHER_COLLECTIVES = ["reduce", "broadcast", "reduce-scatter", "allgather", "alltoall"]
 
 
 @pytest.fixture(scope="module")
@@ -31,20 +32,20 @@ def programs(build_dir, tmp_path_factory):
     tests = SOURCE_DIR / "tests"
     sources = [tests / "benchmarks/probe.c", tests / "programs/faulty_sum.c"]
     flags = ["-DXRUN", f"-I{SOURCE_DIR}/worker_lib/include", f"-L{build_dir}/lib", "-lxrun"]
-    flags += [f"-Wl,-rpath,{build_dir}/lib", "-Wl,--wrap=xrun_allreduce"]
+    flags += [f"-Wl,-rpath,{build_dir}/lib", "-Wl,--wrap=xrun_allreduce,--wrap=xrun_alltoall"]
     output_of(run(["cc", *sources, "-o", folder / "faulty", *flags]))
     output_of(run(["cc", tests / "benchmarks/lines.c", "-o", folder / "lines"]))
     return folder
 
 
-@pytest.mark.parametrize("variant", [*SUMS, "memcpy"])
+@pytest.mark.parametrize("variant", [*SUMS, "memcpy", *OTHER_COLLECTIVES])
 def test_the_probe_accepts_right_sums(xrun, variant):
     lines = output_of(xrun("-np", 2, "probe", "bench", variant, 4000)).splitlines()
     assert [line.split()[0] for line in lines] == ["4000", "ready"]
 
 
 @pytest.mark.parametrize("fault", ["flip-one-bit", "skip-one-call"])
-@pytest.mark.parametrize("variant", SUMS)
+@pytest.mark.parametrize("variant", [*SUMS, "alltoall"])
 def test_the_probe_notices_a_wrong_sum(xrun, programs, variant, fault):
     result = xrun("-np", 2, programs / "faulty", "bench", variant, 4000, env={"FAULT": fault})
     assert (result.returncode, result.stdout) == (8, "")
@@ -138,15 +139,28 @@ def test_one_failure_of_xrun_misses_the_target():
     assert "| 9.00x | 1.3x: **missed** |" in report(results_of(*runs))
 
 
+def test_only_runs_whose_cores_were_equally_far_apart_are_compared(xrun):
+    env = {"PROBE_HANDOFF_FILE": "line"}
+    stdout = output_of(xrun("-np", 2, "probe", "bench", "float", 8, env=env))
+    assert figures_of(CASE["float-2"], [8], Ending(1, 0, stdout, ""))["handoff 8"] > 0
+
+    def timed(launcher, microseconds, handoff):
+        return Run("float-2", launcher, "ok", {"8": microseconds, "handoff 8": handoff})
+
+    ours = [timed("xrun", 1, 40), timed("xrun", 1, 41), timed("xrun", 3, 190)]
+    results = results_of(*ours, *(timed("mpich5", 6, handoff) for handoff in (185, 200, 210)))
+    assert results.lead(CASE["float-2"], "8") == 2
+
+
 def test_each_size_has_its_own_best_peer():
     text = report(results_of(*sums(xrun=(1, 4), openmpi4=(2, 99), mpich5=(7, 32), memcpy=(0.1, 1))))
-    assert "| **2.00x** | **8.00x** | **4.00x** | ahead, 1.5x: met |" in text
+    assert "| **2.00x** | **8.00x** | **4.00x** | ahead, 2x: met |" in text
     assert "| share of `memcpy` | 10% | 25% |" in text
 
 
 @pytest.mark.parametrize("peer", [(0.9, 100), (1.4, 1.4)])
 def test_an_allreduce_must_lead_at_every_size_and_on_the_mean(peer):
-    assert "1.5x: **missed**" in report(results_of(*sums(xrun=(1, 1), mpich5=peer)))
+    assert "2x: **missed**" in report(results_of(*sums(xrun=(1, 1), mpich5=peer)))
 
 
 @pytest.mark.parametrize("broken, verdict", [(0, "met"), (1e-6, "**missed**")])

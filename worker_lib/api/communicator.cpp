@@ -115,7 +115,7 @@ void Communicator::run(Call& call, cuda::Stream stream) {
       return await(launch(std::move(batch), true));
     }
     const Memory memory = gpu_->locate(call);
-    call.signature.on_gpu = memory.is_on_gpu();
+    if (memory.is_on_gpu()) call.signature.on_gpu = 1;
     queue_.await_all();
     run_collectives({&call, 1}, memory, stream);
   });
