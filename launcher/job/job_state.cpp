@@ -16,6 +16,10 @@ bool is_deadline(AbortCause cause) {
   return cause == AbortCause::deadline || cause == AbortCause::own_deadline;
 }
 
+bool is_desertion(AbortCause cause) {
+  return cause == AbortCause::peer_left || cause == AbortCause::finalized;
+}
+
 // A rank that is merely late or different is not about to exit with a reason of its own.
 bool is_culprits_own_doing(AbortCause cause) {
   return !is_deadline(cause) && cause != AbortCause::mismatch;
@@ -94,7 +98,7 @@ void JobState::from_tree(const Frame& frame) {
     case FenceArrival::type:
       if (!fences_.arrive(decode<FenceArrival>(frame))) return;
       // Every rank has got over it. But a script's next program does not undo a desertion.
-      if (latest_abort_ && latest_abort_->cause != AbortCause::peer_left) latest_abort_.reset();
+      if (latest_abort_ && !is_desertion(latest_abort_->cause)) latest_abort_.reset();
       return;
     case Absent::type: {
       const auto absent = decode<Absent>(frame);
@@ -352,7 +356,7 @@ void JobState::announce(const Abort& abort, const std::vector<std::string>& deta
 void JobState::act_on_abort() {
   if (ending()) return;
   const std::optional<Abort> abort = latest_abort_;
-  const bool somebody_left = abort && abort->cause == AbortCause::peer_left;
+  const bool somebody_left = abort && is_desertion(abort->cause);
   if (!victim_ && !somebody_left) {
     // Every rank has the error, and may deal with it.
     if (abort && abort->cause == AbortCause::mismatch &&

@@ -127,6 +127,7 @@ using Ready = EmptyMessage<MessageType::ready>;
 
 // own_deadline is one that the program set for itself, and may mean to get over.
 // broken_connection is a peer_left whose culprit turned out to be still there.
+// finalized is a peer_left whose culprit has itself said that it left only this communicator.
 enum class AbortCause : uint8_t {
   requested,
   peer_left,
@@ -134,7 +135,8 @@ enum class AbortCause : uint8_t {
   deadline,
   system,
   own_deadline,
-  broken_connection
+  broken_connection,
+  finalized
 };
 
 // Goes up to the root, which sends the first of each generation down to every rank.

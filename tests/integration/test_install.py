@@ -11,6 +11,17 @@ from support.mpis import conda_environment
 from support.packages import dynamic_entries, make_package, needs_beyond_glibc
 
 PROBE = SOURCE_DIR / "tests/benchmarks/probe.c"
+# Programs in the field depend on these being at XRUN_1.
+FIRST_NAMES = """
+    abort allgather allreduce barrier broadcast finalize gpu gpu_describe gpu_report gpu_start
+    init last_error local_rank local_size node_rank num_nodes rank reduce_scatter rendezvous_abort
+    rendezvous_add rendezvous_allgather rendezvous_close rendezvous_compare_and_set
+    rendezvous_fence rendezvous_get rendezvous_local_rank rendezvous_local_size
+    rendezvous_node_rank rendezvous_num_nodes rendezvous_open rendezvous_peer rendezvous_put
+    rendezvous_rank rendezvous_server_port rendezvous_server_start rendezvous_server_stop
+    rendezvous_size set_interrupt_check size wait
+"""
+FIRST_CALLS = [f"xrun_{name}" for name in FIRST_NAMES.split()]
 
 
 @pytest.fixture(scope="module")
@@ -100,12 +111,42 @@ def test_a_link_to_the_modulefile_loads_and_unloads(shell, prefix, tmp_path, fin
     assert shell(script, MODULEPATH=tmp_path / "site") == f"{prefix}/lib/python\n/usr/bin:/bin \n"
 
 
-def test_the_library_exports_only_its_api_at_one_version(prefix):
+def test_the_library_exports_its_headers_calls_each_at_the_version_that_brought_it(prefix):
     library = prefix / "lib/libxrun.so"
     assert dynamic_entries(library, "SONAME") == ["libxrun.so.1"]
-    symbols = set(output_of(run(["nm", "-Dj", "--defined-only", library])).split()) - {"XRUN_1"}
-    assert "xrun_allreduce@@XRUN_1" in symbols
-    assert [name for name in symbols if not re.fullmatch(r"xrun_\w+@@XRUN_1", name)] == []
+    headers = "".join(path.read_text() for path in prefix.glob("include/xrun/*.h"))
+    declared = set(re.findall(r"(?m)^XRUN_API .*?(xrun_\w+)\(", headers))
+    assert declared > set(FIRST_CALLS)
+    expected = {f"{name}@@XRUN_{1 if name in FIRST_CALLS else 2}" for name in declared}
+    symbols = set(output_of(run(["nm", "-Dj", "--defined-only", library])).split())
+    assert symbols == expected | {"XRUN_1", "XRUN_2"}
+
+
+def test_a_program_linked_with_the_first_versions_calls_still_runs(shell, tmp_path):
+    """It is linked with empty functions, and declares what it uses as that version's header did."""
+    (tmp_path / "old.c").write_text("".join(f"void {name}(void) {{}}" for name in FIRST_CALLS))
+    (tmp_path / "old.map").write_text("XRUN_1 { global: xrun_*; local: *; };")
+    (tmp_path / "mine.c").write_text(r"""
+        #include <stdio.h>
+        struct options { size_t size; double stall_timeout_seconds; };
+        int xrun_init(const struct options*, void**), xrun_finalize(void*);
+        int xrun_allreduce(void*, const void*, void*, size_t, int, int, void*);
+        int main(void) {
+          struct { struct options options; long beyond[8]; } given = {{16, 30}, {-1, -1, -1, -1}};
+          void* comm;
+          float value = 1.5;
+          if (xrun_init(&given.options, &comm) || xrun_allreduce(comm, &value, &value, 1, 2, 0, 0))
+            return 1;
+          printf("%g\n", value);
+          return xrun_finalize(comm);
+        }
+    """)
+    script = """
+        cc -shared -fPIC old.c -o old.so -Wl,-soname,libxrun.so.1,--version-script,old.map
+        cc mine.c old.so -o mine -Wl,-rpath,"$prefix/lib"
+        xrun -np 2 ./mine
+    """
+    assert shell(script) == "3\n3\n"
 
 
 def test_the_library_needs_only_the_compilers_own_to_load(prefix):

@@ -27,6 +27,11 @@ def test_arrays_buffers_numbers_and_objects(xrun, env):
     assert_checks_pass(result, "host_arrays.py", 3)
 
 
+def test_requests_groups_and_parts(xrun, env):
+    result = xrun("-np", 3, sys.executable, PROGRAMS / "requests_and_groups.py", env=env)
+    assert_checks_pass(result, "requests_and_groups.py", 3)
+
+
 def test_without_a_launcher_it_is_a_world_of_one(env):
     result = run([sys.executable, PROGRAMS / "host_arrays.py"], env=env)
     assert_checks_pass(result, "host_arrays.py", 1)
@@ -59,7 +64,16 @@ def test_a_program_hosts_the_rendezvous_itself(env, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["lives", "threads", "forks", "signals", "daemon_thread_in_a_call"]
+    "name",
+    [
+        "lives",
+        "threads",
+        "forks",
+        "signals",
+        "daemon_thread_in_a_call",
+        "interrupted_request",
+        "exit_with_requests_open",
+    ],
 )
 def test_a_scene_that_ends_well(scene, name):
     result = scene(name)
@@ -67,7 +81,9 @@ def test_a_scene_that_ends_well(scene, name):
     assert "Traceback" not in result.stderr, result.stderr
 
 
-@pytest.mark.parametrize("name", ["uncaught", "uncaught_beside_a_thread"])
+@pytest.mark.parametrize(
+    "name", ["uncaught", "uncaught_beside_a_thread", "uncaught_beside_a_request"]
+)
 def test_an_uncaught_exception_ends_the_job_and_is_named(scene, name):
     result = scene(name)
     assert result.returncode == 1
@@ -75,6 +91,12 @@ def test_an_uncaught_exception_ends_the_job_and_is_named(scene, name):
         assert "xrun.errors.AbortedError" in result.stderr
     assert "rank 1 on " in only_message(result)
     assert "uncaught KeyError('bad batch')" in only_message(result)
+
+
+def test_a_dropped_request_that_fails_still_fails_the_program(scene):
+    result = scene("dropped_request_that_fails")
+    assert result.returncode == 1
+    assert "MismatchError at exit: xrun_finalize: ranks disagree" in result.stderr
 
 
 def test_a_rank_that_exits_is_blamed_and_not_its_victim(scene):

@@ -2,7 +2,7 @@
 # they can be copied to the lab.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
 
-foreach(program check_collectives embedded misbehave)
+foreach(program check_collectives check_requests desert embedded misbehave)
   add_executable(${program} ${program}.cpp)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${program} PRIVATE xrun_worker_lib_api)

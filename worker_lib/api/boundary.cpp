@@ -16,6 +16,7 @@ thread_local char text_of_last_error[1024];
 xrun_status status_for(AbortCause cause) {
   switch (cause) {
     case AbortCause::requested: return XRUN_ERROR_ABORTED;
+    case AbortCause::finalized:
     case AbortCause::peer_left: return XRUN_ERROR_PEER_LEFT;
     case AbortCause::mismatch: return XRUN_ERROR_MISMATCH;
     case AbortCause::own_deadline:

@@ -184,6 +184,10 @@ xrun_status xrun_group_end(xrun_comm* comm) {
   return guarded(__func__, [&] { usable(comm).close_group(true); });
 }
 
+xrun_status xrun_group_cancel(xrun_comm* comm) {
+  return guarded(__func__, [&] { usable(comm).cancel_group(); });
+}
+
 xrun_status xrun_igroup_end(xrun_comm* comm, xrun_request** request) {
   return guarded(__func__, [&] {
     xrun_request*& made = place_for(request, "request");
@@ -210,5 +214,13 @@ xrun_status xrun_request_test(xrun_request* request, int* done) {
     if (done == nullptr) refuse("there is nowhere to put the answer");
     const auto communicator = request->communicator.lock();
     *done = !communicator || usable(*communicator).test(request->parts);
+  });
+}
+
+xrun_status xrun_request_abort(xrun_request* request, const char* reason) {
+  return guarded(__func__, [&] {
+    if (request == nullptr) refuse("the request is null");
+    if (const auto communicator = request->communicator.lock())
+      usable(*communicator).abort(reason != nullptr ? reason : "no reason given");
   });
 }

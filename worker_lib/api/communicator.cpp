@@ -61,7 +61,8 @@ void Communicator::attempt_in_turn(const char* what, const Body& body) {
 }
 
 void Communicator::refuse_in_group(const char* what) const {
-  if (open_groups_ > 0) refuse("{} cannot be part of a group; call xrun_group_end first", what);
+  if (!open_groups_.empty())
+    refuse("{} cannot be part of a group; call xrun_group_end first", what);
 }
 
 std::shared_ptr<Communicator> Communicator::split(int color, int key) {
@@ -108,7 +109,7 @@ std::shared_ptr<Communicator> Communicator::subset(std::span<const int> ranks) {
 
 void Communicator::run(Call& call, cuda::Stream stream) {
   attempt([&] {
-    if (open_groups_ > 0) return add_to(group_, std::move(call), stream);
+    if (!open_groups_.empty()) return add_to(group_, std::move(call), stream);
     if (is_message(call.signature.kind)) {
       Batch batch;
       add_to(batch, std::move(call), stream);
@@ -133,13 +134,23 @@ Request Communicator::start(Call call, cuda::Stream stream) {
 }
 
 void Communicator::open_group() {
-  attempt([this] { ++open_groups_; });
+  attempt([this] { open_groups_.push_back(group_.mark()); });
 }
 
+Batch::Mark Communicator::leave_group() {
+  if (open_groups_.empty()) refuse("no group has been started");
+  const Batch::Mark start = open_groups_.back();
+  open_groups_.pop_back();
+  return start;
+}
+
+void Communicator::cancel_group() { group_.go_back_to(leave_group()); }
+
 Request Communicator::close_group(bool waits) {
-  if (open_groups_ == 0) refuse("no group has been started");
+  if (!waits && open_groups_.size() > 1) refuse_in_group("an asynchronous call");
+  leave_group();
   Request request;
-  if (--open_groups_ > 0) return request;
+  if (!open_groups_.empty()) return request;
   Batch batch = std::exchange(group_, {});
   attempt([&] {
     request = launch(std::move(batch), waits);
@@ -281,6 +292,10 @@ void Communicator::finish() {
     job_->first_error.throw_if_happened();
     gpu_->finish();
   });
+  if (job_->switchboard && job_.use_count() > 1)
+    job_->attempt([this] { job_->switchboard->retire(world_); });
+  if (!group_.collectives.empty() || !group_.messages.empty())
+    throw Aborted(AbortCause::requested, "a group was still open, so its calls were not made");
 }
 
 void Communicator::abort(const std::string& reason) {

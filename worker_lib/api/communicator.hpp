@@ -16,6 +16,19 @@ struct Batch {
   Memory memory;
   cuda::Stream stream = nullptr;
   bool has_data = false;  // only then is the memory known
+
+  struct Mark {
+    size_t collectives;
+    size_t messages;
+    bool has_data;
+  };
+  Mark mark() const { return {collectives.size(), messages.size(), has_data}; }
+  void go_back_to(const Mark& earlier) {
+    collectives.resize(earlier.collectives);
+    messages.resize(earlier.messages);
+    has_data = earlier.has_data;
+    if (!has_data) memory = {};
+  }
 };
 
 // What an asynchronous call waits for.
@@ -48,8 +61,8 @@ class Communicator {
   void run(Call& call, cuda::Stream stream);
   Request start(Call call, cuda::Stream stream);
   void open_group();
-  // An inner group gives nothing to wait for.
   Request close_group(bool waits);
+  void cancel_group();
   // Any thread. They leave the buffers to the caller, even if they throw.
   void await(const Request& request);
   bool test(const Request& request);
@@ -70,6 +83,7 @@ class Communicator {
   void attempt_in_turn(const char* what, const Body& body);
   void add_routes();
   void refuse_in_group(const char* what) const;
+  Batch::Mark leave_group();
   void add_to(Batch& batch, Call call, cuda::Stream stream);
   Request launch(Batch batch, bool waits);
   void run_collectives(std::span<Call> calls, const Memory& memory, cuda::Stream stream);
@@ -86,7 +100,7 @@ class Communicator {
   std::optional<GpuDispatcher> gpu_;
   uint64_t calls_ = 0;
   std::map<uint64_t, uint64_t> subsets_made_;  // by a digest of their ranks
-  int open_groups_ = 0;
+  std::vector<Batch::Mark> open_groups_;       // where each began
   Batch group_;
   CallQueue queue_;  // last, since its tasks use the rest
 };

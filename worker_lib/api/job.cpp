@@ -6,6 +6,8 @@ namespace xrun::worker {
 
 Job::Job(const Environment& environment, std::optional<Duration> own_stall_timeout)
     : world(find_world(environment)),
+      first_error(world,
+                  [this](int rank, uint64_t id) { return switchboard->has_retired(rank, id); }),
       stall_timeout(own_stall_timeout.value_or(
           world.rendezvous ? world.rendezvous->welcome().stall_timeout : 0s)),
       fork_guard([this] {

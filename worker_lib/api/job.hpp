@@ -25,7 +25,7 @@ struct Job {
   }
 
   World world;
-  FirstError first_error{world};
+  FirstError first_error;
   Duration stall_timeout;
   std::optional<Switchboard> switchboard;    // a world of one has none
   std::atomic<bool> failure_thrown = false;  // to the program

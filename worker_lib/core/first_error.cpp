@@ -20,6 +20,10 @@ const Aborted& FirstError::take_current() {
     if (!happened()) abort(world_.name_of(world_.rank) + " was interrupted");
     throw;
   } catch (const Fault& fault) {
+    // Otherwise a rank that is missed, and turns out to be running, is put down to the network.
+    if (fault.deserted && has_retired_ && !happened() &&
+        has_retired_(fault.culprit, *fault.deserted))
+      return settle({AbortCause::finalized, fault.culprit, fault.what()});
     return settle(fault);
   } catch (const Aborted& elsewhere) {
     return remember(elsewhere);

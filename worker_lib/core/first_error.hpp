@@ -11,7 +11,11 @@ namespace xrun::worker {
 // call repeats. Any thread may use it.
 class FirstError {
  public:
-  explicit FirstError(const World& world) : world_(world) {}
+  // Whether that rank of the job has finalized that communicator, and lives on.
+  using HasRetired = std::function<bool(int rank, uint64_t communicator)>;
+
+  explicit FirstError(const World& world, HasRetired has_retired = {})
+      : world_(world), has_retired_(std::move(has_retired)) {}
 
   bool happened() const { return happened_.load(std::memory_order_acquire); }
   void throw_if_happened() const {
@@ -30,6 +34,7 @@ class FirstError {
   const Aborted& settle(const Fault& fault);
 
   const World& world_;
+  HasRetired has_retired_;
   std::mutex mutex_;
   std::optional<Aborted> first_;
   std::atomic<bool> happened_ = false;

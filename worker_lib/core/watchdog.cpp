@@ -44,8 +44,10 @@ void StallDetector::check(const World& world, const Limit& limit,
 }
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call) {
-  return {AbortCause::peer_left, world.job_rank(peer),
-          describe_departure(world.name_of(peer), world.activity_of(call))};
+  Fault fault(AbortCause::peer_left, world.job_rank(peer),
+              describe_departure(world.name_of(peer), world.activity_of(call)));
+  fault.deserted = world.id;
+  return fault;
 }
 
 Watchdog::Watchdog(const World& world, Duration stall_timeout, const CallJournal& journal)

@@ -13,7 +13,8 @@ namespace xrun::worker {
 struct Fault : Aborted {
   Fault(AbortCause cause, int blamed, const std::string& reason, Cause origin = Cause::other)
       : Aborted(cause, reason, origin), culprit(blamed) {}
-  int culprit;  // a rank of the job
+  int culprit;                       // a rank of the job
+  std::optional<uint64_t> deserted;  // the id of the communicator in which it is missed
 };
 
 // The slow part of one wait: it looks for an abort, warns, and gives up.

@@ -41,6 +41,10 @@ auto Messenger::locked(const Body& body) {
   Lock lock(mutex_);
   try {
     return body(lock);
+  } catch (const Interrupted&) {
+    first_error_
+        .take_current();  // the other threads get the abort, since they were not interrupted
+    throw;
   } catch (const std::exception&) {
     if (!failure_) failure_ = std::current_exception();
     wake_sleepers();

@@ -2,28 +2,24 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/epoll.h>
 
 #include <cerrno>
 
 #include "common/error.hpp"
-#include "common/net/secret.hpp"
 #include "common/os/random.hpp"
+#include "rendezvous/client/interruption.hpp"
 #include "worker_lib/transport/reachability.hpp"
 #include "worker_lib/transport/wait.hpp"
 
 namespace xrun::worker {
 namespace {
 
-constexpr size_t most_unknown_callers = 64;
+// A rank that has retired a communicator says so at once. Any other stays silent.
+constexpr Duration time_to_answer_a_probe = 1s;
 
-Socket accept_or_nothing(const Socket& listener) {
-  if (!listener) return nullptr;
-  Fd connection = accept_connection(listener->get());
-  if (!connection && errno != EAGAIN && errno != ECONNABORTED) {
-    fail_with_errno("cannot accept a connection");
-  }
-  return keep_from_children(std::move(connection));
+bool says_finalized(int probe) {
+  char word = 0;
+  return recv(probe, &word, 1, 0) == 1;
 }
 
 void tune(int socket) {
@@ -51,33 +47,29 @@ void await_socket(const Watchdog& watchdog, int socket, short event, int peer) {
   }
 }
 
-Switchboard::Switchboard(const World& job) : job_(job), epoll_(epoll_create1(EPOLL_CLOEXEC)) {
-  if (!epoll_) fail_with_errno("cannot wait for connections");
-}
-
 std::string Switchboard::listen(const Place& groups) {
   groups_ = groups;
-  if (groups.nodes() > 1 && !tcp_listener_) {
+  if (groups.nodes() > 1 && own_.port == 0) {
     const auto open_port = groups.local_rank == 0 ? listen_tcp : try_listen_tcp;
-    tcp_listener_ =
-        keep_from_children(open_port(host_address_of(job_.rank), job_.rendezvous->welcome().ports));
-    if (tcp_listener_) own_.port = local_port(tcp_listener_->get());
-    watch(tcp_listener_, EPOLL_CTL_ADD);
+    if (Fd listener = open_port(host_address_of(job_.rank), job_.rendezvous->welcome().ports)) {
+      own_.port = local_port(listener.get());
+      acceptor_.add_listener(std::move(listener), tune);
+    }
   }
-  if (groups.local_size() > 1 && !local_listener_) {
+  if (groups.local_size() > 1 && own_.socket_name.empty()) {
     try {
       const std::string name = "xrun-rank-" + random_hex(24);
-      local_listener_ = keep_from_children(listen_local(name));
+      acceptor_.add_listener(listen_local(name), [](int) {});
       own_.socket_name = name;
     } catch (const Error&) {
       // The sandbox that denies this denies shared memory too, and that is reported.
     }
-    watch(local_listener_, EPOLL_CTL_ADD);
   }
   return to_bytes(own_);
 }
 
 void Switchboard::open(std::string token, std::string key_prefix, size_t segment_override) {
+  acceptor_.open(token);
   token_ = std::move(token);
   key_prefix_ = std::move(key_prefix);
   segment_override_ = segment_override;
@@ -95,6 +87,11 @@ const Switchboard::Address& Switchboard::address_of(int job_rank) {
     addresses_[job_rank] = from_bytes<Address>(*value);
   }
   return addresses_[job_rank];
+}
+
+bool Switchboard::listens(int job_rank) {
+  const Address& address = address_of(job_rank);
+  return is_remote(job_rank) ? address.port != 0 : !address.socket_name.empty();
 }
 
 // On failure it is null, and errno says why.
@@ -154,7 +151,7 @@ Socket Switchboard::answer(const Watchdog& watchdog, int peer, Purpose purpose) 
   pollfd rung{bell(), POLLIN, 0};
   bool is_gone = false;
   for (Wait wait(watchdog, 0);;) {
-    if (Socket socket = take(line)) return socket;
+    if (Socket socket = acceptor_.take(line)) return socket;
     if (is_gone) watchdog.report_departure(peer);
     // The rendezvous sees who leaves during xrun_init.
     is_gone = !wait.sleep_on({&rung, 1}, peer) && !watchdog.call().is_init() &&
@@ -162,90 +159,58 @@ Socket Switchboard::answer(const Watchdog& watchdog, int peer, Purpose purpose) 
   }
 }
 
-Socket Switchboard::take(const Line& line) {
-  const std::lock_guard lock(mutex_);
-  accept_callers();
-  auto found = unanswered_.extract(line);
-  return found ? std::move(found.mapped()) : nullptr;
-}
-
-std::map<int, Socket> Switchboard::answer_all(const World& world, Purpose purpose) {
-  const std::lock_guard lock(mutex_);
-  accept_callers();
-  std::map<int, Socket> answered;
-  const auto end = unanswered_.lower_bound({world.id, purpose, world.size()});
-  for (auto each = unanswered_.lower_bound({world.id, purpose, 0}); each != end;) {
-    answered[each->first.caller] = std::move(each->second);
-    each = unanswered_.erase(each);
-  }
-  return answered;
-}
-
 bool Switchboard::has_left(const World& world, int peer) {
   const int job_rank = world.job_rank(peer);
   const std::lock_guard lock(mutex_);
-  Probe& probe = probes_[job_rank];
-  if (probe.refused_at) {
-    // Its last words may still be on their way.
-    accept_callers();
-    return Clock::now() - *probe.refused_at > (callers_.empty() ? 100ms : 2s);
-  }
+  Probe& probe = probes_[world.id][job_rank];
+  // Its last words may still be on their way.
+  if (probe.gone_at)
+    return Clock::now() - *probe.gone_at > (acceptor_.has_unknown_callers() ? 2s : 100ms);
   if (!probe.socket) {
-    if (is_remote(job_rank) && address_of(job_rank).port == 0) return false;
+    if (!listens(job_rank)) return false;
     Socket socket = begin_connect(job_rank);
-    if (!socket && errno == ECONNREFUSED) probe.refused_at = Clock::now();
+    if (!socket && errno == ECONNREFUSED) probe.gone_at = Clock::now();
     probe.socket = std::move(socket);
     probe.is_introduced = false;
     return false;
   }
-  pollfd state{probe.socket->get(), POLLOUT | POLLRDHUP, 0};
+  pollfd state{probe.socket->get(), POLLIN | POLLOUT, 0};
   if (poll(&state, 1, 0) <= 0) return false;
   if (state.revents != POLLOUT) {
-    // Only a refusal proves it, since a crowded listener hangs up on silent callers.
-    if (connect_result(state.fd) == ECONNREFUSED) probe.refused_at = Clock::now();
+    // A mere hang-up proves nothing, since a crowded listener does that to silent callers.
+    if (connect_result(state.fd) == ECONNREFUSED || says_finalized(state.fd))
+      probe.gone_at = Clock::now();
     probe.socket.reset();
   } else if (!std::exchange(probe.is_introduced, true)) {
-    introduce(state.fd, {0, Purpose::probe, job_.rank});
+    introduce(state.fd, {world.id, Purpose::probe, job_.rank});
   }
   return false;
 }
 
-void Switchboard::watch(const Socket& socket, int change) {
-  epoll_event readable{.events = EPOLLIN};
-  if (socket && epoll_ctl(epoll_.get(), change, socket->get(), &readable) != 0)
-    fail_with_errno("cannot wait for connections");
+void Switchboard::retire(const World& world) {
+  acceptor_.retire(world.id);
+  const std::lock_guard lock(mutex_);
+  probes_.erase(world.id);
 }
 
-// All callers are read at once, so that a silent stranger delays nobody.
-void Switchboard::accept_callers() {
-  epoll_event event;
-  while (epoll_wait(epoll_.get(), &event, 1, 0) > 0) {
-    for (const Socket* listener : {&tcp_listener_, &local_listener_}) {
-      Socket socket = accept_or_nothing(*listener);
-      if (!socket) continue;
-      if (listener == &tcp_listener_) tune(socket->get());
-      watch(socket, EPOLL_CTL_ADD);
-      callers_.push_back({std::move(socket)});
-    }
-    for (Caller& caller : callers_) read_introduction(caller);
-    std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
-    for (; callers_.size() > most_unknown_callers; callers_.pop_front())
-      watch(callers_.front().socket, EPOLL_CTL_DEL);
+bool Switchboard::has_retired(int job_rank, uint64_t communicator) {
+  const Uninterrupted for_a_moment;
+  Socket probe;
+  try {
+    const std::lock_guard lock(mutex_);
+    if (listens(job_rank)) probe = begin_connect(job_rank);
+  } catch (const std::exception&) {
+    return false;  // the job has failed already
   }
-}
-
-void Switchboard::read_introduction(Caller& caller) {
-  std::string rest(token_.size() + sizeof(Line) - caller.received.size(), '\0');
-  const std::optional<size_t> size = read_available(caller.socket->get(), rest.data(), rest.size());
-  caller.received.append(rest, 0, size.value_or(0));
-  if (size != 0 && size != rest.size()) return;
-  watch(caller.socket, EPOLL_CTL_DEL);
-  if (size != 0 && is_same_secret(caller.received.substr(0, token_.size()), token_)) {
-    Line line;
-    std::memcpy(&line, &caller.received[token_.size()], sizeof line);
-    unanswered_[line] = std::move(caller.socket);
-  }
-  caller.socket.reset();
+  const auto is_ready = [&](short event) {
+    pollfd state{probe->get(), event, 0};
+    return wait_interruptibly(time_to_answer_a_probe, [&](Duration slice) {
+      return poll(&state, 1, static_cast<int>(slice.count())) > 0;
+    });
+  };
+  return probe && is_ready(POLLOUT) &&
+         introduce(probe->get(), {communicator, Purpose::probe, job_.rank}) && is_ready(POLLIN) &&
+         says_finalized(probe->get());
 }
 
 }  // namespace xrun::worker

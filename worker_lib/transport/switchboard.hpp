@@ -1,11 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <mutex>
 
 #include "worker_lib/core/watchdog.hpp"
-#include "worker_lib/transport/socket.hpp"
+#include "worker_lib/transport/acceptor.hpp"
 
 namespace xrun::worker {
 
@@ -21,9 +20,9 @@ void await_socket(const Watchdog& watchdog, int socket, short event, int peer);
 // ranks of the watchdog's world. Once it is open, any thread may use it.
 class Switchboard {
  public:
-  enum class Purpose : int32_t { probe, memory, collectives, messages };
+  using Purpose = Line::Purpose;
 
-  explicit Switchboard(const World& job);
+  explicit Switchboard(const World& job) : job_(job) {}
 
   // `groups` share memory, and talk over Unix sockets. Gives the rank's address, which has no port
   // if none is free and the rank leads no group.
@@ -40,37 +39,31 @@ class Switchboard {
   // Waits for the peer to dial.
   Socket answer(const Watchdog& watchdog, int peer, Purpose purpose);
   // Those that have dialled so far, by rank.
-  std::map<int, Socket> answer_all(const World& world, Purpose purpose);
+  std::map<int, Socket> answer_all(const World& world, Purpose purpose) {
+    return acceptor_.take_all(world.id, purpose);
+  }
   // Readable when somebody may have dialled.
-  int bell() const { return epoll_.get(); }
+  int bell() const { return acceptor_.bell(); }
   // For a peer that has no line to this rank; to be asked about once a slice. Whatever it dialled
   // before it left can be answered by then.
   bool has_left(const World& world, int peer);
+  // For a communicator that this rank has finalized, while others from its xrun_init live on.
+  void retire(const World& world);
+  // Whether that is why the rank is missed. It waits a moment for the answer.
+  bool has_retired(int job_rank, uint64_t communicator);
 
  private:
-  // A caller sends the token, and then this.
-  struct Line {
-    uint64_t communicator = 0;
-    Purpose purpose = Purpose::probe;
-    int32_t caller = 0;
-
-    auto operator<=>(const Line&) const = default;
-  };
   struct Address {
     int port = 0;
     std::string socket_name;
 
     static auto fields(auto& m) { return std::tie(m.port, m.socket_name); }
   };
-  struct Caller {
-    Socket socket;
-    std::string received;
-  };
-  // A connection that carries nothing, and that the kernel ends when the peer does.
+  // A connection that ends when the peer does, or when it finalizes the communicator.
   struct Probe {
     Socket socket;
     bool is_introduced = false;
-    std::optional<Clock::time_point> refused_at;
+    std::optional<Clock::time_point> gone_at;
   };
 
   bool is_remote(int job_rank) const { return groups_.map.node_of(job_rank) != groups_.node; }
@@ -78,10 +71,7 @@ class Switchboard {
   const Address& address_of(int job_rank);
   Socket begin_connect(int job_rank);
   bool introduce(int socket, const Line& line) const;
-  void watch(const Socket& socket, int change);
-  Socket take(const Line& line);
-  void accept_callers();
-  void read_introduction(Caller& caller);
+  bool listens(int job_rank);
 
   const World& job_;
   Place groups_;
@@ -89,15 +79,11 @@ class Switchboard {
   std::string key_prefix_;
   size_t segment_override_ = 0;
   Address own_;
-  Fd epoll_;
-  Socket tcp_listener_;
-  Socket local_listener_;
+  Acceptor acceptor_;
 
   std::mutex mutex_;
-  std::map<int, Address> addresses_;  // by the job's rank, as are the probes
-  std::map<int, Probe> probes_;
-  std::deque<Caller> callers_;  // who have yet to say who they are
-  std::map<Line, Socket> unanswered_;
+  std::map<int, Address> addresses_;                 // by the job's rank
+  std::map<uint64_t, std::map<int, Probe>> probes_;  // by communicator, and then likewise
 };
 
 }  // namespace xrun::worker

@@ -166,6 +166,36 @@ def check_new_results():
     assert xrun.allgather(Interface(np.full((RANK, 2), RANK))).read() == expected
 
 
+def check_groups_and_requests_whose_arrays_are_on_different_streams():
+    following, preceding = (RANK + 1) % SIZE, (RANK - 1) % SIZE
+    for kind in (xrun.group, xrun.group_async):
+        late = {"microseconds": 50_000}
+        summed, out = Interface([RANK + 1], **late), Dlpack([-1], **late)
+        with kind() as request:
+            xrun.allreduce_(summed, op=xrun.Sum)
+            xrun.send(Interface([RANK], **late), following)
+            xrun.recv(out, preceding)
+        if request is not None:
+            request.wait()
+        assert (summed.read(), out.read()) == ([TOTAL], [preceding])
+
+
+def check_rows_exchanged_and_reduced_in_a_part():
+    with xrun.split(0, key=-RANK) as part:
+        ranks = list(range(SIZE))[::-1]
+        assert xrun.alltoall_async(Interface([RANK] * SIZE), comm=part).wait().read() == ranks
+        rows, _ = xrun.alltoall(Interface([RANK] * sum(ranks)), range(SIZE), comm=part)
+        assert rows.read() == [rank for rank in ranks for _ in range(part.rank)]
+        total = xrun.reduce(Interface([RANK + 1]), 0, op=xrun.Sum, comm=part)
+        assert total is None if part.rank else total.read() == [TOTAL]
+
+
+def check_parameters_on_the_host_and_on_the_gpu():
+    named = {"a": Interface([RANK]), "b": np.array([RANK]), "c": Interface([RANK])}
+    xrun.broadcast_parameters(named, SIZE - 1)
+    assert named["a"].read() == named["b"].tolist() == named["c"].read() == [SIZE - 1]
+
+
 def check_that_a_call_only_queues_its_work():
     if sys.argv[1] != "nccl":
         return

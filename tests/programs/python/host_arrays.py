@@ -33,7 +33,7 @@ def assert_same(got, expected):
 
 def check_every_type_and_operation():
     operations = {xrun.Sum: np.sum, xrun.Product: np.prod, xrun.Min: np.min, xrun.Max: np.max}
-    for dtype in ["float16", "float32", "float64", "int32", "int64", "uint8"]:
+    for dtype in ["float16", "float32", "float64", "int32", "int64", "uint8", "int8"]:
         mine = of_rank(RANK, (4, 3), dtype)
         for op, reference in operations.items():
             expected = reference(of_all((4, 3), dtype), axis=0).astype(dtype)
@@ -113,7 +113,7 @@ def check_arrays_without_dimensions_or_elements():
 
 
 def check_types_that_can_only_be_moved():
-    for dtype in ["bool", "int8", "uint16", "complex64", "S3", "datetime64[s]", "i2,f8"]:
+    for dtype in ["bool", "int16", "uint16", "complex64", "S3", "datetime64[s]", "i2,f8"]:
         mine = of_rank(RANK, (2, 3), dtype)
         assert_same(xrun.broadcast(mine, LAST), of_rank(LAST, (2, 3), dtype))
         assert_same(xrun.allgather(mine), np.concatenate(of_all((2, 3), dtype)))

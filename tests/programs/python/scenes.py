@@ -124,6 +124,50 @@ def signals():
         barriers()
 
 
+def interrupted_request():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    xrun.init()
+    part = xrun.split(0)
+    beside = xrun.recv_async(bytearray(1), 1 - xrun.rank(), comm=part)
+    if xrun.rank() == 0:
+        request = xrun.barrier_async(comm=part)
+        with raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            request.wait()
+        with raises(xrun.AbortedError, "interrupted"):
+            request.wait()
+    with raises(xrun.AbortedError, "rank 0", "interrupted"):
+        beside.wait()
+
+
+def exit_with_requests_open():
+    xrun.init()
+    part = xrun.split(0)
+    data = bytes(range(256)) * 40_000
+    if xrun.rank() == 0:
+        xrun.recv_async(bytearray(1), 1)
+        xrun.send_async(data[:], 1, comm=part)
+        xrun.allreduce_async(b"\1", op=xrun.Sum, comm=part)
+        return make_file("ending")
+    wait_for_file("ending")
+    assert xrun.allreduce(b"\1", op=xrun.Sum, comm=part) == b"\2"
+    assert xrun.recv(bytearray(len(data)), 0, comm=part) == data
+
+
+def dropped_request_that_fails():
+    xrun.init()
+    xrun.allreduce_async(bytes(xrun.rank() + 1))
+
+
+def uncaught_beside_a_request():
+    xrun.init()
+    with xrun.split(0) as part:
+        if xrun.rank() == 1:
+            xrun.barrier_async(comm=part)
+            raise KeyError("bad batch")
+        xrun.barrier()
+
+
 def daemon_thread_in_a_call():
     def wait():
         with contextlib.suppress(xrun.Error):

@@ -39,13 +39,13 @@ def check_the_example_matches_distributed_data_parallel():
 
 
 def check_types_directly_and_through_dlpack():
-    for name in ["float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8"]:
+    for name in ["float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8", "int8"]:
         dtype = getattr(torch, name)
         mine, expected = of_rank(RANK, dtype), of_rank(TOTAL - 1, dtype)
         assert_same(xrun.allreduce(mine, op=xrun.Sum), expected)
         xrun.allreduce_(OnlyDlpack(mine[1:]), op=xrun.Sum)
         assert_same(mine, torch.stack([of_rank(RANK, dtype)[0], expected[1]]))
-    for dtype in (torch.bool, torch.int8, torch.complex64):
+    for dtype in (torch.bool, torch.int16, torch.complex64):
         assert_same(xrun.broadcast(of_rank(RANK, dtype), LAST), of_rank(LAST, dtype))
         with refused("cannot reduce"):
             xrun.allreduce(of_rank(RANK, dtype))
@@ -66,6 +66,20 @@ def check_layouts():
         xrun.allreduce(mine.to_sparse())
     with refused("meta"):
         xrun.allreduce(mine.to("meta"))
+
+
+def check_messages_and_requests():
+    mine, out = of_rank(RANK, torch.bfloat16), torch.zeros(3, 2, dtype=torch.bfloat16).T
+    with xrun.group_async() as request:
+        xrun.send(mine, (RANK + 1) % SIZE)
+        xrun.recv(out, (RANK - 1) % SIZE)
+        total = xrun.reduce(mine, LAST, op=xrun.Sum)
+    request.wait()
+    assert_same(out, of_rank((RANK - 1) % SIZE, torch.bfloat16))
+    assert_same(total, of_rank(TOTAL - 1, torch.bfloat16) if RANK == LAST else None)
+    rows, splits = xrun.alltoall(torch.full((TOTAL,), RANK), torch.arange(1, SIZE + 1))
+    assert splits == [RANK + 1] * SIZE
+    assert_same(rows, torch.arange(SIZE).repeat_interleave(RANK + 1))
 
 
 def check_parameters_and_buffers():
@@ -102,6 +116,10 @@ def check_gradients():
     assert_same(gradient(xrun.allgather, RANK + 1), (places[: RANK + 1] + first) * mean)
     assert_same(gradient(xrun.reducescatter), places)
     assert_same(gradient(lambda t: xrun.reducescatter(t, op=xrun.Sum)), places * SIZE)
+    assert_same(gradient(xrun.alltoall), places * (RANK + 1))
+    to_first = [SIZE] + [0] * LAST
+    assert_same(gradient(lambda t: xrun.alltoall(t, to_first)[0]), places + RANK * SIZE)
+    assert_same(gradient(lambda t: xrun.allreduce_async(t).wait()), places * mean)
     with refused("Max has no gradient"):
         gradient(lambda t: xrun.allreduce(t, op=xrun.Max))
 

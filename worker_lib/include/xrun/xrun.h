@@ -141,8 +141,7 @@ XRUN_API xrun_status xrun_recv_any(xrun_comm* comm, void* out, size_t count, xru
 /* Every rank calls it. Those with the same color, 0 or more, get a communicator in which they are
  * ordered by key and then by rank. A rank with XRUN_NO_COLOR gets null. */
 XRUN_API xrun_status xrun_split(xrun_comm* comm, int color, int key, xrun_comm** part);
-/* Makes a communicator of these ranks, in this order. Only they call it, and it waits for nobody.
- */
+/* A communicator of these ranks, in this order. Only they call it, and it waits for nobody. */
 XRUN_API xrun_status xrun_subset(xrun_comm* comm, const int* ranks, int count, xrun_comm** part);
 
 /* The calls between these two only take note of their arguments. xrun_group_end then makes them as
@@ -151,6 +150,8 @@ XRUN_API xrun_status xrun_subset(xrun_comm* comm, const int* ranks, int count, x
  * the outermost counts. */
 XRUN_API xrun_status xrun_group_start(xrun_comm* comm);
 XRUN_API xrun_status xrun_group_end(xrun_comm* comm);
+/* Ends the innermost group, and forgets its calls. */
+XRUN_API xrun_status xrun_group_cancel(xrun_comm* comm);
 
 /* A call that goes on in the background. Its buffers belong to it until it is done. Collectives run
  * in the order in which they were called, blocking or not. Messages wait for no collective. Any
@@ -161,9 +162,11 @@ typedef struct xrun_request xrun_request;
 XRUN_API xrun_status xrun_request_wait(xrun_request* request);
 /* Sets `done` to whether xrun_request_wait would return at once. It frees nothing. */
 XRUN_API xrun_status xrun_request_test(xrun_request* request, int* done);
+/* Calls xrun_abort on its communicator, if that is not finalized. It frees nothing. */
+XRUN_API xrun_status xrun_request_abort(xrun_request* request, const char* reason);
 
-/* The asynchronous forms. Arrays of counts are copied. Within a group, use the blocking forms and
- * end with xrun_igroup_end. */
+/* The asynchronous forms. Arrays of counts are copied. Within a group, use the blocking forms, and
+ * end the outermost group with xrun_igroup_end. */
 XRUN_API xrun_status xrun_igroup_end(xrun_comm* comm, xrun_request** request);
 XRUN_API xrun_status xrun_ibarrier(xrun_comm* comm, xrun_request** request);
 XRUN_API xrun_status xrun_iallreduce(xrun_comm* comm, const void* in, void* out, size_t count,

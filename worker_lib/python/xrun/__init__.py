@@ -10,17 +10,24 @@ from ._collectives import (
     allgather,
     allreduce,
     allreduce_,
+    alltoall,
     barrier,
     broadcast,
     broadcast_,
     broadcast_parameters,
+    reduce,
     reducescatter,
     wait,
 )
+from ._groups import asynchronous as _asynchronous
+from ._groups import group, group_async
 from ._library import ReduceOp
+from ._messages import recv, recv_any, recv_any_async, send
 from ._objects import allgather_object, broadcast_object
+from ._requests import Request
 from ._store import Peer, RendezvousServer, Store
 from ._world import (
+    Communicator,
     abort,
     cross_rank,
     cross_size,
@@ -34,6 +41,8 @@ from ._world import (
     rank,
     shutdown,
     size,
+    split,
+    subset,
 )
 from .errors import (
     AbortedError,
@@ -52,10 +61,23 @@ Product = ReduceOp.Product
 Min = ReduceOp.Min
 Max = ReduceOp.Max
 
+allgather_async = _asynchronous(allgather)
+allreduce_async = _asynchronous(allreduce)
+allreduce_async_ = _asynchronous(allreduce_)
+alltoall_async = _asynchronous(alltoall)
+barrier_async = _asynchronous(barrier)
+broadcast_async = _asynchronous(broadcast)
+broadcast_async_ = _asynchronous(broadcast_)
+recv_async = _asynchronous(recv)
+reduce_async = _asynchronous(reduce)
+reducescatter_async = _asynchronous(reducescatter)
+send_async = _asynchronous(send)
+
 __all__ = [
     "AbortedError",
     "ArgumentError",
     "Average",
+    "Communicator",
     "DeadlineError",
     "Error",
     "Max",
@@ -66,23 +88,34 @@ __all__ = [
     "Product",
     "ReduceOp",
     "RendezvousServer",
+    "Request",
     "StateError",
     "Store",
     "Sum",
     "SystemFailureError",
     "abort",
     "allgather",
+    "allgather_async",
     "allgather_object",
     "allreduce",
     "allreduce_",
+    "allreduce_async",
+    "allreduce_async_",
+    "alltoall",
+    "alltoall_async",
     "barrier",
+    "barrier_async",
     "broadcast",
     "broadcast_",
+    "broadcast_async",
+    "broadcast_async_",
     "broadcast_object",
     "broadcast_parameters",
     "cross_rank",
     "cross_size",
     "gpu",
+    "group",
+    "group_async",
     "init",
     "is_initialized",
     "local_rank",
@@ -90,8 +123,19 @@ __all__ = [
     "node_rank",
     "num_nodes",
     "rank",
+    "recv",
+    "recv_any",
+    "recv_any_async",
+    "recv_async",
+    "reduce",
+    "reduce_async",
     "reducescatter",
+    "reducescatter_async",
+    "send",
+    "send_async",
     "shutdown",
     "size",
+    "split",
+    "subset",
     "wait",
 ]

@@ -1,4 +1,4 @@
-"""Collectives on arrays, with Horovod's names and defaults.
+"""Reductions and broadcasts of arrays, with Horovod's names and defaults.
 
 Every rank makes the same calls in the same order. `name` is accepted, as Horovod's is, and unused.
 Gradients are scaled as Horovod scales them.
@@ -6,17 +6,18 @@ Gradients are scaled as Horovod scales them.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 from ._arrays import array_of_one, is_number, view_of
+from ._groups import group
 from ._handle import check
-from ._library import ReduceOp, checked_int, lib
+from ._library import ReduceOp, lib
 from ._torch import differentiable, needs_gradient
-from ._transfer import gather_blocks, gather_row_counts, target_for, transfer
+from ._transfer import refuse_in_batch, target_for, transfer
+from ._uneven import exchange_rows, gather_rows, rows_for_each
 from ._view import Shape, View
-from ._world import World, current
+from ._world import Communicator, chosen
 from .errors import ArgumentError
 
 Array = TypeVar("Array")
@@ -40,11 +41,8 @@ def _linear(op: ReduceOp) -> ReduceOp:
     return op
 
 
-def checked_root(world: World, root_rank: int) -> int:
-    return checked_int(root_rank, "root_rank", 0, world.size - 1)
-
-
 def _run(
+    comm: Communicator,
     function: Callable[..., int],
     tensor: object,
     source: View,
@@ -52,14 +50,12 @@ def _run(
     shape: Shape,
     *arguments: int,
 ) -> Any:
-    world = current()
     out, target = target_for(tensor, source, out, shape)
 
-    def call(stream: int) -> None:
-        check(function(world.pointer, source.address, target.address, *arguments, stream))
+    def call(stream: int) -> int:
+        return function(comm.pointer, source.address, target.address, *arguments, stream)
 
-    with world.turn():
-        transfer(world, source, target, call)
+    transfer(comm, call, source, target)
     return out
 
 
@@ -70,20 +66,25 @@ def allreduce(
     *,
     op: ReduceOp | None = None,
     out: Any = None,
+    comm: Communicator | None = None,
 ) -> Array:
     """The average of all ranks' arrays or numbers, or what `op` makes of them."""
     how = _operation(average, op)
+    comm = chosen(comm)
     if out is None and is_number(tensor):
+        refuse_in_batch(comm, "a number")
         one = array_of_one(tensor, as_float=how is ReduceOp.Average)
-        result = allreduce(one, op=how, out=one)[0]
+        result = allreduce(one, op=how, out=one, comm=comm)[0]
     elif out is None and needs_gradient(tensor):
         result = differentiable(
-            tensor, lambda t: allreduce(t, op=how), lambda g: allreduce(g, op=_linear(how))
+            tensor,
+            lambda t: allreduce(t, op=how, comm=comm),
+            lambda g: allreduce(g, op=_linear(how), comm=comm),
         )
     else:
         source = view_of(tensor)
         arguments = source.count, source.dtype_to_reduce(), how.value
-        result = _run(lib.xrun_allreduce, tensor, source, out, source.shape, *arguments)
+        result = _run(comm, lib.xrun_allreduce, tensor, source, out, source.shape, *arguments)
     return cast(Array, result)
 
 
@@ -93,118 +94,200 @@ def allreduce_(
     name: str | None = None,
     *,
     op: ReduceOp | None = None,
+    comm: Communicator | None = None,
 ) -> Array:
     """allreduce in place."""
-    return allreduce(tensor, average, op=op, out=tensor)
+    return allreduce(tensor, average, op=op, out=tensor, comm=comm)
 
 
-def broadcast(tensor: Array, root_rank: int, name: str | None = None, *, out: Any = None) -> Array:
-    """The root's array or number. The others pass one of the same type and shape."""
-    world = current()
-    root = checked_root(world, root_rank)
+def reduce(
+    tensor: Array,
+    root_rank: int,
+    *,
+    op: ReduceOp = ReduceOp.Average,
+    out: Any = None,
+    comm: Communicator | None = None,
+) -> Array | None:
+    """On the root, what allreduce would give, but with no gradient. On the others, None."""
+    how = _operation(None, op)
+    comm = chosen(comm)
+    root = comm.checked_rank(root_rank, "root_rank")
     if out is None and is_number(tensor):
-        result = broadcast_(array_of_one(tensor), root)[0]
+        refuse_in_batch(comm, "a number")
+        one = reduce(array_of_one(tensor, how is ReduceOp.Average), root, op=how, comm=comm)
+        return None if one is None else cast(Array, one[0])
+    source = view_of(tensor)
+    rest = source.count, source.dtype_to_reduce(), how.value, root
+    if comm.rank == root:
+        return cast(Array, _run(comm, lib.xrun_reduce, tensor, source, out, source.shape, *rest))
+    address = source.address
+    transfer(comm, lambda s: lib.xrun_reduce(comm.pointer, address, None, *rest, s), source, None)
+    return None
+
+
+def broadcast(
+    tensor: Array,
+    root_rank: int,
+    name: str | None = None,
+    *,
+    out: Any = None,
+    comm: Communicator | None = None,
+) -> Array:
+    """The root's array or number. The others pass one of the same type and shape."""
+    comm = chosen(comm)
+    root = comm.checked_rank(root_rank, "root_rank")
+    if out is None and is_number(tensor):
+        refuse_in_batch(comm, "a number")
+        result = broadcast_(array_of_one(tensor), root, comm=comm)[0]
         if isinstance(tensor, bool):
             result = bool(result)
     elif out is None and needs_gradient(tensor):
 
         def gradient(of_result: Any) -> Any:
-            mean = allreduce(of_result)
-            return mean if world.rank == root else mean.new_zeros(mean.shape)
+            mean = allreduce(of_result, comm=comm)
+            return mean if comm.rank == root else mean.new_zeros(mean.shape)
 
-        result = differentiable(tensor, lambda t: broadcast(t, root), gradient)
+        result = differentiable(tensor, lambda t: broadcast(t, root, comm=comm), gradient)
     else:
-        source = view_of(tensor)
-        arguments = *source.to_move(source.count), root
-        result = _run(lib.xrun_broadcast, tensor, source, out, source.shape, *arguments)
+        result = _broadcast(comm, tensor, view_of(tensor), root, out)
     return cast(Array, result)
 
 
-def broadcast_(tensor: Array, root_rank: int, name: str | None = None) -> Array:
+def _broadcast(comm: Communicator, tensor: object, source: View, root: int, out: object) -> Any:
+    arguments = *source.to_move(source.count), root
+    return _run(comm, lib.xrun_broadcast, tensor, source, out, source.shape, *arguments)
+
+
+def broadcast_(
+    tensor: Array, root_rank: int, name: str | None = None, *, comm: Communicator | None = None
+) -> Array:
     """broadcast in place."""
-    return broadcast(tensor, root_rank, out=tensor)
+    return broadcast(tensor, root_rank, out=tensor, comm=comm)
 
 
-def broadcast_parameters(params: Mapping[str, Any] | Iterable[Any], root_rank: int = 0) -> None:
+def broadcast_parameters(
+    params: Mapping[str, Any] | Iterable[Any],
+    root_rank: int = 0,
+    *,
+    comm: Communicator | None = None,
+) -> None:
     """Overwrites a model's state_dict(), named_parameters() or parameters() with the root's."""
+    comm = chosen(comm)
+    root = comm.checked_rank(root_rank, "root_rank")
     if isinstance(params, Mapping):
         named = sorted(params.items(), key=lambda item: item[0])
     else:
         named = [p if isinstance(p, tuple) else (index, p) for index, p in enumerate(params)]
+    # By whether they are on a GPU, since a group has one kind of memory.
+    groups: dict[bool, list[tuple[object, View]]] = {False: [], True: []}
     for name, parameter in named:
         try:
-            broadcast_(parameter, root_rank)
+            source = view_of(parameter)
+            target_for(parameter, source, parameter, source.shape)
         except ArgumentError as error:
             raise ArgumentError(f"parameter {name!r}: {error}") from None
+        groups[source.on_gpu].append((parameter, source))
+    for members in groups.values():
+        with group(comm=comm):
+            for parameter, source in members:
+                _broadcast(comm, parameter, source, root, parameter)
 
 
-def _allgather(world: World, tensor: object, out: object, rows: list[int]) -> Any:
-    """Fills `rows` with each rank's number of them."""
-    source = view_of(tensor)
-    row_shape = source.shape[1:]
-    with world.turn():
-        rows[:] = gather_row_counts(world, source)
-        out, target = target_for(tensor, source, out, (sum(rows), *row_shape))
-        counts = [count * math.prod(row_shape) for count in rows]
-        transfer(world, source, target, lambda s: gather_blocks(world, source, target, counts, s))
-    return out
-
-
-def allgather(tensor: Any, name: str | None = None, *, out: Any = None) -> Any:
+def allgather(
+    tensor: Any,
+    name: str | None = None,
+    *,
+    rows: Iterable[int] | None = None,
+    out: Any = None,
+    comm: Communicator | None = None,
+) -> Any:
     """All ranks' arrays, joined along the first dimension, in which they may differ.
 
-    An array of no dimensions is one row. Numbers give a list.
+    An array of no dimensions is one row. Numbers give a list. The ranks first tell each other how
+    many rows they have, unless all give those numbers as `rows`.
     """
-    world = current()
-    rows: list[int] = []
+    comm = chosen(comm)
     if out is None and is_number(tensor):
-        numbers = _allgather(world, array_of_one(tensor), None, rows)
+        refuse_in_batch(comm, "a number")
+        numbers = gather_rows(comm, array_of_one(tensor), rows, None, [])
         return list(map(bool, numbers) if isinstance(tensor, bool) else numbers)
     if out is None and needs_gradient(tensor):
         shape = tensor.shape
+        counts: list[int] = []
         return differentiable(
             tensor,
-            lambda t: _allgather(world, t, None, rows),
-            lambda g: allreduce(g).split(rows)[world.rank].reshape(shape),
+            lambda t: gather_rows(comm, t, rows, None, counts),
+            lambda g: allreduce(g, comm=comm).split(counts)[comm.rank].reshape(shape),
         )
-    return _allgather(world, tensor, out, rows)
+    return gather_rows(comm, tensor, rows, out, [])
 
 
 def reducescatter(
-    tensor: Array, name: str | None = None, *, op: ReduceOp = ReduceOp.Average, out: Any = None
+    tensor: Array,
+    name: str | None = None,
+    *,
+    op: ReduceOp = ReduceOp.Average,
+    out: Any = None,
+    comm: Communicator | None = None,
 ) -> Array:
     """This rank's share of the rows of what allreduce would give. size() must divide them."""
     how = _operation(None, op)
-    ranks = current().size
+    comm = chosen(comm)
+    ranks = comm.size
     if out is None and needs_gradient(tensor):
         result = differentiable(
             tensor,
-            lambda t: reducescatter(t, op=how),
-            lambda g: allgather(g) * (ranks if _linear(how) is ReduceOp.Sum else 1),
+            lambda t: reducescatter(t, op=how, comm=comm),
+            lambda g: allgather(g, comm=comm) * (ranks if _linear(how) is ReduceOp.Sum else 1),
         )
         return cast(Array, result)
     source = view_of(tensor)
-    if not source.shape or source.shape[0] % ranks != 0:
-        raise ArgumentError(
-            f"the first dimension of shape {source.shape} cannot be shared evenly by {ranks} ranks"
-        )
-    shape = (source.shape[0] // ranks, *source.shape[1:])
+    shape = (rows_for_each(source, ranks), *source.shape[1:])
     arguments = source.count // ranks, source.dtype_to_reduce(), how.value
-    return cast(Array, _run(lib.xrun_reduce_scatter, tensor, source, out, shape, *arguments))
+    return cast(Array, _run(comm, lib.xrun_reduce_scatter, tensor, source, out, shape, *arguments))
 
 
-def barrier() -> None:
+def alltoall(
+    tensor: Any,
+    splits: Iterable[int] | None = None,
+    name: str | None = None,
+    *,
+    received_splits: Iterable[int] | None = None,
+    out: Any = None,
+    comm: Communicator | None = None,
+) -> Any:
+    """Sends each rank its share of the rows, and joins the shares that they send this one.
+
+    With `splits`, rank r's share has splits[r] rows, and the result comes with a list of how many
+    each rank sent. The ranks first tell each other those, unless all give `received_splits`.
+    """
+    comm = chosen(comm)
+    if splits is not None:
+        return exchange_rows(comm, tensor, splits, received_splits, out)
+    if received_splits is not None:
+        raise ArgumentError("received_splits needs splits")
+    if out is None and needs_gradient(tensor):
+        return differentiable(
+            tensor, lambda t: alltoall(t, comm=comm), lambda g: alltoall(g, comm=comm)
+        )
+    source = view_of(tensor)
+    rows_for_each(source, comm.size)
+    block = source.to_move(source.count // comm.size)
+    return _run(comm, lib.xrun_alltoall, tensor, source, out, source.shape, *block)
+
+
+def barrier(*, comm: Communicator | None = None) -> None:
     """Returns when all ranks have called it."""
-    world = current()
-    with world.turn():
-        check(lib.xrun_barrier(world.pointer))
+    comm = chosen(comm)
+    transfer(comm, lambda _: lib.xrun_barrier(comm.pointer), None, None)
 
 
-def wait(tensor: Array) -> Array:
+def wait(tensor: Array, *, comm: Communicator | None = None) -> Array:
     """Waits for the work on a GPU array's stream, and raises the error of any that has failed."""
-    world = current()
+    comm = chosen(comm)
+    refuse_in_batch(comm, "xrun.wait")
     view = view_of(tensor)
     if view.on_gpu:
-        with world.turn():
-            check(lib.xrun_wait(world.pointer, view.stream))
+        with comm.turn():
+            check(lib.xrun_wait(comm.pointer, view.stream))
     return tensor

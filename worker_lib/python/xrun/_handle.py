@@ -48,13 +48,17 @@ class Handle:
     def open(self, function: Callable[..., int], *arguments: object) -> None:
         _watch_for_uncaught_exceptions()
         check(function(*arguments, ctypes.byref(self.pointer)))
-        _open_handles.append(self)
+        if self.pointer:
+            _open_handles.append(self)
+
+    def refuse_in_child(self) -> None:
+        if self._inherited:
+            raise errors.StateError(f"a forked child cannot use its parent's {self._name}")
 
     def turn(self) -> threading.Lock:
         """The lock to hold while using the pointer."""
-        if self._inherited:
-            raise errors.StateError(f"a forked child cannot use its parent's {self._name}")
-        if not self.pointer:
+        if self._inherited or not self.pointer:
+            self.refuse_in_child()
             raise errors.StateError(f"the {self._name} is closed")
         # Queuing would let threads' calls come in another order on each rank.
         if self._turn.locked():
@@ -127,18 +131,19 @@ def _watch_for_uncaught_exceptions() -> None:
 
 
 def _close_all() -> None:
-    _signals.stop()
     for handle in _open_handles[::-1]:
         try:
             handle.close()
         except errors.StateError:
             pass  # a daemon thread is still in a call
-        except errors.Error as error:
-            # Queued GPU work has failed. Python would ignore an exception here and report success,
-            # so the C library is told to exit with 1 once Python has finished.
+        except BaseException as error:
+            # A request or queued GPU work has failed, or Ctrl-C has ended the wait for it. Python
+            # would ignore an exception here and report success, so the C library is told to exit
+            # with 1 once Python has finished.
             print(f"{type(error).__name__} at exit: {error}", file=sys.stderr)
             libc = ctypes.CDLL(None)
             libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
+    _signals.stop()
 
 
 atexit.register(_close_all)

@@ -22,6 +22,8 @@ DTYPES = {
     "int8": 7,
 }
 BYTE = DTYPES["uint8"]
+LARGEST_INT = 2**31 - 1
+NO_COLOR = -1
 
 
 class ReduceOp(enum.Enum):
@@ -97,6 +99,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "split": [c_void_p, c_int, c_int, POINTER(c_void_p)],
     "subset": [c_void_p, POINTER(c_int), c_int, POINTER(c_void_p)],
     "group_start": [c_void_p],
+    "group_cancel": [c_void_p],
     "request_wait": [c_void_p],
     "request_test": [c_void_p, POINTER(c_int)],
     "set_interrupt_check": [c_void_p],

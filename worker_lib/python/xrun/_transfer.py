@@ -1,21 +1,22 @@
-"""One collective's way from a source array to a target, in order with the work on their streams."""
+"""Calls' way from source arrays to targets, in order with the work on their streams."""
 
 from __future__ import annotations
 
-import ctypes
-import zlib
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._arrays import empty_like, view_of
 from ._handle import check
-from ._library import BYTE, lib
-from ._view import Shape, View
-from ._world import World
-from .errors import ArgumentError, MismatchError
+from ._library import lib
+from ._requests import OpenRequest
+from ._view import DEFAULT_STREAM, Shape, View
+from ._world import Communicator
+from .errors import ArgumentError, StateError
 
-# Up to this, padding all blocks to the largest costs less than a broadcast from each rank.
-_LARGEST_PADDED_BLOCK = 64 << 10
+# Given the stream to use, it makes a call of libxrun and returns the status.
+Call = Callable[[int], int]
+Transfer = tuple[Call, "View | None", "View | None"]  # with its source and its target
 
 
 def target_for(tensor: object, source: View, out: Any, shape: Shape) -> tuple[Any, View]:
@@ -30,68 +31,88 @@ def target_for(tensor: object, source: View, out: Any, shape: Shape) -> tuple[An
     return out, target
 
 
-def transfer(world: World, source: View, target: View, calls: Callable[[int], None]) -> None:
-    """Makes the calls, giving them the stream to use. The caller holds the world's turn."""
-    crosses_streams = source.stream != target.stream
-    if crosses_streams:
-        check(lib.xrun_wait(world.pointer, source.stream))
-    calls(target.stream)
-    is_ordered = source.owner_follows_stream and target.owner_follows_stream
-    if target.on_gpu and (crosses_streams or not is_ordered):
-        check(lib.xrun_wait(world.pointer, target.stream))
-    if target.copy_back is not None:
+def _join_streams(comm: Communicator, views: Sequence[View | None]) -> tuple[int, bool]:
+    """The stream to use, and whether some array's owner needs a wait for it afterwards."""
+    on_gpu = [view for view in views if view is not None and view.on_gpu]
+    stream = on_gpu[-1].stream if on_gpu else DEFAULT_STREAM
+    others = {view.stream for view in on_gpu if view.stream != stream}
+    for other in others:
+        check(lib.xrun_wait(comm.pointer, other))
+    return stream, bool(others) or not all(view.owner_follows_stream for view in on_gpu)
+
+
+def transfer(comm: Communicator, call: Call, source: View | None, target: View | None) -> None:
+    """Makes the call, or within a group takes note of it."""
+    if comm.batch is not None:
+        return comm.batch.add((call, source, target))
+    either = source or target
+    with comm.turn():
+        if either is not None and either.on_gpu:
+            stream, needs_wait = _join_streams(comm, (source, target))
+            check(call(stream))
+            if needs_wait:
+                check(lib.xrun_wait(comm.pointer, stream))
+        else:
+            check(call(DEFAULT_STREAM))
+    if target is not None and target.copy_back is not None:
         target.copy_back()
 
 
-def gather_blocks(
-    world: World, source: View, target: View, counts: Sequence[int], stream: int
-) -> None:
-    """Joins the ranks' blocks, which have these numbers of elements."""
-    largest = max(counts)
-    if min(counts) == largest:
-        elements = source.to_move(largest)
-        check(lib.xrun_allgather(world.pointer, source.address, target.address, *elements, stream))
-        return
-    block = largest * source.itemsize
-    padded = None
-    if block <= _LARGEST_PADDED_BLOCK and not source.on_gpu:
-        padded = ctypes.create_string_buffer(block * world.size)
-        ctypes.memmove(padded, source.address, source.count * source.itemsize)
-        check(lib.xrun_allgather(world.pointer, padded, padded, block, BYTE, None))
-    address = target.address
-    for root, count in enumerate(counts):
-        if padded is not None:
-            ctypes.memmove(address, ctypes.byref(padded, root * block), count * source.itemsize)
-        elif count > 0:
-            elements = source.to_move(count)
-            check(
-                lib.xrun_broadcast(world.pointer, source.address, address, *elements, root, stream)
-            )
-        address += count * source.itemsize
+def refuse_in_batch(comm: Communicator, what: str) -> None:
+    if comm.batch is not None:
+        raise ArgumentError(f"{what} cannot be part of a group or of an asynchronous call")
 
 
-def gather_bytes(world: World, data: bytes) -> list[memoryview]:
-    (sizes,) = world.gather_integers(len(data))
-    joined = memoryview(bytearray(sum(sizes)))
-    gather_blocks(world, view_of(data), view_of(joined), sizes, 0)
-    pieces = []
-    for size in sizes:
-        pieces.append(joined[:size])
-        joined = joined[size:]
-    return pieces
+class Batch:
+    """The calls of a group.
 
+    libxrun hears of them only at its end. Until then the communicator is free for the calls by
+    which ranks learn each other's sizes.
+    """
 
-def gather_row_counts(world: World, source: View) -> Sequence[int]:
-    """Every rank's first dimension, once it is known that their rows are alike."""
-    row = source.describe(source.shape[1:]).encode()
-    counts, checksums = world.gather_integers(
-        source.shape[0] if source.shape else 1, zlib.crc32(row)
-    )
-    for other, checksum in enumerate(checksums):
-        if checksum != checksums[0]:
-            rows = [str(text, "utf-8") for text in gather_bytes(world, row)]
-            raise MismatchError(
-                f"allgather: arrays may differ only in their first dimension, but a row of rank 0 "
-                f"is {rows[0]}, and one of rank {other} is {rows[other]}"
-            )
-    return counts
+    def __init__(self, comm: Communicator) -> None:
+        self.transfers: list[Transfer] = []
+        self._comm = comm
+        self._thread = threading.get_ident()
+        self._stream = DEFAULT_STREAM
+        self._needs_wait = False
+
+    def require_own_thread(self) -> None:
+        if self._thread != threading.get_ident():
+            raise StateError("the communicator serves one call at a time, and a group is open")
+
+    def add(self, one: Transfer) -> None:
+        self.require_own_thread()
+        self.transfers.append(one)
+
+    def run(self) -> None:
+        with self._comm.turn():
+            self._hand_over()
+            check(lib.xrun_group_end(self._comm.pointer))
+        self._finish()
+
+    def start(self) -> OpenRequest:
+        requests = self._comm.requests
+        requests.free_dropped()
+        with self._comm.turn():
+            self._hand_over()
+            return requests.start(lib.xrun_igroup_end, afterwards=self._finish)
+
+    def _hand_over(self) -> None:
+        views = [view for _, *arrays in self.transfers for view in arrays]
+        self._stream, self._needs_wait = _join_streams(self._comm, views)
+        try:
+            check(lib.xrun_group_start(self._comm.pointer))
+            for call, _, _ in self.transfers:
+                check(call(self._stream))
+        except BaseException:
+            lib.xrun_group_cancel(self._comm.pointer)
+            raise
+
+    def _finish(self) -> None:
+        if self._needs_wait and self._comm.pointer:  # closing has waited
+            with self._comm.turn():
+                check(lib.xrun_wait(self._comm.pointer, self._stream))
+        for _, _, target in self.transfers:
+            if target is not None and target.copy_back is not None:
+                target.copy_back()

@@ -1,35 +1,85 @@
-"""The process's one communicator, and its place among the ranks."""
+"""The process's world, its parts, and this rank's place in them."""
 
 from __future__ import annotations
 
 import array
+import contextlib
 import ctypes
 import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from ._handle import Handle, abort_all, check
-from ._library import DTYPES, Options, checked_seconds, lib
-from .errors import StateError
+from ._library import DTYPES, LARGEST_INT, NO_COLOR, Options, checked_int, checked_seconds, lib
+from ._requests import OpenRequests
+from .errors import ArgumentError, StateError
+
+if TYPE_CHECKING:
+    from ._transfer import Batch
 
 
-class World(Handle):
-    def __init__(self, stall_timeout: float) -> None:
-        super().__init__("communicator", lib.xrun_finalize, lib.xrun_abort)
-        self.open(lib.xrun_init, Options(ctypes.sizeof(Options), stall_timeout))
+class Communicator(Handle):
+    """Ranks that make collectives together. Calls take it as `comm=`, and count ranks within it."""
+
+    batch: Batch | None = None  # while a group is open
+
+    def __init__(
+        self, family: dict[Communicator, None], function: Callable[..., int], *arguments: object
+    ) -> None:
+        super().__init__("communicator", self._finalize, lib.xrun_abort)
+        self.requests = OpenRequests(self)
+        self._family = family  # those from the same init() that are open, oldest first
+        self.open(function, *arguments)
+        if self.pointer:
+            family[self] = None
         self.rank: int = lib.xrun_rank(self.pointer)
         self.size: int = lib.xrun_size(self.pointer)
         self.local_rank: int = lib.xrun_local_rank(self.pointer)
         self.local_size: int = lib.xrun_local_size(self.pointer)
         self.node_rank: int = lib.xrun_node_rank(self.pointer)
         self.num_nodes: int = lib.xrun_num_nodes(self.pointer)
-        self.gpu: int = lib.xrun_gpu(self.pointer)
-        try:
-            places = self.gather_integers(self.node_rank, self.local_rank)
-        except BaseException:
+
+    def __repr__(self) -> str:
+        return f"<xrun.Communicator: rank {self.rank} of {self.size}>"
+
+    def __enter__(self) -> Communicator:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        # After an exception the peers may never join an open request, and closing would wait.
+        if error is None or not self.requests.all:
             self.close()
-            raise
-        nodes = sorted(node for node, local in zip(*places) if local == self.local_rank)
-        self.cross_rank = nodes.index(self.node_rank)
-        self.cross_size = len(nodes)
+
+    def _finalize(self, pointer: ctypes.c_void_p) -> int:
+        del self._family[self]
+        try:
+            check(lib.xrun_finalize(pointer))
+        finally:
+            self.requests.free_all()
+        return 0
+
+    def split(self, color: int | None, key: int = 0) -> Communicator | None:
+        """All ranks call it. Those of one color get a communicator, in order of key and then rank.
+
+        A rank whose color is None gets None.
+        """
+        number = NO_COLOR if color is None else checked_int(color, "color", 0, LARGEST_INT)
+        order = checked_int(key, "key", -LARGEST_INT - 1, LARGEST_INT)
+        with self.turn():
+            part = Communicator(self._family, lib.xrun_split, self.pointer, number, order)
+        return part if part.pointer else None
+
+    def subset(self, ranks: Iterable[int]) -> Communicator:
+        """A communicator of these ranks, in this order. Only they call it, and none waits."""
+        if not isinstance(ranks, Iterable):
+            raise ArgumentError(f"ranks must be a list of integers, not {ranks!r}")
+        numbers = [self.checked_rank(rank, "a rank of the subset") for rank in ranks]
+        listed = (ctypes.c_int * len(numbers))(*numbers)
+        with self.turn():
+            return Communicator(self._family, lib.xrun_subset, self.pointer, listed, len(numbers))
+
+    def checked_rank(self, rank: int, what: str) -> int:
+        return checked_int(rank, what, 0, self.size - 1)
 
     def gather_integers(self, *values: int) -> list[array.array[int]]:
         """For each value, that of every rank."""
@@ -40,6 +90,25 @@ class World(Handle):
         return [table[column::count] for column in range(count)]
 
 
+class World(Communicator):
+    def __init__(self, stall_timeout: float) -> None:
+        super().__init__({}, lib.xrun_init, Options(ctypes.sizeof(Options), stall_timeout))
+        self.gpu: int = lib.xrun_gpu(self.pointer)
+        try:
+            places = self.gather_integers(self.node_rank, self.local_rank)
+        except BaseException:
+            self.close()
+            raise
+        nodes = sorted(node for node, local in zip(*places) if local == self.local_rank)
+        self.cross_rank = nodes.index(self.node_rank)
+        self.cross_size = len(nodes)
+
+    def close_with_parts(self) -> None:
+        with contextlib.ExitStack() as newest_first:
+            for member in list(self._family):
+                newest_first.callback(member.close)
+
+
 _world: World | None = None
 _starting = threading.RLock()
 
@@ -48,6 +117,15 @@ def current() -> World:
     if _world is None:
         raise StateError("xrun is not initialized; call xrun.init() first")
     return _world
+
+
+def chosen(comm: Communicator | None) -> Communicator:
+    """The communicator that a call's `comm=` stands for."""
+    if comm is None:
+        return current()
+    if not isinstance(comm, Communicator):
+        raise ArgumentError(f"comm must come from xrun.split or xrun.subset, not be {comm!r}")
+    return comm
 
 
 def init(*, stall_timeout: float | None = None) -> None:
@@ -63,16 +141,26 @@ def init(*, stall_timeout: float | None = None) -> None:
 
 
 def shutdown() -> None:
-    """Leaves the world, as the end of the program does. init may be called again."""
+    """Leaves the world and its parts, as the end of the program does. init may be called again."""
     global _world
     world = _world
     if world is None:
         return
     try:
-        world.close()
+        world.close_with_parts()
     finally:
         if not world.pointer:
             _world = None
+
+
+def split(color: int | None, key: int = 0) -> Communicator | None:
+    """Divides the world, as Communicator.split does."""
+    return current().split(color, key)
+
+
+def subset(ranks: Iterable[int]) -> Communicator:
+    """Takes some ranks of the world, as Communicator.subset does."""
+    return current().subset(ranks)
 
 
 def abort(reason: str = "no reason given") -> None:
