@@ -14,7 +14,7 @@ Collective = Literal["alltoall", "allgather", "reduce-scatter", "broadcast", "re
 Work = Literal["true", "hello", "float", "in-place", "bf16", "lines"]
 WatchedWork = Literal["ddp", "openmpi5", "mpich5", "python", "printf", "setvbuf"]
 TorchWork = Literal["torch-sum", "torch-restart", "torch-spare"]
-TrainingWork = Literal["torch-calls", "torch-ddp"]
+TrainingWork = Literal["torch-calls", "torch-ddp", "horovod-recipe"]
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,5 @@ CASES = [
     Case("backend-2x1", "training", "2 nodes x 1", "torch-calls", 2, 1, 5, 7, 30),
     Case("ddp-2", "training", "DDP, 2 ranks on one node", "torch-ddp", 0, 2, 1, 5, 35),
     Case("ddp-2x1", "training", "DDP, 2 nodes x 1", "torch-ddp", 2, 1, 1, 5, 35),
+    Case("horovod-2", "training", "Horovod's recipe, 2 ranks", "horovod-recipe", 0, 2, 1.5, 7, 30),
 ]

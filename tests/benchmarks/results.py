@@ -19,6 +19,7 @@ PEERS = {
     "torchrun-new": "current torchrun",
     "ft_launcher": "ft_launcher",
     "gloo": "Gloo",
+    "horovod": "Horovod",
 }
 FLOORS = {"shell": "shell loop", "memcpy": "memcpy"}
 OURS = {"xrun": "xrun", "unwatched": "`--no-watch`", "other": "other xrun"}

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks.cases import Case
-from benchmarks.cluster import HERE, HOME, Command, Ending
+from benchmarks.cluster import ENVIRONMENTS, HERE, HOME, Command, Ending
 from benchmarks.launchers import Launcher, Xrun
 from benchmarks.pytorch import PYTHON, verdict
 from benchmarks.results import MILLISECONDS, NAMES, Results, geometric_mean
@@ -22,7 +22,14 @@ LEAST_LEAD_ON_ONE_NODE, LEAST_LEAD_ACROSS_NODES = 4, 2
 PROGRAMS = {
     "torch-calls": (PYTHON, "torch_calls.py", {LIBXRUN: "xrun", "gloo": "gloo"}),
     "torch-ddp": (PYTHON, "ddp_step.py", {LIBXRUN: "xrun", "gloo": "gloo"}),
+    "horovod-recipe": (
+        ENVIRONMENTS / "horovod/bin/python",
+        "horovod_recipe.py",
+        {LIBXRUN: "xrun.torch", "horovod": "horovod.torch"},
+    ),
 }
+# Horovod's fastest setting for this recipe. xrun.torch has no cycle.
+TUNING = {"HOROVOD_CYCLE_TIME": "0.2"}
 
 
 class Library(Launcher):
@@ -45,7 +52,7 @@ class Library(Launcher):
     def command(self, case: Case, work: list[str]) -> Command:
         """The watch would slow only the peer."""
         argv = self._xrun.command(case, ["--no-watch", *work]).argv
-        return Command(argv, {"PYTHONPATH": f"{HOME}/{self._xrun.key}/lib/python"})
+        return Command(argv, {"PYTHONPATH": f"{HOME}/{self._xrun.key}/lib/python"} | TUNING)
 
 
 def peers(xrun: Xrun) -> list[Launcher]:

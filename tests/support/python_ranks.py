@@ -26,6 +26,8 @@ def environment(build_dir):
 
 
 def assert_checks_pass(result, program, ranks):
-    checks = len(re.findall(r"(?m)^def check_", (PROGRAMS / program).read_text()))
+    """`program` may be a pattern, for checks that are in several files."""
+    text = "".join(file.read_text() for file in PROGRAMS.glob(program))
+    checks = len(re.findall(r"(?m)^def check_", text))
     assert f"{checks} checks passed on {ranks} ranks\n" in output_of(result)
     assert "Exception ignored" not in result.stderr, result.stderr

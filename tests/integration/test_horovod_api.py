@@ -1,0 +1,35 @@
+"""xrun.torch as Horovod. cluster/test_python.py compares it with the real one."""
+
+import pytest
+
+from support import python_ranks
+from support.python_ranks import PROGRAMS, assert_checks_pass, python_of
+
+
+@pytest.fixture
+def env(build_dir):
+    return python_ranks.environment(build_dir)
+
+
+def test_calls_and_training(xrun, env):
+    argv = [python_of("pytorch"), PROGRAMS / "hvd_checks_training.py", "cpu"]
+    result = xrun("-np", 3, *argv, env=env, timeout=300)
+    assert_checks_pass(result, "hvd_checks_*.py", 3)
+    assert "xrun:" not in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "mentions"),
+    [
+        ("skips", ["PeerLeftError: allreduce 'loss', allreduce of float32 [2]", "rank 1"]),
+        ("stalls", ["DeadlineError: allreduce 'loss'", "waiting for rank 1"]),
+        ("stalls_beside_another_call", ["'of rank 0' was called by rank 0 but not by rank 1"]),
+        ("raises_with_a_call_open", ["xrun: rank 1", "KeyError"]),
+    ],
+)
+def test_a_rank_that_fails_the_other_is_named(xrun, env, fault, mentions):
+    argv = [python_of("horovod"), PROGRAMS / "hvd_faults.py", fault]
+    limit = ["--stall-check-shutdown-time-seconds", 3] if "stalls" in fault else []
+    result = xrun("-np", 2, "--preload", "torch", *limit, *argv, env=env, timeout=120)
+    assert result.returncode != 0
+    assert all(mention in result.stderr for mention in mentions), result.stderr
