@@ -217,6 +217,7 @@ void cut_short(xrun_status own, xrun_status others, std::string_view mention, do
     Communicator apart;
     const xrun_options options{sizeof options, apart.rank() == 0 ? timeout : 0};
     Communicator world(&options);
+    apart.barrier();  // an abort would also fail a rank that is still in xrun_init
     Communicator part = world.subset(Ints{world.rank(), next(world)});
     Ints data{0};
     if (world.rank() != 0) {

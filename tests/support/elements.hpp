@@ -12,11 +12,11 @@
 namespace elements {
 
 inline constexpr xrun_dtype all_dtypes[] = {XRUN_F16, XRUN_BF16, XRUN_F32, XRUN_F64,
-                                            XRUN_I32, XRUN_I64,  XRUN_U8};
+                                            XRUN_I32, XRUN_I64,  XRUN_U8,  XRUN_I8};
 inline constexpr xrun_op all_ops[] = {XRUN_SUM, XRUN_AVG, XRUN_PROD, XRUN_MIN, XRUN_MAX};
 
 inline size_t width(xrun_dtype dtype) {
-  if (dtype == XRUN_U8) return 1;
+  if (dtype == XRUN_U8 || dtype == XRUN_I8) return 1;
   if (dtype == XRUN_F16 || dtype == XRUN_BF16) return 2;
   return dtype == XRUN_F32 || dtype == XRUN_I32 ? 4 : 8;
 }
@@ -64,6 +64,7 @@ inline double get(const char* buffer, xrun_dtype dtype, size_t index) {
     case XRUN_F64: return read_as<double>(from);
     case XRUN_I32: return read_as<int32_t>(from);
     case XRUN_I64: return static_cast<double>(read_as<int64_t>(from));
+    case XRUN_I8: return read_as<int8_t>(from);
     default: return read_as<uint8_t>(from);
   }
 }
@@ -97,7 +98,8 @@ double reduce(xrun_op op, int ranks, const ValueOfRank& value_of) {
   return op == XRUN_AVG ? total / ranks : total;
 }
 
-// Small enough that up to 32 ranks can be reduced in any order without rounding or overflow.
+// Small enough that up to 32 ranks can be reduced in any order without rounding or overflow, or
+// 18 with XRUN_I8.
 inline double sample(xrun_dtype dtype, xrun_op op, int rank, size_t index) {
   const uint64_t hash = ((index * 64 + rank + 1) * 0x9e3779b97f4a7c15) >> 40;
   const int sign = dtype != XRUN_U8 && hash % 3 == 0 ? -1 : 1;

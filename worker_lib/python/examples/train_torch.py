@@ -35,11 +35,12 @@ def average_gradients(model: torch.nn.Module) -> None:
     """A parameter that is frozen, or that this rank's batch did not use, has no gradient."""
     parameters = list(model.parameters())
     used = xrun.allreduce(bytes(p.grad is not None for p in parameters), op=xrun.Max)
-    for parameter, used_by_any_rank in zip(parameters, used):
-        if used_by_any_rank:
-            if parameter.grad is None:
-                parameter.grad = torch.zeros_like(parameter)
-            xrun.allreduce_(parameter.grad)
+    with xrun.group():
+        for parameter, used_by_any_rank in zip(parameters, used):
+            if used_by_any_rank:
+                if parameter.grad is None:
+                    parameter.grad = torch.zeros_like(parameter)
+                xrun.allreduce_(parameter.grad)
 
 
 def train(steps: int) -> torch.nn.Module:

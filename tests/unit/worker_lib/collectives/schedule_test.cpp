@@ -132,6 +132,18 @@ TEST_CASE("a broadcast reaches everybody from any root") {
   }
 }
 
+TEST_CASE("a reduce counts every node exactly once at any root") {
+  const Pattern pattern = GENERATE(Pattern::ring, Pattern::hypercube);
+  for (int nodes = 2; nodes <= most_nodes; ++nodes) {
+    for (int root = 0; root < nodes; ++root) {
+      CAPTURE(nodes, root);
+      const auto outputs =
+          simulate(nodes, 3, [&](auto& s) { return s.reduce(pattern, root, 3 * cell_bytes); });
+      REQUIRE(outputs[root] == Cells(3, everybody(nodes)));
+    }
+  }
+}
+
 TEST_CASE("connections are mutual, and few even among many nodes") {
   for (const int nodes : {2, 3, 12, 1000}) {
     for (int node = 0; node < nodes; ++node) {
