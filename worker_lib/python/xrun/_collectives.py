@@ -279,7 +279,10 @@ def alltoall(
 def barrier(*, comm: Communicator | None = None) -> None:
     """Returns when all ranks have called it."""
     comm = chosen(comm)
-    transfer(comm, lambda _: lib.xrun_barrier(comm.pointer), None, None)
+    if comm.batch is not None:
+        return comm.batch.add((lambda _: lib.xrun_barrier(comm.pointer), None, None))
+    with comm.turn():
+        check(lib.xrun_barrier(comm.pointer))
 
 
 def wait(tensor: Array, *, comm: Communicator | None = None) -> Array:

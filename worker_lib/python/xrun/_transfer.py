@@ -45,9 +45,8 @@ def transfer(comm: Communicator, call: Call, source: View | None, target: View |
     """Makes the call, or within a group takes note of it."""
     if comm.batch is not None:
         return comm.batch.add((call, source, target))
-    either = source or target
     with comm.turn():
-        if either is not None and either.on_gpu:
+        if (source is not None and source.on_gpu) or (target is not None and target.on_gpu):
             stream, needs_wait = _join_streams(comm, (source, target))
             check(call(stream))
             if needs_wait:
