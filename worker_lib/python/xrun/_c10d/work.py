@@ -1,0 +1,164 @@
+"""PyTorch's Work, for calls on host memory."""
+
+from __future__ import annotations
+
+import collections
+import time
+import weakref
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from torch._C._distributed_c10d import Work
+
+from .._handle import Handle
+from .._requests import OpenRequest
+from ..errors import Error, StateError
+from .errors import DeadlineError, as_backend_errors
+from .futures import future_of
+from .plan import Tensor
+
+
+def give_up(communicator: Handle, seconds: float) -> DeadlineError:
+    """As with NCCL, the group is lost, since a call cannot be taken back."""
+    reason = f"a call was not done within the {seconds:g} s given to its wait()"
+    communicator.abort(reason)
+    return DeadlineError(reason)
+
+
+class FinishedWork(Work):  # type: ignore[misc]
+    """Of a call that has succeeded. It is also the base of the others."""
+
+    # C++ may hold a Work whose Python half has gone, and would then wait for ever. So that half is
+    # kept a while, without its tensors.
+    _orphans: collections.deque[FinishedWork] = collections.deque(maxlen=4096)
+    _future: Any = None
+    source: Any = None  # the c_int that tells whose message came
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        super().__init__()
+        self._tensors = tensors
+        self._weak_tensors: list[Callable[[], Tensor]] = []
+
+    def __del__(self) -> None:
+        self._future = None
+        # DDP's join leaves it to the Work to hold one number.
+        if len(self._tensors) != 1 or self._tensors[0].numel() != 1:
+            self._tensors, self._weak_tensors = [], list(map(weakref.ref, self._tensors))
+        self._orphans.append(self)
+
+    def _results(self) -> list[Tensor]:
+        return self._tensors or [each() for each in self._weak_tensors]
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return True
+
+    def is_completed(self) -> bool:
+        return True
+
+    def when_ready(self, action: Callable[[], None]) -> None:
+        """Runs it where it may call wait() without holding up the program."""
+        action()
+
+    def get_future(self) -> Any:
+        if self._future is None:
+            tensors = self._results()
+            gpus = list({tensor.device for tensor in tensors if tensor.is_cuda})
+            self._future, complete = future_of(lambda: self.wait() and tensors, gpus)
+            self.when_ready(complete)
+        return self._future
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def block_current_stream(self) -> None:
+        self.wait()
+
+    def result(self) -> list[Tensor]:
+        self.wait()
+        return self._results()
+
+    def exception(self) -> Error | None:
+        try:
+            if self.is_completed():
+                self.wait()
+        except Error as error:
+            return error
+        return None
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def _source_rank(self) -> int:
+        if self.source is None:
+            raise StateError("only a receive has a source rank")
+        self.wait()
+        return int(self.source.value)
+
+    source_rank = _source_rank
+
+
+class RequestWork(FinishedWork):
+    """`in_background` hands a function to the thread that is to run it."""
+
+    def __init__(
+        self,
+        tensors: list[Tensor],
+        request: OpenRequest,
+        in_background: Callable[[Callable[[], None]], None],
+    ) -> None:
+        super().__init__(tensors)
+        self._request = request
+        self._in_background = in_background
+
+    def __del__(self) -> None:
+        if self._request.pointer:
+            self._request.among.dropped.append(self._request)
+        super().__del__()
+
+    def _await_within(self, timeout: timedelta) -> None:
+        deadline, pause = time.monotonic() + timeout.total_seconds(), 1e-5
+        while not self.is_completed():
+            if time.monotonic() > deadline:
+                raise give_up(self._request.among.owner, timeout.total_seconds())
+            time.sleep(pause)
+            pause = min(2 * pause, 2e-3)
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if timeout is not None and timeout > timedelta(0):
+            self._await_within(timeout)
+        with as_backend_errors:
+            self._request.wait()
+        return True
+
+    def is_completed(self) -> bool:
+        if not self._request.is_done():
+            return False
+        self._request.end()  # the tensors are to be right once this says yes
+        return True
+
+    def when_ready(self, action: Callable[[], None]) -> None:
+        if self.is_completed():
+            action()
+        else:
+            self._in_background(action)
+
+
+class JointWork(FinishedWork):
+    """Of the calls of one coalescing manager."""
+
+    def __init__(self, parts: list[FinishedWork]) -> None:
+        super().__init__([tensor for part in parts for tensor in part._results()])
+        self._parts = parts
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return all(part.wait(timeout) for part in self._parts)
+
+    def is_completed(self) -> bool:
+        return all(part.is_completed() for part in self._parts)
+
+    def when_ready(self, action: Callable[[], None]) -> None:
+        for part in self._parts:
+            action = partial(part.when_ready, action)
+        action()
