@@ -45,7 +45,7 @@ class Channel(Communicator):
         self.call(lib.xrun_set_stall_timeout, timeout.total_seconds())
 
     def route(self) -> int | None:
-        """An xrun_route, once a call on the GPU has chosen one."""
+        """An xrun_route, once a call on the GPU has chosen one. An empty call does not."""
         info = _RouteInfo(ctypes.sizeof(_RouteInfo))
         with self._queue, self.turn():
             status = lib.xrun_gpu_describe(self.pointer, 0, ctypes.byref(info))

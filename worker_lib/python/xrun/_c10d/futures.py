@@ -37,19 +37,15 @@ class Completer:
         thread.start()
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
-    def add_in_order(self, task: Callable[[], None]) -> None:
+    def add_collective(self, complete: Callable[[], None]) -> None:
+        # A callback may wait for a future of its own, as PowerSGD's do.
+        if isinstance(threading.current_thread(), CompleterThread):
+            return complete()
         with self._lock:
             if self._in_order is None:
                 self._in_order = queue.SimpleQueue()
                 self._start(partial(_run_in_order, self._in_order))
-            self._in_order.put(task)
-
-    def add_collective(self, complete: Callable[[], None]) -> None:
-        # A callback may wait for a future of its own, as PowerSGD's do.
-        if isinstance(threading.current_thread(), CompleterThread):
-            complete()
-        else:
-            self.add_in_order(complete)
+            self._in_order.put(complete)
 
     def add_message(self, complete: Callable[[], None]) -> None:
         """Messages end in any order."""

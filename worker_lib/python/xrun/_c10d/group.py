@@ -39,29 +39,22 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         # So that one thread's messages never wait for another's collective.
         self._messages = channel.part(range(channel.size))
         self._collectives_stream: SideStream | None = None
-        self._message_streams: dict[tuple[int, int], SideStream] = {}  # by sender and receiver
+        self._messages_stream: SideStream | None = None
         self._coalesced: list[FinishedWork] | None = None
         self._timeout = timedelta(0)
         # PyTorch passes its default where the program gave none, and then xrun's own holds.
         if timeout is not None and timeout != dist.constants.default_pg_timeout:
             self.set_timeout(timeout)
 
-    def _channels(self) -> list[Channel]:
-        pairs = [side.channel for side in self._message_streams.values()]
-        return [self.collectives, self._messages, *pairs]
-
     def set_timeout(self, timeout: timedelta) -> None:
-        for channel in self._channels():
+        for channel in self.collectives, self._messages:
             channel.set_timeout(timeout)
         self._timeout = timeout
 
     def shutdown(self) -> None:
         self._store = None
-        with as_backend_errors, contextlib.ExitStack() as closing:
-            for channel in self._channels():
-                closing.callback(channel.close)
-            for side in self._message_streams.values():
-                side.channel.completer.stop()
+        with as_backend_errors, contextlib.closing(self.collectives):
+            self._messages.close()
 
     def abort(self) -> None:
         self.collectives.abort("its process group was aborted")
@@ -189,29 +182,18 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
             for stream in side.stream, torch.cuda.current_stream(side.device):
                 self.collectives.call(lib.xrun_wait, stream.cuda_stream)
 
-    def _stream_for(self, sender: int, receiver: int, device: Any) -> SideStream:
-        """Each direction has a communicator, since NCCL runs the calls of one in order, and two
-        ranks that both send before they receive would wait for each other."""
-        if (sender, receiver) not in self._message_streams:
-            channel = self._messages.part([sender, receiver])
-            channel.set_timeout(self._timeout)
-            self._message_streams[sender, receiver] = SideStream(channel, device)
-        return self._message_streams[sender, receiver]
-
     def _message(self, name: str, tensor: Tensor, peer: int | None, tag: int) -> FinishedWork:
         tensor, plan, channel = usable(tensor), self._new_plan(), self._messages
         buffer = moves.message(plan, tensor, name == "send")
         tag = checked_int(tag, "the tag", 0, LARGEST_INT)
         source = ctypes.c_int(-1 if peer is None else channel.checked_rank(peer, "the peer"))
-        if peer == channel.rank:
-            raise ArgumentError(f"rank {peer} of the group is this one; a message needs another")
         work: FinishedWork
         if tensor.is_cuda:
             if peer is None:
                 raise ArgumentError("a receive into a CUDA tensor must name its source")
-            pair = (channel.rank, peer) if name == "send" else (peer, channel.rank)
-            plan.add(name, *buffer, pair.index(peer), tag)
-            work = self._stream_for(*pair, tensor.device).start_message(plan, tensor)
+            plan.add(name, *buffer, peer, tag)
+            self._messages_stream = self._messages_stream or SideStream(channel, tensor.device)
+            work = self._messages_stream.start_message(plan, tensor)
         else:
             plan.source = source
             address = (ctypes.byref(source), tag) if peer is None else (peer, tag, None)

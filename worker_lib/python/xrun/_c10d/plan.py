@@ -83,6 +83,8 @@ class Plan:
                     step()
 
     def _address_of(self, dense: Tensor) -> int:
+        if dense.is_cuda and dense.numel() == 0:  # null would not tell libxrun where it is
+            dense = dense.new_empty(1)
         self.tensors.append(dense)
         return int(dense.data_ptr())
 

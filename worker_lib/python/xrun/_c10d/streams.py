@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -11,15 +10,17 @@ import torch
 
 from .channel import Channel
 from .plan import Plan, Tensor
-from .work import FinishedWork, RequestWork, give_up
+from .work import FinishedWork, RequestWork
 
 _STAGED = 2
 
 
 class StreamWork(FinishedWork):
-    """Once `queued` is done, the call is on its stream, and `event` is behind it."""
+    """Once `queued` is done, `event` has been recorded behind the call."""
 
-    def __init__(self, tensors: list[Tensor], device: Any, queued: FinishedWork, event: Any):
+    def __init__(
+        self, tensors: list[Tensor], device: Any, queued: FinishedWork, event: Any
+    ) -> None:
         super().__init__(tensors)
         self._device, self._queued, self._event = device, queued, event
 
@@ -35,40 +36,8 @@ class StreamWork(FinishedWork):
         self._queued.when_ready(action)
 
 
-class ThreadWork(FinishedWork):
-    """Of a function that the channel's thread runs."""
-
-    def __init__(self, channel: Channel, function: Callable[[], None]) -> None:
-        super().__init__([])
-        self._channel = channel
-        self._outcome: concurrent.futures.Future[None] = concurrent.futures.Future()
-
-        def task() -> None:
-            try:
-                function()
-            except Exception as error:
-                self._outcome.set_exception(error)
-            else:
-                self._outcome.set_result(None)
-
-        channel.completer.add_in_order(task)
-
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        seconds = max(timeout.total_seconds(), 0) if timeout else 0
-        if seconds and not concurrent.futures.wait([self._outcome], seconds).done:
-            raise give_up(self._channel, seconds)
-        self._outcome.result()
-        return True
-
-    def is_completed(self) -> bool:
-        return self._outcome.done()
-
-    def when_ready(self, action: Callable[[], None]) -> None:
-        self._outcome.add_done_callback(lambda _: action())
-
-
 class SideStream:
-    """Where one channel's asynchronous calls run, beside the program's own work."""
+    """Where a channel's asynchronous calls and their copies run, beside the program's own work."""
 
     def __init__(self, channel: Channel, device: Any) -> None:
         self.channel, self.device = channel, device
@@ -82,39 +51,33 @@ class SideStream:
         return self._route == _STAGED
 
     def _take_over(self, plan: Plan, used: list[Tensor]) -> tuple[Any, Callable[[], None]]:
-        """Gives the event of the call's end, and what is to follow the call."""
+        """Gives the event of the call's end, and what queues it. That does so only once."""
         for tensor in (*used, *plan.tensors):
             tensor.record_stream(self.stream)
         event = torch.cuda.Event()
+        unfinished = [plan]
 
         def finish() -> None:
-            with torch.cuda.stream(self.stream):
-                plan.finish()
-            event.record(self.stream)
+            if unfinished:
+                with torch.cuda.stream(self.stream):
+                    unfinished.pop().finish()
+                event.record(self.stream)
 
         return event, finish
 
     def start_collective(self, plan: Plan, used: list[Tensor], results: list[Tensor]) -> StreamWork:
         event, finish = self._take_over(plan, used)
         self.stream.wait_stream(torch.cuda.current_stream(self.device))
-        if self._is_staged():  # its calls hold up their thread
-            request = self.channel.start(plan, finish, self.stream.cuda_stream)
-            queued: FinishedWork = RequestWork([], request, self.channel.completer.add_collective)
-        else:
-            self.channel.run(plan, self.stream.cuda_stream)
+        request = self.channel.start(plan, finish, self.stream.cuda_stream)
+        if not self._is_staged():  # the call is on the stream, and later ones must not get between
             finish()
-            queued = FinishedWork([])
+        queued = RequestWork([], request, self.channel.completer.add_collective)
         return StreamWork(results, self.device, queued, event)
 
     def start_message(self, plan: Plan, tensor: Tensor) -> StreamWork:
-        """A thread queues it, since that may wait for the peer, and since its event must come
-        before the next message, which the peer may send only in answer to this one."""
+        """libxrun lets it follow the current stream's work, and its request ends with its data."""
         event, finish = self._take_over(plan, [tensor])
-        ready = torch.cuda.current_stream(self.device).record_event()
-
-        def put_on_stream() -> None:
-            self.stream.wait_event(ready)
-            self.channel.run(plan, self.stream.cuda_stream)
-            finish()
-
-        return StreamWork([tensor], self.device, ThreadWork(self.channel, put_on_stream), event)
+        stream = torch.cuda.current_stream(self.device).cuda_stream
+        request = self.channel.start(plan, finish, stream)
+        queued = RequestWork([], request, self.channel.completer.add_message)
+        return StreamWork([tensor], self.device, queued, event)

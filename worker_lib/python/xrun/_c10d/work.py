@@ -1,4 +1,4 @@
-"""PyTorch's Work, for calls on host memory."""
+"""PyTorch's Work, for calls that end with their request."""
 
 from __future__ import annotations
 
@@ -12,19 +12,11 @@ from typing import Any
 
 from torch._C._distributed_c10d import Work
 
-from .._handle import Handle
 from .._requests import OpenRequest
 from ..errors import Error, StateError
 from .errors import DeadlineError, as_backend_errors
 from .futures import future_of
 from .plan import Tensor
-
-
-def give_up(communicator: Handle, seconds: float) -> DeadlineError:
-    """As with NCCL, the group is lost, since a call cannot be taken back."""
-    reason = f"a call was not done within the {seconds:g} s given to its wait()"
-    communicator.abort(reason)
-    return DeadlineError(reason)
 
 
 class FinishedWork(Work):  # type: ignore[misc]
@@ -117,17 +109,20 @@ class RequestWork(FinishedWork):
             self._request.among.dropped.append(self._request)
         super().__del__()
 
-    def _await_within(self, timeout: timedelta) -> None:
-        deadline, pause = time.monotonic() + timeout.total_seconds(), 1e-5
+    def _await_within(self, seconds: float) -> None:
+        """As with NCCL, the group is lost afterwards, since a call cannot be taken back."""
+        deadline, pause = time.monotonic() + seconds, 1e-5
         while not self.is_completed():
             if time.monotonic() > deadline:
-                raise give_up(self._request.among.owner, timeout.total_seconds())
+                reason = f"a call was not done within the {seconds:g} s given to its wait()"
+                self._request.among.owner.abort(reason)
+                raise DeadlineError(reason)
             time.sleep(pause)
             pause = min(2 * pause, 2e-3)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         if timeout is not None and timeout > timedelta(0):
-            self._await_within(timeout)
+            self._await_within(timeout.total_seconds())
         with as_backend_errors:
             self._request.wait()
         return True
