@@ -14,11 +14,11 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-import xrun.torch
 from checks import raises, refused, run_checks
 from torch.distributed import ReduceOp
 
 import xrun
+import xrun.torch
 
 warnings.simplefilter("ignore", FutureWarning)
 xrun.init()  # the program's own communicator lives beside PyTorch's
@@ -232,6 +232,20 @@ def check_a_call_goes_on_while_nobody_waits():
     for rank in RANKS[1:]:
         dist.send(torch.ones(1), rank)
     assert ended.wait(60) and work.is_completed() and doubled.value().eq(2 * SIZE).all()
+
+
+def check_calls_keep_their_place_on_a_busy_stream():
+    with torch.cuda.stream(torch.cuda.Stream() if ON_GPU else None):
+        for call, lay_out in itertools.product(
+            [blocking, with_work, with_future], [torch.clone, strided]
+        ):
+            tensor, incoming = (lay_out(torch.zeros(1 << 20, device=DEVICE)) for _ in range(2))
+            if ON_GPU:
+                torch.cuda._sleep(20_000_000 * (1 + RANK))
+            call(dist.all_reduce, tensor.add_(1))
+            for work in dist.isend(tensor.mul_(2), NEXT), dist.irecv(incoming, PREVIOUS):
+                work.wait()
+            assert incoming.eq(2 * SIZE).all()
 
 
 def check_a_callback_may_wait_for_another_call():

@@ -9,10 +9,10 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-import xrun.torch
 from checks import raises
 
 import xrun
+import xrun.torch
 
 
 def assert_sums(group=None):
@@ -78,9 +78,14 @@ def child(rank, path):
             dist.irecv(torch.ones(1), 1).wait(timedelta(seconds=0.1))
     until_the_other_has_failed("wait")
 
+    with open(f"{path}.key{rank}", "w") as key_file:
+        key_file.write("the same secret on both ranks")
+    os.environ.update(XRUN_OPT_RENDEZVOUS_KEY_FILE=key_file.name, XRUN_OPT_PORT_RANGE="29420-29429")
     init("gloo")
     assert_sums(dist.new_group(backend="xrun"))
     dist.destroy_process_group()
+    with open(path, "rb") as keys:
+        assert b'[29420, "127.0.0.1", ""]' in keys.read(), "no key is to be in the store"
 
     init()
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))

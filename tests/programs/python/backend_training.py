@@ -10,7 +10,6 @@ import sys
 
 import torch
 import torch.distributed as dist
-import xrun.torch
 from checks import run_checks
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
@@ -21,6 +20,7 @@ from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import xrun
+import xrun.torch
 
 xrun.init()
 DEVICE = "cuda" if sys.argv[1:] == ["cuda"] else "cpu"

@@ -87,11 +87,12 @@ def _address_for_others(store: Any) -> str:
 
 @contextlib.contextmanager
 def _file_with(key: str) -> Iterator[str]:
-    if not key:
-        if not os.environ.get(_KEY_FILE_VARIABLE):
-            raise ArgumentError(f"{_KEY_FILE_VARIABLE} is set on rank 0, but not on this rank")
-        yield os.environ[_KEY_FILE_VARIABLE]
+    """The user's own comes first, since anybody may have written to the store."""
+    if own := os.environ.get(_KEY_FILE_VARIABLE):
+        yield own
         return
+    if not key:
+        raise ArgumentError(f"{_KEY_FILE_VARIABLE} is set on rank 0, but not on this rank")
     with tempfile.TemporaryFile("w") as nameless:
         print(key, file=nameless, flush=True)
         yield f"/proc/self/fd/{nameless.fileno()}"

@@ -24,6 +24,9 @@ class StreamWork(FinishedWork):
         super().__init__(tensors)
         self._device, self._queued, self._event = device, queued, event
 
+    def abandon(self) -> None:
+        self._queued.abandon()
+
     def wait(self, timeout: timedelta | None = None) -> bool:
         self._queued.wait(timeout)
         torch.cuda.current_stream(self._device).wait_event(self._event)

@@ -25,7 +25,6 @@ class FinishedWork(Work):  # type: ignore[misc]
     # C++ may hold a Work whose Python half has gone, and would then wait for ever. So that half is
     # kept a while, without its tensors.
     _orphans: collections.deque[FinishedWork] = collections.deque(maxlen=4096)
-    _future: Any = None
     source: Any = None  # the c_int that tells whose message came
 
     def __init__(self, tensors: list[Tensor]) -> None:
@@ -34,11 +33,14 @@ class FinishedWork(Work):  # type: ignore[misc]
         self._weak_tensors: list[Callable[[], Tensor]] = []
 
     def __del__(self) -> None:
-        self._future = None
+        self.abandon()
         # DDP's join leaves it to the Work to hold one number.
         if len(self._tensors) != 1 or self._tensors[0].numel() != 1:
             self._tensors, self._weak_tensors = [], list(map(weakref.ref, self._tensors))
         self._orphans.append(self)
+
+    def abandon(self) -> None:
+        """Leaves it to the communicator to end the call, unless C++ waits first."""
 
     def _results(self) -> list[Tensor]:
         return self._tensors or [each() for each in self._weak_tensors]
@@ -54,12 +56,11 @@ class FinishedWork(Work):  # type: ignore[misc]
         action()
 
     def get_future(self) -> Any:
-        if self._future is None:
-            tensors = self._results()
-            gpus = list({tensor.device for tensor in tensors if tensor.is_cuda})
-            self._future, complete = future_of(lambda: self.wait() and tensors, gpus)
-            self.when_ready(complete)
-        return self._future
+        tensors = self._results()
+        gpus = list({tensor.device for tensor in tensors if tensor.is_cuda})
+        future, complete = future_of(lambda: self.wait() and tensors, gpus)
+        self.when_ready(complete)
+        return future
 
     def synchronize(self) -> None:
         self.wait()
@@ -104,10 +105,9 @@ class RequestWork(FinishedWork):
         self._request = request
         self._in_background = in_background
 
-    def __del__(self) -> None:
+    def abandon(self) -> None:
         if self._request.pointer:
             self._request.among.dropped.append(self._request)
-        super().__del__()
 
     def _await_within(self, seconds: float) -> None:
         """As with NCCL, the group is lost afterwards, since a call cannot be taken back."""
@@ -146,6 +146,9 @@ class JointWork(FinishedWork):
     def __init__(self, parts: list[FinishedWork]) -> None:
         super().__init__([tensor for part in parts for tensor in part._results()])
         self._parts = parts
+
+    def abandon(self) -> None:
+        self._parts = []
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         return all(part.wait(timeout) for part in self._parts)

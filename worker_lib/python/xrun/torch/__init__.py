@@ -6,6 +6,7 @@ hvd.init()
 optimizer = hvd.DistributedOptimizer(optimizer, model.named_parameters())
 """
 
+from .. import _c10d
 from . import elastic, mpi_ops
 from .compression import Compression
 from .functions import (
@@ -29,3 +30,5 @@ __all__ = [
     "elastic",
 ]
 __all__ += mpi_ops.__all__
+
+_c10d.register()

@@ -99,7 +99,7 @@ class World:
                 self.sampler.start()
                 # The log is not marked incomplete, since it still proves who has joined.
                 unseen = f"only init_process_group is seen with backend {self.c10d.get_backend()}"
-                if log.is_recording:
+                if log.is_recording and self.c10d.get_backend() != "xrun":  # which logs its own
                     log.set_note(note_for(None if self.groups.open else unseen))
 
         return after
