@@ -26,6 +26,12 @@ static_assert(Signature::any_rank == watch_anybody);
 }  // namespace
 
 Call call_of(const Signature& signature) {
+  if (is_message(signature.kind) && signature.sequence >= Signature::go_ahead) {
+    Signature answered = signature;
+    answered.sequence %= Signature::go_ahead;
+    answered.kind = signature.kind == Kind::send ? Kind::receive : Kind::send;
+    return call_of(answered);
+  }
   constexpr const char* kinds[] = {
       "barrier",        "allreduce", "broadcast",  "allgather", "reduce_scatter",
       "xrun_gpu_start", "reduce",    "allgatherv", "alltoall",  "alltoallv",

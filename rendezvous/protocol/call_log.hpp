@@ -44,6 +44,8 @@ inline bool reduces(Kind kind) {
 //   send, receive  the tag                 the other rank
 struct Signature {
   static constexpr int any_rank = -2;
+  // Added to the tag, for a receiver's answer to a large message on the GPU.
+  static constexpr uint64_t go_ahead = uint64_t{1} << 32;
 
   uint64_t sequence = 0;  // from 1
   uint64_t count = 0;

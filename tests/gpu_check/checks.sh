@@ -203,6 +203,9 @@ plan_checks() {
   plan 5 "xrun --doctor" doctor
   for route in "${routes[@]}"; do
     for mode in first deferred; do plan 10 "results, ${modes[$mode]}" results "$mode"; done
+    plan 10 "uneven calls, groups and requests" rank_step further
+    plan 15 "splits and subsets" rank_step parts
+    plan 10 messages rank_step messages
     plan 10 averages rank_step averages
     plan 10 train training
     plan 15 "sums from 8 B to $max_mib MiB" rank_step sums

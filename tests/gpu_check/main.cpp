@@ -78,6 +78,9 @@ void run(const std::string& step, xrun_route route, size_t max_size) {
   if (step == "bandwidth") return measure_bandwidth(route, max_size);
   if (step == "sums") return check_sums(route, max_size);
   if (step == "results") return check_results(route, max_size);
+  if (step == "further") return check_further_collectives(route, max_size);
+  if (step == "parts") return check_parts(route, max_size);
+  if (step == "messages") return check_messages(route, max_size);
   if (step == "averages") return check_averages(route, max_size);
   if (step == "managed") return check_managed_memory(route, max_size);
   if (step != "kill" && step != "mismatch") throw std::invalid_argument("no such step: " + step);

@@ -39,14 +39,20 @@ inline xrun::worker::nccl::Library open_nccl() {
   return xrun::worker::nccl::open_library(xrun::current_environment(), driver_version);
 }
 
+// A world of one has none.
+inline void require_route(xrun_comm* comm, xrun_route route) {
+  if (xrun_size(comm) == 1) return;
+  xrun_gpu_info info = XRUN_GPU_INFO_INIT;
+  check(xrun_gpu_describe(comm, 0, &info));
+  if (info.route != route) throw std::runtime_error("libxrun took the other route");
+}
+
 struct Rank {
-  // Fails unless libxrun takes this route.
-  explicit Rank(xrun_route expected) : route(expected) {
+  explicit Rank(xrun_route expected, bool starts_route = true) : route(expected) {
     CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    if (!starts_route) return;
     check(xrun_gpu_start(comm.get()));
-    xrun_gpu_info info = XRUN_GPU_INFO_INIT;
-    check(xrun_gpu_describe(comm.get(), comm.rank(), &info));
-    if (info.route != route) throw std::runtime_error("libxrun took the other route");
+    require_route(comm.get(), route);
   }
 
   bool shares_gpu() {
@@ -62,6 +68,9 @@ struct Rank {
 };
 
 void check_results(xrun_route route, size_t max_size);
+void check_further_collectives(xrun_route route, size_t max_size);
+void check_parts(xrun_route route, size_t max_size);
+void check_messages(xrun_route route, size_t max_size);
 void check_averages(xrun_route route, size_t max_size);
 void check_managed_memory(xrun_route route, size_t max_size);
 void check_sums(xrun_route route, size_t max_size);

@@ -41,25 +41,6 @@ void Communicator::add_routes() {
                            job_->stall_timeout});
 }
 
-template <typename Body>
-void Communicator::attempt(const Body& body) {
-  job_->attempt([&] {
-    job_->first_error.throw_if_happened();
-    body();
-  });
-}
-
-// For a call that no group can hold, and that comes after the asynchronous ones.
-template <typename Body>
-void Communicator::attempt_in_turn(const char* what, const Body& body) {
-  refuse_in_group(what);
-  attempt([&] {
-    queue_.await_all();
-    job_->first_error.throw_if_happened();
-    body();
-  });
-}
-
 void Communicator::refuse_in_group(const char* what) const {
   if (!open_groups_.empty())
     refuse("{} cannot be part of a group; call xrun_group_end first", what);
@@ -78,13 +59,14 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key) {
     const Call gather = make_call({Kind::allgather, all.data(), all.data(), sizeof(Choice)},
                                   world_.rank, world_.size());
     run_on_host({.sequence = ++calls_, .kind = Kind::split}, {&gather, 1});
-    if (color == XRUN_NO_COLOR) return;
+    if (color == XRUN_NO_COLOR) return split_on_gpu(nullptr);
     std::vector<int> ranks(world_.size());
     std::iota(ranks.begin(), ranks.end(), 0);
     std::erase_if(ranks, [&](int rank) { return all[rank].color != color; });
     std::ranges::stable_sort(ranks, {}, [&](int rank) { return all[rank].key; });
     const uint64_t id = Digest().add(world_.id).add(calls_).add(color).value();
     part = std::make_shared<Communicator>(job_, job_->world.part(world_.job_ranks_of(ranks), id));
+    split_on_gpu(part.get());
   });
   return part;
 }
@@ -115,10 +97,17 @@ void Communicator::run(Call& call, cuda::Stream stream) {
       add_to(batch, std::move(call), stream);
       return await(launch(std::move(batch), true));
     }
-    const Memory memory = gpu_->locate(call);
-    if (memory.is_on_gpu()) call.signature.on_gpu = 1;
+    const Memory memory = gpu_->locate(call, stream);
+    if (memory.is_on_gpu()) {
+      call.signature.on_gpu = 1;
+      launch_on_gpu({&call, 1}, stream, gpu_->admit(memory, stream, false), true);
+      return;
+    }
+    const auto mark = gpu_->mark_if_pinned(memory, stream);
+    const Signature signature = number({&call, 1});
     queue_.await_all();
-    run_collectives({&call, 1}, memory, stream);
+    if (mark) gpu_->await(*mark, signature);
+    run_on_host(signature, {&call, 1});
   });
 }
 
@@ -160,14 +149,19 @@ Request Communicator::close_group(bool waits) {
 }
 
 void Communicator::add_to(Batch& batch, Call call, cuda::Stream stream) {
-  const Memory memory = gpu_->locate(call);
+  const Memory memory = gpu_->locate(call, stream);
   call.signature.on_gpu = memory.is_on_gpu();
-  if (memory.is_on_gpu() && is_message(call.signature.kind)) refuse("not yet on the GPU");
+  if (memory.is_on_gpu() && is_message(call.signature.kind) &&
+      call.signature.root == Signature::any_rank) {
+    refuse("a receive from any rank works only on host memory");
+  }
   if (!call.is_empty()) {
     if (batch.has_data && memory.is_on_gpu() != batch.memory.is_on_gpu())
       refuse("a group's buffers must be all in host memory, or all on the GPU");
     if (batch.has_data && memory.is_on_gpu() && stream != batch.stream)
       refuse("a group's calls must all use one stream");
+    if (batch.has_data && are_on_two_gpus(memory, batch.memory))
+      refuse("a group's buffers must be all on one GPU");
     if (!batch.has_data || memory.kind > batch.memory.kind) {
       batch.memory = memory;
       batch.stream = stream;
@@ -178,55 +172,83 @@ void Communicator::add_to(Batch& batch, Call call, cuda::Stream stream) {
 }
 
 Request Communicator::launch(Batch batch, bool waits) {
+  // Whatever is refused, is refused here.
+  const bool is_on_gpu = batch.memory.is_on_gpu();
+  const bool capturing =
+      is_on_gpu && gpu_->admit(batch.memory, batch.stream, !batch.messages.empty());
+  const auto mark = gpu_->mark_if_pinned(batch.memory, batch.stream);
+
   Request request;
-  if (batch.memory.kind == Memory::Kind::pinned && batch.stream != nullptr &&
-      !batch.messages.empty()) {
-    queue_.await_all();
-    gpu_->wait(batch.stream);
-  }
+  const bool has_collectives = !batch.collectives.empty();
   try {
-    for (const Call& call : batch.messages) request.messages.push_back(messenger_->post(call));
-    const bool has_collectives = !batch.collectives.empty();
-    if (!batch.messages.empty() && (!waits || has_collectives))
-      messenger_->continue_in_background();
-    if (has_collectives && waits) {
+    if (!batch.messages.empty()) {
+      if (mark) gpu_->await(*mark, batch.messages.front().signature);
+      post_messages(batch, request);
+      if (!waits || has_collectives) messenger_->continue_in_background();
+    }
+    if (!has_collectives) return request;
+    if (std::ranges::any_of(batch.collectives,
+                            [](const Call& call) { return call.signature.on_gpu; })) {
+      request.task = launch_on_gpu(batch.collectives, batch.stream, capturing, waits);
+      return request;
+    }
+    const Signature signature = number(batch.collectives);
+    auto work = [this, mark, signature, calls = std::move(batch.collectives)] {
+      if (mark) gpu_->await(*mark, signature);
+      run_on_host(signature, calls);
+    };
+    if (waits) {
       queue_.await_all();
-      run_collectives(batch.collectives, batch.memory, batch.stream);
-    } else if (has_collectives) {
-      request.task = queue_.add([this, batch = std::move(batch)]() mutable {
-        try {
-          run_collectives(batch.collectives, batch.memory, batch.stream);
-        } catch (const std::exception&) {
-          throw Aborted(job_->first_error.take_current());
-        }
-      });
+      work();
+    } else {
+      request.task = in_background(std::move(work));
     }
   } catch (const std::exception&) {
-    if (!request.messages.empty()) messenger_->close();  // it has the caller's buffers
+    if (!batch.messages.empty()) close_messengers();  // they have the caller's buffers
     throw;
   }
   return request;
 }
 
-void Communicator::run_collectives(std::span<Call> calls, const Memory& memory,
-                                   cuda::Stream stream) {
-  job_->first_error.throw_if_happened();
-  Signature signature = calls.size() == 1 ? calls[0].signature : signature_of_group(calls);
-  signature.sequence = calls_ + 1;
-  if (memory.is_on_gpu()) {
-    if (signature.kind > Kind::gpu_start) refuse("not yet on the GPU");
-    calls[0].signature = signature;
-    gpu_->run(calls[0], memory, stream);
-  } else {
-    // A copy to or from pinned memory may still be queued there.
-    if (memory.kind == Memory::Kind::pinned && stream != nullptr) gpu_->wait(stream);
-    run_on_host(signature, calls);
+void Communicator::post_messages(const Batch& batch, Request& request) {
+  for (const Call& call : batch.messages) {
+    if (!call.signature.on_gpu) {
+      if (gpu_messenger_) gpu_messenger_->await_earlier_sends(call.signature);
+      request.messages.push_back(messenger_->post(call));
+      continue;
+    }
+    if (!gpu_messenger_) {
+      gpu_messenger_.emplace(gpu_->context(), *messenger_, *job_->switchboard, gpu_->device(),
+                             gpu_->settings());
+    }
+    request.gpu_messages.push_back(gpu_messenger_->post(call, batch.stream));
   }
-  ++calls_;
+}
+
+void Communicator::close_messengers() {
+  if (gpu_messenger_) gpu_messenger_->close();
+  if (messenger_) messenger_->close();
+}
+
+Signature Communicator::number(std::span<const Call> calls) {
+  Signature signature = calls.size() == 1 ? calls[0].signature : signature_of_group(calls);
+  signature.sequence = ++calls_;
+  return signature;
+}
+
+std::shared_ptr<CallQueue::Task> Communicator::in_background(std::function<void()> work) {
+  return queue_.add([this, work = std::move(work)] {
+    try {
+      job_->first_error.throw_if_happened();
+      work();
+    } catch (const std::exception&) {
+      throw Aborted(job_->first_error.take_current());
+    }
+  });
 }
 
 void Communicator::run_on_host(const Signature& signature, std::span<const Call> calls) {
-  if (GpuCollectives* started = gpu_->collectives()) started->await_checks();
+  job_->first_error.throw_if_happened();
   if (host_)
     return calls.size() == 1 ? host_->run(signature, calls[0]) : host_->run_group(signature, calls);
   for (const Call& call : calls) copy_bytes(call.out, call.in, call.out_block(0).size());
@@ -238,6 +260,9 @@ void Communicator::await(const Request& request) {
       for (const std::shared_ptr<Message>& message : request.messages) {
         if (!messenger_->await(*message)) job_->first_error.throw_if_happened();
       }
+      for (const std::shared_ptr<GpuMessage>& message : request.gpu_messages) {
+        if (!gpu_messenger_->await(*message)) job_->first_error.throw_if_happened();
+      }
       if (request.task) queue_.await(*request.task);
       if (request.task && request.task->has_failed) job_->first_error.throw_if_happened();
     });
@@ -245,6 +270,7 @@ void Communicator::await(const Request& request) {
     // The task ends soon, now that the job has failed.
     const Uninterrupted until_it_has;
     if (request.task) queue_.await(*request.task);
+    if (!request.gpu_messages.empty()) close_messengers();
     throw;
   }
 }
@@ -254,40 +280,23 @@ bool Communicator::test(const Request& request) {
   try {
     for (const std::shared_ptr<Message>& message : request.messages)
       is_done = messenger_->test(*message) && is_done;
+    for (const std::shared_ptr<GpuMessage>& message : request.gpu_messages)
+      is_done = gpu_messenger_->test(*message) && is_done;
   } catch (const std::exception&) {
     job_->first_error.take_current();  // which await() then gives
   }
   return is_done;
 }
 
-void Communicator::wait(cuda::Stream stream) {
-  attempt_in_turn("xrun_wait", [&] {
-    gpu_->wait(stream);
-    job_->first_error.throw_if_happened();
-  });
-}
-
-void Communicator::start_gpu() {
-  attempt_in_turn("xrun_gpu_start", [&] {
-    gpu_->start({.sequence = calls_ + 1, .kind = Kind::gpu_start});
-    ++calls_;
-  });
-}
-
-GpuCollectives& Communicator::gpu() {
-  attempt([this] { queue_.await_all(); });
-  if (gpu_->collectives() == nullptr) refuse("the GPU route has not started; call xrun_gpu_start");
-  return *gpu_->collectives();
-}
-
 void Communicator::finish() {
-  const auto cancel_receives = [](Messenger* messenger) { messenger->close(); };
-  const std::unique_ptr<Messenger, decltype(cancel_receives)> at_the_end(messenger_ ? &*messenger_
-                                                                                    : nullptr);
+  const auto cancel_receives = [](Communicator* self) { self->close_messengers(); };
+  const std::unique_ptr<Communicator, decltype(cancel_receives)> at_the_end(this);
   if (job_->failure_thrown) return;
   job_->attempt([&] {
     if (!queue_.await_all()) job_->first_error.throw_if_happened();
+    if (gpu_messenger_) gpu_messenger_->flush();
     if (messenger_) messenger_->flush();
+    if (gpu_messenger_) gpu_messenger_->finish();
     if (gpu_->collectives() == nullptr) return;
     job_->first_error.throw_if_happened();
     gpu_->finish();

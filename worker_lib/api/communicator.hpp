@@ -5,7 +5,7 @@
 #include "worker_lib/api/call_queue.hpp"
 #include "worker_lib/api/job.hpp"
 #include "worker_lib/gpu/gpu_dispatcher.hpp"
-#include "worker_lib/messages/messenger.hpp"
+#include "worker_lib/gpu/gpu_messenger.hpp"
 
 namespace xrun::worker {
 
@@ -35,10 +35,12 @@ struct Batch {
 struct Request {
   std::shared_ptr<CallQueue::Task> task;
   std::vector<std::shared_ptr<Message>> messages;
+  std::vector<std::shared_ptr<GpuMessage>> gpu_messages;
 
   bool has_succeeded() const {
     return (!task || (task->is_done && !task->has_failed)) &&
-           std::ranges::all_of(messages, [](const auto& message) { return message->is_done; });
+           std::ranges::all_of(messages, &Message::is_done) &&
+           std::ranges::all_of(gpu_messages, &GpuMessage::is_done);
   }
 };
 
@@ -86,7 +88,14 @@ class Communicator {
   Batch::Mark leave_group();
   void add_to(Batch& batch, Call call, cuda::Stream stream);
   Request launch(Batch batch, bool waits);
-  void run_collectives(std::span<Call> calls, const Memory& memory, cuda::Stream stream);
+  void post_messages(const Batch& batch, Request& request);
+  void close_messengers();
+  Signature number(std::span<const Call> calls);
+  std::shared_ptr<CallQueue::Task> in_background(std::function<void()> work);
+  // Null if nothing is left to wait for.
+  std::shared_ptr<CallQueue::Task> launch_on_gpu(std::span<const Call> calls, cuda::Stream stream,
+                                                 bool capturing, bool waits);
+  void split_on_gpu(Communicator* part);
   void run_on_host(const Signature& signature, std::span<const Call> calls);
 
   std::shared_ptr<Job> job_;
@@ -98,11 +107,31 @@ class Communicator {
   std::optional<HostRoute> host_;
   std::optional<Messenger> messenger_;
   std::optional<GpuDispatcher> gpu_;
+  std::optional<GpuMessenger> gpu_messenger_;  // from the first such message
   uint64_t calls_ = 0;
   std::map<uint64_t, uint64_t> subsets_made_;  // by a digest of their ranks
   std::vector<Batch::Mark> open_groups_;       // where each began
   Batch group_;
   CallQueue queue_;  // last, since its tasks use the rest
 };
+
+template <typename Body>
+void Communicator::attempt(const Body& body) {
+  job_->attempt([&] {
+    job_->first_error.throw_if_happened();
+    body();
+  });
+}
+
+// For a call that no group can hold, and that comes after the asynchronous ones.
+template <typename Body>
+void Communicator::attempt_in_turn(const char* what, const Body& body) {
+  refuse_in_group(what);
+  attempt([&] {
+    queue_.await_all();
+    job_->first_error.throw_if_happened();
+    body();
+  });
+}
 
 }  // namespace xrun::worker

@@ -20,6 +20,7 @@ inline bool reads_blocks(Kind kind) {
   return kind == Kind::reduce_scatter || kind == Kind::alltoall;
 }
 inline bool writes_blocks(Kind kind) { return kind == Kind::allgather || kind == Kind::alltoall; }
+inline bool is_alltoall(Kind kind) { return kind == Kind::alltoall || kind == Kind::alltoallv; }
 inline bool has_blocks(Kind kind) { return reads_blocks(kind) || writes_blocks(kind); }
 
 static_assert(Signature{}.dtype == XRUN_U8 && Signature{}.op == XRUN_SUM);
@@ -27,6 +28,12 @@ static_assert(Signature{}.dtype == XRUN_U8 && Signature{}.op == XRUN_SUM);
 inline size_t size_of(xrun_dtype dtype) {
   static constexpr uint8_t sizes[] = {2, 2, 4, 8, 4, 8, 1, 1};
   return sizes[dtype];
+}
+
+// Whether a message's data follows its signature. A large one on the GPU has a route of its own.
+inline bool travels_with_signature(const Signature& message) {
+  return !message.on_gpu ||
+         message.count * size_of(static_cast<xrun_dtype>(message.dtype)) <= 65536;
 }
 
 // Rank r's block of a buffer lies between bytes [r] and [r + 1].

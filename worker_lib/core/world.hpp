@@ -42,6 +42,7 @@ struct World : Place {
 
   // Of the job's own world, which must outlive the result. `ranks` has this rank among them.
   World part(std::span<const int> ranks, uint64_t its_id) const;
+  const World& of_job() const { return whole != nullptr ? *whole : *this; }
   // Users are told the job's ranks. A negative number, which is no rank, stays.
   int job_rank(int some_rank) const {
     return whole != nullptr && some_rank >= 0 ? job_ranks[some_rank] : some_rank;

@@ -28,11 +28,18 @@ struct CommContext {
   // The same, where another thread keeps the deadline.
   void poll_until(const std::function<bool()>& done) const;
 
+  // For the work that was on the stream before a call.
+  void await_earlier_work(const std::function<bool()>& done, const Signature& call) const;
+
   // Every rank's text, in rank order. It is part of the call that `signature` names.
   std::vector<std::string> gather(const Signature& signature, const std::string& own) const;
 
-  // To the user, once for the job.
-  void announce(const Diagnostic& message) const;
+  // Every rank gives what it sends to each in an alltoallv, and fails if that is not what the other
+  // expects. Gives the longest block of any rank.
+  size_t compare_counts(const Signature& signature, const Call& call) const;
+
+  // To the user, once for the job. Of those with one topic, only the first is shown.
+  void announce(const Diagnostic& message, const std::string& topic = "") const;
 };
 
 }  // namespace xrun::worker

@@ -27,11 +27,16 @@ void await_stream(const CommContext& context, const cuda::Driver& driver, cuda::
                      [&] { return stream_awaited_by(context.world.rank); });
 }
 
-GpuCollectives::GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device)
+GpuSettings::GpuSettings()
+    : environment(current_environment()),
+      shared(settings_to_share(environment, read_nccl_settings(environment))) {}
+
+GpuCollectives::GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device,
+                               const GpuSettings& settings)
     : context_(context),
       device_(std::move(device)),
-      environment_(current_environment()),
-      settings_(settings_to_share(environment_, read_nccl_settings(environment_))) {}
+      environment_(settings.environment),
+      settings_(settings.shared) {}
 
 GpuCollectives::~GpuCollectives() {
   try {
@@ -43,12 +48,13 @@ GpuCollectives::~GpuCollectives() {
   }
 }
 
-void GpuCollectives::start(const Signature& first_call) {
+void GpuCollectives::start(const Signature& first_call, NcclRoute* whole) {
   for (const std::string& bytes : context_.gather(first_call, to_bytes(own_facts()))) {
     // Another release may know other facts. Its own name comes first, and is enough to refuse it.
     RankFacts& facts = facts_.emplace_back();
     WireReader(bytes).read(facts.release);
     if (facts.release == XRUN_VERSION) facts = from_bytes<RankFacts>(bytes);
+    facts.job_rank = context_.world.job_rank(static_cast<int>(facts_.size()) - 1);
   }
   choice_ = choose_route(facts_);
   gather_peer_access(first_call);
@@ -57,7 +63,9 @@ void GpuCollectives::start(const Signature& first_call) {
   if (choice_.route == XRUN_ROUTE_STAGED) staged_.emplace(context_, *device_);
   if (choice_.route == XRUN_ROUTE_NCCL) {
     nccl_.emplace(context_, device_, nccl_library_, choice_);
-    nccl_->start(first_call);
+    nccl_->start(first_call, whole);
+  } else if (whole != nullptr) {
+    whole->split_without_part(first_call);
   }
 }
 
@@ -95,13 +103,19 @@ void GpuCollectives::gather_peer_access(const Signature& first_call) {
 void GpuCollectives::announce_choice() const {
   if (const std::string verbose = lookup(environment_, "XRUN_OPT_VERBOSE").value_or("");
       !verbose.empty() && verbose != "0") {
-    for (const std::string& line : report_lines(facts_, choice_, nccl_library_.path))
-      context_.announce(line);
+    std::vector<std::string> lines = report_lines(facts_, choice_, nccl_library_.path);
+    // A job may have many parts.
+    if (context_.world.whole != nullptr) lines.resize(facts_.size() > 1 ? 1 : 0);
+    for (const std::string& line : lines) context_.announce(line);
   }
-  for (const Diagnostic& warning : choice_.warnings) context_.announce(warning);
-  if (choice_.route != XRUN_ROUTE_NCCL) return;
-  if (const std::optional<std::string> warning = warn_of_hidden_peers(facts_))
-    context_.announce({*warning, Cause::gpus_hidden});
+  std::vector<Diagnostic> warnings = choice_.warnings;
+  if (const std::optional<std::string> warning = warn_of_hidden_peers(facts_);
+      warning && choice_.route == XRUN_ROUTE_NCCL) {
+    warnings.emplace_back(*warning, Cause::gpus_hidden);
+  }
+  // Each part would say the same of its own ranks.
+  for (const Diagnostic& warning : warnings)
+    context_.announce(warning, fmt::format("GPU route {}", static_cast<int>(warning.cause)));
 }
 
 xrun_gpu_info GpuCollectives::describe(int rank) const {
@@ -123,14 +137,21 @@ const std::string& GpuCollectives::report() {
   return report_;
 }
 
-void GpuCollectives::run(const Call& call, cuda::Stream stream, bool capturing) {
-  if (nccl_) return nccl_->run(call, stream, capturing);
-  if (staged_) return staged_->run(call, stream);
-  device_->copy(call.out, call.in, call.bytes(), stream);
+void GpuCollectives::run(const Signature& signature, std::span<const Call> calls,
+                         cuda::Stream stream, bool capturing) {
+  if (nccl_) return nccl_->run(signature, calls, stream, capturing);
+  if (staged_) return staged_->run(signature, calls, stream);
+  for (const Call& call : calls) device_->copy(call.out, call.in, call.out_block(0).size(), stream);
 }
 
-void GpuCollectives::await_checks() {
-  if (nccl_) nccl_->await_checks();
+void GpuCollectives::run_after(const StreamMark& mark, const Signature& signature,
+                               std::span<const Call> calls) {
+  const Device::Scope scope(*device_);
+  const HarmlessToCaptures harmless(device_->driver());
+  const cuda::Stream stream = staged_->side_stream();
+  mark.event().hold_back(stream);
+  staged_->run(signature, calls, stream);
+  wait(stream);
 }
 
 void GpuCollectives::check_nccl() {

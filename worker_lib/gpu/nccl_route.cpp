@@ -7,6 +7,12 @@ namespace {
 
 constexpr size_t most_shapes = 4096;
 
+// Other calls can be over for one rank long before they are for another.
+bool needs_all_ranks(const Call& call) {
+  const Kind kind = call.signature.kind;
+  return !call.is_empty() && (kind == Kind::allreduce || has_blocks(kind));
+}
+
 }  // namespace
 
 NcclRoute::NcclRoute(const CommContext& context, const std::shared_ptr<const Device>& device,
@@ -14,12 +20,12 @@ NcclRoute::NcclRoute(const CommContext& context, const std::shared_ptr<const Dev
     : context_(context),
       device_(*device),
       connects_lazily_(library.version >= nccl::first_to_connect_lazily),
+      defers_checks_(choice.defers_checks),
       piece_floats_(choice.piece_floats),
       nccl_(context, device, library),
-      checks_(choice.defers_checks ? std::make_unique<DeferredChecks>(context) : nullptr),
       side_stream_(make_stream(device->driver())),
       handover_(device->driver()),
-      watchdog_(context, *device, nccl_, checks_.get()) {}
+      watchdog_(context, *device, nccl_) {}
 
 NcclRoute::~NcclRoute() {
   watchdog_.stop();
@@ -30,11 +36,23 @@ NcclRoute::~NcclRoute() {
   }
 }
 
-void NcclRoute::start(const Signature& first_call) {
+void NcclRoute::start(const Signature& first_call, NcclRoute* whole) {
+  if (whole != nullptr) whole->await_own_work();
   load_average(first_call);
-  nccl_.begin();
+  whole != nullptr ? nccl_.begin_as_part_of(whole->nccl_, first_call) : nccl_.begin(first_call);
   watchdog_.start();
   nccl_.await_start(first_call);
+}
+
+void NcclRoute::split_without_part(const Signature& call) {
+  await_own_work();
+  nccl_.split_without_part(call);
+}
+
+// NCCL may hang if it is split or ended amid work. The watchdog keeps a deadline for each call,
+// which is fairer to a long queue.
+void NcclRoute::await_own_work() {
+  context_.poll_until([this] { return !watchdog_.has_unfinished_work(); });
 }
 
 // Now, because loading a module can wait for the GPU's work, and later that may wait for a peer.
@@ -54,74 +72,83 @@ void NcclRoute::load_average(const Signature& first_call) {
   }
 }
 
-void NcclRoute::run(const Call& call, cuda::Stream stream, bool capturing) {
-  if (capturing) {
-    nccl_.note_capture();
-  } else if (checks_ && last_queued_ != 0) {
-    checks_->add(call.signature);
-  } else {
-    context_.host->run(call.signature, {});
+void NcclRoute::compare(const Signature& signature, std::span<const Call> calls) {
+  bool is_compared = false;
+  for (const Call& call : calls) {
+    if (call.signature.kind != Kind::alltoallv) continue;
+    context_.compare_counts(signature, call);
+    is_compared = true;
   }
-  const NcclWatchdog::Step step(watchdog_, first_stage_of(call.signature, capturing),
-                                call.signature);
-  enqueue(call, stream);
-  if (capturing) return;
-  watchdog_.watch(call.signature, stream);
-  last_queued_ = call.signature.sequence;
+  if (!is_compared) context_.host->run(signature, {});
+  watchdog_.note_compared(signature);
+}
+
+void NcclRoute::run(const Signature& signature, std::span<const Call> calls, cuda::Stream stream,
+                    bool capturing) {
+  if (capturing) nccl_.note_capture();
+  // A message comes here only when both of its ranks are ready.
+  const NcclWatchdog::Step step(
+      watchdog_, first_stage_of(calls, capturing), signature,
+      is_message(signature.kind) || std::ranges::any_of(calls, needs_all_ranks));
+  enqueue(calls, stream);
+  if (!capturing) watchdog_.watch(stream);
 }
 
 // NCCL connects an algorithm in the first call that uses it, and does not say which call that is.
-NcclWatchdog::Stage NcclRoute::first_stage_of(Signature call, bool capturing) {
+NcclWatchdog::Stage NcclRoute::first_stage_of(std::span<const Call> calls, bool capturing) {
   using enum NcclWatchdog::Stage;
   if (!connects_lazily_) return queuing;
-  if (shapes_.size() == most_shapes) shapes_.clear();
-  if (!shapes_.emplace(call.kind, call.dtype, call.op, call.count).second) return queuing;
+  if (shapes_.size() >= most_shapes) shapes_.clear();
+  bool is_new = false;
+  for (const Call& call : calls) {
+    const Signature& its = call.signature;
+    is_new |= shapes_.emplace(its.kind, its.dtype, its.op, its.count).second;
+  }
+  if (!is_new) return queuing;
   return capturing ? connecting_in_capture : connecting;
 }
 
 // A non-blocking NCCL launches from a thread of its own, whose per-thread stream is another one.
-void NcclRoute::enqueue(const Call& call, cuda::Stream stream) {
+void NcclRoute::enqueue(std::span<const Call> calls, cuda::Stream stream) {
   if (reinterpret_cast<uintptr_t>(stream) != cuda::stream_per_thread)
-    return enqueue_directly(call, stream);
+    return enqueue_directly(calls, stream);
   handover_.record(stream);
   handover_.hold_back(side_stream_.get());
-  enqueue_directly(call, side_stream_.get());
+  enqueue_directly(calls, side_stream_.get());
   handover_.record(side_stream_.get());
   handover_.hold_back(stream);
 }
 
-void NcclRoute::enqueue_directly(const Call& call, cuda::Stream stream) {
-  if (GpuAverage::is_for(call.signature)) {
-    if (average_)
-      return average_->run(call, stream, [&](const Call& sum) { nccl_.enqueue(sum, stream); });
+void NcclRoute::enqueue_directly(std::span<const Call> calls, cuda::Stream stream) {
+  if (std::ranges::any_of(calls, GpuAverage::is_for, &Call::signature)) {
+    if (average_) {
+      return average_->run(calls, stream,
+                           [&](std::span<const Call> sums) { nccl_.enqueue(sums, stream); });
+    }
     if (context_.world.rank == 0 && !why_no_average_.empty()) {
       context_.announce({"averages are left to NCCL, which rounds them more coarsely, because " +
                              std::exchange(why_no_average_, ""),
-                         Cause::nccl});
+                         Cause::nccl},
+                        "NCCL's averages");
     }
   }
-  nccl_.enqueue(call, stream);
-}
-
-void NcclRoute::await_checks() {
-  if (checks_) checks_->await_idle();
-  context_.first_error.throw_if_happened();
+  nccl_.enqueue(calls, stream);
 }
 
 void NcclRoute::watch_wait(const std::function<void()>& wait) {
-  await_checks();
   const NcclWatchdog::Step step(watchdog_, NcclWatchdog::Stage::awaiting_stream);
   wait();
 }
 
 void NcclRoute::await_all_work() {
-  await_checks();
-  // The watchdog keeps a deadline for each call, which is fairer to a long queue.
-  context_.poll_until([this] { return !watchdog_.has_unfinished_work(); });
+  await_own_work();
   // A neighbour's part in those calls may still use this rank's GPU memory and NCCL's threads here.
   std::optional<int> behind;
   context_.poll_until(
-      [&] { return !(behind = context_.transport->neighbour_whose_gpu_is_before(last_queued_)); },
+      [&] {
+        return !(behind =
+                     context_.transport->neighbour_whose_gpu_is_before(watchdog_.calls_watched()));
+      },
       context_.call_limit(),
       [&] {
         return StallDetector::Awaited{*behind, "the GPU work of " + context_.world.name_of(*behind),

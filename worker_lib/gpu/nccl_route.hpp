@@ -15,13 +15,22 @@ class NcclRoute {
             const nccl::Library& library, const RouteChoice& choice);
   ~NcclRoute();
 
-  void start(const Signature& first_call);
-  void run(const Call& call, cuda::Stream stream, bool capturing);
+  // With `whole`, every rank of that one calls this or split_without_part().
+  void start(const Signature& first_call, NcclRoute* whole = nullptr);
+  void split_without_part(const Signature& call);
 
-  // Before the caller uses the host route, or takes it that the calls so far agree.
-  void await_checks();
+  // Whether a blocking call may be queued before it is compared.
+  bool defers_checks() const { return defers_checks_ && watchdog_.calls_watched() > 0; }
+  // Before run(), if compare() is to come later.
+  void defer(const Signature& signature) { watchdog_.note_deferred(signature); }
+  // On whichever thread has the host route. It needs no Scope.
+  void compare(const Signature& signature, std::span<const Call> calls);
+  void run(const Signature& signature, std::span<const Call> calls, cuda::Stream stream,
+           bool capturing);
+
   // Runs a wait for a stream under the watchdog's deadlines. It needs none of its own.
   void watch_wait(const std::function<void()>& wait);
+  // Once all calls are compared.
   void await_all_work();
   void check() { nccl_.check(); }
   // After await_all_work().
@@ -29,23 +38,23 @@ class NcclRoute {
 
  private:
   void load_average(const Signature& first_call);
-  NcclWatchdog::Stage first_stage_of(Signature call, bool capturing);
-  void enqueue(const Call& call, cuda::Stream stream);
-  void enqueue_directly(const Call& call, cuda::Stream stream);
+  void await_own_work();
+  NcclWatchdog::Stage first_stage_of(std::span<const Call> calls, bool capturing);
+  void enqueue(std::span<const Call> calls, cuda::Stream stream);
+  void enqueue_directly(std::span<const Call> calls, cuda::Stream stream);
 
   const CommContext& context_;
   const Device& device_;
   bool connects_lazily_;
+  bool defers_checks_;
   size_t piece_floats_;
   NcclCommunicator nccl_;
-  std::unique_ptr<DeferredChecks> checks_;
   OwnStream side_stream_;
   Event handover_;
   std::shared_ptr<GpuAverage> average_;
   std::string why_no_average_;  // until it has been said
   // The kind, type, operation and count of recent calls. NCCL picks its algorithm by these.
   std::set<std::tuple<Kind, int, int, uint64_t>> shapes_;
-  uint64_t last_queued_ = 0;  // the call's number
   NcclWatchdog watchdog_;
 };
 

@@ -10,30 +10,35 @@ namespace {
 // A rank can finish a call, and leave, a little before the others do.
 constexpr Duration time_to_finish_after_a_peer = 3s;
 
-StallDetector::Awaited describe_wait(int rank, NcclWatchdog::Stage stage, const Signature& call) {
+StallDetector::Awaited describe_wait(const World& world, NcclWatchdog::Stage stage,
+                                     const Signature& call) {
   using enum NcclWatchdog::Stage;
+  const int rank = world.rank;
   switch (stage) {
     case connecting:
-      return {rank, "NCCL to connect", activity_of(call) + nccl::debug_hint, Cause::nccl};
+      return {rank, "NCCL to connect", world.activity_of(call) + nccl::debug_hint, Cause::nccl};
     case connecting_in_capture:
       return {rank, "NCCL to connect",
-              activity_of(call) + "; it waits for every rank, so make this call once before " +
+              world.activity_of(call) +
+                  "; it waits for every rank, so make this call once before " +
                   "capturing it into a graph",
               Cause::nccl};
     case queuing:
-      return {rank, "NCCL to queue the work", activity_of(call) + nccl::debug_hint, Cause::nccl};
+      return {rank, "NCCL to queue the work", world.activity_of(call) + nccl::debug_hint,
+              Cause::nccl};
     case queued:
-      return {rank, "NCCL, or earlier work on the stream,", activity_of(call), Cause::nccl};
+      return {rank, "NCCL, or earlier work on the stream,", world.activity_of(call), Cause::nccl};
     default: return stream_awaited_by(rank);
   }
 }
 
 }  // namespace
 
-NcclWatchdog::Step::Step(NcclWatchdog& watchdog, Stage stage, const Signature& call)
+NcclWatchdog::Step::Step(NcclWatchdog& watchdog, Stage stage, const Signature& call,
+                         bool needs_all_ranks)
     : watchdog_(watchdog) {
   const std::lock_guard lock(watchdog_.mutex_);
-  watchdog_.step_ = {++watchdog_.items_, stage, call};
+  watchdog_.step_ = {++watchdog_.items_, stage, call, needs_all_ranks};
 }
 
 NcclWatchdog::Step::~Step() {
@@ -41,9 +46,8 @@ NcclWatchdog::Step::~Step() {
   watchdog_.step_.reset();
 }
 
-NcclWatchdog::NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl,
-                           DeferredChecks* checks_or_null)
-    : context_(context), device_(device), nccl_(nccl), checks_(checks_or_null) {}
+NcclWatchdog::NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl)
+    : context_(context), device_(device), nccl_(nccl) {}
 
 NcclWatchdog::~NcclWatchdog() {
   stop();
@@ -64,11 +68,15 @@ void NcclWatchdog::stop() {
   if (deadline_thread_.joinable()) deadline_thread_.join();
 }
 
-void NcclWatchdog::watch(const Signature& call, cuda::Stream stream) {
+void NcclWatchdog::watch(cuda::Stream stream) {
   Event end = spare_event();
   end.record(stream);
   const std::lock_guard lock(mutex_);
-  queue_.push_back({{++items_, Stage::queued, call}, std::move(end)});
+  Item item = step_.value_or(Item{});
+  item.number = ++items_;
+  item.stage = Stage::queued;
+  queue_.push_back({item, std::move(end)});
+  ++calls_watched_;
 }
 
 Event NcclWatchdog::spare_event() {
@@ -87,10 +95,11 @@ bool NcclWatchdog::has_unfinished_work() {
 
 // Nothing while its comparison waits for a rank: that can name the rank, which we cannot.
 std::optional<NcclWatchdog::Item> NcclWatchdog::oldest() {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   const std::optional<Item> item = queue_.empty() ? step_ : queue_.front().item;
-  lock.unlock();
-  return item && checks_ != nullptr && checks_->is_comparing(item->call) ? std::nullopt : item;
+  if (item && last_compared_ < std::min<uint64_t>(item->call.sequence, last_deferred_))
+    return std::nullopt;
+  return item;
 }
 
 // Once a slice, until it is stopped. Throws once the communicator has failed.
@@ -135,7 +144,7 @@ void NcclWatchdog::check_deadline(const Item& item, StallDetector& detector) con
   detector.check(world,
                  item.stage == Stage::connecting ? StallDetector::Limit::for_init(world)
                                                  : context_.call_limit(),
-                 [&] { return describe_wait(world.rank, item.stage, item.call); });
+                 [&] { return describe_wait(world, item.stage, item.call); });
 }
 
 // A departure is judged here, because only an answer from CUDA proves that work is unfinished.
@@ -148,7 +157,8 @@ void NcclWatchdog::follow_progress() {
     repeat([&] {
       retire_finished_work();
       const std::optional<Item> item = oldest();
-      const std::optional<int> peer = item ? departed_peer(*item) : std::nullopt;
+      if (!item || !item->needs_all_ranks) return;
+      const std::optional<int> peer = context_.transport->departed_neighbour();
       if (!peer) return;
       if (std::exchange(watched, item->number) != item->number) looks_since_departure = 0;
       if (++looks_since_departure * StallDetector::slice > time_to_finish_after_a_peer)
@@ -165,17 +175,10 @@ void NcclWatchdog::retire_finished_work() {
     lock.unlock();
     if (!end.has_passed()) return;
     lock.lock();
-    context_.transport->publish_gpu_progress(queue_.front().item.call.sequence);
+    context_.transport->publish_gpu_progress(++calls_finished_);
     spare_events_.push_back(std::move(end));
     queue_.pop_front();
   }
-}
-
-// Of our calls, only a broadcast can be over for one rank long before it is for another.
-std::optional<int> NcclWatchdog::departed_peer(const Item& item) const {
-  if (item.stage == Stage::awaiting_stream || item.call.kind == Kind::broadcast)
-    return std::nullopt;
-  return context_.transport->departed_neighbour();
 }
 
 }  // namespace xrun::worker

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "worker_lib/gpu/deferred_checks.hpp"
+#include <condition_variable>
+#include <deque>
+
 #include "worker_lib/gpu/nccl_communicator.hpp"
 
 namespace xrun::worker {
@@ -21,7 +23,8 @@ class NcclWatchdog {
   // While it lives, the caller is at this stage. Its deadline runs once earlier work has finished.
   class Step {
    public:
-    Step(NcclWatchdog& watchdog, Stage stage, const Signature& call = {});
+    Step(NcclWatchdog& watchdog, Stage stage, const Signature& call = {},
+         bool needs_all_ranks = false);
     Step(const Step&) = delete;
     Step& operator=(const Step&) = delete;
     ~Step();
@@ -30,8 +33,7 @@ class NcclWatchdog {
     NcclWatchdog& watchdog_;
   };
 
-  NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl,
-               DeferredChecks* checks_or_null);
+  NcclWatchdog(const CommContext& context, const Device& device, NcclCommunicator& nccl);
   // Waits for a query that is under way, so NCCL must be aborted or idle by then.
   ~NcclWatchdog();
 
@@ -39,15 +41,22 @@ class NcclWatchdog {
   // After this it aborts nothing.
   void stop();
 
-  // The call's work is the last on the stream. This needs a Device::Scope.
-  void watch(const Signature& call, cuda::Stream stream);
+  // The work of the Step's call is the last on the stream. This needs a Device::Scope.
+  void watch(cuda::Stream stream);
   bool has_unfinished_work();
+  // What the rank publishes as its progress once that work is done.
+  uint64_t calls_watched() const { return calls_watched_; }
+
+  // A call is queued before ranks have compared it, and later they have.
+  void note_deferred(const Signature& call) { last_deferred_ = call.sequence; }
+  void note_compared(const Signature& call) { last_compared_ = call.sequence; }
 
  private:
   struct Item {
     uint64_t number = 0;
     Stage stage{};
     Signature call;
+    bool needs_all_ranks = false;
   };
   struct Queued {
     Item item;
@@ -63,12 +72,14 @@ class NcclWatchdog {
 
   void follow_progress();
   void retire_finished_work();
-  std::optional<int> departed_peer(const Item& item) const;
 
   const CommContext& context_;
   const Device& device_;
   NcclCommunicator& nccl_;
-  DeferredChecks* checks_;
+  uint64_t calls_watched_ = 0;
+  uint64_t calls_finished_ = 0;
+  std::atomic<uint64_t> last_deferred_ = 0;
+  std::atomic<uint64_t> last_compared_ = 0;
 
   std::mutex mutex_;  // never held in a call to CUDA or NCCL
   std::condition_variable stop_wanted_;

@@ -14,6 +14,7 @@ bool matches(const Message& receive, int source, const Signature& sent) {
 }
 
 size_t bytes_of(const Signature& sent) {
+  if (!travels_with_signature(sent)) return 0;
   return sent.count * size_of(static_cast<xrun_dtype>(sent.dtype));
 }
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <list>
 
 #include "worker_lib/transport/flow.hpp"
@@ -17,7 +18,7 @@ struct Message {
   int peer() const { return call.signature.root; }
 
   Call call;
-  bool is_done = false;
+  std::atomic<bool> is_done = false;
 };
 
 // A communicator's messages on their way. Each direction between two ranks has a connection of its

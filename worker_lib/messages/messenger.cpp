@@ -126,7 +126,7 @@ bool Messenger::await(const Message& message) {
       });
       wake_sleepers();
     }
-    return message.is_done;
+    return message.is_done.load();
   });
 }
 
@@ -139,7 +139,7 @@ bool Messenger::test(const Message& message) {
     check_for_departure(message);
     wake_sleepers();
     unlocked(lock, [this] { world_.rendezvous->check_for_abort(); });
-    return message.is_done;
+    return message.is_done.load();
   });
 }
 

@@ -17,7 +17,7 @@ class ConnectedTransport : public Transport {
  public:
   // Any thread. A rank that this one is connected to, and that has finalized or ended.
   virtual std::optional<int> departed_neighbour() const = 0;
-  // Any thread. Ranks that share memory tell each other the last call that their GPUs have done.
+  // Any thread. Ranks that share memory tell each other how many calls their GPUs have done.
   virtual void publish_gpu_progress(uint64_t call) = 0;
   virtual std::optional<int> neighbour_whose_gpu_is_before(uint64_t call) const = 0;
 };

@@ -15,8 +15,10 @@
 #include <mutex>
 #include <set>
 #include <thread>
+#include <vector>
 
 #include "neighbours.hpp"
+#include "support/elements.hpp"
 
 using namespace stand_in;
 
@@ -27,7 +29,7 @@ struct ncclComm {
   CUcontext context = nullptr;
   CUdevice device = 0;
   CUevent last_collective = nullptr;
-  int sockets[2] = {-1, -1};  // to each hub
+  int sockets[3] = {-1, -1, -1};  // to each hub
   Neighbours neighbours;
   std::set<std::string> connected;  // algorithms
   int calls = 0;
@@ -42,9 +44,7 @@ struct ncclComm {
 
 namespace {
 
-// One hub serves the work on streams. At the other, hosts meet to connect an algorithm.
-enum Hub { for_work, for_connecting };
-using HubIds = std::array<HubId, 2>;
+using HubIds = std::array<HubId, 3>;
 static_assert(sizeof(HubIds) <= sizeof(ncclUniqueId));
 
 std::mutex last_error_lock;
@@ -95,7 +95,7 @@ ncclResult_t perform(ncclComm& comm, const std::function<ncclResult_t()>& step) 
 ncclResult_t join(ncclComm& comm, const HubIds& ids) {
   if (has_fault(comm, "fail-init")) return fail(ncclSystemError, "init was told to fail");
   if (has_fault(comm, "hang-init")) comm.gone.wait(false);
-  for (const Hub hub : {for_work, for_connecting}) {
+  for (const Hub hub : {for_collectives, for_transfers, for_hosts}) {
     if (comm.gone) return ncclInternalError;
     const HubId& id = ids[hub];
     const int socket = comm.sockets[hub];
@@ -112,10 +112,21 @@ ncclResult_t join(ncclComm& comm, const HubIds& ids) {
 }
 
 // NCCL's choice is subtler, but goes by the same things. NVLS cannot scale an average's terms.
-const char* algorithm_for(const Request& request, int ranks) {
+const char* algorithm_for(const Request& request) {
   if (request.collective != Collective::allreduce) return "ring";
-  if (request.output_size(ranks) < (64 << 10)) return "tree";
+  if (request.output_size(0, 1) < (64 << 10)) return "tree";
   return request.op == XRUN_SUM ? "nvls" : "ring";
+}
+
+// Every rank's bytes, from a meeting of the hosts. Only an abort ends one that fails.
+bool gather(ncclComm& comm, int subject, const void* own, void* all, size_t size) {
+  const Request meeting{Collective::allgather, XRUN_U8, XRUN_SUM, subject, size};
+  const int socket = comm.sockets[for_hosts];
+  if (send_all(socket, &meeting, sizeof meeting) && send_all(socket, own, size) &&
+      receive_all(socket, all, size * comm.hello.ranks))
+    return true;
+  comm.gone.wait(false);
+  return false;
 }
 
 // From 2.22, the first call that uses an algorithm waits until every rank has made it.
@@ -126,14 +137,9 @@ ncclResult_t connect_algorithm(ncclComm& comm, const std::string& algorithm, boo
       !comm.connected.insert(algorithm).second)
     return ncclSuccess;
   trace(comm, ("connect " + algorithm).c_str());
-  const Request meeting{Collective::allreduce, XRUN_U8, XRUN_SUM, algorithm[0], 1};
-  const int socket = comm.sockets[for_connecting];
-  char byte = 0;
-  if (!hangs && send_all(socket, &meeting, sizeof meeting) && send_all(socket, &byte, 1) &&
-      receive_all(socket, &byte, 1))
-    return ncclSuccess;
-  comm.gone.wait(false);
-  return ncclInternalError;
+  if (hangs) comm.gone.wait(false);
+  std::string all(comm.hello.ranks, '\0');
+  return !hangs && gather(comm, algorithm[0], "", all.data(), 1) ? ncclSuccess : ncclInternalError;
 }
 
 void await_users(const ncclComm& comm) {
@@ -163,7 +169,7 @@ ncclResult_t require_ready(const ncclComm& comm) {
 
 // In the order of xrun_dtype and xrun_op.
 constexpr ncclDataType_t types[] = {ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64,
-                                    ncclInt32,   ncclInt64,    ncclUint8};
+                                    ncclInt32,   ncclInt64,    ncclUint8,   ncclInt8};
 constexpr ncclRedOp_t ops[] = {ncclSum, ncclAvg, ncclProd, ncclMin, ncclMax};
 
 template <typename T, size_t size>
@@ -176,7 +182,7 @@ int position(const T (&list)[size], T value) {
 
 // In place, the smaller buffer is the rank's own block of the larger.
 bool overlap_wrongly(const char* in, size_t in_size, const char* out, size_t out_size, int rank) {
-  if (in_size == 0 || in + in_size <= out || out + out_size <= in) return false;
+  if (in_size == 0 || out_size == 0 || in + in_size <= out || out + out_size <= in) return false;
   if (in_size == out_size) return in != out;
   return in_size < out_size ? in != out + rank * in_size : out != in + rank * out_size;
 }
@@ -192,13 +198,58 @@ ncclResult_t launch(ncclComm& comm, CUstream stream, const std::function<void()>
   return result ? fail(ncclUnhandledCudaError, "cannot launch on the stream") : ncclSuccess;
 }
 
-ncclResult_t collective(const char* name, Collective kind, const void* in, void* out, size_t count,
-                        ncclDataType_t type, ncclRedOp_t op, int root, ncclComm& comm,
-                        CUstream stream) {
+struct Queued {
+  std::string algorithm;
+  bool hangs_as_it_connects;
+  std::function<void()> kernel;
+};
+
+// What a thread has called since its outermost ncclGroupStart.
+struct Group {
+  int depth = 0;
+  ncclComm* comm = nullptr;
+  CUstream stream = nullptr;
+  std::vector<Queued> collectives;
+  std::vector<std::pair<Transfer, char*>> transfers;
+};
+thread_local Group group;
+
+void make_transfers(ncclComm& comm, const Group& calls) {
+  const int socket = comm.sockets[for_transfers];
+  const size_t count = calls.transfers.size();
+  bool is_fine = !has_fault(comm, "hang-send") && send_all(socket, &count, sizeof count);
+  for (const auto& [transfer, bytes] : calls.transfers) {
+    is_fine = is_fine && send_all(socket, &transfer, sizeof transfer) &&
+              (!transfer.is_send || send_all(socket, bytes, transfer.size));
+  }
+  for (const auto& [transfer, bytes] : calls.transfers)
+    is_fine = is_fine && (transfer.is_send || receive_all(socket, bytes, transfer.size));
+  if (char last = 0; !is_fine || !receive_all(socket, &last, 1)) comm.gone.wait(false);
+}
+
+ncclResult_t launch_group() {
+  if (group.depth > 0) return ncclSuccess;
+  const Group calls = std::exchange(group, {});
+  if (calls.collectives.empty() && calls.transfers.empty()) return ncclSuccess;
+  ncclComm& comm = *calls.comm;
+  trace(comm, "launch");
+  return perform(comm, [calls, &comm] {
+    for (const auto& [algorithm, hangs, kernel] : calls.collectives) {
+      if (const ncclResult_t result = connect_algorithm(comm, algorithm, hangs)) return result;
+    }
+    return launch(comm, calls.stream, [calls, &comm, user = comm.users] {
+      const std::lock_guard lock(comm.talking);
+      for (const Queued& each : calls.collectives) each.kernel();
+      if (!calls.transfers.empty()) make_transfers(comm, calls);
+    });
+  });
+}
+
+// What every call on a stream must satisfy.
+ncclResult_t admit(const char* name, ncclComm& comm, ncclDataType_t type, int rank,
+                   CUstream stream) {
   trace(comm, name);
   if (const ncclResult_t state = require_ready(comm)) return state;
-  const int rank = comm.hello.rank;
-  const int ranks = comm.hello.ranks;
   CUcontext context = nullptr;
   if (CUdevice device = 0; cuCtxGetDevice(&device))
     return fail(ncclUnhandledCudaError, "no current context");
@@ -207,10 +258,39 @@ ncclResult_t collective(const char* name, Collective kind, const void* in, void*
       (!capture && (cuStreamGetCtx(stream, &context) || context != comm.context))) {
     return fail(ncclUnhandledCudaError, "the stream is not of the communicator's device");
   }
-  if (comm.finalized || position(types, type) < 0 || position(ops, op) < 0 || root < 0 ||
-      root >= ranks) {
-    return fail(ncclInvalidArgument, "invalid communicator, type, operation or root");
-  }
+  if (comm.finalized || position(types, type) < 0 || rank < 0 || rank >= comm.hello.ranks)
+    return fail(ncclInvalidArgument, "invalid communicator, type, root or peer");
+  const bool is_first = group.collectives.empty() && group.transfers.empty();
+  if (!is_first && (group.comm != &comm || group.stream != stream))
+    return fail(ncclInvalidUsage, "the stand-in's groups have one communicator and one stream");
+  group.comm = &comm;
+  group.stream = stream;
+  return ncclSuccess;
+}
+
+ncclResult_t refuse_buffer() {
+  return fail(ncclInvalidArgument,
+              "a buffer is not within the memory of the communicator's device");
+}
+
+ncclResult_t transfer(bool is_send, const void* buffer, size_t count, ncclDataType_t type, int peer,
+                      ncclComm& comm, CUstream stream) {
+  if (const ncclResult_t result = admit(is_send ? "send" : "recv", comm, type, peer, stream))
+    return result;
+  const size_t size = count * elements::width(static_cast<xrun_dtype>(position(types, type)));
+  char* bytes = stand_in_device_bytes(buffer, size, comm.device);
+  if (size > 0 && !bytes) return refuse_buffer();
+  group.transfers.push_back({{is_send, peer, size}, bytes});
+  return launch_group();
+}
+
+ncclResult_t collective(const char* name, Collective kind, const void* in, void* out, size_t count,
+                        ncclDataType_t type, ncclRedOp_t op, int root, ncclComm& comm,
+                        CUstream stream) {
+  if (const ncclResult_t result = admit(name, comm, type, root, stream)) return result;
+  if (position(ops, op) < 0) return fail(ncclInvalidArgument, "invalid operation");
+  const int rank = comm.hello.rank;
+  const int ranks = comm.hello.ranks;
   const int call = ++comm.calls;
   if (has_fault(comm, "fail", call)) return fail(ncclSystemError, "the call was told to fail");
   if (count == 0) return ncclSuccess;
@@ -218,12 +298,10 @@ ncclResult_t collective(const char* name, Collective kind, const void* in, void*
   const Request request{kind, static_cast<xrun_dtype>(position(types, type)),
                         static_cast<xrun_op>(position(ops, op)), root, count};
   const size_t in_size = request.input_size(rank, ranks);
-  const size_t out_size = request.output_size(ranks);
+  const size_t out_size = request.output_size(rank, ranks);
   const char* input = stand_in_device_bytes(in, in_size, comm.device);
   char* output = stand_in_device_bytes(out, out_size, comm.device);
-  if ((in_size > 0 && !input) || !output)
-    return fail(ncclInvalidArgument,
-                "a buffer is not within the memory of the communicator's device");
+  if ((in_size > 0 && !input) || (out_size > 0 && !output)) return refuse_buffer();
   if (overlap_wrongly(input, in_size, output, out_size, rank))
     return fail(ncclInvalidArgument, "the buffers overlap");
 
@@ -231,25 +309,50 @@ ncclResult_t collective(const char* name, Collective kind, const void* in, void*
   const bool hangs = errs || has_fault(comm, "hang", call);
   const bool corrupts = has_fault(comm, "corrupt", call);
   const bool lingers = has_fault(comm, "linger", call);
-  const auto kernel = [=, &comm, user = comm.users] {
-    const std::lock_guard lock(comm.talking);
+  const auto kernel = [=, &comm] {
     if (errs) comm.network_error = fail(ncclRemoteError, "the network was told to fail");
-    const int socket = comm.sockets[for_work];
+    const int socket = comm.sockets[for_collectives];
     if (hangs || !send_all(socket, &request, sizeof request) || !send_all(socket, input, in_size) ||
         !receive_all(socket, output, out_size)) {
       comm.gone.wait(false);
     }
-    if (corrupts) output[out_size - 1] ^= 0x40;
+    if (corrupts && out_size > 0) output[out_size - 1] ^= 0x40;
     if (lingers) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1500));
       trace(comm, "lingered");
     }
   };
-  return perform(comm, [=, &comm] {
-    const ncclResult_t result = connect_algorithm(comm, algorithm_for(request, ranks),
-                                                  has_fault(comm, "hang-connect", call));
-    return result ? result : launch(comm, stream, kernel);
-  });
+  group.collectives.push_back(
+      {algorithm_for(request), has_fault(comm, "hang-connect", call), kernel});
+  return launch_group();
+}
+
+ncclResult_t split(ncclComm& comm, int color, int key, ncclComm_t* result) {
+  struct Choice {
+    int color;
+    int key;
+    int rank;
+  };
+  const Choice own{color, key, comm.hello.rank};
+  std::vector<Choice> members(comm.hello.ranks);
+  if (has_fault(comm, "hang-split")) comm.gone.wait(false);
+  if (!gather(comm, 0, &own, members.data(), sizeof own)) return ncclInternalError;
+  std::erase_if(members, [&](const Choice& each) { return each.color != color; });
+  std::ranges::stable_sort(members, {}, &Choice::key);
+  const int rank = std::ranges::find(members, own.rank, &Choice::rank) - members.begin();
+
+  ncclUniqueId id{};
+  std::vector<ncclUniqueId> ids(comm.hello.ranks);
+  if (color != NCCL_SPLIT_NOCOLOR && rank == 0) ncclGetUniqueId(&id);
+  if (!gather(comm, 1, &id, ids.data(), sizeof id)) return ncclInternalError;
+  if (color == NCCL_SPLIT_NOCOLOR) return ncclSuccess;
+  ncclComm_t part = nullptr;
+  const ncclResult_t made =
+      ncclCommInitRank(&part, std::ssize(members), ids[members[0].rank], rank);
+  if (made != ncclSuccess) return made;
+  part->blocking = comm.blocking;
+  std::atomic_ref<ncclComm_t>(*result).store(part);
+  return ncclSuccess;
 }
 
 }  // namespace
@@ -277,10 +380,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   const auto& address = chosen_interface();
   if (!address) return fail(ncclInvalidUsage, "Bootstrap : no socket interface found");
   HubIds ids{};
-  for (HubId& one : ids) {
-    const auto hub = start_hub(*address);
+  for (const Hub purpose : {for_collectives, for_transfers, for_hosts}) {
+    const auto hub = start_hub(*address, purpose);
     if (!hub) return fail(ncclSystemError, "cannot listen");
-    one = *hub;
+    ids[purpose] = *hub;
   }
   *id = {};
   std::memcpy(id->internal, &ids, sizeof ids);
@@ -310,7 +413,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int ranks, ncclUniqueId 
 
   HubIds ids{};
   std::memcpy(&ids, unique_id.internal, sizeof ids);
-  const HubId& id = ids[for_work];
+  const HubId& id = ids[for_collectives];
   auto made = std::make_unique<ncclComm>();
   made->hello = {id.magic, this_process(), rank, ranks};
   made->blocking = blocking;
@@ -334,6 +437,29 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int ranks, ncclUniqueId 
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
   return ncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
+}
+
+// As in NCCL, `result` is written at the very end, and the parent's state tells when that is.
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* result,
+                           ncclConfig_t* config) {
+  trace(live(comm), "split");
+  *result = nullptr;
+  if (const ncclResult_t state = require_ready(*comm)) return state;
+  if (config) return fail(ncclInvalidArgument, "the stand-in's parts take their parent's config");
+  if (cuEventQuery(comm->last_collective) != CUDA_SUCCESS)
+    return fail(ncclInvalidUsage, "a split amid unfinished work may hang");
+  return perform(*comm, [=] { return split(*comm, color, key, result); });
+}
+
+ncclResult_t ncclGroupStart() {
+  ++group.depth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  if (group.depth == 0) return fail(ncclInvalidUsage, "ncclGroupEnd: not in a group call.");
+  --group.depth;
+  return launch_group();
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
@@ -397,4 +523,20 @@ ncclResult_t ncclReduceScatter(const void* in, void* out, size_t count, ncclData
                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
   return collective("reduce_scatter", Collective::reduce_scatter, in, out, count, type, op, 0,
                     live(comm), stream);
+}
+
+ncclResult_t ncclReduce(const void* in, void* out, size_t count, ncclDataType_t type,
+                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream) {
+  return collective("reduce", Collective::reduce, in, out, count, type, op, root, live(comm),
+                    stream);
+}
+
+ncclResult_t ncclSend(const void* in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return transfer(true, in, count, type, peer, live(comm), stream);
+}
+
+ncclResult_t ncclRecv(void* out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return transfer(false, out, count, type, peer, live(comm), stream);
 }

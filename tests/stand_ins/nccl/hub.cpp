@@ -7,7 +7,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include <condition_variable>
 #include <cstdio>
+#include <deque>
+#include <map>
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -102,6 +105,7 @@ std::string compute(const Request& request, const Buffers& inputs) {
     case XRUN_F64: return reduce_as<double>(inputs, request.op);
     case XRUN_I32: return reduce_as<int32_t>(inputs, request.op);
     case XRUN_I64: return reduce_as<int64_t>(inputs, request.op);
+    case XRUN_I8: return reduce_as<int8_t>(inputs, request.op);
     default: return reduce_as<uint8_t>(inputs, request.op);
   }
 }
@@ -152,15 +156,66 @@ bool serve_collective(const std::vector<Member>& members) {
     if (request != first || !receive_all(socket, input.data(), input.size())) return false;
   }
   const std::string result = compute(first, inputs);
-  const size_t size = first.output_size(ranks);
-  const size_t stride = first.collective == Collective::reduce_scatter ? size : 0;
   answer_all(members, [&](const Member& member) {
+    const size_t size = first.output_size(member.hello.rank, ranks);
+    const size_t stride = first.collective == Collective::reduce_scatter ? size : 0;
     send_all(member.socket, result.data() + member.hello.rank * stride, size);
   });
   return true;
 }
 
-void serve(int listener, uint64_t magic) {
+// Nothing is buffered, as for NCCL's large messages, and they are matched by their order alone.
+class PostOffice {
+ public:
+  bool serve(const Member& member) {
+    const int rank = member.hello.rank;
+    size_t count = 0;
+    if (!receive_all(member.socket, &count, sizeof count)) return false;
+    std::vector<Transfer> transfers(count);
+    for (Transfer& transfer : transfers) {
+      if (!receive_all(member.socket, &transfer, sizeof transfer)) return false;
+      if (!transfer.is_send) continue;
+      std::string data(transfer.size, '\0');
+      if (!receive_all(member.socket, data.data(), data.size())) return false;
+      const std::lock_guard lock(mutex_);
+      on_their_way_[{rank, transfer.peer}].push_back(std::move(data));
+      changed_.notify_all();
+    }
+    std::string answer;
+    std::unique_lock lock(mutex_);
+    for (const Transfer& transfer : transfers) {
+      if (transfer.is_send) continue;
+      std::deque<std::string>& queue = on_their_way_[{transfer.peer, rank}];
+      changed_.wait(lock, [&] { return !queue.empty() && queue.front().size() == transfer.size; });
+      answer += queue.front();
+      queue.pop_front();
+      changed_.notify_all();
+    }
+    for (const Transfer& transfer : transfers)
+      changed_.wait(lock, [&] {
+        return !transfer.is_send || on_their_way_[{rank, transfer.peer}].empty();
+      });
+    lock.unlock();
+    return send_all(member.socket, answer.c_str(), answer.size() + 1);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::pair<int, int>, std::deque<std::string>> on_their_way_;
+};
+
+void serve_transfers(const std::vector<Member>& members) {
+  PostOffice office;
+  std::vector<std::jthread> clerks;
+  for (const Member& member : members) {
+    clerks.emplace_back([&] {
+      while (office.serve(member)) continue;
+    });
+  }
+}
+
+void serve(int listener, uint64_t magic, Hub purpose) {
   std::vector<Member> members;
   while (members.empty() || std::ssize(members) < members[0].hello.ranks) {
     Member member{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)};
@@ -179,7 +234,8 @@ void serve(int listener, uint64_t magic) {
   const Verdict verdict = judge(members);
   answer_all(members,
              [&](const Member& member) { send_all(member.socket, &verdict, sizeof verdict); });
-  while (!verdict.refusal[0] && serve_collective(members)) {
+  if (!verdict.refusal[0] && purpose == for_transfers) serve_transfers(members);
+  while (!verdict.refusal[0] && purpose != for_transfers && serve_collective(members)) {
   }
   for (const Member& member : members) close(member.socket);  // ranks take this as a hang
 }
@@ -203,7 +259,8 @@ size_t Request::input_size(int rank, int ranks) const {
   return count * elements::width(dtype) * (collective == Collective::reduce_scatter ? ranks : 1);
 }
 
-size_t Request::output_size(int ranks) const {
+size_t Request::output_size(int rank, int ranks) const {
+  if (collective == Collective::reduce && rank != root) return 0;
   return count * elements::width(dtype) * (collective == Collective::allgather ? ranks : 1);
 }
 
@@ -222,7 +279,7 @@ uint64_t this_process() {
   return number;
 }
 
-std::optional<HubId> start_hub(Address address) {
+std::optional<HubId> start_hub(Address address, Hub purpose) {
   HubId id{random_number(), address.size};
   auto* name = reinterpret_cast<sockaddr*>(&address.socket);
   const int listener = socket(name->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -232,7 +289,7 @@ std::optional<HubId> start_hub(Address address) {
     return std::nullopt;
   }
   std::memcpy(id.address, name, address.size);
-  std::thread(serve, listener, id.magic).detach();
+  std::thread(serve, listener, id.magic, purpose).detach();
   return id;
 }
 

@@ -18,7 +18,7 @@ struct Address {
 struct HubId {
   uint64_t magic;
   socklen_t address_size;
-  alignas(sockaddr) char address[32];
+  alignas(sockaddr) char address[28];
 };
 
 struct Hello {
@@ -35,7 +35,7 @@ struct Verdict {
   char refusal[256];
 };
 
-enum class Collective { allreduce, broadcast, allgather, reduce_scatter };
+enum class Collective { allreduce, broadcast, allgather, reduce_scatter, reduce };
 
 // The input follows it, and the hub answers with the output.
 struct Request {
@@ -46,14 +46,25 @@ struct Request {
   size_t count;
 
   size_t input_size(int rank, int ranks) const;
-  size_t output_size(int ranks) const;
+  size_t output_size(int rank, int ranks) const;
   bool operator==(const Request&) const = default;
+};
+
+// A rank gives their number and then each, a send with its data. The hub answers with the data of
+// the receives, and with one more byte once all the sends have been received.
+struct Transfer {
+  bool is_send;
+  int peer;
+  size_t size;
 };
 
 // By NCCL_SOCKET_IFNAME. Like NCCL's, the choice is made once for each process.
 const std::optional<Address>& chosen_interface();
 uint64_t this_process();
-std::optional<HubId> start_hub(Address address);
+// One hub serves the collectives on streams, and one the sends and receives. At the third, hosts
+// meet to connect an algorithm or to split.
+enum Hub { for_collectives, for_transfers, for_hosts };
+std::optional<HubId> start_hub(Address address, Hub purpose);
 
 bool send_all(int socket, const void* bytes, size_t size);
 bool receive_all(int socket, void* bytes, size_t size);

@@ -26,8 +26,9 @@ struct RankFacts {
   std::string nccl_problem;  // why there is no version
   Environment settings;      // those of NCCL's and xrun's that bear on the choice
 
-  // Found later, and not sent with the rest: to each rank of the node, by local rank.
-  std::vector<xrun_peer_access> peer_access;
+  // These are not sent with the rest.
+  int job_rank = 0;
+  std::vector<xrun_peer_access> peer_access;  // to each rank of the node, by local rank
 
   static auto fields(auto& m) {
     return std::tie(m.release, m.node, m.host, m.uuid, m.bus_id, m.binder, m.driver_version,
@@ -37,7 +38,9 @@ struct RankFacts {
 
 using AllFacts = std::vector<RankFacts>;  // by rank
 
-// "ranks 0-2,5 on node1, node2"
+// In ascending order.
+std::vector<int> job_ranks_of(const AllFacts& facts, const std::vector<int>& ranks);
+// "ranks 0-2,5 on node1, node2", with the job's numbers
 std::string name_ranks(const AllFacts& facts, const std::vector<int>& ranks);
 // The ranks of each node, in order.
 std::vector<std::vector<int>> ranks_by_node(const AllFacts& facts);

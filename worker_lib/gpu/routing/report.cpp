@@ -20,19 +20,19 @@ std::string describe_route(const AllFacts& facts, const RouteChoice& choice,
                      choice.defers_checks ? "after they are queued" : "first");
 }
 
-std::string describe_peers(const RankFacts& facts, int rank, const std::vector<int>& on_node) {
+std::string describe_peers(const AllFacts& facts, int rank, const std::vector<int>& on_node) {
   // In the order of xrun_peer_access.
   constexpr const char* relations[] = {"shared with", "peer access to", "no peer access to",
                                        "cannot see the GPU of"};
   std::vector<int> peers[std::size(relations)];
   for (size_t local = 0; local < on_node.size(); ++local) {
-    if (on_node[local] != rank) peers[facts.peer_access.at(local)].push_back(on_node[local]);
+    if (on_node[local] != rank) peers[facts[rank].peer_access.at(local)].push_back(on_node[local]);
   }
   std::string text;
   for (size_t kind = 0; kind < std::size(relations); ++kind) {
     if (peers[kind].empty()) continue;
     text += fmt::format("; {} rank{} {}", relations[kind], peers[kind].size() == 1 ? "" : "s",
-                        fold_numbers(peers[kind]));
+                        fold_numbers(job_ranks_of(facts, peers[kind])));
   }
   return text;
 }
@@ -59,7 +59,7 @@ std::vector<std::string> report_lines(const AllFacts& facts, const RouteChoice& 
   for (int rank = 0; rank < std::ssize(facts); ++rank) {
     const RankFacts& its = facts[rank];
     lines.push_back(fmt::format("{} uses {} at {}{}", name_ranks(facts, {rank}), its.uuid,
-                                its.bus_id, describe_peers(its, rank, nodes[its.node])));
+                                its.bus_id, describe_peers(facts, rank, nodes[its.node])));
   }
   return lines;
 }

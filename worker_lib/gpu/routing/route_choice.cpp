@@ -77,7 +77,7 @@ std::optional<Difference> find_difference(const AllFacts& facts, const Ranks& ra
 void require_alike(const AllFacts& facts, const Ranks& ranks, std::string_view subject,
                    const Reading& read, Cause origin = Cause::other) {
   if (const auto difference = find_difference(facts, ranks, subject, read)) {
-    throw Fault(AbortCause::mismatch, difference->first_of_minority,
+    throw Fault(AbortCause::mismatch, facts[difference->first_of_minority].job_rank,
                 "ranks disagree on " + difference->text, origin);
   }
 }
@@ -199,7 +199,7 @@ RouteChoice choose_route(const AllFacts& facts) {
   std::optional<std::string> obstacle = explain_missing_nccl(facts);
   if (!obstacle) obstacle = explain_shared_gpu(facts);
   if (obstacle && required == "nccl") {
-    throw Fault(AbortCause::system, 0,
+    throw Fault(AbortCause::system, facts[0].job_rank,
                 fmt::format("{} is nccl, but {}", require_route_variable, *obstacle), Cause::nccl);
   }
   if (obstacle) {

@@ -73,7 +73,8 @@ bool is_capturing(const cuda::Driver& driver, cuda::Stream stream) {
 }
 
 void Device::copy(void* to, const void* from, size_t bytes, cuda::Stream stream) const {
-  if (to != from) driver_.check(driver_.copy(to, from, bytes, stream), "copy a buffer");
+  if (to != from && bytes > 0)
+    driver_.check(driver_.copy(to, from, bytes, stream), "copy a buffer");
 }
 
 OwnStream make_stream(const cuda::Driver& driver) {
@@ -102,6 +103,17 @@ bool Event::has_passed() const {
 
 void Event::hold_back(cuda::Stream stream) const {
   driver_->check(driver_->wait_for_event(stream, event_.get(), 0), "order two streams");
+}
+
+StreamMark::StreamMark(const cuda::Driver& driver, cuda::Context context, cuda::Stream stream)
+    : driver_(driver), context_(context), event_(driver) {
+  event_.record(stream);
+}
+
+bool StreamMark::has_passed() const {
+  const Device::Scope scope(driver_, context_);
+  const HarmlessToCaptures harmless(driver_);
+  return event_.has_passed();
 }
 
 HarmlessToCaptures::HarmlessToCaptures(const cuda::Driver& driver) : driver_(driver) {

@@ -31,6 +31,7 @@ class Device {
   ~Device();
 
   const cuda::Driver& driver() const { return driver_; }
+  cuda::Context context() const { return context_; }
   int ordinal() const { return ordinal_; }
   std::string uuid() const { return uuid_of(handle_); }
   std::string bus_id() const;
@@ -69,6 +70,21 @@ class Event {
  private:
   const cuda::Driver* driver_;
   std::unique_ptr<cuda::OpaqueEvent, cuda::Result (*)(cuda::Event)> event_;
+};
+
+// The end of the work that a stream has so far. Any thread may ask about it, with no Scope.
+class StreamMark {
+ public:
+  // Within a Scope of `context`, which is the stream's.
+  StreamMark(const cuda::Driver& driver, cuda::Context context, cuda::Stream stream);
+
+  bool has_passed() const;
+  const Event& event() const { return event_; }
+
+ private:
+  const cuda::Driver& driver_;
+  cuda::Context context_;
+  Event event_;
 };
 
 // While it lives, this thread's queries do not spoil a graph that is being captured.

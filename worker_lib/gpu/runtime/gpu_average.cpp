@@ -25,45 +25,78 @@ GpuAverage::GpuAverage(const cuda::Driver& driver, int rank, int ranks, size_t p
 
 bool GpuAverage::is_for(const Signature& signature) {
   const int dtype = signature.dtype;
-  return signature.op == XRUN_AVG &&
+  return signature.op == XRUN_AVG && signature.count > 0 &&
          (dtype == XRUN_F16 || dtype == XRUN_BF16 || dtype == XRUN_F32 || dtype == XRUN_F64);
 }
 
-void GpuAverage::run(const Call& call, cuda::Stream stream, const Sum& sum) {
-  const int dtype = call.signature.dtype;
-  if (dtype == XRUN_F16) return run_in_floats(call, stream, sum);
-  Call total = call;
-  total.signature.op = XRUN_SUM;
-  sum(total);
-  const Kernel divide = dtype == XRUN_BF16  ? Kernel::divide_bf16
-                        : dtype == XRUN_F32 ? Kernel::divide_f32
-                                            : Kernel::divide_f64;
-  launch(divide, call.out, call.out, call.signature.count, stream);
+unsigned GpuAverage::blocks_of(const Call& call) const {
+  return call.signature.kind == Kind::reduce_scatter ? ranks_ : 1;
 }
 
-void GpuAverage::run_in_floats(const Call& call, cuda::Stream stream, const Sum& sum) {
-  const size_t count = call.signature.count;
-  const bool scatters = call.signature.kind == Kind::reduce_scatter;
-  const unsigned blocks = scatters ? ranks_ : 1;
-  const size_t most = std::max<size_t>(largest_piece(piece_floats_, blocks), 64);
-  Workspace& workspace = workspace_for(std::min(most, count) * blocks * sizeof(float), stream);
-  if (std::exchange(workspace.used, true)) workspace.last_use.hold_back(stream);
+void GpuAverage::run(std::span<const Call> calls, cuda::Stream stream, const Enqueue& enqueue) {
+  const auto is_widened = [](const Call& call) {
+    return is_for(call.signature) && call.signature.dtype == XRUN_F16;
+  };
+  Round round{stream, enqueue};
+  for (const Call& call : calls) {
+    if (is_widened(call)) round.room += even_piece(call.signature.count, 1) * blocks_of(call);
+  }
+  if (round.room > 0) {
+    round.room = std::min(round.room, std::max(piece_floats_, size_t{64} * ranks_));
+    round.workspace = &workspace_for(round.room * sizeof(float), stream);
+    if (std::exchange(round.workspace->used, true)) round.workspace->last_use.hold_back(stream);
+  }
 
-  for (size_t done = 0; done < count; done += most) {
-    const size_t piece = std::min(most, count - done);
+  for (const Call& call : calls) {
+    if (is_widened(call)) {
+      add_in_floats(round, call);
+      continue;
+    }
+    round.calls.push_back(call);
+    if (!is_for(call.signature)) continue;
+    round.calls.back().signature.op = XRUN_SUM;
+    const int dtype = call.signature.dtype;
+    const Kernel divide = dtype == XRUN_BF16  ? Kernel::divide_bf16
+                          : dtype == XRUN_F32 ? Kernel::divide_f32
+                                              : Kernel::divide_f64;
+    if (call.out != nullptr)
+      round.divisions.push_back({divide, call.out, call.out, call.signature.count});
+  }
+  finish(round);
+  if (round.workspace != nullptr) round.workspace->last_use.record(stream);
+}
+
+void GpuAverage::add_in_floats(Round& round, const Call& call) {
+  const size_t count = call.signature.count;
+  const unsigned blocks = blocks_of(call);
+  for (size_t done = 0; done < count;) {
+    const size_t piece = std::min(largest_piece(round.room - round.used, blocks), count - done);
+    if (piece == 0) {
+      finish(round);
+      continue;
+    }
+    char* floats = round.workspace->memory + round.used * sizeof(float);
     const size_t offset = done * call.element_bytes;
-    Call wide = call;
+    Call& wide = round.calls.emplace_back(call);
     wide.signature.count = piece;
     wide.signature.dtype = XRUN_F32;
     wide.signature.op = XRUN_SUM;
     wide.element_bytes = sizeof(float);
-    wide.in = workspace.memory;
-    wide.out = workspace.memory + (scatters ? rank_ * wide.bytes() : 0);
-    launch(Kernel::widen_f16, workspace.memory, call.in + offset, piece, stream, blocks, count);
-    sum(wide);
-    launch(Kernel::narrow_to_f16, call.out + offset, wide.out, piece, stream);
+    wide.in = floats;
+    wide.out = floats + (blocks > 1 ? rank_ * wide.bytes() : 0);
+    launch(Kernel::widen_f16, floats, call.in + offset, piece, round.stream, blocks, count);
+    if (call.out != nullptr)
+      round.divisions.push_back({Kernel::narrow_to_f16, call.out + offset, wide.out, piece});
+    round.used += even_piece(piece, 1) * blocks;
+    done += piece;
   }
-  workspace.last_use.record(stream);
+}
+
+void GpuAverage::finish(Round& round) {
+  round.enqueue(std::exchange(round.calls, {}));
+  for (const auto& [kernel, out, in, count] : std::exchange(round.divisions, {}))
+    launch(kernel, out, in, count, round.stream);
+  round.used = 0;
 }
 
 // None is freed before unload(), since that would wait for the GPU. Sizes are powers of two, so

@@ -34,14 +34,22 @@ std::string describe(const Memory& memory) {
 
 }  // namespace
 
-Memory locate_buffers(const cuda::Driver& driver, const Call& call) {
-  if (call.out == nullptr) return locate(driver, call.in);
-  const Memory out = locate(driver, call.out);
-  if (call.in == nullptr || call.in == call.out) return out;
-  const Memory in = locate(driver, call.in);
-  const bool on_two_gpus =
-      in.kind == Memory::Kind::device && out.kind == in.kind && in.gpu != out.gpu;
-  if (on_two_gpus || in.is_on_gpu() != out.is_on_gpu()) {
+Memory locate_buffers(const cuda::Driver& driver, const Call& call, cuda::Stream stream) {
+  const char* source = call.in;
+  const char* target = call.out;
+  if (call.signature.kind == Kind::alltoallv) {
+    const bool reads = call.uneven->in.back() > 0;
+    const bool writes = call.uneven->out.back() > 0;
+    if (writes && !reads) source = nullptr;
+    if (reads && !writes) target = nullptr;
+    // Frameworks give null for an empty array, yet this rank must take its peers' route.
+    if (source == nullptr && target == nullptr && stream != nullptr) return {Memory::Kind::managed};
+  }
+  if (target == nullptr) return locate(driver, source);
+  const Memory out = locate(driver, target);
+  if (source == nullptr || source == target) return out;
+  const Memory in = locate(driver, source);
+  if (are_on_two_gpus(in, out) || in.is_on_gpu() != out.is_on_gpu()) {
     refuse("in is {} but out is {}; both must be on one GPU, or both in host memory", describe(in),
            describe(out));
   }

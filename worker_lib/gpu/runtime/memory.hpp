@@ -14,8 +14,12 @@ struct Memory {
   bool is_on_gpu() const { return kind >= Kind::managed; }
 };
 
+inline bool are_on_two_gpus(const Memory& one, const Memory& other) {
+  return one.kind == Memory::Kind::device && other.kind == one.kind && one.gpu != other.gpu;
+}
+
 // Of the buffers of a call that is not empty. Throws std::invalid_argument if they
 // do not go together.
-Memory locate_buffers(const cuda::Driver& driver, const Call& call);
+Memory locate_buffers(const cuda::Driver& driver, const Call& call, cuda::Stream stream);
 
 }  // namespace xrun::worker

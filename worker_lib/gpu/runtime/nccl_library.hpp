@@ -15,6 +15,7 @@ using UniqueId = std::array<char, 128>;
 
 inline constexpr Result success = 0;
 inline constexpr Result in_progress = 7;
+inline constexpr int no_color = -1;
 
 // The first in which one thread may abort what another has begun.
 inline constexpr int oldest_version = 21900;
@@ -26,7 +27,7 @@ inline constexpr const char* debug_hint = "; NCCL_DEBUG=INFO shows how far it ge
 inline constexpr const char* shutdown_thread_name = "xrun-nccl-end";
 
 // In the order of xrun_dtype and xrun_op.
-inline constexpr int types[] = {6, 9, 7, 8, 2, 4, 1};
+inline constexpr int types[] = {6, 9, 7, 8, 2, 4, 1, 0};
 inline constexpr int ops[] = {0, 4, 1, 3, 2};
 
 // As 2.14 introduced it. Later ones read the size, and fill in their defaults.
@@ -44,6 +45,7 @@ struct Library {
   const char* (*get_last_error)(Comm) = nullptr;
   Result (*get_unique_id)(UniqueId*) = nullptr;
   Result (*init)(Comm*, int ranks, UniqueId, int rank, Config*) = nullptr;
+  Result (*split)(Comm, int color, int key, Comm* part, Config*) = nullptr;
   Result (*get_state)(Comm, Result*) = nullptr;
   Result (*count_ranks)(Comm, int*) = nullptr;
   Result (*abort)(Comm) = nullptr;
@@ -57,6 +59,12 @@ struct Library {
                       void* stream) = nullptr;
   Result (*reduce_scatter)(const void* in, void* out, size_t count, int type, int op, Comm,
                            void* stream) = nullptr;
+  Result (*reduce)(const void* in, void* out, size_t count, int type, int op, int root, Comm,
+                   void* stream) = nullptr;
+  Result (*send)(const void* in, size_t count, int type, int peer, Comm, void* stream) = nullptr;
+  Result (*receive)(void* out, size_t count, int type, int peer, Comm, void* stream) = nullptr;
+  Result (*start_group)() = nullptr;
+  Result (*end_group)() = nullptr;
 
   static void each_symbol(auto& m, const auto& visit) {
     visit("ncclGetVersion", m.get_version);
@@ -64,6 +72,7 @@ struct Library {
     visit("ncclGetLastError", m.get_last_error);
     visit("ncclGetUniqueId", m.get_unique_id);
     visit("ncclCommInitRankConfig", m.init);
+    visit("ncclCommSplit", m.split);
     visit("ncclCommGetAsyncError", m.get_state);
     visit("ncclCommCount", m.count_ranks);
     visit("ncclCommAbort", m.abort);
@@ -73,6 +82,11 @@ struct Library {
     visit("ncclBroadcast", m.broadcast);
     visit("ncclAllGather", m.allgather);
     visit("ncclReduceScatter", m.reduce_scatter);
+    visit("ncclReduce", m.reduce);
+    visit("ncclSend", m.send);
+    visit("ncclRecv", m.receive);
+    visit("ncclGroupStart", m.start_group);
+    visit("ncclGroupEnd", m.end_group);
   }
 
   Result state_of(Comm comm) const;

@@ -20,6 +20,7 @@ AllFacts four_ranks() {
                      .driver_version = 12040,
                      .nccl_version = 22809,
                      .settings = settings_to_share({}, {}),
+                     .job_rank = rank,
                      .peer_access = {XRUN_PEER_ACCESS, XRUN_PEER_ACCESS}});
   }
   return facts;
