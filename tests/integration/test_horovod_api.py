@@ -21,8 +21,11 @@ def test_calls_and_training(xrun, env):
 @pytest.mark.parametrize(
     ("fault", "mentions"),
     [
-        ("skips", ["PeerLeftError: allreduce 'loss', allreduce of float32 [2]", "rank 1"]),
-        ("stalls", ["DeadlineError: allreduce 'loss'", "waiting for rank 1"]),
+        ("skips", ["PeerLeftError: allreduce 'loss' failed: rank 1"]),
+        (
+            "stalls",
+            ["DeadlineError: unnamed call 2, allreduce of float32 [2]", "waiting for rank 1"],
+        ),
         ("stalls_beside_another_call", ["'of rank 0' was called by rank 0 but not by rank 1"]),
         ("raises_with_a_call_open", ["xrun: rank 1", "KeyError"]),
     ],

@@ -17,7 +17,7 @@ if fault == "stalls_beside_another_call":
     handle = hvd.allreduce_async(model.bias, name=f"of rank {hvd.rank()}")
     hvd.synchronize(handle) if hvd.rank() == 0 else time.sleep(60)
 elif hvd.rank() == 0:
-    hvd.allreduce(model.bias, name="loss")
+    hvd.allreduce(model.bias, name=None if fault == "stalls" else "loss")
 elif fault == "stalls":
     time.sleep(60)
 elif fault == "raises_with_a_call_open":

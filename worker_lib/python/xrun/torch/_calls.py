@@ -13,7 +13,7 @@ import torch
 from .._handle import check
 from .._library import BYTE, DTYPES, ReduceOp, lib
 from .._world import Communicator
-from ._matching import JOIN, Signature
+from ._matching import JOIN, UNNAMED, Signature
 from ._tensors import NAMES, Tensor, dense, device_of, reducible, scaled, to_move
 
 
@@ -29,6 +29,11 @@ class Call:
         self.signature = signature
         self.device = device
         self.outputs: list[Tensor] = []
+
+    def describe(self) -> str:
+        if self.name.startswith(UNNAMED):
+            return f"{self.name}, {self.signature.describe(self.signature)},"
+        return self.name
 
     def prepare(self, comm: Communicator) -> None:
         """Runs on all ranks once they agree, and may make blocking calls."""

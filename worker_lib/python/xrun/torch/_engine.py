@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 import threading
 from collections.abc import Sequence
 
 from .._world import Communicator
 from ..errors import AbortedError, ArgumentError, Error, StateError
 from ._calls import Call
-from ._matching import JOIN
+from ._matching import JOIN, UNNAMED
 from ._rounds import Rounds, note_inputs, take_outputs
 from ._tensors import Tensor
 
@@ -45,7 +46,7 @@ class Engine:
             for call in calls:
                 if not call.name:
                     self._unnamed += 1
-                    call.name = f"unnamed call {self._unnamed}"
+                    call.name = f"{UNNAMED} {self._unnamed}"
                 self._unfinished[call.name] = call
             self._new += calls
             self._progress.notify_all()
@@ -147,8 +148,8 @@ class Engine:
         for call in self._unfinished.values():
             call.error, call.is_done = error, True
             if isinstance(error, Error):  # libxrun's words are of its own calls
-                what = f"{call.name}, {call.signature.describe(call.signature)},"
-                call.error = type(error)(f"{JOIN if call.name == JOIN else what} failed: {error}")
+                cause = re.sub(r"^xrun_\w+: ", "", str(error))
+                call.error = type(error)(f"{call.describe()} failed: {cause}")
         self._unfinished, self._new = {}, []
 
 

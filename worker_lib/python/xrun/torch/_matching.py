@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 JOIN = "join"
+UNNAMED = "unnamed call"
 # A rank that has joined takes part in these, with zeros.
 _KINDS_FOR_JOINED = ("allreduce", "barrier")
 
