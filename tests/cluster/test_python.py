@@ -34,8 +34,7 @@ def test_pytorch_tensors_and_the_example_beside_distributed_data_parallel(lab):
 
 
 def test_xrun_torch_gives_what_horovod_gives(lab):
-    lab.write("recipe.py", (SOURCE_DIR / "tests/benchmarks/horovod_recipe.py").read_text())
-    argv = ["xrun", *UNEVEN, python_of("horovod"), "hvd_beside_horovod.py", "recipe.py"]
+    argv = ["xrun", *UNEVEN, python_of("horovod"), "hvd_beside_horovod.py"]
     env = {"PYTHONPATH": f"{PREFIX}/lib/python", "OMP_NUM_THREADS": "1"}
     assert_checks_pass(lab.run("head", *argv, env=env, timeout=400), "hvd_beside_horovod.py", 3)
 

@@ -1,8 +1,9 @@
-"""xrun.torch as Horovod. cluster/test_python.py compares it with the real one."""
+"""xrun.torch as Horovod. cluster/test_python.py compares each call with the real one."""
 
 import pytest
 
 from support import python_ranks
+from support.commands import SOURCE_DIR, output_of
 from support.python_ranks import PROGRAMS, assert_checks_pass, python_of
 
 
@@ -16,6 +17,18 @@ def test_calls_and_training(xrun, env):
     result = xrun("-np", 3, *argv, env=env, timeout=300)
     assert_checks_pass(result, "hvd_checks_*.py", 3)
     assert "xrun:" not in result.stderr, result.stderr
+
+
+def test_the_recipe_ends_with_the_bits_of_horovods_weights(xrun, env):
+    script = """if True:
+        import runpy, sys, torch
+        recipe, weights = sys.argv[1], []
+        for sys.argv[1] in "xrun.torch", "horovod.torch":
+            weights.append(runpy.run_path(recipe)["model"].state_dict())
+        torch.testing.assert_close(*weights, rtol=0, atol=0)
+    """
+    argv = [python_of("horovod"), "-c", script, SOURCE_DIR / "tests/benchmarks/horovod_recipe.py"]
+    assert output_of(xrun("-np", 2, *argv, env=env, timeout=300)).count("ready size=2\n") == 2
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,7 @@
-"""Runs each case with Horovod and with xrun.torch, and compares what they give.
-
-usage: hvd_beside_horovod.py RECIPE
-"""
+"""Runs each case with Horovod and with xrun.torch, and compares what they give."""
 
 import functools
 import inspect
-import runpy
-import sys
 import time
 
 import horovod.torch as horovod
@@ -192,15 +187,6 @@ def check_join(hvd):
     yield hvd.join()
     time.sleep(0.5 * (RANK == 0))
     yield hvd.join()
-
-
-def check_the_recipe_ends_with_horovods_weights():
-    recipe, weights = sys.argv[1], []
-    for name in "xrun.torch", "horovod.torch":
-        sys.argv[1] = name
-        weights.append(runpy.run_path(recipe)["model"].state_dict())
-    # Two ranks' sums have no order to differ in.
-    torch.testing.assert_close(*weights, **({"rtol": 0, "atol": 0} if SIZE == 2 else {}))
 
 
 run_checks(globals())
