@@ -18,7 +18,7 @@ TINY_SEGMENTS = {"XRUN_OPT_SEGMENT_BYTES": "1024"}
 @pytest.fixture(scope="module")
 def lab(build_dir):
     with running_lab(build_dir, "-n", "3", "--slurm") as running:
-        for name in ["checks.py", "mismatches.py", "random_calls.py"]:
+        for name in ["checks.py", "mismatches.py", "over_tcp.py", "random_calls.py"]:
             running.write(name, (PROGRAMS / name).read_text())
         yield running
 
@@ -67,6 +67,17 @@ def test_threads_refusals_forks_deadlines_and_leaks_under_srun(lab):
 def test_a_rank_that_left_is_named_and_the_network_is_not(lab, launcher, how, when, call):
     launch = {"xrun": ["xrun", "-H", "node1:2,node2:1"], "srun": [*SRUN, "-N2", "-n3"]}[launcher]
     assert_desertion_is_reported(lab.run("head", *launch, "desert", how, when, call), 3, how)
+
+
+def test_strangers_and_bytes_that_are_still_in_the_kernel(lab):
+    """Linux would drop those a few minutes after their socket was closed."""
+    setting = "/proc/sys/net/ipv4/tcp_wmem"
+    usual = lab.admin("node1", f"cat {setting}").strip()
+    change = f"echo 4096 4000000 4000000 >{setting}", f"echo {usual} >{setting}"
+    xrun = ["xrun", "-H", "node1:1,node2:1", "--port-range", "22010-22015"]
+    with lab.changed("node1", *change), lab.changed("node2", *change):
+        argv = [*xrun, sys.executable, "over_tcp.py", *range(22010, 22016)]
+        assert_checks_pass(lab.run("head", *argv, env=PYTHON), "over_tcp.py", 2)
 
 
 def test_with_few_ports_only_a_call_that_needs_one_fails(lab):

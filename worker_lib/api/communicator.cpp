@@ -297,6 +297,7 @@ void Communicator::finish() {
     if (gpu_messenger_) gpu_messenger_->flush();
     if (messenger_) messenger_->flush();
     if (gpu_messenger_) gpu_messenger_->finish();
+    if (messenger_) messenger_->finish();
     if (gpu_->collectives() == nullptr) return;
     job_->first_error.throw_if_happened();
     gpu_->finish();

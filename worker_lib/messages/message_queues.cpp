@@ -1,5 +1,8 @@
 #include "worker_lib/messages/message_queues.hpp"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include <algorithm>
 
 namespace xrun::worker {
@@ -32,11 +35,13 @@ void MessageQueues::post(const std::shared_ptr<Message>& message) {
   early_.erase(early);
 }
 
+void MessageQueues::answer_callers() {
+  for (auto& [peer, socket] : switchboard_.answer_all(world_, Switchboard::Purpose::messages))
+    incoming_[peer].socket = std::move(socket);
+}
+
 bool MessageQueues::advance() {
-  if (awaits_a_caller()) {
-    for (auto& [peer, socket] : switchboard_.answer_all(world_, Switchboard::Purpose::messages))
-      incoming_[peer].socket = std::move(socket);
-  }
+  if (awaits_a_caller()) answer_callers();
   bool has_moved = false;
   for (auto& [peer, line] : outgoing_) has_moved |= !line.queue.empty() && send_some(peer, line);
   for (auto& [peer, line] : incoming_) has_moved |= is_read(peer, line) && receive_some(peer, line);
@@ -154,6 +159,24 @@ std::vector<std::shared_ptr<Message>> MessageQueues::unfinished_sends() const {
   for (const auto& [peer, line] : outgoing_)
     sends.insert(sends.end(), line.queue.begin(), line.queue.end());
   return sends;
+}
+
+std::optional<Signature> MessageQueues::undelivered_send() const {
+  for (const auto& [peer, line] : outgoing_) {
+    pollfd ended{line.socket->get(), 0, 0};
+    int unsent = 0;  // a Unix socket has no such count, and needs none
+    if (ioctl(ended.fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 && poll(&ended, 1, 0) <= 0)
+      return line.flow.signature;
+  }
+  return std::nullopt;
+}
+
+void MessageQueues::discard_incoming() {
+  answer_callers();
+  std::vector<char> bytes(256 << 10);
+  for (const auto& [peer, line] : incoming_) {
+    while (read(line.socket->get(), bytes.data(), bytes.size()) > 0) continue;
+  }
 }
 
 bool MessageQueues::is_hopeless(const Message& receive) {

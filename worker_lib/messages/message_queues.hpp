@@ -41,6 +41,10 @@ class MessageQueues {
   // What advance() waits for.
   std::vector<pollfd> descriptors() const;
   std::vector<std::shared_ptr<Message>> unfinished_sends() const;
+  // The last send to some rank that is still there, if this node's kernel has yet to pass it on.
+  std::optional<Signature> undelivered_send() const;
+  // For when no receive will follow.
+  void discard_incoming();
   // Whether the receive waits only for ranks that have left. To be asked about once a slice.
   bool is_hopeless(const Message& receive);
   // -1 without one.
@@ -67,6 +71,7 @@ class MessageQueues {
     std::unique_ptr<char[]> early_data;
   };
 
+  void answer_callers();
   bool send_some(int peer, Outgoing& line);
   bool receive_some(int peer, Incoming& line);
   void begin_data(int peer, Incoming& line);

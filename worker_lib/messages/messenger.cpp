@@ -155,6 +155,19 @@ void Messenger::close() {
   has_work_.notify_all();
 }
 
+void Messenger::finish() {
+  close();
+  locked([this](Lock& lock) {
+    Watchdog watchdog(world_, stall_timeout_, journal_);
+    Wait wait(watchdog, 0);
+    while (const std::optional<Signature> send = queues_.undelivered_send()) {
+      if (*send != watchdog.call()) watchdog.begin(*send);
+      queues_.discard_incoming();  // the peer may be waiting likewise
+      unlocked(lock, [&] { wait.sleep_on({}, send->root); });
+    }
+  });
+}
+
 void Messenger::continue_in_background() {
   locked([this](Lock&) {
     if (queues_.is_idle()) return;

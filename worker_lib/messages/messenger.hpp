@@ -31,6 +31,9 @@ class Messenger {
   void flush();
   // Cancels what is left.
   void close();
+  // Closes, and waits until the kernel has passed the sends on. It gives up on those of a closed
+  // socket after a few minutes, and their receives may come later than that.
+  void finish();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
