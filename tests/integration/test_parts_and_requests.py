@@ -6,8 +6,9 @@ import pytest
 
 from support import python_ranks
 from support.commands import only_message, output_of, run
-from support.misbehaviour import DESERTED_CALLS, assert_desertion_is_reported
+from support.misbehaviour import DESERTED_CALLS, PEER_LEFT, assert_desertion_is_reported
 from support.python_ranks import PROGRAMS, assert_checks_pass
+from support.rendezvous import lines_of
 from support.sandboxes import denying
 
 TINY_SEGMENTS = {"XRUN_OPT_SEGMENT_BYTES": "1024"}
@@ -62,3 +63,11 @@ def test_no_wait_outlives_a_rank_that_kept_only_a_part(xrun, call):
 def test_a_part_whose_first_rank_cannot_make_shared_memory_says_so(xrun):
     result = xrun("-np", 3, *denying("memfd_create", "2"), "desert", "exit", "later", "recv")
     assert result.stdout.count("memfd_create failed: Operation not permitted") == 3
+
+
+def test_ranks_that_met_at_a_server_notice_a_finalized_part(meeting):
+    meeting.serve(2)
+    ranks = [meeting.join("desert", "finalize", "first", "allreduce") for _ in range(2)]
+    assert [line.split(" on ")[0] for line in lines_of(ranks)] == [
+        f"{PEER_LEFT}xrun_{call}: rank 1" for call in ("allreduce", "barrier")
+    ]

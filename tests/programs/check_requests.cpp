@@ -10,22 +10,20 @@
 #include <filesystem>
 #include <functional>
 #include <future>
-#include <source_location>
 #include <vector>
 #include <xrun/xrun.hpp>
 
 namespace {
 
 using Ints = std::vector<int>;
-using Place = std::source_location;
 using xrun::Communicator;
 
-void expect(bool holds, Place place = Place::current()) {
-  if (!holds) throw std::runtime_error("line " + std::to_string(place.line()));
+void expect(bool holds, int line = __builtin_LINE()) {
+  if (!holds) throw std::runtime_error("line " + std::to_string(line));
 }
 
 void expect_error(xrun_status status, std::string_view mention, auto body,
-                  Place place = Place::current()) {
+                  int line = __builtin_LINE()) {
   try {
     body();
   } catch (const xrun::Error& error) {
@@ -34,11 +32,11 @@ void expect_error(xrun_status status, std::string_view mention, auto body,
     if (is_it) return;
     std::fprintf(stderr, "status %d: %s\n", error.status(), error.what());
   }
-  expect(false, place);
+  expect(false, line);
 }
 
-void expect_refusal(std::string_view mention, auto body, Place place = Place::current()) {
-  expect_error(XRUN_ERROR_ARGUMENT, mention, body, place);
+void expect_refusal(std::string_view mention, auto body, int line = __builtin_LINE()) {
+  expect_error(XRUN_ERROR_ARGUMENT, mention, body, line);
 }
 
 int next(const Communicator& comm) { return (comm.rank() + 1) % comm.size(); }

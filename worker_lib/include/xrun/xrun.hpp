@@ -112,7 +112,7 @@ class [[nodiscard]] Group {
   explicit Group(xrun_comm* comm) : comm_(comm) { Error::check(xrun_group_start(comm)); }
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
-  ~Group() noexcept(false) {
+  ~Group() noexcept(false) {  // NOLINT(bugprone-exception-escape): not while another passes
     if (comm_ == nullptr) return;
     if (std::uncaught_exceptions() == exceptions_at_start_) {
       Error::check(xrun_group_end(comm_));
