@@ -120,7 +120,7 @@ def test_the_commands_in_contributing_pass_on_one_gpu_with_no_network(build_dir,
     checked, _, trained = output_of(result).partition("gpu-check: PASS on stand-ins only, ")
     assert checked.startswith("exit status 0\n"), checked
     passed = [name for name in summary(result, "PASS") if not name.endswith("on the CPU only")]
-    assert len(passed) == 28 and "xrun -np 8 train" in passed
+    assert len(passed) == 34 and "xrun -np 8 train" in passed
     assert re.search("SKIP  nccl: Python with CuPy: .*(no module cupy|needs a real GPU)", checked)
     assert "device: gpu" in trained
     assert_loss_falls(trained, 8, 1)
@@ -134,7 +134,7 @@ def test_the_script_checks_several_gpus_in_one_command(script, build_dir):
     for part in ["the same in place", "the per-thread stream", "graph capture"]:
         assert result.stdout.count(f"right: {part}\n") == 2
     assert len(re.findall(r"(?m)^right: .*average", result.stdout)) == 5
-    assert sum(not name.endswith("CPU only") for name in summary(result, "PASS")) == 13
+    assert sum(not name.endswith("CPU only") for name in summary(result, "PASS")) == 16
     assert summary(result, "PASS")[-1] == "nccl: managed memory"
 
 
@@ -149,7 +149,7 @@ def test_a_run_installs_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("environment", "names"),
     [
-        ("pytorch", ["Python with PyTorch", "PyTorch's DistributedDataParallel"]),
+        ("pytorch", ["Python with PyTorch", "the backend of torch.distributed", "Horovod's interface", "PyTorch's DistributedDataParallel"]),
         ("jax", ["Python with JAX"]),
     ],
 )
@@ -259,7 +259,7 @@ def test_wrong_sums_fail_and_the_checks_go_on(check):
     assert "train: the weights are not within 1e-4" in failures
     assert "1 MiB: a wrong sum at 8 B" in failures
     assert "broadcast on the default stream: AssertionError: element 1999 is" in failures
-    assert "rank 0: 17 of 18 right" in result.stdout
+    assert "rank 0: 26 of 27 right" in result.stdout
 
 
 def test_averages_that_are_left_to_nccl_fail(check):

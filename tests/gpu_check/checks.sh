@@ -217,6 +217,8 @@ plan_checks() {
   for route in "${routes[@]}"; do
     plan 8 "Python with CUDA memory" arrays CUDA
     for library in PyTorch CuPy JAX; do plan 15 "Python with $library" arrays "$library"; done
+    plan 25 "the backend of torch.distributed" with_library PyTorch backend.py
+    plan 15 "Horovod's interface" with_library PyTorch horovod_api.py
     [[ $route == nccl ]] || continue
     plan 25 "PyTorch's DistributedDataParallel" data_parallel
     plan 30 "watching PyTorch, a skipped call" skipped_call

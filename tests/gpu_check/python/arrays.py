@@ -36,6 +36,11 @@ class OnlyDlpack:
         self.__dlpack_device__ = array.__dlpack_device__
 
 
+def writable(count):
+    out = LIBRARY.output(count)
+    return LIBRARY.zeros(count) if out is None else out
+
+
 def allreduce(data):
     out = LIBRARY.output(COUNT)
     expect(xrun.allreduce(data.mine(), op=xrun.Sum, out=out).tolist(), data.sums)
@@ -63,6 +68,24 @@ def allgather_of_unequal_lengths(data):
     expect(xrun.allgather(LIBRARY.late(rows[RANK]), out=out).tolist(), sum(rows, []))
 
 
+def alltoall(data):
+    shares = [row[RANK * BLOCK :][:BLOCK] for row in data.of]
+    expect(xrun.alltoall(data.mine(), out=LIBRARY.output(COUNT)).tolist(), sum(shares, []))
+
+
+def request(data):
+    started = xrun.allreduce_async(data.mine(), op=xrun.Sum, out=LIBRARY.output(COUNT))
+    expect(started.wait().tolist(), data.sums)
+
+
+def messages_in_a_group(data):
+    out = writable(COUNT)
+    with xrun.group():
+        xrun.send(data.mine(), (RANK + 1) % SIZE)
+        xrun.recv(out, (RANK - 1) % SIZE)
+    expect(out.tolist(), data.of[RANK - 1])
+
+
 def in_place(data):
     expect(xrun.wait(xrun.allreduce_(data.mine(), op=xrun.Sum)).tolist(), data.sums)
 
@@ -76,9 +99,7 @@ def refusal_to_work_in_place(data):
 
 
 def dlpack(data):
-    out = LIBRARY.output(COUNT)
-    if out is None:
-        out = LIBRARY.zeros(COUNT)
+    out = writable(COUNT)
     expect(xrun.allreduce(OnlyDlpack(data.mine()), op=xrun.Sum, out=out).tolist(), data.sums)
 
 
@@ -102,6 +123,7 @@ def gradient(data):
 def checks():
     # The first call starts the route, which takes so long that its array is ready in any case.
     functions = [broadcast, allreduce, reducescatter, allgather, allgather_of_unequal_lengths]
+    functions += [alltoall, request, messages_in_a_group]
     functions.append(in_place if LIBRARY.mutable else refusal_to_work_in_place)
     if LIBRARY.has_dlpack:
         functions.append(dlpack)

@@ -6,38 +6,18 @@ It then trains the example with libxrun, whose communicator lives beside PyTorch
 import os
 import sys
 
-import torch
 import train_torch
 from libraries import PyTorch, gpu_of_rank
 from torch import distributed
+from training import STEPS, data_parallel, expect_the_weights_of_one_process
 from verdicts import expect, run_checks
 
 import xrun
 
-STEPS = 20
 GPU = gpu_of_rank(int(sys.argv[1]))
 LIBRARY = PyTorch(GPU)
 distributed.init_process_group("gloo" if GPU is None else "nccl")
 RANK, SIZE = distributed.get_rank(), distributed.get_world_size()
-
-
-def trained(model, ranks):
-    """On the mean loss of those ranks' data."""
-    optimizer = train_torch.make_optimizer(model)
-    for step in range(STEPS):
-        optimizer.zero_grad()
-        losses = [train_torch.loss_of(model, step, rank, SIZE) for rank in ranks]
-        (sum(losses) / len(losses)).backward()
-        optimizer.step()
-    return model
-
-
-def expect_the_weights_of_one_process(model):
-    alone = trained(train_torch.make_model(0).to(LIBRARY.device), range(SIZE))
-    got, wanted = (torch.nn.utils.parameters_to_vector(m.parameters()) for m in (model, alone))
-    difference = (got.cpu() - wanted.cpu()).abs().max().item()
-    if not difference < 1e-4:
-        raise AssertionError(f"a weight is {difference} away from that of one process")
 
 
 def all_reduce():
@@ -46,21 +26,14 @@ def all_reduce():
     expect(total.tolist(), [SIZE * (SIZE + 1) // 2])
 
 
-def data_parallel():
-    model = train_torch.make_model(RANK).to(LIBRARY.device)
-    expect_the_weights_of_one_process(
-        trained(torch.nn.parallel.DistributedDataParallel(model), [RANK])
-    )
-
-
 def example():
     LIBRARY.runtime.synchronize()  # one communicator's work ends before the other's begins
-    expect_the_weights_of_one_process(train_torch.train(STEPS))
+    expect_the_weights_of_one_process(train_torch.train(STEPS), SIZE, LIBRARY.device)
 
 
 checks = [
     ("torch.distributed.all_reduce", all_reduce),
-    ("DistributedDataParallel", data_parallel),
+    ("DistributedDataParallel", lambda: data_parallel(RANK, SIZE, LIBRARY.device)),
     ("train_torch.py beside PyTorch's communicator", example),
     ("torch.distributed.all_reduce after libxrun's calls", all_reduce),
 ]

@@ -40,7 +40,7 @@ class Library:
 
 
 class PyTorch(Library):
-    dtypes = ("float16", "bfloat16", "float64", "int32", "int64", "uint8")
+    dtypes = ("float16", "bfloat16", "float64", "int32", "int64", "uint8", "int8")
 
     def __init__(self, gpu):
         import torch
@@ -68,7 +68,7 @@ class PyTorch(Library):
 
 
 class CuPy(Library):
-    dtypes = ("float16", "float64", "int32", "int64", "uint8")
+    dtypes = ("float16", "float64", "int32", "int64", "uint8", "int8")
 
     def __init__(self, gpu):
         import cupy
