@@ -149,7 +149,15 @@ def test_a_run_installs_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("environment", "names"),
     [
-        ("pytorch", ["Python with PyTorch", "the backend of torch.distributed", "Horovod's interface", "PyTorch's DistributedDataParallel"]),
+        (
+            "pytorch",
+            [
+                "Python with PyTorch",
+                "the backend of torch.distributed",
+                "Horovod's interface",
+                "PyTorch's DistributedDataParallel",
+            ],
+        ),
         ("jax", ["Python with JAX"]),
     ],
 )
@@ -259,7 +267,7 @@ def test_wrong_sums_fail_and_the_checks_go_on(check):
     assert "train: the weights are not within 1e-4" in failures
     assert "1 MiB: a wrong sum at 8 B" in failures
     assert "broadcast on the default stream: AssertionError: element 1999 is" in failures
-    assert "rank 0: 26 of 27 right" in result.stdout
+    assert "rank 0: 29 of 30 right" in result.stdout
 
 
 def test_averages_that_are_left_to_nccl_fail(check):

@@ -151,6 +151,8 @@ Request Communicator::close_group(bool waits) {
 void Communicator::add_to(Batch& batch, Call call, cuda::Stream stream) {
   const Memory memory = gpu_->locate(call, stream);
   call.signature.on_gpu = memory.is_on_gpu();
+  if (memory.is_on_gpu() && reinterpret_cast<uintptr_t>(stream) == cuda::stream_legacy)
+    stream = nullptr;
   if (memory.is_on_gpu() && is_message(call.signature.kind) &&
       call.signature.root == Signature::any_rank) {
     refuse("a receive from any rank works only on host memory");

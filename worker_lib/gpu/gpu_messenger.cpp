@@ -150,6 +150,7 @@ void GpuMessenger::carry(GpuMessage& message) {
       route.carry(message.call_);
     } catch (const std::exception&) {
       context_.first_error.take_current();
+      route.abandon();
     }
     message.is_carried_ = true;
   });

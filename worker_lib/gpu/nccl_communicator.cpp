@@ -45,33 +45,19 @@ void NcclCommunicator::begin(const Signature& first_call) {
   check(result);
 }
 
-void NcclCommunicator::begin_as_part_of(NcclCommunicator& whole, const Signature& first_call) {
+void NcclCommunicator::begin_as_part_of(NcclCommunicator& whole) {
   // No two parts of one split have the same first rank.
-  comm_ = whole.split(context_.world.job_rank(0), context_.world.rank, first_call);
+  comm_ = whole.split(context_.world.job_rank(0), context_.world.rank);
 }
 
-nccl::Comm NcclCommunicator::split(int color, int key, const Signature& call) {
+nccl::Comm NcclCommunicator::split(int color, int key) {
   // A thread of NCCL's fills this in. After a failure it may still do so, and it is never freed.
   auto* const part = new nccl::Comm(nullptr);
   use([&](nccl::Comm comm) { return library_.split(comm, color, key, part, nullptr); });
   const std::atomic_ref made(*part);
-  await_as_a_start([&] { return has_settled() && (color == nccl::no_color || made.load()); }, call);
+  context_.poll_until([&] { return has_settled() && (color == nccl::no_color || made.load()); });
   await_settled();
   return *std::unique_ptr<nccl::Comm>(part);
-}
-
-void NcclCommunicator::await_start(const Signature& first_call) {
-  await_as_a_start([this] { return has_settled(); }, first_call);
-  await_settled();
-}
-
-void NcclCommunicator::await_as_a_start(const std::function<bool()>& done,
-                                        const Signature& call) const {
-  const World& world = context_.world;
-  context_.poll_until(done, StallDetector::Limit::for_init(world), [&] {
-    return StallDetector::Awaited{world.rank, "NCCL to start",
-                                  world.activity_of(call) + nccl::debug_hint, Cause::nccl};
-  });
 }
 
 void NcclCommunicator::await_settled() {

@@ -15,13 +15,14 @@ class NcclCommunicator {
   NcclCommunicator(const CommContext& context, std::shared_ptr<const Device> device,
                    nccl::Library library);
 
-  // Each begins NCCL's start-up, on every rank.
+  // The caller sees to the deadlines of these five.
+  // Either begins NCCL's start-up, on every rank.
   void begin(const Signature& first_call);
-  void begin_as_part_of(NcclCommunicator& whole, const Signature& first_call);
-  void await_start(const Signature& first_call);
+  void begin_as_part_of(NcclCommunicator& whole);
+  void await_settled();
   // For a rank that needs no part, while others of this communicator call begin_as_part_of().
-  void split_without_part(const Signature& call) { split(nccl::no_color, 0, call); }
-  // Returns once the work is on the stream. The caller sees to a deadline.
+  void split_without_part() { split(nccl::no_color, 0); }
+  // Returns once the work is on the stream.
   void enqueue(std::span<const Call> calls, cuda::Stream stream);
   void note_capture() { in_a_graph_ = true; }
   bool is_in_a_graph() const { return in_a_graph_; }
@@ -34,15 +35,13 @@ class NcclCommunicator {
   void close(std::function<void()> afterwards);
 
  private:
-  nccl::Comm split(int color, int key, const Signature& call);
-  void await_as_a_start(const std::function<bool()>& done, const Signature& call) const;
+  nccl::Comm split(int color, int key);
   Call place(const Call& call, cuda::Stream stream) const;
   nccl::Result submit(const Call& call, cuda::Stream stream, nccl::Comm comm) const;
   nccl::Result submit_blocks(const Call& call, int peer, cuda::Stream stream,
                              nccl::Comm comm) const;
   nccl::Result use(const std::function<nccl::Result(nccl::Comm)>& action);
   bool has_settled();
-  void await_settled();
   void check(nccl::Result result) const;
 
   const CommContext& context_;

@@ -39,14 +39,16 @@ NcclRoute::~NcclRoute() {
 void NcclRoute::start(const Signature& first_call, NcclRoute* whole) {
   if (whole != nullptr) whole->await_own_work();
   load_average(first_call);
-  whole != nullptr ? nccl_.begin_as_part_of(whole->nccl_, first_call) : nccl_.begin(first_call);
   watchdog_.start();
-  nccl_.await_start(first_call);
+  const NcclWatchdog::Step step(watchdog_, NcclWatchdog::Stage::starting, first_call, true);
+  whole != nullptr ? nccl_.begin_as_part_of(whole->nccl_) : nccl_.begin(first_call);
+  nccl_.await_settled();
 }
 
 void NcclRoute::split_without_part(const Signature& call) {
   await_own_work();
-  nccl_.split_without_part(call);
+  const NcclWatchdog::Step step(watchdog_, NcclWatchdog::Stage::starting, call);
+  nccl_.split_without_part();
 }
 
 // NCCL may hang if it is split or ended amid work. The watchdog keeps a deadline for each call,

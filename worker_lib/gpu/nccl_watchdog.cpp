@@ -15,6 +15,8 @@ StallDetector::Awaited describe_wait(const World& world, NcclWatchdog::Stage sta
   using enum NcclWatchdog::Stage;
   const int rank = world.rank;
   switch (stage) {
+    case starting:
+      return {rank, "NCCL to start", world.activity_of(call) + nccl::debug_hint, Cause::nccl};
     case connecting:
       return {rank, "NCCL to connect", world.activity_of(call) + nccl::debug_hint, Cause::nccl};
     case connecting_in_capture:
@@ -142,7 +144,7 @@ void NcclWatchdog::keep_deadlines() {
 void NcclWatchdog::check_deadline(const Item& item, StallDetector& detector) const {
   const World& world = context_.world;
   detector.check(world,
-                 item.stage == Stage::connecting ? StallDetector::Limit::for_init(world)
+                 item.stage <= Stage::connecting ? StallDetector::Limit::for_init(world)
                                                  : context_.call_limit(),
                  [&] { return describe_wait(world, item.stage, item.call); });
 }

@@ -13,6 +13,7 @@ namespace xrun::worker {
 class NcclWatchdog {
  public:
   enum class Stage : uint8_t {
+    starting,
     connecting,
     connecting_in_capture,
     queuing,

@@ -21,8 +21,10 @@ PairRoute::PairRoute(const CommContext& parent, Switchboard& switchboard, int se
                                      HostRoute::needs)),
       host_(*transport_),
       device_(std::move(device)),
-      collectives_({world_, parent.first_error, transport_.get(), &host_, parent.stall_timeout},
-                   device_, settings) {}
+      collectives_(
+          std::in_place,
+          CommContext{world_, parent.first_error, transport_.get(), &host_, parent.stall_timeout},
+          device_, settings) {}
 
 void PairRoute::carry(const Call& message) {
   const Device::Scope scope(*device_);
@@ -32,7 +34,7 @@ void PairRoute::carry(const Call& message) {
   signature.root = 1;
   if (!stream_) {
     stream_ = make_stream(device_->driver());
-    collectives_.start(signature);
+    collectives_->start(signature);
   }
   const bool sends = world_.rank == 0;
   const size_t in_counts[] = {0, sends ? signature.count : 0};
@@ -44,14 +46,14 @@ void PairRoute::carry(const Call& message) {
                                    .in_counts = in_counts,
                                    .out_counts = out_counts},
                                   world_.rank, world_.size());
-  collectives_.run(signature, {&exchange, 1}, stream_.get(), false);
-  collectives_.wait(stream_.get());
+  collectives_->run(signature, {&exchange, 1}, stream_.get(), false);
+  collectives_->wait(stream_.get());
 }
 
 void PairRoute::finish() {
   if (device_->driver().is_gone()) return;
   const Device::Scope scope(*device_);
-  collectives_.finish();
+  collectives_->finish();
 }
 
 }  // namespace xrun::worker

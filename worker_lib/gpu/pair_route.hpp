@@ -18,6 +18,9 @@ class PairRoute {
   // rank's part is done.
   void carry(const Call& message);
   void finish();
+  // After a failure, on the thread that met it: some versions of NCCL keep an unfinished call in
+  // its caller's thread-local memory until they are aborted.
+  void abandon() { collectives_.reset(); }
 
  private:
   World world_;
@@ -26,7 +29,7 @@ class PairRoute {
   HostRoute host_;
   std::shared_ptr<const Device> device_;
   OwnStream stream_{nullptr, nullptr};  // from the first message
-  GpuCollectives collectives_;
+  std::optional<GpuCollectives> collectives_;
 };
 
 }  // namespace xrun::worker

@@ -73,6 +73,14 @@ def alltoall(data):
     expect(xrun.alltoall(data.mine(), out=LIBRARY.output(COUNT)).tolist(), sum(shares, []))
 
 
+def alltoall_that_leaves_ranks_out(data):
+    """Only rank 0 has anything to send or to receive."""
+    rows = data.of[0] if RANK == 0 else []
+    splits = [len(rows)] + [0] * (SIZE - 1)
+    received, _ = xrun.alltoall(LIBRARY.late(rows), splits, out=LIBRARY.output(len(rows)))
+    expect(received.tolist(), rows)
+
+
 def request(data):
     started = xrun.allreduce_async(data.mine(), op=xrun.Sum, out=LIBRARY.output(COUNT))
     expect(started.wait().tolist(), data.sums)
@@ -123,7 +131,7 @@ def gradient(data):
 def checks():
     # The first call starts the route, which takes so long that its array is ready in any case.
     functions = [broadcast, allreduce, reducescatter, allgather, allgather_of_unequal_lengths]
-    functions += [alltoall, request, messages_in_a_group]
+    functions += [alltoall, alltoall_that_leaves_ranks_out, request, messages_in_a_group]
     functions.append(in_place if LIBRARY.mutable else refusal_to_work_in_place)
     if LIBRARY.has_dlpack:
         functions.append(dlpack)

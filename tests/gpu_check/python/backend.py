@@ -31,7 +31,7 @@ def fresh(count):
 
 
 def sums(rows):
-    return list(map(sum, zip(*rows)))
+    return [sum(row[i] for row in rows) for i in range(len(rows[0]))]
 
 
 def all_reduce(call):
@@ -78,7 +78,10 @@ def new_group(call):
 
 def messages(copies):
     (mine, rows), out = fresh(BLOCK), LIBRARY.zeros(BLOCK * copies)
-    both = [dist.P2POp(dist.isend, mine.repeat(copies), NEXT), dist.P2POp(dist.irecv, out, PREVIOUS)]
+    both = [
+        dist.P2POp(dist.isend, mine.repeat(copies), NEXT),
+        dist.P2POp(dist.irecv, out, PREVIOUS),
+    ]
     for work in dist.batch_isend_irecv(both):
         work.wait()
     expect(out.tolist(), rows[PREVIOUS] * copies)

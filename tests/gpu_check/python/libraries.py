@@ -176,14 +176,14 @@ class Driver(Library):
 class DriverArray:
     def __init__(self, driver, count):
         self.driver, self.stream, self.size = driver, driver.stream, c_size_t(4 * count)
-        self.address = driver.create("cuMemAlloc_v2", self.size)
-        pinned = driver.create("cuMemHostAlloc", self.size, 0)
+        self.address = driver.create("cuMemAlloc_v2", self.size) if count else c_void_p()
+        pinned = driver.create("cuMemHostAlloc", c_size_t(4 * count + 1), 0)
         self.host = (ctypes.c_float * count).from_address(pinned.value)
         self.__cuda_array_interface__ = {
             "version": 3,
             "shape": (count,),
             "typestr": "<f4",
-            "data": (self.address.value, False),
+            "data": (self.address.value or 0, False),
             "stream": self.stream.value,
         }
 

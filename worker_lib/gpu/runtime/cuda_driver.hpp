@@ -29,6 +29,7 @@ inline constexpr int attribute_device_ordinal = 9;
 inline constexpr unsigned memory_type_host = 1;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_without_timing = 2;
+inline constexpr uintptr_t stream_legacy = 1;  // the same as null
 inline constexpr uintptr_t stream_per_thread = 2;
 inline constexpr int capture_status_none = 0;
 inline constexpr int capture_mode_relaxed = 2;

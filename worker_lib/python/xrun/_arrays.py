@@ -11,7 +11,7 @@ from ctypes import c_int, c_ssize_t, c_void_p, py_object
 from typing import Any
 
 from . import _dlpack, _torch
-from ._view import DEFAULT_STREAM, Shape, View, not_contiguous, require_dense
+from ._view import DEFAULT_STREAM, LEGACY_STREAM, Shape, View, not_contiguous, require_dense
 from .errors import ArgumentError
 
 _OTHER_BYTE_ORDER = (">", "!") if sys.byteorder == "little" else ("<",)
@@ -103,7 +103,7 @@ def _view_of_cuda_array(given: object, interface: dict[str, Any]) -> View:
     view.on_gpu = True
     stream = interface.get("stream")
     if stream is not None:
-        view.stream = DEFAULT_STREAM if stream == 1 else stream
+        view.stream = DEFAULT_STREAM if stream == LEGACY_STREAM else stream
         view.owner_follows_stream = True
     return view
 

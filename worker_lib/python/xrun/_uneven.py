@@ -15,7 +15,7 @@ from ._handle import check
 from ._library import BYTE, DTYPES, checked_int, lib
 from ._torch import differentiable, needs_gradient
 from ._transfer import target_for, transfer
-from ._view import View
+from ._view import DEFAULT_STREAM, LEGACY_STREAM, View
 from ._world import Communicator
 from .errors import ArgumentError, MismatchError
 
@@ -131,5 +131,12 @@ def exchange_rows(
         target.address,
         _counts_of(received, per_row),
     )
-    transfer(comm, lambda s: lib.xrun_alltoallv(comm.pointer, *blocks, dtype, s), source, target)
+    # With two empty arrays, only a stream that is not null tells libxrun that they are on a GPU.
+    default = LEGACY_STREAM if source.on_gpu else DEFAULT_STREAM
+    transfer(
+        comm,
+        lambda s: lib.xrun_alltoallv(comm.pointer, *blocks, dtype, s or default),
+        source,
+        target,
+    )
     return out, received

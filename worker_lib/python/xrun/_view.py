@@ -10,6 +10,7 @@ from .errors import ArgumentError
 
 Shape = tuple[int, ...]
 DEFAULT_STREAM = 0
+LEGACY_STREAM = 1  # another name for it
 
 
 class View:
