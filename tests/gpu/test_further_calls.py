@@ -119,7 +119,7 @@ def test_a_send_that_nobody_takes_is_named(job):
 
 def test_another_tag_takes_nothing(job):
     result = job(2, "--stall-timeout", 1, PROGRAM, "other-tag", "large")
-    assert_all_fail(result, 2, "status ", "waiting for", "x f32")
+    assert_all_fail(result, 2, "status ", "(100000 x f32, tag ")
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,8 @@ XRUN_API xrun_status xrun_allgatherv(xrun_comm* comm, const void* in, void* out,
 XRUN_API xrun_status xrun_alltoall(xrun_comm* comm, const void* in, void* out, size_t count,
                                    xrun_dtype dtype, void* cuda_stream_or_null);
 
-/* The same, with a count for each block. The blocks follow each other without gaps. */
+/* The same, with a count for each block. The blocks follow each other without gaps. If both
+ * buffers are null and the stream is not, the call counts as one on the GPU. */
 XRUN_API xrun_status xrun_alltoallv(xrun_comm* comm, const void* in, const size_t* in_counts,
                                     void* out, const size_t* out_counts, xrun_dtype dtype,
                                     void* cuda_stream_or_null);
