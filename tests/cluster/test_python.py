@@ -60,6 +60,8 @@ def assert_works_without_dependencies(lab, wheel):
     preload = in_venv("XRUN_OPT_RESOLVE_OWN_NAME=1", "xrun", "-np", 1, "sh", "-c", "ls $LD_PRELOAD")
     assert output_of(preload).startswith("/home/alice/venv/lib/xrun/")
     assert list(lab.home.glob("venv/lib/python3*/site-packages/xrun/py.typed"))
+    (entry_points,) = lab.home.glob("venv/lib/python3*/site-packages/xrun-*/entry_points.txt")
+    assert "[torch.distributed.backends]\nxrun = xrun._c10d:register" in entry_points.read_text()
 
 
 def make_wheel(folder, source, *options, timeout=120):

@@ -62,7 +62,8 @@ class SideStream:
 
         def finish() -> None:
             if unfinished:
-                with torch.cuda.stream(self.stream):
+                # On another thread, the stream's guard alone would start CUDA on GPU 0.
+                with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
                     unfinished.pop().finish()
                 event.record(self.stream)
 

@@ -104,10 +104,16 @@ class RequestWork(FinishedWork):
         super().__init__(tensors)
         self._request = request
         self._in_background = in_background
+        self._has_ended = False  # the request says no while any thread is in its wait
 
     def abandon(self) -> None:
         if self._request.pointer:
             self._request.among.dropped.append(self._request)
+
+    def _end(self) -> None:
+        self._request.among.owner.refuse_in_child()
+        self._request.end()
+        self._has_ended = True
 
     def _await_within(self, seconds: float) -> None:
         """As with NCCL, the group is lost afterwards, since a call cannot be taken back."""
@@ -123,15 +129,15 @@ class RequestWork(FinishedWork):
     def wait(self, timeout: timedelta | None = None) -> bool:
         if timeout is not None and timeout > timedelta(0):
             self._await_within(timeout.total_seconds())
+        self._end()
         with as_backend_errors:
             self._request.wait()
         return True
 
     def is_completed(self) -> bool:
-        if not self._request.is_done():
-            return False
-        self._request.end()  # the tensors are to be right once this says yes
-        return True
+        if not self._has_ended and self._request.is_done():
+            self._end()  # the tensors are to be right once this says yes
+        return self._has_ended
 
     def when_ready(self, action: Callable[[], None]) -> None:
         if self.is_completed():
