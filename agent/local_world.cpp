@@ -85,7 +85,10 @@ void LocalWorld::open_sockets() {
                   .stall_timeout = launch_.stall_timeout};
   server_.emplace(
       context_.loop, std::move(welcome), node(),
-      std::vector<int>(own_ranks.begin(), own_ranks.end()), context_.children, context_.to_parent,
+      std::vector<int>(own_ranks.begin(), own_ranks.end()), context_.children,
+      [this](const Frame& frame) {
+        frame.type == CallAlarm::type ? relay_.raise_alarm() : context_.to_parent(frame);
+      },
       [this](int rank) { inspector_->rank_joined(rank); },
       [this] { report(exit_status::own_failure, "cannot accept a rank: " + errno_text(EMFILE)); });
   // MPI's complaints about peers that xrun is ending would come last, and name a victim.

@@ -132,8 +132,7 @@ void Inspector::look_closely(const StatusQuery& request,
               reply = std::move(reply), job_id = context_.job_id, size = context_.job_size,
               tools = tool_environment_, loop = context_.loop, alive = std::weak_ptr(alive_),
               on_reply = std::move(on_reply)]() mutable {
-    CallSummary libxruns = look_at_processes(job_id, callers, reply.ranks);
-    for (Wait& wait : libxruns.waits) wait.neighbours = wait.neighbours.within(RankSet::all(size));
+    CallSummary libxruns = look_at_processes(job_id, size, callers, reply.ranks);
     reply.calls = merge({std::move(reply.calls), std::move(libxruns)});
     std::vector<RankStatus*> wanted;
     for (RankStatus& rank : reply.ranks) {

@@ -1,13 +1,12 @@
 #include "agent/inspection/rank_processes.hpp"
 
-#include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
+#include "agent/inspection/logged_calls.hpp"
 #include "agent/process/descendants.hpp"
-#include "common/os/fd.hpp"
 
 namespace xrun {
 namespace {
@@ -20,35 +19,6 @@ constexpr std::string_view wrappers[] = {
 bool is_wrapper(const ProcessFacts& process) {
   const std::string name = executable_name_of(process.pid);
   return std::ranges::count(wrappers, name.empty() ? process.command : name) > 0;
-}
-
-std::vector<CallLog> call_logs_of(pid_t pid) {
-  std::vector<CallLog> logs;
-  for (const std::string& path :
-       open_files_named(pid, fmt::format("/memfd:{} (deleted)", CallLog::file_name))) {
-    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    CallLog log;
-    if (pread(file.get(), &log, sizeof log, 0) != sizeof log) continue;
-    log.job_id.back() = 0;
-    logs.push_back(log);
-  }
-  return logs;
-}
-
-CallSummary summary_of(const CallLog& log) {
-  Cohort cohort{.group = GroupId::of_libxrun(log.generation), .ranks = {log.rank}};
-  for (const Signature& call : log.recent) {
-    if (call.sequence != 0) cohort.calls.push_back(call_of(call));
-  }
-  std::ranges::sort(cohort.calls, {}, &Call::sequence);
-  const Call latest = cohort.calls.empty() ? Call{.operation = "xrun_init"} : cohort.calls.back();
-  cohort.issued = latest.sequence;
-  CallSummary summary{.cohorts = {cohort}};
-  if (log.awaited >= 0) {
-    summary.waits = {
-        {.group = cohort.group, .call = latest, .ranks = {log.rank}, .neighbours = {log.awaited}}};
-  }
-  return summary;
 }
 
 class ProcessTree {
@@ -89,8 +59,8 @@ class ProcessTree {
 
 }  // namespace
 
-CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid_t>& callers,
-                              std::vector<RankStatus>& ranks) {
+CallSummary look_at_processes(const std::string& job_id, int job_size,
+                              const std::map<int, pid_t>& callers, std::vector<RankStatus>& ranks) {
   ProcessTree tree;
   const auto stands_for = [](const ProcessFacts& process, RankStatus& rank) {
     rank.pid = process.pid;
@@ -111,26 +81,24 @@ CallSummary look_at_processes(const std::string& job_id, const std::map<int, pid
   }
 
   // A forked child has its parent's descriptors, and comes after it.
-  std::map<std::pair<int, int>, CallLog> logs;
+  std::map<std::pair<int, int>, LoggedCalls> logs;
+  std::map<int, std::set<pid_t>> writers;  // by rank
   for (const ProcessFacts* process : tree.descendants_of(getpid())) {
-    for (const CallLog& log : call_logs_of(process->pid)) {
-      const auto rank = by_rank.find(log.rank);
-      if (rank == by_rank.end() || job_id != log.job_id.data()) continue;
-      if (logs.try_emplace({log.rank, log.generation}, log).second)
-        stands_for(*process, *rank->second);
+    for (const LoggedCalls& log : LoggedCalls::of_process(process->pid, job_id, job_size)) {
+      const auto rank = by_rank.find(log.rank());
+      if (rank == by_rank.end() || !logs.try_emplace({log.rank(), log.generation()}, log).second)
+        continue;
+      stands_for(*process, *rank->second);
+      writers[log.rank()].insert(process->pid);
     }
   }
   std::vector<CallSummary> parts;
-  for (const auto& [place, log] : logs) {
-    RankStatus& rank = *by_rank.at(log.rank);
-    CallSummary& own = parts.emplace_back(summary_of(log));
+  for (auto& [place, log] : logs) {
+    RankStatus& rank = *by_rank.at(log.rank());
+    if (writers[rank.rank].size() > 1 || rank.is_stopped()) log.doubt_standstill();
+    CallSummary& own = parts.emplace_back(log.summary());
     if (rank.is_stopped()) own.stopped = {rank.rank};
-    // The communicator that it waits in is shown, or else its newest.
-    if (rank.is_waiting && own.waits.empty()) continue;
-    const std::vector<Call>& calls = own.cohorts.front().calls;
-    if (!calls.empty()) rank.last_call = calls.back();
-    rank.is_waiting = !own.waits.empty();
-    if (rank.is_waiting) rank.awaited = log.awaited;
+    log.describe(rank);
   }
   return merge(std::move(parts));
 }

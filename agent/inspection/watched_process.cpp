@@ -222,7 +222,7 @@ std::optional<Traffic> WatchedProcess::read_traffic() const {
   for (int peer = 0; peer < job_size_; ++peer) {
     const WatchTraffic count = counts[peer];
     if (count.sent != 0 || count.received != 0)
-      traffic.peers.push_back({peer, count.sent, count.received});
+      traffic.peers.push_back({.peer = peer, .sent = count.sent, .received = count.received});
     if (traffic.peers.size() > Traffic::most_peers) return std::nullopt;
   }
   return traffic;

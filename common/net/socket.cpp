@@ -6,6 +6,7 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -247,20 +248,44 @@ int connect_result(int socket) {
   return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-bool peer_host_answers(int socket) {
-  // The C library's struct stops short of the kernel's. All stays 0 for a local socket.
-  constexpr size_t unsent_bytes = 144 / sizeof(uint32_t);  // from Linux 4.6
-  constexpr size_t peers_window = 228 / sizeof(uint32_t);  // from Linux 5.4
-  std::array<uint32_t, peers_window + 1> words{};
-  socklen_t size = sizeof words;
-  getsockopt(socket, IPPROTO_TCP, TCP_INFO, words.data(), &size);
+namespace {
+
+// All stays 0 for a local socket.
+struct TcpState {
+  explicit TcpState(int socket) {
+    // The C library's struct stops short of the kernel's.
+    constexpr size_t unsent_bytes = 144 / sizeof(uint32_t);  // from Linux 4.6
+    constexpr size_t peers_window = 228 / sizeof(uint32_t);  // from Linux 5.4
+    std::array<uint32_t, peers_window + 1> words{};
+    socklen_t size = sizeof words;
+    is_tcp = getsockopt(socket, IPPROTO_TCP, TCP_INFO, words.data(), &size) == 0;
+    std::memcpy(&info, words.data(), std::min(sizeof info, sizeof words));
+    is_idle_with_data = info.tcpi_unacked == 0 && words[unsent_bytes] > 0;
+    if (size == sizeof words)
+      has_window = words[peers_window] >= std::min(words[unsent_bytes], info.tcpi_snd_mss);
+  }
+
+  bool is_tcp = false;
   tcp_info info{};
-  std::memcpy(&info, words.data(), std::min(sizeof info, sizeof words));
+  bool is_idle_with_data = false;
+  std::optional<bool> has_window;
+};
+
+}  // namespace
+
+bool peer_host_answers(int socket) {
+  const TcpState tcp(socket);
   // What this host's own firewall drops was never sent, so it is not repeated either.
-  const bool cannot_send = info.tcpi_unacked == 0 && words[unsent_bytes] > 0 &&
-                           words[peers_window] >= std::min(words[unsent_bytes], info.tcpi_snd_mss);
+  const bool cannot_send = tcp.is_idle_with_data && tcp.has_window == true;
   // Probes of a full buffer come minutes apart, so one that is lost must not count.
-  return info.tcpi_retransmits == 0 && info.tcpi_probes <= 1 && !cannot_send;
+  return tcp.info.tcpi_retransmits == 0 && tcp.info.tcpi_probes <= 1 && !cannot_send;
+}
+
+bool is_full_until_peer_reads(int socket) {
+  pollfd writable{socket, POLLOUT, 0};
+  if (socket < 0 || poll(&writable, 1, 0) != 0) return false;
+  const TcpState tcp(socket);
+  return !tcp.is_tcp || (tcp.is_idle_with_data && tcp.has_window == false);
 }
 
 bool tcp_peer_is_same_user(int socket) {

@@ -61,6 +61,8 @@ void set_keepalive(int socket, Duration idle, Duration interval, int probes);
 // False while TCP has to repeat itself, or cannot send. The kernel answers even for a stopped
 // process.
 bool peer_host_answers(int socket);
+// False if there is room, or if it may be the network that holds the data back.
+bool is_full_until_peer_reads(int socket);
 
 // Whether this user owns the other end of a TCP connection over 127.0.0.1. It is false once that
 // end has been closed, since the kernel then forgets whose it was.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "launcher/diagnosis/calls/deadlocks.hpp"
+#include "launcher/diagnosis/calls/standstills.hpp"
 #include "launcher/diagnosis/rank_details.hpp"
 
 namespace xrun {
@@ -28,7 +28,7 @@ Verdict proved(const std::string& fault, const std::vector<int>& culprits) {
 std::optional<StallExplanation> explain_long_wait(const WaitGraph& graph, bool in_init,
                                                   Duration age, bool at_any_price) {
   const auto is_long = [&](const Wait& wait) {
-    return wait.state != watch_failed && wait.longest >= age &&
+    return !is_libxruns(wait) && wait.state != watch_failed && wait.longest >= age &&
            (wait.call.pattern == watch_join) == in_init;
   };
   const auto wait = std::ranges::find_if(graph.calls.waits, is_long);
@@ -104,7 +104,9 @@ void CallWatch::judge(const CallSummary& calls) {
   const WaitGraph graph(plan_, calls);
   if (find_fault(graph)) return confirm_fault();
   // The same receive may stall again, and has no number to tell the two apart.
-  const auto is_old = [](const Wait& wait) { return wait.longest >= wait_age::to_warn_in_init; };
+  const auto is_old = [](const Wait& wait) {
+    return !is_libxruns(wait) && wait.longest >= wait_age::to_warn_in_init;
+  };
   if (graph.silent_nodes().empty() && std::ranges::none_of(calls.waits, is_old))
     stalls_told_.clear();
   for (const bool in_init : {true, false}) {
@@ -133,8 +135,10 @@ std::optional<Verdict> CallWatch::find_fault(const WaitGraph& graph) {
     if (ended.contains(departure->culprit())) verdict.suspects.clear();
     return verdict;
   }
-  if (const std::optional<Deadlock> deadlock = find_deadlock(graph))
-    return proved(deadlock->text, deadlock->ranks);
+  for (const auto find : {find_deadlock, find_standstill}) {
+    if (const std::optional<Deadlock> deadlock = find(graph))
+      return proved(deadlock->text, deadlock->ranks);
+  }
   return std::nullopt;
 }
 

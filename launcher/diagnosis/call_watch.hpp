@@ -8,7 +8,8 @@
 
 namespace xrun {
 
-// Keeps for other libraries the promises that libxrun keeps for itself. It ends a job only for a
+// Keeps for other libraries the promises that libxrun keeps for itself, and finds the deadlocks of
+// all. It ends a job only for a
 // fault that is proved, or at a deadline that the user has set. It owns no socket or clock.
 class CallWatch {
  public:

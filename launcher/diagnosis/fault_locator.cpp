@@ -13,14 +13,17 @@ namespace {
 constexpr Duration first_pause = 10ms;
 constexpr Duration last_pause = 640ms;
 
+GroupId group_of(const Abort& abort) {
+  return GroupId::of_libxrun(abort.scope.generation, abort.group);
+}
+
 // A dying process may be slow to close its line to the agent, but its call log is gone at once.
-bool is_still_in(const Scope& scope, int rank, const RankStatuses& statuses) {
+bool is_still_in(const GroupId& group, int rank, const RankStatuses& statuses) {
   const auto found = statuses.ranks.find(rank);
   if (found == statuses.ranks.end()) return false;
   return found->second.phase != RankPhase::finalized &&
          std::ranges::any_of(statuses.calls.cohorts, [&](const Cohort& cohort) {
-           return cohort.group == GroupId::of_libxrun(scope.generation) &&
-                  cohort.ranks.contains(rank);
+           return cohort.group == group && !cohort.has_left && cohort.ranks.contains(rank);
          });
 }
 
@@ -44,7 +47,7 @@ void FaultLocator::examine_departure(const Abort& abort, bool is_second_look,
     return on_verdict(abort, {});
   }
   collector_.take({.ranks = {abort.culprit}}, [=, this](const RankStatuses& statuses) {
-    if (!is_still_in(abort.scope, abort.culprit, statuses)) return on_verdict(abort, {});
+    if (!is_still_in(group_of(abort), abort.culprit, statuses)) return on_verdict(abort, {});
     if (!is_second_look) {
       return effects_.after(time_to_finish_leaving,
                             [=, this] { examine_departure(abort, true, on_verdict); });
@@ -60,7 +63,7 @@ void FaultLocator::examine_mismatch(const Abort& abort, Duration next_pause,
                                     const OnVerdict& on_verdict) {
   collector_.take_calls(false, [=, this](const CallSummary& calls) {
     const WaitGraph graph(plan_, calls);
-    const auto explanation = explain_mismatch(graph, GroupId::of_libxrun(abort.scope.generation));
+    const auto explanation = explain_mismatch(graph, group_of(abort));
     if (!explanation) return on_verdict(abort, {});
     if (!explanation->all_have_arrived && next_pause <= last_pause &&
         graph.silent_nodes().empty()) {
@@ -74,12 +77,19 @@ void FaultLocator::examine_mismatch(const Abort& abort, Duration next_pause,
 void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict) {
   collector_.take_calls(false, [=, this](const CallSummary& calls) {
     const WaitGraph graph(plan_, calls);
-    const auto is_in_scope = [&](const Wait& wait) {
-      return wait.group == GroupId::of_libxrun(abort.scope.generation);
-    };
+    // Other parts of the job may have waits of their own, which have nothing to do with it.
+    const auto is_in_group = [&](const Wait& wait) { return wait.group == group_of(abort); };
+    auto explanation = explain_stall(graph, [&](const Wait& wait) {
+      return is_in_group(wait) && abort.witness && wait.ranks.contains(*abort.witness);
+    });
+    // A wait for NCCL is in no log.
+    if (!explanation) {
+      explanation = explain_stall(
+          graph, [&](const Wait& wait) { return is_in_group(wait) && wait.call.is_collective(); });
+    }
     Abort verdict = abort;
     std::vector<int> culprits = {abort.culprit};
-    if (const auto explanation = explain_stall(graph, is_in_scope)) {
+    if (explanation) {
       culprits = explanation->culprits;
       verdict.culprit = culprits.front();
       WaitReport wait = explanation->wait;
@@ -100,8 +110,14 @@ void FaultLocator::examine_stall(const Abort& abort, const OnVerdict& on_verdict
 
 void FaultLocator::warn(const Notice& notice) {
   collector_.take_calls(false, [=, this](const CallSummary& calls) {
-    auto explanation = explain_stall(WaitGraph(plan_, calls), [](const Wait& wait) {
-      return wait.group && wait.group->checks_itself();
+    // The notice is of the wait that has been the last to reach that age.
+    std::optional<Duration> age;
+    for (const Wait& wait : calls.waits) {
+      if (is_libxruns(wait) && wait.longest + 1s >= wait_age::to_warn)
+        age = std::min(age.value_or(wait.longest), wait.longest);
+    }
+    auto explanation = explain_stall(WaitGraph(plan_, calls), [&](const Wait& wait) {
+      return is_libxruns(wait) && wait.longest == age.value_or(wait.longest);
     });
     if (!explanation) return effects_.say({notice.text, Cause::still_waiting});
     // Ranks that wait in different calls report the same stall.

@@ -87,8 +87,12 @@ json rank_object(const Plan& plan, const RankStatus& rank) {
                  {"cpu_seconds", was_seen ? seconds(rank.cpu_time) : json()},
                  {"silent_seconds", was_seen ? seconds(rank.silent_for) : json()},
                  {"last_line", or_null(rank.last_line)}};
-  if (const std::optional<Call>& call = rank.last_call)
-    object["last_call"] = {{"number", call->sequence}, {"call", describe(*call)}};
+  if (const std::optional<Call>& call = rank.last_call) {
+    object["last_call"] = {{"number", call->sequence},
+                           {"call", describe(*call)},
+                           {"group", or_null(rank.group)},
+                           {"in_background", rank.waits_in_background}};
+  }
   if (!rank.stack.empty()) object["stack"] = rank.stack;
   if (!rank.why_no_stack.empty()) object["why_no_stack"] = rank.why_no_stack;
   add_end(object, rank.end);

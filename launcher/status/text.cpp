@@ -80,7 +80,9 @@ std::string name_group(const Plan& plan, const Group& group) {
 std::string call_name(const RankStatus& rank) {
   const std::optional<Call>& call = rank.last_call;
   if (!call) return "";
-  return (call->sequence == 0 ? "" : fmt::format("#{} ", call->sequence)) + describe(*call);
+  return (call->sequence == 0 ? "" : fmt::format("#{} ", call->sequence)) + describe(*call) +
+         (rank.group.empty() ? "" : " among " + rank.group) +
+         (rank.waits_in_background ? ", in the background" : "");
 }
 
 Lines row_for(const Plan& plan, const RankStatuses& statuses, const Group& group) {
@@ -194,9 +196,11 @@ std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuse
   if (some_wait && !late.empty())
     return StallExplanation{late, {name_group(plan, late), WaitReport::Until::it_joins}};
   // A job that gets on is always in some short wait.
+  Duration oldest{};
+  for (const Wait& wait : statuses.calls.waits) oldest = std::max(oldest, wait.longest);
   std::optional<StallExplanation> stall =
-      explain_stall(WaitGraph(plan, statuses.calls), [](const Wait& wait) {
-        return wait.longest > 0s || (wait.group && wait.group->checks_itself());
+      explain_stall(WaitGraph(plan, statuses.calls), [&](const Wait& wait) {
+        return is_libxruns(wait) ? 2 * wait.longest >= oldest : wait.longest > 0s;
       });
   if (stall) stall->wait.awaited = name_group(plan, stall->culprits);
   return stall;

@@ -47,9 +47,11 @@ std::optional<StoreReply> RendezvousClient::await_store(uint64_t sequence, Durat
 }
 
 void RendezvousClient::report_abort(const Aborted& error, int culprit) {
-  send(encode(
-      Abort{welcome_.scope, error.cause(), culprit, error.what(), std::nullopt, error.origin()}));
+  send(encode(Abort{welcome_.scope, error.cause(), culprit, error.what(), std::nullopt,
+                    error.origin(), error.group}));
 }
+
+void RendezvousClient::announce_standstill() { send(encode(CallAlarm{})); }
 
 void RendezvousClient::send_notice(const Notice& notice) { send(encode(notice)); }
 

@@ -27,6 +27,7 @@ class RendezvousClient final : public Rendezvous {
   std::optional<StoreReply> ask_store(const StoreRequest& request) override;
   bool await_wake_up(Duration timeout) override;
   void report_abort(const Aborted& error, int culprit) override;
+  void announce_standstill() override;
   void close() override { channel_.close_own_copy(); }
 
  private:

@@ -14,6 +14,8 @@ class Aborted : public std::runtime_error {
   AbortCause cause() const { return cause_; }
   Cause origin() const { return origin_; }
 
+  uint64_t group = 0;  // the id of the communicator on which this rank has found the fault
+
  private:
   AbortCause cause_;
   Cause origin_;
@@ -55,6 +57,9 @@ class Rendezvous {
   }
   // Throws Aborted if the generation has been aborted, or is within `timeout`.
   void check_for_abort(Duration timeout = 0ms) { await_abort(timeout); }
+
+  // Any thread. Has the launcher look for a deadlock, if there is a launcher. See CallLog.
+  virtual void announce_standstill() {}
 
   // For a forked child, which must not keep the rank looking alive.
   virtual void close() = 0;

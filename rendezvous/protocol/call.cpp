@@ -45,8 +45,10 @@ Call call_of(const Signature& signature) {
   if (kind == Kind::barrier || kind == Kind::gpu_start || kind == Kind::split) return call;
   call.on_gpu = signature.on_gpu != 0;
   call.type_must_agree = true;
+  if (kind == Kind::group || kind == Kind::allgatherv) call.digest = signature.root;
   if (kind == Kind::group) {
-    call.type = fmt::format("{} calls, {} bytes", signature.calls_in_group(), signature.count);
+    call.calls_in_group = signature.calls_in_group();
+    call.bytes = signature.count;
     return call;
   }
   // As good as the bytes, where types must agree.
@@ -56,7 +58,7 @@ Call call_of(const Signature& signature) {
   if (reduces(kind)) call.reduction = name_among(ops, signature.op);
   if (is_message(kind)) {
     call.pattern = kind == Kind::send ? watch_send : watch_receive;
-    call.reduction = fmt::format("tag {}", std::exchange(call.sequence, 0));
+    call.tag = std::exchange(call.sequence, 0);
   }
   return call;
 }
@@ -71,18 +73,22 @@ bool disagree(const Call& one, const Call& other) {
   if (one.operation != other.operation) return false;
   return differ<uint64_t>(one.bytes, other.bytes, WATCH_UNKNOWN) ||
          differ<std::string>(one.reduction, other.reduction, "") || one.on_gpu != other.on_gpu ||
+         one.calls_in_group != other.calls_in_group || one.digest != other.digest ||
          (one.type_must_agree && other.type_must_agree && one.type != other.type);
 }
 
 std::string describe(const Call& call) {
   if (call.operation.empty()) return "a collective";
   std::vector<std::string> details;
-  if (call.count != WATCH_UNKNOWN) {
+  if (call.calls_in_group > 0) {
+    details = {count_of(call.calls_in_group, "call"), fmt::format("{} bytes", call.bytes)};
+  } else if (call.count != WATCH_UNKNOWN) {
     details.push_back(std::to_string(call.count) + (call.type.empty() ? "" : " x " + call.type));
   } else if (!call.type.empty()) {
     details.push_back(call.type);
   }
   if (!call.reduction.empty()) details.push_back(call.reduction);
+  if (call.tag) details.push_back(fmt::format("tag {}", *call.tag));
   if (call.root == watch_anybody) {
     details.emplace_back("from any rank");
   } else if (call.root != watch_nobody) {
@@ -94,6 +100,12 @@ std::string describe(const Call& call) {
   if (call.on_gpu) details.emplace_back("GPU memory");
   if (details.empty()) return call.operation;
   return fmt::format("{}({})", call.operation, join(details, ", "));
+}
+
+std::string describe_beside(const Call& call, const Call& other) {
+  std::string text = describe(call);
+  if (call.digest == other.digest || text != describe(other)) return text;
+  return text + (call.calls_in_group > 0 ? " with other calls in it" : " with other counts");
 }
 
 std::string activity_of(const Call& call) {

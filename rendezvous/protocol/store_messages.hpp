@@ -148,11 +148,15 @@ struct Abort {
   std::string reason;
   std::optional<int> witness;   // the rank that reported it
   Cause origin = Cause::other;  // of the error behind it
+  uint64_t group = 0;           // the id of the communicator that the witness was in
 
   static auto fields(auto& m) {
-    return std::tie(m.scope, m.cause, m.culprit, m.reason, m.witness, m.origin);
+    return std::tie(m.scope, m.cause, m.culprit, m.reason, m.witness, m.origin, m.group);
   }
 };
+
+// The calls are worth a look: a rank has begun to record them, has waited long, or has left.
+using CallAlarm = EmptyMessage<MessageType::call_alarm>;
 
 // For the user's eyes. Of notices on one topic only the first is shown.
 struct Notice {

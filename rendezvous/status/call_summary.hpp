@@ -16,9 +16,11 @@ struct GroupId {
   int world = 0;  // how often the rank had started that library before
   uint64_t number = 0;
 
-  static GroupId of_libxrun(int generation) { return {"libxrun", generation}; }
+  static GroupId of_libxrun(int generation, uint64_t id = 0) { return {"libxrun", generation, id}; }
   // libxrun compares calls and keeps deadlines itself, and tells the root.
   bool checks_itself() const { return library == "libxrun"; }
+  // The first group of the same world.
+  GroupId whole() const { return {library, world}; }
 
   auto operator<=>(const GroupId&) const = default;
   static auto fields(auto& m) { return std::tie(m.library, m.world, m.number); }
@@ -30,19 +32,21 @@ struct Cohort {
   uint64_t issued = 0;
   std::vector<Call> calls;  // the last few collectives, oldest first
   bool has_left = false;
-  bool is_incomplete = false;  // see WatchLog
+  bool is_incomplete = false;  // see WatchLog; libxrun's whole world has it if parts are missing
   std::string group_name;
   int group_size = 0;
+  std::string order;  // of libxrun's members, unless they ascend
   RankSet ranks;
 
   auto key() const { return std::tie(group, issued, calls, has_left, is_incomplete); }
   static auto fields(auto& m) {
     return std::tie(m.group, m.issued, m.calls, m.has_left, m.is_incomplete, m.group_name,
-                    m.group_size, m.ranks);
+                    m.group_size, m.order, m.ranks);
   }
 };
 
-// Ranks that are in the same call.
+// Ranks that are in the same call. In libxrun a rank may be in several, and watch_blocked means
+// that it is at a standstill (see CallLog).
 struct Wait {
   std::optional<GroupId> group;
   Call call;
@@ -52,23 +56,18 @@ struct Wait {
   Duration shortest{};
   Duration longest{};
   RankSet neighbours;  // those that libxrun says they wait for
+  Waiter waiter = Waiter::main_thread;
 
-  auto key() const { return std::tie(group, call, state, sources); }
+  auto key() const { return std::tie(group, call, state, sources, waiter); }
   static auto fields(auto& m) {
     return std::tie(m.group, m.call, m.state, m.sources, m.ranks, m.shortest, m.longest,
-                    m.neighbours);
+                    m.neighbours, m.waiter);
   }
 };
 
 // A rank's point-to-point messages, if it waits or has left. Peers that are not listed had none.
 struct Traffic {
-  struct Peer {
-    int rank = 0;
-    uint32_t sent = 0;
-    uint32_t received = 0;
-
-    static auto fields(auto& m) { return std::tie(m.rank, m.sent, m.received); }
-  };
+  using Peer = CallLog::Line;  // the other libraries count all their groups together, as group 0
   static constexpr size_t most_peers = 256;
 
   std::string library;

@@ -19,7 +19,9 @@ struct RankStatus {
   Duration silent_for{};
   std::string last_line;
   std::optional<Call> last_call;  // the one that it waits in, if it does
+  std::string group;              // that call's, if it is on a part of libxrun's world: "ranks 0,2"
   bool is_waiting = false;
+  bool waits_in_background = false;  // and so is not itself waiting
   std::optional<int> awaited;
   std::vector<std::string> stack;  // innermost first
   std::string why_no_stack;
@@ -27,8 +29,8 @@ struct RankStatus {
   bool is_stopped() const { return state == 'T' || state == 't'; }
   static auto fields(auto& m) {
     return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.has_sockets, m.gpus,
-                    m.silent_for, m.last_line, m.last_call, m.is_waiting, m.awaited, m.stack,
-                    m.why_no_stack);
+                    m.silent_for, m.last_line, m.last_call, m.group, m.is_waiting,
+                    m.waits_in_background, m.awaited, m.stack, m.why_no_stack);
   }
 };
 
@@ -76,9 +78,6 @@ struct CallReply {
 
   static auto fields(auto& m) { return std::tie(m.id, m.agent, m.summary); }
 };
-
-// The calls are worth a look: a rank has begun to record them, has waited long, or has left.
-using CallAlarm = EmptyMessage<MessageType::call_alarm>;
 
 // How long waits in other libraries must last before the root acts. Agents raise an alarm at each.
 namespace wait_age {

@@ -42,6 +42,7 @@ void RankSessions::receive(Id id, const Frame& frame) {
       return reports_.pass_up(abort);
     }
     case Notice::type: return reports_.pass_up(decode<Notice>(frame));
+    case CallAlarm::type: return outbox_.to_parent(encode(CallAlarm{}));
     default: reject_unexpected(frame);
   }
 }

@@ -13,6 +13,9 @@ configure_file(attempt_witness.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/attempt_witn
 configure_file(resident.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/resident.py COPYONLY)
 configure_file(bad_caller.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bad_caller.py COPYONLY)
 
+add_executable(scripted_libxrun watch/scripted_libxrun.cpp)
+target_link_libraries(scripted_libxrun PRIVATE xrun_worker_lib_api)
+
 add_executable(probe ../benchmarks/probe.c)
 target_compile_definitions(probe PRIVATE XRUN)
 target_link_libraries(probe PRIVATE xrun_worker_lib_api quick_start)

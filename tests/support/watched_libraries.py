@@ -37,6 +37,8 @@ def python_for(library):
 
 def scripted_program(lab, library):
     """Puts that library's scripted program on the lab's nodes, and returns its command."""
+    if library == "libxrun":
+        return ["scripted_libxrun"]
     folder = lab.home / "xrun/bin"
     if library in ["pytorch", "mpi4py", "horovod"]:
         name = f"scripted_{library}.py"

@@ -28,13 +28,15 @@ std::shared_ptr<CallQueue::Task> CallQueue::add(std::function<void()> work) {
 }
 
 void CallQueue::await(const Task& task) {
-  while (!task.is_done) {
+  for (JournaledWait record(journal_); !task.is_done;) {
     std::unique_lock lock(mutex_);
     const auto can_go_on = [&] { return task.is_done || !is_running_one_; };
     if (!has_finished_one_.wait_for(lock, interruption_slice, can_go_on)) {
       lock.unlock();
+      record.note_following();
       check_for_interruption();
     } else if (!task.is_done) {
+      record.end();
       run_first(lock);
     }
   }

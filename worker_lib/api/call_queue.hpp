@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "worker_lib/core/call_journal.hpp"
+
 namespace xrun::worker {
 
 // Runs a communicator's asynchronous collectives in order, on a thread that starts with the first.
@@ -21,7 +23,7 @@ class CallQueue {
     bool has_failed = false;
   };
 
-  CallQueue() = default;
+  explicit CallQueue(const CallJournal& journal) : journal_(journal) {}
   CallQueue(const CallQueue&) = delete;
   CallQueue& operator=(const CallQueue&) = delete;
   // Waits for the tasks.
@@ -43,6 +45,7 @@ class CallQueue {
   void run_first(std::unique_lock<std::mutex>& lock);
   void work_in_background();
 
+  const CallJournal& journal_;
   std::shared_ptr<Task> last_;
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -35,7 +35,7 @@ void Communicator::add_routes() {
   if (transport_) {
     host_.emplace(*transport_);
     messenger_.emplace(world_, job_->first_error, *job_->switchboard, job_->stall_timeout,
-                       unread_journal_);
+                       journal_);
   }
   gpu_.emplace(CommContext{world_, job_->first_error, transport_.get(), host_ ? &*host_ : nullptr,
                            job_->stall_timeout});

@@ -100,8 +100,7 @@ class Communicator {
 
   std::shared_ptr<Job> job_;
   World world_;
-  CallJournal journal_{world_};
-  CallJournal unread_journal_;
+  CallJournal journal_{job_->call_log, world_};
   // A world of one has none of these three.
   std::unique_ptr<ConnectedTransport> transport_;
   std::optional<HostRoute> host_;
@@ -112,7 +111,7 @@ class Communicator {
   std::map<uint64_t, uint64_t> subsets_made_;  // by a digest of their ranks
   std::vector<Batch::Mark> open_groups_;       // where each began
   Batch group_;
-  CallQueue queue_;  // last, since its tasks use the rest
+  CallQueue queue_{journal_};  // last, since its tasks use the rest
 };
 
 template <typename Body>

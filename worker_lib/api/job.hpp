@@ -26,6 +26,7 @@ struct Job {
 
   World world;
   FirstError first_error;
+  CallLogWriter call_log{world};
   Duration stall_timeout;
   std::optional<Switchboard> switchboard;    // a world of one has none
   std::atomic<bool> failure_thrown = false;  // to the program

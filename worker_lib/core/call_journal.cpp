@@ -1,29 +1,64 @@
 #include "worker_lib/core/call_journal.hpp"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <bit>
+
+#include "worker_lib/core/quiet_thread.hpp"
+#include "worker_lib/core/sleeping_threads.hpp"
 
 namespace xrun::worker {
+namespace {
 
-CallJournal::CallJournal(const World& world) {
-  const char* job_id = std::getenv("XRUN_JOB_ID");
-  if (job_id == nullptr || !world.rendezvous || world.whole != nullptr) return;
-  CallLog first{.rank = world.rank, .generation = world.rendezvous->welcome().scope.generation};
-  std::string_view(job_id).copy(first.job_id.data(), first.job_id.size() - 1);
-  file_.reset(memfd_create(CallLog::file_name, MFD_CLOEXEC));
-  if (!file_ || write(file_.get(), &first, sizeof first) != sizeof first) return;
-  void* shared = mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  if (shared == MAP_FAILED) {
-    file_.reset();
-    return;
-  }
-  log_ = static_cast<CallLog*>(shared);
+Waiter this_waiter() {
+  if (is_quiet_thread) return Waiter::background;
+  return own_thread_id() == getpid() ? Waiter::main_thread : Waiter::other_thread;
+}
+
+}  // namespace
+
+CallJournal::CallJournal(CallLogWriter& writer, const World& world)
+    : writer_(&writer),
+      world_(world),
+      index_(world.whole == nullptr || world.size() > 1 ? writer.open_group(world)
+                                                        : CallLog::none) {
+  if (index_ == CallLog::none) return;
+  group_ = &writer.group(index_);
+  latest_ = &writer.latest();
 }
 
 CallJournal::~CallJournal() {
-  if (log_ != &unread_) munmap(log_, sizeof(CallLog));
+  if (index_ != CallLog::none) writer_->close_group(index_);
+}
+
+// Two threads may mix their words, which spoils no more than a line of --status.
+void CallJournal::enter_message(const Signature& call) const {
+  const auto words = std::bit_cast<std::array<uint64_t, 3>>(world_.with_job_ranks(call));
+  auto* const entry = reinterpret_cast<uint64_t*>(&group_->last_message);
+  for (size_t i = 0; i < words.size(); ++i)
+    std::atomic_ref(entry[i]).store(words[i], std::memory_order_relaxed);
+  make_latest(2 * index_ + 1);
+}
+
+void JournaledWait::note(const Signature& call, int peer, bool is_certain) {
+  const World& world = journal_.world_;
+  note({.call = world.with_job_ranks(call),
+        .peer = world.job_rank(peer),
+        .state = CallLog::Wait::State::waiting},
+       is_certain);
+}
+
+void JournaledWait::note_following() { note({.state = CallLog::Wait::State::following}, true); }
+
+void JournaledWait::note(CallLog::Wait wait, bool is_certain) {
+  if (index_ == CallLog::none && journal_.index_ != CallLog::none) {
+    wait.since = Clock::now().time_since_epoch() / 1ms;
+    wait.group = journal_.index_;
+    wait.waiter = this_waiter();
+    exceptions_before_ = std::uncaught_exceptions();
+    index_ = journal_.writer_->begin_wait(wait);
+  }
+  if (index_ != CallLog::none) journal_.writer_->continue_wait(index_, wait.peer, is_certain);
 }
 
 }  // namespace xrun::worker

@@ -21,8 +21,8 @@ const Aborted& FirstError::take_current() {
     throw;
   } catch (const Fault& fault) {
     // Otherwise a rank that is missed, and turns out to be running, is put down to the network.
-    if (fault.deserted && has_retired_ && !happened() &&
-        has_retired_(fault.culprit, *fault.deserted))
+    if (fault.cause() == AbortCause::peer_left && has_retired_ && !happened() &&
+        has_retired_(fault.culprit, fault.group))
       return settle({AbortCause::finalized, fault.culprit, fault.what()});
     return settle(fault);
   } catch (const Aborted& elsewhere) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "rendezvous/client/interruption.hpp"
+#include "rendezvous/protocol/call.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
 
 namespace xrun::worker {
@@ -38,16 +39,16 @@ void StallDetector::check(const World& world, const Limit& limit,
       .waited = gives_up ? limit.give_up_after : limit.warn_after,
       .setting = is_xruns ? world.rendezvous->name_of_setting(limit.flag) : limit.flag,
       .waiter = world.name_of(world.rank)};
-  if (gives_up) throw Fault(limit.cause, world.job_rank(culprit), wait.as_failure(), origin);
+  if (gives_up)
+    throw Fault(limit.cause, world.job_rank(culprit), wait.as_failure(), origin).in(world);
   if (world.rendezvous)
     world.rendezvous->notify(activity, wait.as_warning(), Notice::Kind::slow_call);
 }
 
 Fault left_while_awaited(const World& world, int peer, const Signature& call) {
-  Fault fault(AbortCause::peer_left, world.job_rank(peer),
-              describe_departure(world.name_of(peer), world.activity_of(call)));
-  fault.deserted = world.id;
-  return fault;
+  return Fault(AbortCause::peer_left, world.job_rank(peer),
+               describe_departure(world.name_of(peer), world.activity_of(call)))
+      .in(world);
 }
 
 Watchdog::Watchdog(const World& world, Duration stall_timeout, const CallJournal& journal)
@@ -60,20 +61,21 @@ void Watchdog::report_mismatch(const Signature& theirs, int peer) const {
   // Calls captured into a graph are counted but not compared, so the numbers can drift apart.
   const std::string number =
       theirs.sequence == call_.sequence ? "" : fmt::format(" as its call {}", theirs.sequence);
-  std::string other_call = world_.describe(theirs);
-  if (theirs.root != call_.root && other_call == world_.describe(call_))
-    other_call += call_.kind == Kind::group ? " with other calls in it" : " with other counts";
+  const std::string other_call = describe_beside(call_of(world_.with_job_ranks(theirs)),
+                                                 call_of(world_.with_job_ranks(call_)));
   throw Fault(AbortCause::mismatch, world_.job_rank(peer),
               fmt::format("ranks disagree on call {}{}: {} calls {} but {} calls {}{}",
                           call_.sequence, world_.in_group(), world_.name_of(world_.rank),
-                          world_.describe(call_), world_.name_of(peer), other_call, number));
+                          world_.describe(call_), world_.name_of(peer), other_call, number))
+      .in(world_);
 }
 
 void Watchdog::report_other_count(int sender, size_t sent, size_t expected) const {
   throw Fault(AbortCause::mismatch, world_.job_rank(sender),
               fmt::format("ranks disagree on {}: {} sends {} elements but {} expects {}",
                           world_.activity_of(call_), world_.name_of(sender), sent,
-                          world_.name_of(world_.rank), expected));
+                          world_.name_of(world_.rank), expected))
+      .in(world_);
 }
 
 void Watchdog::report_departure(int peer) const { throw left_while_awaited(world_, peer, call_); }

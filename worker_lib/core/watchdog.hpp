@@ -13,8 +13,13 @@ namespace xrun::worker {
 struct Fault : Aborted {
   Fault(AbortCause cause, int blamed, const std::string& reason, Cause origin = Cause::other)
       : Aborted(cause, reason, origin), culprit(blamed) {}
-  int culprit;                       // a rank of the job
-  std::optional<uint64_t> deserted;  // the id of the communicator in which it is missed
+  // Says on which communicator it was found.
+  Fault in(const World& world) && {
+    group = world.id;
+    return std::move(*this);
+  }
+
+  int culprit;  // a rank of the job
 };
 
 // The slow part of one wait: it looks for an abort, warns, and gives up.
@@ -27,6 +32,11 @@ class StallDetector {
     Duration warn_after;
     const char* flag;
     AbortCause cause = AbortCause::deadline;
+
+    // A program that sets itself a short deadline may count on it. A long one is a last resort.
+    bool is_part_of_a_plan() const {
+      return cause == AbortCause::own_deadline && give_up_after > 0s && give_up_after < 1min;
+    }
 
     static Limit none() { return {0s, 24h * 365, ""}; }
     static Limit for_init(const World& world);

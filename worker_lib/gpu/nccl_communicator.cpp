@@ -189,7 +189,8 @@ void NcclCommunicator::check(nccl::Result result) const {
   if (!peer) fail(Cause::nccl, "{}", reason);
   throw Fault(AbortCause::peer_left, world.job_rank(*peer),
               fmt::format("{} left, and for {} {}", world.name_of(*peer), world.name_of(world.rank),
-                          reason));
+                          reason))
+      .in(world);
 }
 
 void NcclCommunicator::abort() {

@@ -24,7 +24,7 @@ class PairRoute {
 
  private:
   World world_;
-  CallJournal unread_journal_;
+  CallJournal unread_journal_{world_};
   std::unique_ptr<ConnectedTransport> transport_;
   HostRoute host_;
   std::shared_ptr<const Device> device_;

@@ -24,7 +24,11 @@ size_t bytes_of(const Signature& sent) {
 }  // namespace
 
 void MessageQueues::post(const std::shared_ptr<Message>& message) {
-  if (message->is_send()) return outgoing_.at(message->peer()).queue.push_back(message);
+  if (message->is_send()) {
+    Outgoing& line = outgoing_.at(message->peer());
+    ++line.posted;
+    return line.queue.push_back(message);
+  }
   const auto early = std::ranges::find_if(early_, [&](const EarlyMessage& each) {
     return matches(*message, each.source, each.signature);
   });
@@ -92,6 +96,7 @@ void MessageQueues::begin_data(int peer, Incoming& line) {
 
 void MessageQueues::end_data(int peer, Incoming& line) {
   const Signature& sent = line.flow.signature;
+  ++line.arrived;
   if (!line.receive) {
     // Its receive may have been posted meanwhile.
     line.receive = take_receive(peer, sent);
@@ -191,6 +196,22 @@ bool MessageQueues::has_left(int peer) {
   if (!incoming_.contains(peer) && !switchboard_.has_left(world_, peer)) return false;
   advance();  // it may have dialled at the last moment
   return !incoming_.contains(peer) || incoming_[peer].has_ended;
+}
+
+void MessageQueues::tally(std::vector<CallLog::Line>& lines) const {
+  std::map<int, CallLog::Line> by_peer;
+  for (const auto& [peer, line] : outgoing_) by_peer[peer].sent = line.posted;
+  for (const auto& [peer, line] : incoming_) {
+    by_peer[peer].received = line.arrived;
+    by_peer[peer].is_read = line.receive != nullptr;
+  }
+  for (const auto& receive : unmatched_receives_) by_peer[receive->peer()].is_read = true;
+  for (auto early = early_.rbegin(); early != early_.rend(); ++early)
+    by_peer[early->source].unwanted_tag = static_cast<int>(early->signature.sequence);
+  for (auto& [peer, line] : by_peer) {
+    line.peer = peer;
+    lines.push_back(line);
+  }
 }
 
 int MessageQueues::socket_for(const Message& message) const {

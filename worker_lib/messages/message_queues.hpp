@@ -49,12 +49,15 @@ class MessageQueues {
   bool is_hopeless(const Message& receive);
   // -1 without one.
   int socket_for(const Message& message) const;
+  // Adds a line for each peer, and one for receives from any rank.
+  void tally(std::vector<CallLog::Line>& lines) const;
 
  private:
   struct Outgoing {
     Socket socket;
     std::deque<std::shared_ptr<Message>> queue;
     Flow flow;  // of the first
+    uint32_t posted = 0;
   };
   // One that came before its receive, and stood in the way of one with another tag.
   struct EarlyMessage {
@@ -65,6 +68,7 @@ class MessageQueues {
   struct Incoming {
     Socket socket;
     bool has_ended = false;
+    uint32_t arrived = 0;
     Flow flow;
     // Once the signature is in, one of these takes the data.
     std::shared_ptr<Message> receive;

@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "worker_lib/core/quiet_thread.hpp"
+#include "worker_lib/core/sleeping_threads.hpp"
 #include "worker_lib/transport/reachability.hpp"
 #include "worker_lib/transport/wait.hpp"
 
@@ -28,9 +29,16 @@ Messenger::Messenger(const World& world, FirstError& first_error, Switchboard& s
       switchboard_(switchboard),
       stall_timeout_(stall_timeout),
       journal_(journal),
-      queues_(world, switchboard) {}
+      queues_(world, switchboard) {
+  journal_.set_tally([this](std::vector<CallLog::Line>& lines) {
+    const Lock lock(mutex_, std::try_to_lock);
+    if (lock) queues_.tally(lines);
+    return lock.owns_lock();
+  });
+}
 
 Messenger::~Messenger() {
+  journal_.set_tally(nullptr);
   close();
   if (thread_.joinable()) thread_.join();
 }
@@ -64,6 +72,7 @@ std::shared_ptr<Message> Messenger::post(const Call& call) {
       if (!socket) watchdog.report_departure(message->peer());
       queues_.add_connection(message->peer(), std::move(socket));
     }
+    journal_.enter(call.signature);
     queues_.post(message);
     if (!advance()) wake_sleepers();  // they may have another socket to watch
     return message;
@@ -122,7 +131,7 @@ bool Messenger::await(const Message& message) {
       const int socket = queues_.socket_for(message);
       unlocked(lock, [&] {
         if (socket >= 0) path.check(world_, socket, message.peer());
-        wait.check(message.peer());
+        wait.check(message.peer(), socket);
       });
       wake_sleepers();
     }
@@ -178,6 +187,7 @@ void Messenger::continue_in_background() {
 }
 
 void Messenger::work_in_background() {
+  mark_as_socket_thread();
   try {
     locked([this](Lock& lock) {
       while (!is_closed_) {

@@ -11,6 +11,7 @@
 #include "common/net/secret.hpp"
 #include "common/net/socket.hpp"
 #include "worker_lib/core/quiet_thread.hpp"
+#include "worker_lib/core/sleeping_threads.hpp"
 
 namespace xrun::worker {
 namespace {
@@ -88,6 +89,7 @@ void Acceptor::retire(uint64_t communicator) {
 }
 
 void Acceptor::accept_in_background() {
+  mark_as_socket_thread();
   for (pollfd events[] = {{stop_.get(), POLLIN, 0}, {bell(), POLLIN, 0}};;) {
     poll(events, 2, -1);
     if (poll(events, 1, head_start_of_waiters.count()) > 0) return;

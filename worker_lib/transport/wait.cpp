@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "common/net/socket.hpp"
+
 namespace xrun::worker {
 namespace {
 
@@ -23,17 +25,19 @@ bool Wait::yield() {
   return true;
 }
 
-void Wait::check(int peer) {
+void Wait::check(int peer, int socket) {
   const World& world = watchdog_.world_;
-  watchdog_.journal_.await(world.job_rank(peer));
   const Signature& call = watchdog_.call_;
-  detector_.check(
-      world,
-      call.is_init() ? StallDetector::Limit::for_init(world)
-                     : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_),
-      [&] {
-        return StallDetector::Awaited{peer, world.name_of(peer), world.activity_of(call)};
-      });
+  const auto limit = call.is_init()
+                         ? StallDetector::Limit::for_init(world)
+                         : StallDetector::Limit::for_calls(world, watchdog_.stall_timeout_);
+  record_.note(call, peer,
+               !call.is_init() && !call.on_gpu && !limit.is_part_of_a_plan() &&
+                   (call.kind != Kind::send || is_full_until_peer_reads(socket)));
+  detector_.check(world, limit, [&] {
+    const int culprit = peer == Signature::any_rank ? world.rank : peer;
+    return StallDetector::Awaited{culprit, world.name_of(peer), world.activity_of(call)};
+  });
 }
 
 bool Wait::sleep_on(std::span<pollfd> descriptors, int peer) {

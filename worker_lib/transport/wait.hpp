@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include <exception>
 #include <span>
 
 #include "worker_lib/core/watchdog.hpp"
@@ -18,14 +17,12 @@ class Wait {
 
   // `spins` is how many tries are worth making before the first yield.
   Wait(const Watchdog& watchdog, int spins)
-      : watchdog_(watchdog), spins_(watchdog.cores_to_spare_ ? spins : 0), spins_left_(spins_) {}
+      : watchdog_(watchdog),
+        spins_(watchdog.cores_to_spare_ ? spins : 0),
+        spins_left_(spins_),
+        record_(watchdog.journal_) {}
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
-  // A wait that has failed stays on record, for the launcher to read.
-  ~Wait() {
-    if (detector_.is_running() && std::uncaught_exceptions() == 0)
-      watchdog_.journal_.await(CallLog::nobody);
-  }
 
   // Lets a moment pass. False once the caller should sleep instead. Inline, as it is the spin.
   bool pause() {
@@ -45,8 +42,9 @@ class Wait {
     yields_ = 0;
   }
 
-  // Called after each sleep. Throws if the job is aborted or the deadline has passed.
-  void check(int peer);
+  // Called after each sleep. Throws if the job is aborted or the deadline has passed. A send
+  // gives its socket.
+  void check(int peer, int socket = -1);
   // Sleeps until a descriptor is ready, which gives true, or for a slice, and then checks.
   bool sleep_on(std::span<pollfd> descriptors, int peer);
 
@@ -59,6 +57,7 @@ class Wait {
   int yields_ = 0;
   Clock::time_point first_yield_{};
   StallDetector detector_;
+  JournaledWait record_;
 };
 
 }  // namespace xrun::worker

@@ -33,7 +33,7 @@ bool is_under_ranks_program(const ProcessFacts& caller, int rank, const std::str
   std::vector<RankStatus> status(1);
   status[0].rank = rank;
   status[0].pid = ancestors.back();
-  look_at_processes(job_id, {}, status);
+  look_at_processes(job_id, /*job_size=*/0, {}, status);
   return std::ranges::count(ancestors, status[0].pid) > 0;
 }
 

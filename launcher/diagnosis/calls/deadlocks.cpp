@@ -84,19 +84,40 @@ class CycleSearch {
   std::map<GroupId, bool> is_reliable_;
 };
 
-std::string describe_cycle(const WaitGraph& graph, const std::vector<int>& ranks) {
-  std::string text = "ranks wait for each other: " + graph.plan.name_ranks({ranks.front()});
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    if (i == most_deadlocked_told)
-      return fmt::format("{}, and so on round a cycle of {} ranks", text, ranks.size());
-    text += fmt::format("{} waits in {} for {}", i == 0 ? "" : ", which",
-                        graph.name_call(*graph.wait_of(ranks[i])),
-                        graph.plan.name_ranks({ranks[(i + 1) % ranks.size()]}));
-  }
-  return text;
+// What the awaited rank has done instead, if that is known.
+std::string explain_link(const WaitGraph& graph, const WaitLink& link, int awaited) {
+  const GroupId& group = *link.wait->group;
+  if (graph.strangers_to(group).contains(awaited)) return graph.describe_stranger(group, awaited);
+  const auto traffic = graph.traffic_of(link.rank, awaited, group);
+  if (link.wait->call.pattern != watch_receive || !traffic || traffic->unwanted_tag < 0) return "";
+  return fmt::format("has sent rank {} a message with tag {}", link.rank, traffic->unwanted_tag);
 }
 
 }  // namespace
+
+Deadlock describe_cycle(const WaitGraph& graph, std::vector<WaitLink> cycle) {
+  // A rank that is alone in its call is the likelier culprit, and comes first.
+  std::ranges::rotate(cycle, std::ranges::min_element(cycle, {}, [](const WaitLink& link) {
+                        return std::pair(link.wait->ranks.size(), link.rank);
+                      }));
+  Deadlock deadlock;
+  for (const WaitLink& link : cycle) deadlock.ranks.push_back(link.rank);
+  deadlock.text = "ranks wait for each other: " + graph.plan.name_ranks({cycle.front().rank});
+  std::string explanation;
+  for (size_t i = 0; i < std::min(cycle.size(), most_deadlocked_told); ++i) {
+    const int awaited = cycle[(i + 1) % cycle.size()].rank;
+    deadlock.text += fmt::format("{} waits in {} for {}", i == 0 ? "" : ", which",
+                                 graph.name_call_beside(*cycle[i].wait, *cycle.front().wait),
+                                 graph.plan.name_ranks({awaited}));
+    const std::string deed = explain_link(graph, cycle[i], awaited);
+    if (explanation.empty() && !deed.empty())
+      explanation = fmt::format("; rank {} {}", awaited, deed);
+  }
+  if (cycle.size() > most_deadlocked_told)
+    deadlock.text += fmt::format(", and so on round a cycle of {} ranks", cycle.size());
+  deadlock.text += explanation;
+  return deadlock;
+}
 
 std::optional<Deadlock> find_deadlock(const WaitGraph& graph) {
   CycleSearch search(graph);
@@ -107,13 +128,9 @@ std::optional<Deadlock> find_deadlock(const WaitGraph& graph) {
     starts.insert(starts.end(), ranks.begin(), ranks.end());
   }
   for (const int start : starts) {
-    std::vector<int> ranks = search.from(start);
-    if (ranks.empty()) continue;
-    // A rank that is alone in its call is the likelier culprit, and comes first.
-    std::ranges::rotate(ranks, std::ranges::min_element(ranks, {}, [&](int rank) {
-                          return std::pair(graph.wait_of(rank)->ranks.size(), rank);
-                        }));
-    return Deadlock{ranks, describe_cycle(graph, ranks)};
+    std::vector<WaitLink> cycle;
+    for (const int rank : search.from(start)) cycle.push_back({rank, graph.wait_of(rank)});
+    if (!cycle.empty()) return describe_cycle(graph, std::move(cycle));
   }
   return std::nullopt;
 }

@@ -56,7 +56,8 @@ bool ranks_hang_over(const WaitGraph& graph, const MismatchExplanation& mismatch
   RankSet running = graph.members_of(mismatch.group).without(graph.left(mismatch.group));
   bool is_awaited = false;
   for (const Wait& wait : graph.calls.waits) {
-    if (wait.state == watch_failed || wait.shortest < wait_age::to_prove) continue;
+    if (is_libxruns(wait) || wait.state == watch_failed || wait.shortest < wait_age::to_prove)
+      continue;
     running = running.without(wait.ranks);
     is_awaited = is_awaited || (wait.group == mismatch.group &&
                                 (mixes_up_messages || wait.call.sequence == mismatch.sequence));
@@ -67,7 +68,8 @@ bool ranks_hang_over(const WaitGraph& graph, const MismatchExplanation& mismatch
 std::string describe_sides(const WaitGraph& graph, const std::vector<Side>& sides) {
   const auto tell = [&](const Side& side) {
     return fmt::format("{} {} {}", graph.name_ranks(side.ranks),
-                       side.ranks.size() == 1 ? "calls" : "call", describe(*side.call));
+                       side.ranks.size() == 1 ? "calls" : "call",
+                       describe_beside(*side.call, *sides.back().call));
   };
   std::vector<std::string> minorities;
   for (size_t i = 0; i + 1 < sides.size() && i < most_minorities_told; ++i)

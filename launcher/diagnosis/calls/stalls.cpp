@@ -21,9 +21,13 @@ bool waits_for_others(const WaitGraph& graph, int rank) {
 std::string describe_past(const WaitGraph& graph, const Wait& wait, int rank) {
   const std::string stopped = graph.calls.stopped.contains(rank) ? "is stopped and " : "";
   const Cohort* const cohort = wait.group ? graph.cohort_of(*wait.group, rank) : nullptr;
+  if (wait.group && graph.strangers_to(*wait.group).contains(rank))
+    return stopped + graph.describe_stranger(*wait.group, rank);
+  if (cohort != nullptr && cohort->has_left && wait.group->checks_itself())
+    return stopped + "has finalized that communicator";
   if (cohort == nullptr || !wait.call.is_collective()) return stopped + "is in no call";
   if (cohort->calls.empty()) return stopped + "has made no call";
-  const size_t most_told = wait.group->checks_itself() ? CallLog().recent.size() : 1;
+  const size_t most_told = wait.group->checks_itself() ? CallLog::recent_calls : 1;
   std::vector<std::string> calls;
   for (const Call& call : std::span(cohort->calls).last(std::min(cohort->calls.size(), most_told)))
     calls.push_back(fmt::format("#{} {}", call.sequence, describe(call)));
@@ -62,17 +66,25 @@ StallExplanation blame_cycle(const WaitGraph& graph, const Wait& start) {
     path.push_back(nearest.empty() ? awaited.front() : nearest.front());
     if (!place.emplace(path.back(), path.size() - 1).second) break;
   }
-  const std::span<const int> cycle = std::span(path).subspan(place.at(path.back()));
-  const Wait& closing = *graph.wait_of(cycle[cycle.size() - 2]);
+  const size_t first = place.at(path.back());
+  path.pop_back();
+  const std::span<int> cycle = std::span(path).subspan(first);
+  // A rank whose program runs on beside its wait is the one that could break the circle.
+  std::ranges::rotate(cycle, std::ranges::max_element(
+                                 cycle, {}, [&](int rank) { return graph.wait_of(rank)->waiter; }));
+  const Wait& closing = *graph.wait_of(cycle.back());
+  const bool is_in_background = graph.wait_of(cycle[0])->waiter == Waiter::background;
   std::string detail = "it ";
-  if (closing.call.is_collective()) detail += describe_past(graph, closing, cycle[0]) + ", and ";
-  for (size_t i = 0; i + 1 < cycle.size() && i < most_links_told; ++i) {
+  if (closing.call.is_collective() || is_in_background ||
+      (closing.group && graph.strangers_to(*closing.group).contains(cycle[0]))) {
+    detail += describe_past(graph, closing, cycle[0]) + ", and ";
+  }
+  if (is_in_background) detail += "in the background ";
+  for (size_t i = 0; i < cycle.size() && i < most_links_told; ++i) {
     const Wait& wait = *graph.wait_of(cycle[i]);
-    const bool is_elsewhere =
-        wait.group != closing.group && wait.group && wait.group->checks_itself();
-    detail += fmt::format("{}waits for {} in {}{}", i == 0 ? "" : ", which ",
-                          graph.plan.name_ranks({cycle[i + 1]}),
-                          is_elsewhere ? "another communicator's " : "", graph.name_call(wait));
+    detail += fmt::format("{}waits for {} in {}", i == 0 ? "" : ", which ",
+                          graph.plan.name_ranks({cycle[(i + 1) % cycle.size()]}),
+                          graph.name_call_beside(wait, closing));
   }
   return blame(graph, closing, {cycle[0]}, detail);
 }

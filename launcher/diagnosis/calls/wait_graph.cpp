@@ -36,14 +36,26 @@ WaitGraph::WaitGraph(const Plan& job_plan, const CallSummary& job_calls)
 }
 
 void WaitGraph::index_waits() {
-  std::vector<std::pair<RankSet::Range, const Wait*>> entries;
+  std::map<Waiter, std::vector<const Wait*>> by_waiter;
   for (const Wait& wait : calls.waits) {
-    const RankSet ranks = wait.ranks.without(calls.stopped);
-    if (wait.state == watch_failed || ranks.empty()) continue;
-    for (const RankSet::Range& range : ranks.ranges()) entries.emplace_back(range, &wait);
-    if (!wait.group || !wait.call.is_collective()) continue;
+    if (wait.state == watch_failed || wait.ranks.without(calls.stopped).empty()) continue;
+    by_waiter[wait.waiter].push_back(&wait);
+    if (!wait.group) continue;
+    if (!wait.neighbours.empty()) neighbours_[*wait.group].add(wait.neighbours);
+    if (!wait.call.is_collective()) continue;
     const Wait*& earliest = earliest_collective_[*wait.group];
     if (earliest == nullptr || wait.call.sequence < earliest->call.sequence) earliest = &wait;
+  }
+  for (const auto& [waiter, waits] : by_waiter) index_ranks(waits);
+  std::ranges::sort(waits_by_rank_);
+}
+
+// Adds those ranks that have no wait yet.
+void WaitGraph::index_ranks(const std::vector<const Wait*>& waits) {
+  std::vector<std::pair<RankSet::Range, const Wait*>> entries;
+  for (const Wait* wait : waits) {
+    const RankSet ranks = wait->ranks.without(calls.stopped).without(waiting_);
+    for (const RankSet::Range& range : ranks.ranges()) entries.emplace_back(range, wait);
   }
   std::ranges::sort(entries);
   std::vector<RankSet::Range> ranges;
@@ -54,7 +66,7 @@ void WaitGraph::index_waits() {
     waits_by_rank_.emplace_back(range, wait);
     ranges.push_back(range);
   }
-  waiting_ = RankSet::from(std::move(ranges));
+  waiting_.add(RankSet::from(std::move(ranges)));
 }
 
 const Wait* WaitGraph::wait_of(int rank) const {
@@ -103,6 +115,13 @@ bool WaitGraph::is_reliable(const GroupId& group) const {
   return !group.checks_itself() && std::ranges::none_of(cohorts_of(group), &Cohort::is_incomplete);
 }
 
+RankSet WaitGraph::strangers_to(const GroupId& group) const {
+  const auto awaited = neighbours_.find(group);
+  if (awaited == neighbours_.end() || group == group.whole() || cohorts_of(group).empty())
+    return {};
+  return awaited->second.without(members_of(group)).within(answered_);
+}
+
 const RankSet& WaitGraph::awaited_by(const Wait& wait) const {
   const auto [entry, is_new] = awaited_.try_emplace(&wait);
   if (is_new) entry->second = find_awaited(wait);
@@ -124,7 +143,12 @@ RankSet WaitGraph::find_awaited(const Wait& wait) const {
   const GroupId& group = *wait.group;
   const RankSet members = members_of(group);
   if (call.pattern == watch_join) return answered_.without(members.without(calls.stopped));
-  if (!call.is_collective()) return guess_awaited(members);
+  if (!call.is_collective()) {
+    const RankSet absent = guess_awaited(members);
+    // The others may wait too, for this rank or for a third.
+    const bool all_wait = group.checks_itself() && members.without(waiting_).empty();
+    return all_wait ? members.without(wait.ranks) : absent;
+  }
   // Some ranks may have got through the call that is stuck, and wait in the next.
   if (const auto earliest = earliest_collective_.find(group);
       earliest != earliest_collective_.end() && earliest->second->call.sequence < call.sequence) {
@@ -132,8 +156,10 @@ RankSet WaitGraph::find_awaited(const Wait& wait) const {
   }
   RankSet awaited = behind(group, call.sequence);
   awaited.add(members.within(calls.stopped));
+  awaited.add(strangers_to(group));
   if (!awaited.empty() || answered_.size() < plan.ranks.size()) return awaited;
-  if (!members.empty() && members.size() < cohorts_of(group).front().group_size)
+  if (!group.checks_itself() && !members.empty() &&
+      members.size() < cohorts_of(group).front().group_size)
     return guess_awaited(answered_.without(members));
   return wait.neighbours.within(members).without(waiting_);
 }
@@ -158,8 +184,11 @@ std::optional<Traffic::Peer> WaitGraph::traffic_of(int rank, int peer, const Gro
     }
   }
   if (newest == nullptr || newest->last_world < group.world) return std::nullopt;
-  const auto found = std::ranges::find(newest->peers, peer, &Traffic::Peer::rank);
-  return found == newest->peers.end() ? Traffic::Peer{peer} : *found;
+  const uint64_t number = group.checks_itself() ? group.number : 0;
+  const auto found = std::ranges::find_if(newest->peers, [&](const Traffic::Peer& each) {
+    return each.peer == peer && each.group == number;
+  });
+  return found == newest->peers.end() ? Traffic::Peer{number, peer} : *found;
 }
 
 std::optional<bool> WaitGraph::has_received_all(int receiver, int sender,
@@ -173,14 +202,40 @@ std::optional<bool> WaitGraph::has_received_all(int receiver, int sender,
 std::string WaitGraph::name_group(const GroupId& group) const {
   const std::span<const Cohort> cohorts = cohorts_of(group);
   if (cohorts.empty() || cohorts.front().group_name.empty()) return "";
+  if (group.checks_itself()) return " in the group of " + cohorts.front().group_name;
   std::string name = " on " + cohorts.front().group_name;
   if (cohorts.front().group_size == plan.ranks.size()) return name;
   return fmt::format("{} ({})", name,
                      xrun::name_ranks(members_of(group).list(), {}, longest_member_list));
 }
 
+// Ranks that pass different lists to xrun_subset make different groups, each short of members.
+std::string WaitGraph::describe_stranger(const GroupId& group, int rank) const {
+  const Cohort* const whole = cohort_of(group.whole(), rank);
+  if (whole == nullptr) return "has no record of that group";
+  std::string text = whole->is_incomplete ? "has not made that group, or has finalized it"
+                                          : "has not made that group";
+  const Cohort& wanted = cohorts_of(group).front();
+  for (const Cohort& own : calls.cohorts) {
+    if (own.group.whole() != group.whole() || own.has_left || !own.ranks.contains(rank)) continue;
+    const bool has_same_ranks = own.group_name == wanted.group_name;
+    if (own.group == own.group.whole() || members_of(own.group).size() == own.group_size) continue;
+    text += ", but has made one of " + own.group_name;
+    if (!has_same_ranks || own.order == wanted.order) return text;
+    return own.order.empty() ? text + " in ascending order instead of " + wanted.order
+                             : text + " in the order " + own.order;
+  }
+  return text;
+}
+
 std::string WaitGraph::name_call(const std::optional<GroupId>& group, const Call& call) const {
   return activity_of(call) + (group && call.pattern != watch_join ? name_group(*group) : "");
+}
+
+std::string WaitGraph::name_call_beside(const Wait& wait, const Wait& other) const {
+  const bool reads_alike = is_libxruns(wait) && other.group && wait.group != other.group &&
+                           name_group(*wait.group) == name_group(*other.group);
+  return (reads_alike ? "another communicator's " : "") + name_call(wait);
 }
 
 }  // namespace xrun

@@ -188,7 +188,7 @@ void Ranks::answer_status_query(const StatusQuery& request) {
 
 CallSummary Ranks::calls() const {
   const GroupId group = watched_wait_ ? GroupId{"MPI"} : GroupId::of_libxrun(0);
-  const uint64_t calls_kept = watched_wait_ ? size_t{watch_recent_calls} : CallLog().recent.size();
+  const uint64_t calls_kept = watched_wait_ ? size_t{watch_recent_calls} : CallLog::recent_calls;
   const Duration age = watched_wait_.value_or(0s);
   std::vector<CallSummary> parts = {{.nodes = {node()}}};
   for (const Rank& rank : ranks_) {

@@ -1,10 +1,15 @@
-"""An ordinary PyTorch program, on Gloo."""
+"""An ordinary PyTorch program, on Gloo or on the backend that BACKEND names."""
 
+import os
 import sys
 
 import torch
 import torch.distributed as dist
 from script import RANK, SIZE, Script
+
+BACKEND = os.environ.get("BACKEND", "gloo")
+if BACKEND == "xrun":
+    import xrun.torch  # noqa: F401
 
 # They take seconds to import, so only jobs that train do, and before the ranks meet.
 if any(" ddp " in step or " fsdp " in step for step in sys.argv):
@@ -14,7 +19,7 @@ if any(" ddp " in step or " fsdp " in step for step in sys.argv):
 
 class PyTorch(Script):
     def init(self):
-        dist.init_process_group("gloo")
+        dist.init_process_group(BACKEND)
         self.group = dist.group.WORLD
         self.groups = [self.group]
 

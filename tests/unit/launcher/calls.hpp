@@ -66,7 +66,7 @@ class Watched {
     return waits_in({.operation = "recv", .root = peer, .pattern = watch_receive}, age, state);
   }
   Watched& has_sent_to(int peer) {
-    calls_.traffic.front().peers.push_back({.rank = peer, .sent = 1});
+    calls_.traffic.front().peers.push_back({.peer = peer, .sent = 1});
     return *this;
   }
   Watched& leaves() {

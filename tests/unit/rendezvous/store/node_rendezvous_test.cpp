@@ -51,7 +51,8 @@ TEST_CASE_METHOD(NodeBench, "a fence goes up once for the subtree, and gets are 
 TEST_CASE_METHOD(NodeBench, "strangers, old attempts and other versions are refused") {
   CHECK(ask(1, Join{.rank = 6}).type == Refusal::type);
   CHECK(ask(2, Join{.rank = 4, .attempt = 3}).type == Refusal::type);
-  CHECK_THAT(decode<Refusal>(ask(3, Join{.protocol = 99, .rank = 4})).reason, Mentions("99"));
+  CHECK_THAT(decode<Refusal>(ask(3, Join{.protocol = 6, .rank = 4})).reason,
+             Mentions("libxrun speaks protocol 6 but xrun"));
 }
 
 TEST_CASE_METHOD(NodeBench, "leaving during init aborts the generation, for latecomers too") {

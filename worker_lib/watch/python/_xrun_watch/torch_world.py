@@ -71,13 +71,24 @@ class World:
         self.groups = Groups(log, c10d)
         self.default_index: int | None = None  # while there is a world
         self.sampler: Sampler | None = None
-        if obstacle() is None:
-            from . import torch_methods, torch_recorder, torch_sampler
+        self.sees_calls = obstacle() is None
+        if self.sees_calls:
+            from . import torch_recorder
 
             torch_recorder.turn_on_for_gloo()
+
+    def watch(self, process_group: Any, default_index: int | None = None) -> None:
+        """A program with no backend that we know, such as libxrun's, gets no wrapper or thread."""
+        self.groups.add(process_group, default_index)
+        if not self.groups.open:
+            return
+        if self.sampler is None:
+            from . import torch_methods, torch_sampler
+
             methods = torch_methods.Methods(self.groups)
             methods.install()
             self.sampler = torch_sampler.Sampler(methods)
+        self.sampler.start()
 
     def start(self) -> After:
         self.close(is_failing=False)  # in case it was torn down behind our back
@@ -94,13 +105,14 @@ class World:
             log.count_world()
             log.end_wait(began, None, in_pace=False)
             self.default_index = index
-            if self.sampler is not None and log.is_recording:
-                self.groups.add(self.c10d._get_default_group(), index)
-                self.sampler.start()
+            if self.sees_calls and log.is_recording:
+                self.watch(self.c10d._get_default_group(), index)
+                backend = self.c10d.get_backend()
                 # The log is not marked incomplete, since it still proves who has joined.
-                unseen = f"only init_process_group is seen with backend {self.c10d.get_backend()}"
-                if log.is_recording and self.c10d.get_backend() != "xrun":  # which logs its own
-                    log.set_note(note_for(None if self.groups.open else unseen))
+                unseen = f"only init_process_group is seen with backend {backend}"
+                is_seen = self.groups.open or "xrun" in backend  # libxrun has a log of its own
+                if log.is_recording:
+                    log.set_note(note_for(None if is_seen else unseen))
 
         return after
 
@@ -109,8 +121,8 @@ class World:
 
         def after(process_group: Any, error: BaseException | None) -> None:
             self.log.end_wait(began, error, in_pace=False)
-            if self.sampler is not None and process_group in self.c10d._world.pg_group_ranks:
-                self.groups.add(process_group)
+            if self.sees_calls and process_group in self.c10d._world.pg_group_ranks:
+                self.watch(process_group)
 
         return after
 
