@@ -66,10 +66,13 @@ def test_a_ranks_own_children_time_out_start_again_and_lose_a_peer(lab):
     assert output_of(result) == "the children are done\n"
 
 
-def test_a_skipped_collective_is_named_once(lab):
+def test_a_skipped_collective_is_named_by_libxrun_alone(lab):
     result = run(lab, *TWO_NODES, python(), "backend_scenes.py", "skips")
     assert result.returncode != 0
-    assert re.search(r"allreduce.*barrier|barrier.*allreduce", only_message(result))
+    (summary,) = re.findall("(?m)^xrun: summary: .*", result.stderr)
+    assert "rank 0 on node1 calls allreduce(5 x f32, sum)" in summary
+    assert "rank 1 on node2 calls barrier" in summary
+    assert not re.search("(?m)^xrun: .*process group", result.stderr), "the watcher spoke too"
 
 
 def test_a_killed_rank_is_blamed(lab):
