@@ -28,8 +28,9 @@ PROGRAMS = {
         {LIBXRUN: "xrun.torch", "horovod": "horovod.torch"},
     ),
 }
-# Horovod's fastest setting for this recipe. xrun.torch has no cycle.
-TUNING = {"HOROVOD_CYCLE_TIME": "0.2"}
+# Horovod's fastest settings for this recipe: fusing costs it a fifth. xrun.torch has no cycle, and
+# takes a threshold of 0 as its default.
+TUNING = {"HOROVOD_CYCLE_TIME": "3", "HOROVOD_FUSION_THRESHOLD": "0"}
 
 
 class Library(Launcher):

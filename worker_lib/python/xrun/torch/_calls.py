@@ -76,11 +76,13 @@ class Reduction(TensorCall):
 
     def reduce(self, comm: Communicator, function: Callable[..., int], stream: int) -> None:
         self._ranks = comm.size
-        op = self.signature.op
+        op, pointer = self.signature.op, comm.pointer
+        integer_op = ReduceOp.Sum.value if self._divides else op
         for source, target, (dtype, _) in zip(self.inputs, self.outputs, self.signature.tensors):
-            its_op = ReduceOp.Sum.value if self._divides and "int" in dtype else op
+            its_op = integer_op if "int" in dtype else op
             buffers = source.data_ptr(), target.data_ptr(), target.numel()
-            check(function(comm.pointer, *buffers, DTYPES[dtype], its_op, stream))
+            if status := function(pointer, *buffers, DTYPES[dtype], its_op, stream):
+                check(status)
 
     def finished(self, total: Tensor, like: Tensor) -> Tensor:
         if not total.is_floating_point():

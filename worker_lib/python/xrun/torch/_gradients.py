@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ from ._tensors import Tensor
 from .compression import Compression
 
 _BUCKET_BYTES = {"cpu": 4 << 20, "cuda": 25 << 20}
+_version_of = operator.attrgetter("_version")  # it counts a tensor's changes in place
 
 # Tells apart two optimizers whose parameters have the same names.
 _buckets_named: collections.Counter[tuple[int, ...]] = collections.Counter()
@@ -49,6 +51,7 @@ class Bucket:
         self.is_started = False
         self._call: Allreduce | None = None
         self._dense: list[Tensor] = []
+        self._gradients: list[Tensor] = []
         self._contexts: list[Any] = []
         self._sparse: list[tuple[Tensor, Callable[[], Tensor]]] = []
 
@@ -71,7 +74,8 @@ class Bucket:
             tensors.append(gradient)
         if not tensors:
             return
-        self._version = self._changes()
+        self._gradients = tensors
+        self._versions = [*map(_version_of, tensors)]
         if compression is not Compression.none:
             tensors, self._contexts = map(list, zip(*map(compression.compress, tensors)))
         call = Allreduce(tensors, op, 1 / predivide, predivide, in_place=True)
@@ -84,7 +88,7 @@ class Bucket:
             parameter.grad = result()
         if self._call is None:
             return
-        if self._changes() != self._version:
+        if [*map(_version_of, self._gradients)] != self._versions:
             warnings.warn(
                 "gradients were changed while they were being reduced, so they are wrong; call "
                 "optimizer.synchronize() before clipping or unscaling them",
@@ -105,9 +109,6 @@ class Bucket:
     def _zeros_for(self, parameter: Tensor) -> Tensor:
         zeros = torch.zeros_like(parameter)
         return zeros.to_sparse(1) if parameter in self._were_sparse else zeros
-
-    def _changes(self) -> int:
-        return sum(getattr(parameter.grad, "_version", -1) for parameter in self._dense)
 
 
 def by_size(parameters: Iterable[Tensor]) -> Iterator[list[Tensor]]:
