@@ -230,8 +230,7 @@ def test_a_rank_whose_wait_is_in_the_background_is_not_taken_for_blocked(lab):
             "in call 1, barrier in the group of ranks 1,3; it has made no call",
         ),
         (
-            ["013: subset 013", "3: use 1", "3: free", "3: subset 23", "3: hang", "2: recv 1 -1"]
-            + ["01: subset 0132", "01: use 2", "01: barrier"],
+            ["3: subset 23", "23: hang", "01: subset 0132", "01: use 1", "01: barrier"],
             "of ranks 0-3; it has not made that group, but has made one of ranks 2-3",
         ),
     ],
