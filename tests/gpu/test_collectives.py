@@ -5,7 +5,15 @@ import re
 import pytest
 
 from support.commands import output_of
-from support.gpu_jobs import DEFERRED, STAGED, TRACE, assert_done, notices, ranks_that
+from support.gpu_jobs import (
+    DEFERRED,
+    STAGED,
+    TRACE,
+    assert_done,
+    assert_refusals,
+    notices,
+    ranks_that,
+)
 
 NCCL = {"XRUN_OPT_REQUIRE_ROUTE": "nccl"}
 ROUTES = pytest.mark.parametrize("route", [NCCL, STAGED], ids=["nccl", "staged"])
@@ -51,7 +59,6 @@ def test_a_program_without_cuda_never_loads_it(job):
 def test_misplaced_buffers_are_refused_and_do_no_harm(job, route):
     result = job(2, "gpu_scenarios", "misplace", **route)
     assert_done(result, 2)
-    refusals = [line for line in result.stdout.splitlines() if line.startswith("refused")]
     expected = [
         "in is in host memory but out is on GPU 0",
         "in is on GPU 0 but out is in host memory",
@@ -60,7 +67,7 @@ def test_misplaced_buffers_are_refused_and_do_no_harm(job, route):
         "the stream does not belong to the primary context of GPU 0",
         "on GPU 1, but this communicator works on GPU 0",
     ]
-    assert all(text in line for text, line in zip(expected, refusals, strict=True)), refusals
+    assert_refusals(result, expected)
 
 
 @ROUTES

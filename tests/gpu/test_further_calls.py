@@ -9,6 +9,7 @@ from support.gpu_jobs import (
     TRACE,
     assert_all_fail,
     assert_done,
+    assert_refusals,
     notices,
     ranks_that,
 )
@@ -21,18 +22,23 @@ SIZES = pytest.mark.parametrize("size", ["small", "large"])
 
 
 @pytest.mark.parametrize(
-    ("ranks", "route", "settings"),
+    ("step", "parts", "ranks", "route", "settings"),
     [
-        (1, "staged", {}),
-        (3, "staged", STAGED),
-        (2, "nccl", DEFERRED | {"XRUN_OPT_SEGMENT_BYTES": "1024"}),
+        ("further", 5, 1, "staged", {}),
+        ("further", 5, 3, "staged", STAGED),
+        ("further", 6, 2, "nccl", DEFERRED | {"XRUN_OPT_SEGMENT_BYTES": "1024"}),
+        ("messages", 4, 3, "staged", STAGED),
+        ("messages", 4, 2, "nccl", DEFERRED),
+        ("parts", 3, 2, "nccl", DEFERRED),
     ],
-    ids=["alone", "staged", "deferred-in-pieces"],
+    ids=["alone", "staged", "in-pieces", "staged-messages", "messages", "parts"],
 )
-def test_results_where_gpu_check_does_not_go(job, build_dir, ranks, route, settings):
+def test_results_with_settings_that_gpu_check_does_not_try(
+    job, build_dir, step, parts, ranks, route, settings
+):
     program = build_dir / "tests/bin/gpu-check-rank"
-    result = job(ranks, program, "further", route, 1, STAND_IN_DELAY_US="20", **settings)
-    assert output_of(result).count("right: ") == (6 if route == "nccl" else 5)
+    result = job(ranks, program, step, route, 1, STAND_IN_DELAY_US="20", **settings)
+    assert output_of(result).count("right: ") == parts
 
 
 @MODES
@@ -72,7 +78,6 @@ def test_a_request_on_pinned_memory_waits_for_its_callers_stream(job):
 def test_refusals_come_at_the_call_and_do_no_harm(job, route):
     result = job(2, PROGRAM, "misuse", **route)
     assert_done(result, 2)
-    refusals = [line for line in result.stdout.splitlines() if line.startswith("refused")]
     expected = [
         "xrun_recv_any: a receive from any rank works only on host memory",
         "xrun_igroup_end: the buffer is on GPU 1, but this rank's is GPU 0",
@@ -83,7 +88,7 @@ def test_refusals_come_at_the_call_and_do_no_harm(job, route):
         "xrun_igroup_end: a message cannot be captured",
         "xrun_igroup_end: a stream cannot be waited for while it is captured",
     ]
-    assert all(text in line for text, line in zip(expected, refusals, strict=True)), refusals
+    assert_refusals(result, expected)
 
 
 @SIZES

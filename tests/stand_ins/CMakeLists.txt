@@ -18,5 +18,6 @@ add_stand_in(cuda_stand_in cuda 1 stand_in
   cuda/devices.cpp cuda/kernels.cpp cuda/memory.cpp cuda/ptx.cpp cuda/streams.cpp)
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/worker_lib/examples)
 
-add_stand_in(nccl_stand_in nccl 2 stand_in/nccl nccl/api.cpp nccl/hub.cpp nccl/neighbours.cpp)
+add_stand_in(nccl_stand_in nccl 2 stand_in/nccl
+  nccl/api.cpp nccl/calls.cpp nccl/hub.cpp nccl/neighbours.cpp nccl/post_office.cpp)
 target_link_libraries(nccl_stand_in PRIVATE cuda_stand_in ${CMAKE_DL_LIBS})

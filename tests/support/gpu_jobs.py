@@ -29,6 +29,11 @@ def assert_done(result, ranks):
     assert output_of(result).splitlines().count("done") == ranks, result.stdout + result.stderr
 
 
+def assert_refusals(result, expected):
+    refusals = [line for line in result.stdout.splitlines() if line.startswith("refused")]
+    assert all(text in line for text, line in zip(expected, refusals, strict=True)), refusals
+
+
 def assert_all_fail(result, ranks, status, *mentions):
     lines = result.stdout.splitlines()
     assert len(lines) == ranks and result.returncode != 0, result.stdout + result.stderr

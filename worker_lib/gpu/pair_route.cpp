@@ -9,7 +9,9 @@ namespace {
 // Its rank 0 sends.
 World world_of_pair(const World& parent, int sender, int receiver) {
   const uint64_t id = Digest().add(parent.id).add(UINT64_MAX).add(sender).add(receiver).value();
-  return parent.of_job().part(parent.job_ranks_of(std::array{sender, receiver}), id);
+  World pair = parent.of_job().part(parent.job_ranks_of(std::array{sender, receiver}), id);
+  pair.own_stall_timeout = parent.own_stall_timeout;
+  return pair;
 }
 
 }  // namespace

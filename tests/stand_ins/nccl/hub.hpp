@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace stand_in {
 
@@ -28,6 +29,11 @@ struct Hello {
   int ranks;
   char host[256];
   char bus_id[16];
+};
+
+struct Member {
+  int socket;
+  Hello hello;
 };
 
 // Empty text admits the rank.
@@ -57,6 +63,9 @@ struct Transfer {
   int peer;
   size_t size;
 };
+
+// Until all have gone.
+void serve_transfers(const std::vector<Member>& members);
 
 // By NCCL_SOCKET_IFNAME. Like NCCL's, the choice is made once for each process.
 const std::optional<Address>& chosen_interface();
