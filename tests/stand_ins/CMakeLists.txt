@@ -12,6 +12,9 @@ function(add_stand_in target name soversion folder)
   target_include_directories(${target} PRIVATE . .. ${PROJECT_SOURCE_DIR}/worker_lib/include)
   target_link_libraries(${target} PUBLIC cuda_headers PRIVATE Threads::Threads)
   target_link_options(${target} PRIVATE LINKER:-z,nodelete) # its threads outlive a dlclose
+  if(XRUN_SANITIZE STREQUAL thread) # which takes the loader's freeing of dynamic TLS for a race
+    target_compile_options(${target} PRIVATE -ftls-model=initial-exec)
+  endif()
 endfunction()
 
 add_stand_in(cuda_stand_in cuda 1 stand_in

@@ -56,7 +56,7 @@ T combine(xrun_op op, T a, T b) {
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (op == XRUN_MIN) return std::min(a, b);
   if (op == XRUN_MAX) return std::max(a, b);
-  const Wide x = a, y = b;
+  const Wide x = a, y = b;  // NOLINT(bugprone-signed-char-misuse): int8 is a number
   return static_cast<T>(op == XRUN_PROD ? x * y : x + y);
 }
 
@@ -175,8 +175,8 @@ void serve(int listener, uint64_t magic, Hub purpose) {
   const Verdict verdict = judge(members);
   answer_all(members,
              [&](const Member& member) { send_all(member.socket, &verdict, sizeof verdict); });
-  if (!verdict.refusal[0] && purpose == for_transfers) serve_transfers(members);
-  while (!verdict.refusal[0] && purpose != for_transfers && serve_collective(members)) {
+  if (!verdict.refusal[0] && purpose == for_transfers) return serve_transfers(members);
+  while (!verdict.refusal[0] && serve_collective(members)) {
   }
   for (const Member& member : members) close(member.socket);  // ranks take this as a hang
 }

@@ -64,7 +64,7 @@ struct Transfer {
   size_t size;
 };
 
-// Until all have gone.
+// On threads of its own, which close the sockets.
 void serve_transfers(const std::vector<Member>& members);
 
 // By NCCL_SOCKET_IFNAME. Like NCCL's, the choice is made once for each process.

@@ -1,7 +1,10 @@
 // The hub of sends and receives.
+#include <unistd.h>
+
 #include <condition_variable>
 #include <deque>
 #include <map>
+#include <memory>
 #include <string>
 #include <thread>
 
@@ -54,13 +57,12 @@ class PostOffice {
 }  // namespace
 
 void serve_transfers(const std::vector<Member>& members) {
-  PostOffice office;
-  std::vector<std::jthread> clerks;
-  clerks.reserve(members.size());
+  const auto office = std::make_shared<PostOffice>();
   for (const Member& member : members) {
-    clerks.emplace_back([&] {
-      while (office.serve(member)) continue;
-    });
+    std::thread([office, member] {
+      while (office->serve(member)) continue;
+      close(member.socket);
+    }).detach();
   }
 }
 
