@@ -80,8 +80,21 @@ def test_strangers_and_bytes_that_are_still_in_the_kernel(lab):
         assert_checks_pass(lab.run("head", *argv, env=PYTHON), "over_tcp.py", 2)
 
 
+def test_a_message_that_moves_may_take_longer_than_the_stall_timeout(lab):
+    program = (
+        "import xrun; xrun.init(stall_timeout=2); data = bytearray(8 << 20)\n"
+        "xrun.recv(data, 0) if xrun.rank() else xrun.send(data, 1)"
+    )
+    slow = "tc qdisc add dev eth0 root tbf rate 16mbit burst 64kb limit 1mb"  # 4 s
+    with lab.changed("node1", slow, "tc qdisc del dev eth0 root"):
+        argv = ["xrun", "-H", "node1:1,node2:1", sys.executable, "-c", program]
+        assert output_of(lab.run("head", *argv, env=PYTHON)) == ""
+
+
 def test_with_few_ports_only_a_call_that_needs_one_fails(lab):
     xrun = ["xrun", "-H", "node1:6,node2:6", "--port-range", "22000-22004"]
     assert output_of(lab.run("head", *xrun, "probe")) == "ready size=12\n"
+    two_worlds = lab.run("head", *xrun, "misbehave", "two", 1, 10)
+    assert output_of(two_worlds) == 12 * "sum 12\n"
     result = lab.run("head", *xrun, "desert", "exit", "later", "recv")
     assert result.stdout.count("found no free port; this program needs one for each rank") == 12

@@ -208,6 +208,26 @@ void fork_and_finalize_with_requests_open() {
   world.barrier();
 }
 
+void finalize_after_a_failure_in_the_background() {
+  Communicator apart;
+  xrun_comm* comm = nullptr;
+  xrun::Error::check(xrun_init(nullptr, &comm));
+  apart.barrier();
+  Ints data(2);
+  if (apart.rank() == 0) {
+    xrun_request* request = nullptr;
+    xrun::Error::check(xrun_irecv(comm, data.data(), 1, XRUN_I32, 1, 0, nullptr, &request));
+    for (int done = 0; done == 0;) xrun::Error::check(xrun_request_test(request, &done));
+    expect(xrun_finalize(comm) == XRUN_ERROR_MISMATCH);
+    expect(xrun_request_wait(request) == XRUN_ERROR_MISMATCH);
+  } else {
+    if (apart.rank() == 1) xrun_send(comm, data.data(), 2, XRUN_I32, 0, 0, nullptr);
+    expect(xrun_barrier(comm) == XRUN_ERROR_MISMATCH);
+    xrun_finalize(comm);
+  }
+  apart.barrier();
+}
+
 // Rank 0 waits in a part for what never comes, until `ending` ends that. The others are elsewhere.
 void cut_short(xrun_status own, xrun_status others, std::string_view mention, double timeout,
                const std::function<void(xrun::Request&, Communicator&)>& ending) {
@@ -257,6 +277,7 @@ int main() try {
   connect_when_needed_and_leave_nothing_open();
   refuse_and_carry_on();
   fork_and_finalize_with_requests_open();
+  finalize_after_a_failure_in_the_background();
   cut_waits_short();
   std::puts("correct");
 } catch (const std::exception& error) {

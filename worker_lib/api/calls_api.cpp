@@ -24,7 +24,7 @@ xrun_status start(const char* function, xrun_comm* comm, const Arguments& argume
   return guarded(function, [&] {
     xrun_request*& made = place_for(request, "request");
     Request parts = usable(comm).start(call_on(usable(comm), arguments), stream);
-    made = new xrun_request{comm->communicator, std::move(parts)};
+    made = new xrun_request{comm->communicator, std::move(parts), comm->communicator->ending()};
   });
 }
 
@@ -192,7 +192,7 @@ xrun_status xrun_igroup_end(xrun_comm* comm, xrun_request** request) {
   return guarded(__func__, [&] {
     xrun_request*& made = place_for(request, "request");
     Request parts = usable(comm).close_group(false);
-    made = new xrun_request{comm->communicator, std::move(parts)};
+    made = new xrun_request{comm->communicator, std::move(parts), comm->communicator->ending()};
   });
 }
 
@@ -202,9 +202,7 @@ xrun_status xrun_request_wait(xrun_request* request) {
     if (request == nullptr) refuse("the request is null");
     if (const auto communicator = request->communicator.lock())
       usable(*communicator).await(request->parts);
-    if (!request->parts.has_succeeded())
-      throw Aborted(AbortCause::requested,
-                    "the communicator was finalized before the call was done");
+    if (!request->parts.has_succeeded()) request->ending.get();
   });
 }
 

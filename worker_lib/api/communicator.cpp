@@ -160,14 +160,15 @@ void Communicator::add_to(Batch& batch, Call call, cuda::Stream stream) {
   if (!call.is_empty()) {
     if (batch.has_data && memory.is_on_gpu() != batch.memory.is_on_gpu())
       refuse("a group's buffers must be all in host memory, or all on the GPU");
-    if (batch.has_data && memory.is_on_gpu() && stream != batch.stream)
+    const bool follows_stream =
+        memory.is_on_gpu() || (memory.kind == Memory::Kind::pinned && stream != nullptr);
+    const bool has_stream = batch.memory.is_on_gpu() || batch.stream != nullptr;
+    if (follows_stream && has_stream && stream != batch.stream)
       refuse("a group's calls must all use one stream");
     if (batch.has_data && are_on_two_gpus(memory, batch.memory))
       refuse("a group's buffers must be all on one GPU");
-    if (!batch.has_data || memory.kind > batch.memory.kind) {
-      batch.memory = memory;
-      batch.stream = stream;
-    }
+    if (!batch.has_data || memory.kind > batch.memory.kind) batch.memory = memory;
+    if (follows_stream) batch.stream = stream;
     batch.has_data = true;
   }
   (is_message(call.signature.kind) ? batch.messages : batch.collectives).push_back(std::move(call));
@@ -290,8 +291,18 @@ bool Communicator::test(const Request& request) {
   return is_done;
 }
 
+void Communicator::end_requests() {
+  close_messengers();
+  try {
+    job_->first_error.throw_if_happened();
+    throw Aborted(AbortCause::requested, "the communicator was finalized before the call was done");
+  } catch (const Aborted&) {
+    end_.set_exception(std::current_exception());
+  }
+}
+
 void Communicator::finish() {
-  const auto cancel_receives = [](Communicator* self) { self->close_messengers(); };
+  const auto cancel_receives = [](Communicator* self) { self->end_requests(); };
   const std::unique_ptr<Communicator, decltype(cancel_receives)> at_the_end(this);
   if (job_->failure_thrown) return;
   job_->attempt([&] {

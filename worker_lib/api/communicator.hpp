@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <future>
 
 #include "worker_lib/api/call_queue.hpp"
 #include "worker_lib/api/job.hpp"
@@ -21,12 +22,14 @@ struct Batch {
     size_t collectives;
     size_t messages;
     bool has_data;
+    cuda::Stream stream;
   };
-  Mark mark() const { return {collectives.size(), messages.size(), has_data}; }
+  Mark mark() const { return {collectives.size(), messages.size(), has_data, stream}; }
   void go_back_to(const Mark& earlier) {
     collectives.resize(earlier.collectives);
     messages.resize(earlier.messages);
     has_data = earlier.has_data;
+    stream = earlier.stream;
     if (!has_data) memory = {};
   }
 };
@@ -75,6 +78,8 @@ class Communicator {
   GpuCollectives& gpu();
   // Waits for requests and queued GPU work. Throws only a failure that no call has thrown yet.
   void finish();
+  // From finish() on, it throws why a request that is not done never will be.
+  const std::shared_future<void>& ending() const { return ending_; }
   // Any thread.
   void abort(const std::string& reason);
 
@@ -90,6 +95,7 @@ class Communicator {
   Request launch(Batch batch, bool waits);
   void post_messages(const Batch& batch, Request& request);
   void close_messengers();
+  void end_requests();
   Signature number(std::span<const Call> calls);
   std::shared_ptr<CallQueue::Task> in_background(std::function<void()> work);
   // Null if nothing is left to wait for.
@@ -111,6 +117,8 @@ class Communicator {
   std::map<uint64_t, uint64_t> subsets_made_;  // by a digest of their ranks
   std::vector<Batch::Mark> open_groups_;       // where each began
   Batch group_;
+  std::promise<void> end_;
+  std::shared_future<void> ending_ = end_.get_future();
   CallQueue queue_{journal_};  // last, since its tasks use the rest
 };
 

@@ -12,6 +12,7 @@ struct xrun_request {
   // A thread that waits keeps it alive through another's xrun_finalize.
   std::weak_ptr<xrun::worker::Communicator> communicator;
   xrun::worker::Request parts;
+  std::shared_future<void> ending;
 };
 
 namespace xrun::worker {

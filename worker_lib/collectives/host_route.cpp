@@ -46,8 +46,7 @@ void HostRoute::run(const Signature& signature, Call call) {
   if (!collectives_) [[unlikely]]
     choose_collectives();
   const Kind kind = call.signature.kind;
-  if (kind == Kind::alltoall || kind == Kind::alltoallv)
-    return AllToAll(transport_, *collectives_).run(call);
+  if (is_alltoall(kind)) return AllToAll(transport_, *collectives_).run(call);
   collectives_->run(call);
 }
 

@@ -43,8 +43,8 @@ void TwoNodes::allreduce_in_halves(const Call& call) {
 void TwoNodes::reduce_scatter(const Call& call) {
   const char* const sent = call.in + call.in_block(peer_).begin;
   const char* const own = call.in + call.in_block(me_).begin;
-  // Only a message of one piece may be overwritten by the result.
-  const size_t piece = sent == call.out ? Consumer::piece_bytes : call.bytes();
+  // A rank may work in place, and only a message of one piece may be overwritten by the result.
+  constexpr size_t piece = Consumer::piece_bytes;
   for (size_t index = 0; index == 0 || index * piece < call.bytes(); ++index) {
     const Span part = nth_piece(call.bytes(), piece, index);
     swap_and_reduce(call, {sent + part.begin, part.size()}, own + part.begin,

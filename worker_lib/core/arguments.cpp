@@ -34,7 +34,7 @@ std::vector<size_t> offsets_of(const size_t* counts, int ranks, size_t element_b
       reinterpret_cast<uintptr_t>(call.in) - reinterpret_cast<uintptr_t>(call.out);
   if (in_bytes == 0 || out_bytes == 0 || (distance >= out_bytes && -distance >= in_bytes))
     return std::nullopt;
-  if (call.signature.kind == Kind::alltoall || call.signature.kind == Kind::alltoallv)
+  if (is_alltoall(call.signature.kind))
     refuse("in and out overlap; an alltoall does not work in place");
   return static_cast<ptrdiff_t>(distance);
 }

@@ -65,6 +65,7 @@ bool MessageQueues::send_some(int peer, Outgoing& line) {
   const Flow::Progress progress = line.flow.send_some(world_);
   if (progress == Flow::Progress::peer_closed)
     throw left_while_awaited(world_, peer, call.signature);
+  if (progress == Flow::Progress::some) ++line.writes;
   if (line.flow.done()) {
     line.queue.front()->is_done = true;
     line.queue.pop_front();
@@ -82,6 +83,7 @@ bool MessageQueues::receive_some(int peer, Incoming& line) {
     line.has_ended = true;
     return true;
   }
+  if (line.receive) ++line.receive->reads;
   if (!has_signature && line.flow.signature_left == 0) begin_data(peer, line);
   if (line.flow.done()) end_data(peer, line);
   return true;
@@ -166,12 +168,12 @@ std::vector<std::shared_ptr<Message>> MessageQueues::unfinished_sends() const {
   return sends;
 }
 
-std::optional<Signature> MessageQueues::undelivered_send() const {
+std::optional<MessageQueues::Undelivered> MessageQueues::undelivered_send() const {
   for (const auto& [peer, line] : outgoing_) {
     pollfd ended{line.socket->get(), 0, 0};
     int unsent = 0;  // a Unix socket has no such count, and needs none
     if (ioctl(ended.fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 && poll(&ended, 1, 0) <= 0)
-      return line.flow.signature;
+      return Undelivered{line.flow.signature, unsent};
   }
   return std::nullopt;
 }

@@ -19,6 +19,7 @@ struct Message {
 
   Call call;
   std::atomic<bool> is_done = false;
+  uint64_t reads = 0;  // that have filled a receive so far
 };
 
 // A communicator's messages on their way. Each direction between two ranks has a connection of its
@@ -26,6 +27,13 @@ struct Message {
 // what was sent. Nothing here waits, and one thread uses it at a time.
 class MessageQueues {
  public:
+  struct Undelivered {
+    Signature send;
+    int bytes = 0;
+
+    bool operator==(const Undelivered&) const = default;
+  };
+
   MessageQueues(const World& world, Switchboard& switchboard)
       : world_(world), switchboard_(switchboard) {}
 
@@ -42,11 +50,15 @@ class MessageQueues {
   std::vector<pollfd> descriptors() const;
   std::vector<std::shared_ptr<Message>> unfinished_sends() const;
   // The last send to some rank that is still there, if this node's kernel has yet to pass it on.
-  std::optional<Signature> undelivered_send() const;
+  std::optional<Undelivered> undelivered_send() const;
   // For when no receive will follow.
   void discard_incoming();
   // Whether the receive waits only for ranks that have left. To be asked about once a slice.
   bool is_hopeless(const Message& receive);
+  // Goes up while the message moves, or the sends ahead of it do.
+  uint64_t progress_of(const Message& message) const {
+    return message.is_send() ? outgoing_.at(message.peer()).writes : message.reads;
+  }
   // -1 without one.
   int socket_for(const Message& message) const;
   // Adds a line for each peer, and one for receives from any rank.
@@ -58,6 +70,7 @@ class MessageQueues {
     std::deque<std::shared_ptr<Message>> queue;
     Flow flow;  // of the first
     uint32_t posted = 0;
+    uint64_t writes = 0;
   };
   // One that came before its receive, and stood in the way of one with another tag.
   struct EarlyMessage {

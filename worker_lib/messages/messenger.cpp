@@ -63,20 +63,25 @@ auto Messenger::locked(const Body& body) {
 std::shared_ptr<Message> Messenger::post(const Call& call) {
   return locked([&](Lock& lock) {
     auto message = std::make_shared<Message>(call);
-    if (message->is_send() && !queues_.can_send_to(message->peer())) {
-      Watchdog watchdog(world_, stall_timeout_, journal_);
-      watchdog.begin(call.signature);
-      Socket socket = unlocked(lock, [&] {
-        return switchboard_.dial(watchdog, message->peer(), Switchboard::Purpose::messages);
-      });
-      if (!socket) watchdog.report_departure(message->peer());
-      queues_.add_connection(message->peer(), std::move(socket));
-    }
+    if (message->is_send() && !queues_.can_send_to(message->peer())) connect(lock, call.signature);
     journal_.enter(call.signature);
     queues_.post(message);
     if (!advance()) wake_sleepers();  // they may have another socket to watch
     return message;
   });
+}
+
+// Only one thread dials, since a second connection would replace the first and its messages.
+void Messenger::connect(Lock& lock, const Signature& send) {
+  const int peer = send.root;
+  const Lock turn = unlocked(lock, [this] { return Lock(dialling_); });
+  if (queues_.can_send_to(peer)) return;
+  Watchdog watchdog(world_, stall_timeout_, journal_);
+  watchdog.begin(send);
+  Socket socket = unlocked(
+      lock, [&] { return switchboard_.dial(watchdog, peer, Switchboard::Purpose::messages); });
+  if (!socket) watchdog.report_departure(peer);
+  queues_.add_connection(peer, std::move(socket));
 }
 
 bool Messenger::advance() {
@@ -115,23 +120,27 @@ bool Messenger::await(const Message& message) {
   return locked([&](Lock& lock) {
     Watchdog watchdog(world_, stall_timeout_, journal_);
     watchdog.begin(message.call.signature);
-    Wait wait(watchdog, Wait::socket_spins);
+    std::optional<Wait> wait(std::in_place, watchdog, Wait::socket_spins);
     Reachability path;
+    uint64_t progress = queues_.progress_of(message);
     // By the clock, since other messages may keep the sockets busy.
     for (Clock::time_point checked = Clock::now(); !message.is_done && !is_closed_;) {
       if (advance()) {
-        wait.start_again();
-      } else if (!unlocked(lock, [&] { return wait.pause(); })) {
+        wait->start_again();
+      } else if (!unlocked(lock, [&] { return wait->pause(); })) {
         if (!message.is_done && !advance()) sleep(lock);
       }
       if (message.is_done || is_closed_ || Clock::now() - checked < Wait::slice) continue;
       checked = Clock::now();
       advance();
       check_for_departure(message);
+      // A message that moves has not stalled, however long it takes.
+      const uint64_t earlier = std::exchange(progress, queues_.progress_of(message));
+      if (progress != earlier) unlocked(lock, [&] { wait.emplace(watchdog, Wait::socket_spins); });
       const int socket = queues_.socket_for(message);
       unlocked(lock, [&] {
         if (socket >= 0) path.check(world_, socket, message.peer());
-        wait.check(message.peer(), socket);
+        wait->check(message.peer(), socket);
       });
       wake_sleepers();
     }
@@ -167,12 +176,17 @@ void Messenger::close() {
 void Messenger::finish() {
   close();
   locked([this](Lock& lock) {
+    if (failure_) std::rethrow_exception(failure_);
     Watchdog watchdog(world_, stall_timeout_, journal_);
-    Wait wait(watchdog, 0);
-    while (const std::optional<Signature> send = queues_.undelivered_send()) {
-      if (*send != watchdog.call()) watchdog.begin(*send);
+    std::optional<Wait> wait;
+    MessageQueues::Undelivered earlier;
+    while (const auto left = queues_.undelivered_send()) {
+      if (left->send != watchdog.call()) watchdog.begin(left->send);
       queues_.discard_incoming();  // the peer may be waiting likewise
-      unlocked(lock, [&] { wait.sleep_on({}, send->root); });
+      unlocked(lock, [&] {
+        if (std::exchange(earlier, *left) != *left) wait.emplace(watchdog, 0);
+        wait->sleep_on({}, left->send.root);
+      });
     }
   });
 }

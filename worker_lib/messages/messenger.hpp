@@ -40,6 +40,7 @@ class Messenger {
 
   template <typename Body>
   auto locked(const Body& body);
+  void connect(Lock& lock, const Signature& send);
   bool advance();
   bool sleep(Lock& lock);
   void wake_sleepers();
@@ -52,6 +53,7 @@ class Messenger {
   Duration stall_timeout_;
   const CallJournal& journal_;
 
+  std::mutex dialling_;  // taken before the other
   std::mutex mutex_;
   MessageQueues queues_;
   bool is_closed_ = false;

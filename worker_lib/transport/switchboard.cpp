@@ -22,6 +22,14 @@ bool says_finalized(int probe) {
   return recv(probe, &word, 1, 0) == 1;
 }
 
+// The first ports of a range are left to those who cannot do without one, such as the leader of a
+// later xrun_init.
+Fd listen_beyond_reserve(const IpAddress& address, PortRange ports) {
+  constexpr int reserve = 5;
+  if (ports.first != 0) ports.first += reserve;
+  return ports.first <= ports.last ? try_listen_tcp(address, ports) : Fd();
+}
+
 void tune(int socket) {
   Reachability::prepare(socket);
   avoid_pacing(socket);
@@ -50,8 +58,10 @@ void await_socket(const Watchdog& watchdog, int socket, short event, int peer) {
 std::string Switchboard::listen(const Place& groups) {
   groups_ = groups;
   if (groups.nodes() > 1 && own_.port == 0) {
-    const auto open_port = groups.local_rank == 0 ? listen_tcp : try_listen_tcp;
-    if (Fd listener = open_port(host_address_of(job_.rank), job_.rendezvous->welcome().ports)) {
+    const IpAddress& address = host_address_of(job_.rank);
+    const PortRange ports = job_.rendezvous->welcome().ports;
+    if (Fd listener = groups.local_rank == 0 ? listen_tcp(address, ports)
+                                             : listen_beyond_reserve(address, ports)) {
       own_.port = local_port(listener.get());
       acceptor_.add_listener(std::move(listener), tune);
     }

@@ -187,6 +187,19 @@ TEST_CASE("long messages between nodes are reduced in pieces, by hypercube and b
   CHECK(error.empty());
 }
 
+TEST_CASE("two nodes cut long messages alike, whichever of them works in place") {
+  const Kind kind = GENERATE(Kind::allreduce, Kind::reduce, Kind::reduce_scatter, Kind::allgather,
+                             Kind::broadcast, Kind::alltoall);
+  const int rank_in_place = GENERATE(0, 1);
+  const size_t count = 2 * Consumer::piece_bytes / sizeof(double) + 100;
+  const std::string error = run_ranks(RankMap({0, 1}), 0, [&](HostRoute& route, int rank) {
+    check_call(route, {.kind = kind, .count = count, .dtype = XRUN_F64}, rank == rank_in_place,
+               rank, 2);
+  });
+  INFO(error);
+  CHECK(error.empty());
+}
+
 TEST_CASE("all ranks hold the same bits after a sum that rounds") {
   const RankMap map = any_layout();
   const size_t count = GENERATE(100, 1000);
