@@ -212,11 +212,12 @@ void finalize_after_a_failure_in_the_background() {
   Communicator apart;
   xrun_comm* comm = nullptr;
   xrun::Error::check(xrun_init(nullptr, &comm));
-  apart.barrier();
   Ints data(2);
-  if (apart.rank() == 0) {
-    xrun_request* request = nullptr;
+  xrun_request* request = nullptr;
+  if (apart.rank() == 0)
     xrun::Error::check(xrun_irecv(comm, data.data(), 1, XRUN_I32, 1, 0, nullptr, &request));
+  apart.barrier();
+  if (apart.rank() == 0) {
     for (int done = 0; done == 0;) xrun::Error::check(xrun_request_test(request, &done));
     expect(xrun_finalize(comm) == XRUN_ERROR_MISMATCH);
     expect(xrun_request_wait(request) == XRUN_ERROR_MISMATCH);
