@@ -13,6 +13,7 @@ from ._arrays import array_of_one, is_number, view_of
 from ._groups import group
 from ._handle import check
 from ._library import ReduceOp, lib
+from ._operations import chosen_op, linear
 from ._torch import differentiable, needs_gradient
 from ._transfer import refuse_in_batch, target_for, transfer
 from ._uneven import exchange_rows, gather_rows, rows_for_each
@@ -21,24 +22,6 @@ from ._world import Communicator, chosen
 from .errors import ArgumentError
 
 Array = TypeVar("Array")
-
-
-def _operation(average: bool | None, op: ReduceOp | None) -> ReduceOp:
-    if op is None:
-        if average is not None and not isinstance(average, bool):
-            raise ArgumentError(f"average is {average!r}, not a bool; give an operation as op=")
-        return ReduceOp.Sum if average is False else ReduceOp.Average
-    if average is not None:
-        raise ArgumentError("give op or average, not both")
-    if not isinstance(op, ReduceOp):
-        raise ArgumentError(f"op must be xrun.Sum, Average, Product, Min or Max, not {op!r}")
-    return op
-
-
-def _linear(op: ReduceOp) -> ReduceOp:
-    if op not in (ReduceOp.Sum, ReduceOp.Average):
-        raise ArgumentError(f"xrun.{op.name} has no gradient")
-    return op
 
 
 def _run(
@@ -69,7 +52,7 @@ def allreduce(
     comm: Communicator | None = None,
 ) -> Array:
     """The average of all ranks' arrays or numbers, or what `op` makes of them."""
-    how = _operation(average, op)
+    how = chosen_op(op, average)
     comm = chosen(comm)
     if out is None and is_number(tensor):
         refuse_in_batch(comm, "a number")
@@ -79,7 +62,7 @@ def allreduce(
         result = differentiable(
             tensor,
             lambda t: allreduce(t, op=how, comm=comm),
-            lambda g: allreduce(g, op=_linear(how), comm=comm),
+            lambda g: allreduce(g, op=linear(how), comm=comm),
         )
     else:
         source = view_of(tensor)
@@ -109,7 +92,7 @@ def reduce(
     comm: Communicator | None = None,
 ) -> Array | None:
     """On the root, what allreduce would give, but with no gradient. On the others, None."""
-    how = _operation(None, op)
+    how = chosen_op(op)
     comm = chosen(comm)
     root = comm.checked_rank(root_rank, "root_rank")
     if out is None and is_number(tensor):
@@ -231,14 +214,14 @@ def reducescatter(
     comm: Communicator | None = None,
 ) -> Array:
     """This rank's share of the rows of what allreduce would give. size() must divide them."""
-    how = _operation(None, op)
+    how = chosen_op(op)
     comm = chosen(comm)
     ranks = comm.size
     if out is None and needs_gradient(tensor):
         result = differentiable(
             tensor,
             lambda t: reducescatter(t, op=how, comm=comm),
-            lambda g: allgather(g, comm=comm) * (ranks if _linear(how) is ReduceOp.Sum else 1),
+            lambda g: allgather(g, comm=comm) * (ranks if linear(how) is ReduceOp.Sum else 1),
         )
         return cast(Array, result)
     source = view_of(tensor)

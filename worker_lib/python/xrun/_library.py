@@ -6,6 +6,7 @@ import ctypes
 import enum
 import operator
 import os
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -24,6 +25,16 @@ DTYPES = {
 BYTE = DTYPES["uint8"]
 LARGEST_INT = 2**31 - 1
 NO_COLOR = -1
+
+
+def units_for(dtype: str, itemsize: int) -> tuple[int, int]:
+    """libxrun's type, and how many of it make an element. Types that it lacks travel as bytes."""
+    return (DTYPES[dtype], 1) if dtype in DTYPES else (BYTE, itemsize)
+
+
+def counts_of(rows: Sequence[int], per_row: int) -> ctypes.Array[c_size_t]:
+    """The array of counts that an uneven collective takes."""
+    return (c_size_t * len(rows))(*[number * per_row for number in rows])
 
 
 class ReduceOp(enum.Enum):

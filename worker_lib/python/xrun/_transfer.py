@@ -100,13 +100,9 @@ class Batch:
     def _hand_over(self) -> None:
         views = [view for _, *arrays in self.transfers for view in arrays]
         self._stream, self._needs_wait = _join_streams(self._comm, views)
-        try:
-            check(lib.xrun_group_start(self._comm.pointer))
+        with self._comm.opening_group():
             for call, _, _ in self.transfers:
                 check(call(self._stream))
-        except BaseException:
-            lib.xrun_group_cancel(self._comm.pointer)
-            raise
 
     def _finish(self) -> None:
         if self._needs_wait and self._comm.pointer:  # closing has waited

@@ -12,7 +12,7 @@ from typing import Any
 
 from ._arrays import view_of
 from ._handle import check
-from ._library import BYTE, DTYPES, checked_int, lib
+from ._library import BYTE, DTYPES, checked_int, counts_of, lib
 from ._torch import differentiable, needs_gradient
 from ._transfer import target_for, transfer
 from ._view import DEFAULT_STREAM, LEGACY_STREAM, View
@@ -39,15 +39,11 @@ def _checked_rows(comm: Communicator, rows: Any, what: str) -> list[int]:
     return numbers
 
 
-def _counts_of(rows: Sequence[int], per_row: int) -> ctypes.Array[ctypes.c_size_t]:
-    return (ctypes.c_size_t * len(rows))(*[number * per_row for number in rows])
-
-
 def gather_bytes(comm: Communicator, data: bytes) -> list[memoryview]:
     """The caller holds the communicator's turn."""
     (sizes,) = comm.gather_integers(len(data))
     buffer = ctypes.create_string_buffer(sum(sizes))
-    check(lib.xrun_allgatherv(comm.pointer, data, buffer, _counts_of(sizes, 1), BYTE, None))
+    check(lib.xrun_allgatherv(comm.pointer, data, buffer, counts_of(sizes, 1), BYTE, None))
     joined = memoryview(buffer)
     pieces = []
     for size in sizes:
@@ -99,7 +95,7 @@ def gather_rows(
     arguments = (
         source.address,
         target.address,
-        own * per_row if is_even else _counts_of(rows, per_row),
+        own * per_row if is_even else counts_of(rows, per_row),
     )
     transfer(comm, lambda s: function(comm.pointer, *arguments, dtype, s), source, target)
     return out
@@ -127,9 +123,9 @@ def exchange_rows(
     per_row, dtype = source.to_move(math.prod(source.shape[1:]))
     blocks = (
         source.address,
-        _counts_of(sent, per_row),
+        counts_of(sent, per_row),
         target.address,
-        _counts_of(received, per_row),
+        counts_of(received, per_row),
     )
     # With two empty arrays, only a stream that is not null tells libxrun that they are on a GPU.
     default = LEGACY_STREAM if source.on_gpu else DEFAULT_STREAM

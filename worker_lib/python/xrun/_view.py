@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ._library import BYTE, DTYPES
+from ._library import DTYPES, units_for
 from .errors import ArgumentError
 
 Shape = tuple[int, ...]
@@ -41,10 +41,9 @@ class View:
         return DTYPES[self.dtype]
 
     def to_move(self, count: int) -> tuple[int, int]:
-        """libxrun's count and type for so many elements. Types that it lacks travel as bytes."""
-        if self.dtype in DTYPES:
-            return count, DTYPES[self.dtype]
-        return count * self.itemsize, BYTE
+        """libxrun's count and type for so many elements."""
+        code, units = units_for(self.dtype, self.itemsize)
+        return count * units, code
 
     def describe(self, shape: Shape | None = None) -> str:
         place = "a GPU" if self.on_gpu else "the host"

@@ -6,7 +6,7 @@ import array
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ._handle import Handle, abort_all, check
@@ -77,6 +77,16 @@ class Communicator(Handle):
         listed = (ctypes.c_int * len(numbers))(*numbers)
         with self.turn():
             return Communicator(self._family, lib.xrun_subset, self.pointer, listed, len(numbers))
+
+    @contextlib.contextmanager
+    def opening_group(self) -> Iterator[None]:
+        """The block's calls form a group of libxrun's. The caller ends it, unless they raise."""
+        try:
+            check(lib.xrun_group_start(self.pointer))
+            yield
+        except BaseException:
+            lib.xrun_group_cancel(self.pointer)
+            raise
 
     def checked_rank(self, rank: int, what: str) -> int:
         return checked_int(rank, what, 0, self.size - 1)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from .._library import ReduceOp
+from .._operations import chosen_op
 from ..errors import ArgumentError
 from ._calls import Alltoall, Broadcast, Call, Reducescatter
 from ._left_out import MissingOp, left_out
@@ -25,15 +26,9 @@ def named(call: SomeCall, name: str | None) -> SomeCall:
 
 
 def operation(op: Any, average: Any = None) -> ReduceOp:
-    if op is None:
-        return ReduceOp.Average if average is None or average else ReduceOp.Sum
-    if average is not None:
-        raise ArgumentError("give op or average, not both")
     if isinstance(op, MissingOp):
         raise left_out(op.name, "use hvd.Average")
-    if not isinstance(op, ReduceOp):
-        raise ArgumentError(f"op must be hvd.Sum, Average, Product, Min or Max, not {op!r}")
-    return op
+    return chosen_op(op, None if average is None else bool(average))  # Horovod takes any value
 
 
 def broadcast_call(tensor: Tensor, root: int, process_set: ProcessSet, in_place: bool) -> Broadcast:

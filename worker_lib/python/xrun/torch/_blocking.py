@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from .._library import ReduceOp
+from .._operations import linear
+from .._torch import Step, differentiable_group
 from ._arguments import alltoall_call, broadcast_call, named, operation, reducescatter_call
-from ._autograd import compressed, differentiable, require_linear
 from ._calls import Allgather, Allreduce, Call, Join
 from ._matching import Signature
 from ._process_sets import ProcessSet, current, engine_of, global_process_set
@@ -19,6 +20,17 @@ from .compression import Compression
 
 def _run(call: Call, name: str | None, process_set: ProcessSet) -> list[Tensor]:
     return engine_of(process_set).run(named(call, name))
+
+
+def _compressed(
+    compression: Any, tensors: Sequence[Tensor], forward: Step, backward: Step
+) -> list[Tensor]:
+    """The same as differentiable_group, between compress and decompress."""
+    if compression is Compression.none:
+        return differentiable_group([*tensors], forward, backward)
+    packed = [compression.compress(tensor) for tensor in tensors]
+    results = differentiable_group([tensor for tensor, _ in packed], forward, backward)
+    return [compression.decompress(result, ctx) for result, (_, ctx) in zip(results, packed)]
 
 
 def allreduce(
@@ -49,13 +61,13 @@ def grouped_allreduce(
     how = operation(op, average), prescale_factor, postscale_factor
 
     def backward(gradients: Sequence[Tensor]) -> list[Tensor]:
-        require_linear(how[0])
+        linear(how[0])
         return grouped_allreduce(gradients, None, None, Compression.none, *how, process_set)
 
     def forward(inputs: Sequence[Tensor]) -> list[Tensor]:
         return _run(Allreduce(inputs, *how), name, process_set)
 
-    return compressed(compression, tensors, forward, backward)
+    return _compressed(compression, tensors, forward, backward)
 
 
 def allreduce_(
@@ -109,7 +121,7 @@ def grouped_allgather(
         means = grouped_allreduce(gradients, process_set=process_set)
         return [mean[rows].reshape(shape) for mean, (rows, shape) in zip(means, own_rows)]
 
-    return tuple(differentiable(tensors, forward, backward))
+    return tuple(differentiable_group(tensors, forward, backward))
 
 
 def broadcast(
@@ -127,7 +139,7 @@ def broadcast(
         mean = allreduce(gradients[0], process_set=process_set)
         return [mean if current().rank == root_rank else torch.zeros_like(mean)]
 
-    return differentiable([tensor], forward, backward)[0]
+    return differentiable_group([tensor], forward, backward)[0]
 
 
 def broadcast_(
@@ -155,7 +167,7 @@ def alltoall(
         unsent = returned.new_zeros((rows - len(returned), *returned.shape[1:]))
         return [torch.cat([returned, unsent]) if len(unsent) else returned]
 
-    output, received = differentiable([tensor], forward, backward)
+    output, received = differentiable_group([tensor], forward, backward)
     rows = len(tensor)
     return output if splits is None else (output, received)
 
@@ -188,12 +200,11 @@ def grouped_reducescatter(
         return _run(call, name, process_set)
 
     def backward(gradients: Sequence[Tensor]) -> Sequence[Tensor]:
-        require_linear(operation(op))
-        ranks = len(process_set.ranks) if op is ReduceOp.Sum else 1
+        ranks = len(process_set.ranks) if linear(operation(op)) is ReduceOp.Sum else 1
         factor = ranks * prescale_factor * postscale_factor
         return grouped_allgather([gradient * factor for gradient in gradients], None, process_set)
 
-    return compressed(compression, tensors, forward, backward)
+    return _compressed(compression, tensors, forward, backward)
 
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:

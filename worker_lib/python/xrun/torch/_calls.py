@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from .._handle import check
-from .._library import BYTE, DTYPES, ReduceOp, lib
+from .._library import BYTE, DTYPES, ReduceOp, counts_of, lib
+from .._torch import name_of, units_of
 from .._world import Communicator
 from ._matching import JOIN, UNNAMED, Signature
-from ._tensors import NAMES, Tensor, dense, device_of, reducible, scaled, to_move
+from ._tensors import Tensor, dense, device_of, reducible, scaled
 
 
 class Call:
@@ -51,7 +52,7 @@ class TensorCall(Call):
     ) -> None:
         device = device_of(inputs)
         layouts = tuple(
-            (NAMES[t.dtype], (-1, *t.shape[1:]) if uneven else tuple(t.shape)) for t in inputs
+            (name_of(t.dtype), (-1, *t.shape[1:]) if uneven else tuple(t.shape)) for t in inputs
         )
         super().__init__(Signature(kind, layouts, device.type == "cuda", op, options), device)
         self.inputs = inputs
@@ -153,7 +154,7 @@ class Broadcast(TensorCall):
 
     def transfer(self, comm: Communicator, stream: int) -> None:
         (source,), (target,) = self.inputs, self.outputs
-        dtype, units = to_move(source)
+        dtype, units = units_of(source)
         buffers = source.data_ptr(), target.data_ptr(), source.numel() * units
         check(lib.xrun_broadcast(comm.pointer, *buffers, dtype, self._root, stream))
 
@@ -174,7 +175,7 @@ class Allgather(TensorCall):
     def transfer(self, comm: Communicator, stream: int) -> None:
         for source, target, rows in zip(self.inputs, self.outputs, self.rows):
             buffers = comm.pointer, source.data_ptr(), target.data_ptr()
-            counts, dtype = _counts(source, rows), to_move(source)[0]
+            counts, dtype = _counts(source, rows), units_of(source)[0]
             if min(rows) == max(rows):
                 check(lib.xrun_allgather(*buffers, counts[0], dtype, stream))
             else:
@@ -199,7 +200,7 @@ class Alltoall(TensorCall):
         (source,), (target,) = self.inputs, self.outputs
         sent = source.data_ptr(), _counts(source, self._sent[:])
         received = target.data_ptr(), _counts(source, self._received[:])
-        check(lib.xrun_alltoallv(comm.pointer, *sent, *received, to_move(source)[0], stream))
+        check(lib.xrun_alltoallv(comm.pointer, *sent, *received, units_of(source)[0], stream))
 
     def result(self) -> list[Tensor]:
         rows = torch.tensor(self._received[:], dtype=torch.int32, device=self._rows_device)
@@ -232,8 +233,7 @@ class Join(Call):
 
 
 def _counts(tensor: Tensor, rows: Sequence[int]) -> ctypes.Array[ctypes.c_size_t]:
-    row = math.prod(tensor.shape[1:]) * to_move(tensor)[1]
-    return (ctypes.c_size_t * len(rows))(*(count * row for count in rows))
+    return counts_of(rows, math.prod(tensor.shape[1:]) * units_of(tensor)[1])
 
 
 def _copied_back(results: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import hashlib
 import pickle
@@ -112,10 +113,9 @@ class Rounds:
         for call in calls:
             call.prepare(self._comm)
         is_group = sum(len(call.signature.tensors) for call in calls) > 1
-        if is_group:
-            check(lib.xrun_group_start(self._comm.pointer))
-        for call in calls:
-            call.transfer(self._comm, stream)
+        with self._comm.opening_group() if is_group else contextlib.nullcontext():
+            for call in calls:
+                call.transfer(self._comm, stream)
         if is_group:
             check(lib.xrun_group_end(self._comm.pointer))
 

@@ -7,35 +7,21 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor as Tensor
 
-from .._library import BYTE, DTYPES
-from .._torch import view_of
+from .._torch import as_dense, direct_code, require_supported, view_of
 from ..errors import ArgumentError
-
-NAMES = {
-    dtype: str(dtype).removeprefix("torch.")
-    for dtype in vars(torch).values()
-    if isinstance(dtype, torch.dtype)
-}
-_REDUCIBLE = {getattr(torch, name) for name in DTYPES}
 
 
 def dense(tensor: Tensor) -> Tensor:
     """The tensor itself, or a contiguous copy."""
     if not isinstance(tensor, Tensor):
         raise ArgumentError(f"a {type(tensor).__name__} is not a tensor")
-    return view_of(tensor).owner
+    require_supported(tensor)
+    return as_dense(tensor)
 
 
 def reducible(tensor: Tensor) -> Tensor:
     # Gradients take this short cut, hundreds of them in a step.
-    if (
-        type(tensor) is Tensor
-        and tensor.dtype in _REDUCIBLE
-        and tensor.layout is torch.strided
-        and tensor.is_contiguous()
-        and not tensor.is_neg()
-        and not tensor.is_nested
-    ):
+    if direct_code(tensor) is not None:
         return tensor
     tensor = dense(tensor)
     if tensor.dtype is torch.int16:
@@ -51,14 +37,8 @@ def device_of(tensors: Sequence[Tensor]) -> torch.device:
     if len(devices) > 1:
         places = " and ".join(sorted(map(str, devices)))
         raise ArgumentError(f"a group's tensors must be on one device, but are on {places}")
-    view_of(tensors[0])  # refuses other kinds of device
+    require_supported(tensors[0])
     return devices.pop()
-
-
-def to_move(tensor: Tensor) -> tuple[int, int]:
-    """libxrun's type, and how many of it make an element. Types that it lacks travel as bytes."""
-    name = NAMES[tensor.dtype]
-    return (DTYPES[name], 1) if name in DTYPES else (BYTE, tensor.element_size())
 
 
 def scaled(tensor: Tensor, factor: float, divisor: int = 1) -> Tensor:
