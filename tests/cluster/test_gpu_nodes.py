@@ -44,6 +44,16 @@ def test_collectives_are_right_despite_the_decoy(lab, size, settings):
     assert output_of(result) == "correct on 3 ranks, 2 nodes\n"
 
 
+@pytest.mark.parametrize(
+    ("step", "route", "parts"),
+    [("further", "staged", 5), ("messages", "nccl", 4), ("parts", "nccl", 3)],
+)
+def test_further_calls_are_right(lab, step, route, parts):
+    words = ["gpu-check-rank", step, route, 1]
+    result = job(lab, *words, hosts="node1:2,node2", XRUN_OPT_REQUIRE_ROUTE=route)
+    assert output_of(result).count("right: ") == parts
+
+
 def test_the_users_interface_is_obeyed_and_a_bad_one_does_not_hang(lab):
     result = job(lab, "--init-timeout", 5, "gpu_scenarios", "sum", NCCL_SOCKET_IFNAME="docker0")
     assert_all_fail(result, 4, "status ", "NCCL")

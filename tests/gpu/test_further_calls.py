@@ -34,10 +34,9 @@ SIZES = pytest.mark.parametrize("size", ["small", "large"])
     ids=["alone", "staged", "in-pieces", "staged-messages", "messages", "parts"],
 )
 def test_results_with_settings_that_gpu_check_does_not_try(
-    job, build_dir, step, parts, ranks, route, settings
+    job, step, parts, ranks, route, settings
 ):
-    program = build_dir / "tests/bin/gpu-check-rank"
-    result = job(ranks, program, step, route, 1, STAND_IN_DELAY_US="20", **settings)
+    result = job(ranks, "gpu-check-rank", step, route, 1, STAND_IN_DELAY_US="20", **settings)
     assert output_of(result).count("right: ") == parts
 
 

@@ -6,7 +6,7 @@ if(TARGET cuda_headers AND XRUN_NCCL_INCLUDE_DIR)
   # In a bundle it sits beside xrun, and finds its libraries in the same way.
   target_link_options(gpu-check-rank PRIVATE LINKER:--disable-new-dtags)
   set_target_properties(gpu-check-rank PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/programs/bin
     BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH $ORIGIN/${bundle_from_bin})
 endif()
