@@ -8,6 +8,7 @@ import gc
 import itertools
 import sys
 import threading
+import time
 import warnings
 import weakref
 from datetime import timedelta
@@ -276,6 +277,52 @@ def check_a_dropped_work_keeps_its_tensor_no_longer_than_it_must():
     dist.barrier(async_op=True).wait()
     gc.collect()
     assert watched() is None
+
+
+def check_a_later_call_finishes_the_copies_of_earlier_ones():
+    def strided_sum():
+        dist.all_reduce(strided(torch.ones(2)))
+
+    endings = [dist.barrier, lambda: dist.all_reduce(torch.ones(1)), strided_sum]
+    for end in *endings, lambda: dist.barrier(async_op=True).wait():
+        parts, flag = [torch.tensor(-1) for _ in RANKS], torch.tensor(RANK == LAST)
+        image = torch.full((1, 2, 2, 2), RANK).contiguous(memory_format=torch.channels_last)
+        dist.all_gather(parts, torch.tensor(RANK), async_op=True)
+        kept = dist.broadcast(image, LAST, async_op=True), dist.all_reduce(flag, async_op=True)
+        end()
+        assert parts == list(RANKS) and image.eq(LAST).all() and flag
+        assert all(work.is_completed() for work in kept)
+
+
+def check_blocking_methods_give_their_results_and_are_counted():
+    group, options = dist.group.WORLD, dist.AllreduceOptions()
+    if hasattr(options, "asyncOp"):
+        options.asyncOp = False
+    before = group._get_sequence_number_for_group()
+    works = [group.allreduce([f(values(RANK, 3))], options) for f in (torch.clone, strided)]
+    for work in works:
+        same(work.get_future().wait(), [total(values, 3)])
+    dist.barrier(async_op=True).wait()
+    assert group._get_sequence_number_for_group() == before + 3
+    assert hash(dist.ReduceOp(ReduceOp.MAX)) == ReduceOp.MAX.value, "the direct path needs it"
+
+
+def check_destroying_a_group_waits_for_its_callbacks():
+    def sum_again(future):
+        time.sleep(0.1)
+        return group.allreduce(future.value()).get_future().wait()
+
+    group = dist.new_group()
+    if RANK:  # so rank 0's callback runs in the background
+        dist.recv(torch.ones(1), 0)
+    future = group.allreduce([torch.ones(1)]).get_future().then(sum_again)
+    for rank in [] if RANK else RANKS[1:]:
+        dist.send(torch.ones(1), rank)
+    unanswered = group.recv([torch.ones(1)], PREVIOUS, 0).get_future()
+    dist.destroy_process_group(group)
+    group.shutdown()  # which older versions leave to the last reference
+    assert future.done() and future.value() == [SIZE * SIZE]
+    assert unanswered.done()
 
 
 def check_groups():

@@ -89,6 +89,33 @@ def check_ddp_with_a_hook_and_a_search_for_unused_parameters(group, device):
 
 
 @against_gloo
+def check_compiled_ddp(group, device):
+    """In its second step, DDP's C++ broadcasts from within the compiled function."""
+    return train(torch.compile(replicated(group, device), backend="eager"), device, RANK)
+
+
+def check_a_compiled_function_may_wait_for_a_work():
+    @torch.compile(backend="eager")
+    def doubled(work, tensor):
+        work.wait()
+        dist.barrier()
+        return 2 * tensor
+
+    flag = torch.tensor([RANK == 0], device=DEVICE)
+    assert doubled(dist.all_reduce(flag, async_op=True), flag) == 2
+
+
+def check_the_python_hook_that_compresses():
+    def weights(group, device):
+        model = replicated(group, device)
+        model.register_comm_hook(group, default_hooks.fp16_compress_hook)
+        return train(model, device, RANK)
+
+    ours, gloos = weights(dist.group.WORLD, DEVICE), weights(GLOO, "cpu")
+    torch.testing.assert_close(ours, gloos, rtol=0, atol=100 * TOLERANCE)
+
+
+@against_gloo
 def check_ddp_with_uneven_inputs(group, device):
     model = replicated(group, device)
     joining = model.join(divide_by_initial_world_size=False)

@@ -13,7 +13,9 @@ def register() -> None:
     if not dist.is_available():
         return
     from .creation import create_group
+    from .dynamo import hide_backend
     from .env_rendezvous import extend_env_rendezvous
 
     dist.Backend.register_backend("xrun", create_group, extended_api=True, devices=["cpu", "cuda"])
     extend_env_rendezvous()
+    hide_backend()

@@ -15,11 +15,11 @@ from torch.distributed import ReduceOp
 from .._library import lib
 from ..errors import ArgumentError
 from . import moves, reductions
-from .group import FINISHED, Group
+from .group import Group
 from .moves import Tensors
 from .plan import Tensor, direct_code
 from .reductions import NATIVE_BY_NUMBER
-from .work import FinishedWork, RequestWork
+from .work import FinishedWork, RequestWork, finished
 
 Lists = Sequence[Tensors]
 
@@ -58,13 +58,13 @@ class ProcessGroupXrun(Group):
     def allreduce(self, tensors: Tensors, opts: Any = None) -> FinishedWork:
         if not getattr(opts, "asyncOp", True) and type(tensors) is list and len(tensors) == 1:
             tensor = tensors[0]
-            code, op = direct_code(tensor), NATIVE_BY_NUMBER.get(opts.reduceOp.op.value)
+            code, op = direct_code(tensor), NATIVE_BY_NUMBER.get(hash(opts.reduceOp))
             if code is not None and op is not None:
                 address = tensor.data_ptr()
                 self.collectives.call(
                     lib.xrun_allreduce, address, address, tensor.numel(), code, op, None
                 )
-                return FINISHED
+                return finished(tensor)
         (tensor,) = _one(tensors)
         if tensor.is_sparse:
             reductions.sum_sparse(self, tensor, _op_in(opts))
@@ -88,7 +88,7 @@ class ProcessGroupXrun(Group):
                 channel.call(
                     lib.xrun_allgather, input.data_ptr(), output.data_ptr(), count, code, None
                 )
-                return FINISHED
+                return finished(output)
         return self._collective(opts, moves.all_gather_singles, [[output], [input]])
 
     def all_gather_single_coalesced(
@@ -110,13 +110,14 @@ class ProcessGroupXrun(Group):
     ) -> FinishedWork:
         if not getattr(opts, "asyncOp", True) and (code := direct_code(output)) is not None:
             channel, count = self.collectives, output.numel()
-            op = NATIVE_BY_NUMBER.get(opts.reduceOp.op.value)
+            op = NATIVE_BY_NUMBER.get(hash(opts.reduceOp))
             fits = direct_code(input) == code and input.numel() == count * channel.size
             if fits and op is not None:
                 buffers = input.data_ptr(), output.data_ptr()
                 channel.call(lib.xrun_reduce_scatter, *buffers, count, code, op, None)
-                return FINISHED
-        return self.reduce_scatter_single_coalesced([output], [input], opts)
+                return finished(output)
+        lists = [[output], [input]]
+        return self._collective(opts, reductions.reduce_scatter_singles, lists, _op_in(opts))
 
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
@@ -143,7 +144,7 @@ class ProcessGroupXrun(Group):
             if divides and direct_code(output) == code and output.shape == shape:
                 buffers = input.data_ptr(), output.data_ptr()
                 channel.call(lib.xrun_alltoall, *buffers, input.numel() // channel.size, code, None)
-                return FINISHED
+                return finished(output)
         splits = output_split_sizes, input_split_sizes
         return self._collective(opts, moves.all_to_all_single, [[output], [input]], *splits)
 
@@ -184,7 +185,7 @@ class ProcessGroupXrun(Group):
         elif not getattr(opts, "asyncOp", True):
             self.collectives.call(lib.xrun_barrier)
         else:
-            request = self.collectives.start_call("barrier", (), afterwards=bool)
+            request = self.collectives.start_barrier()
             return RequestWork([], request, self.collectives.completer.add_collective)
         return FinishedWork([])
 

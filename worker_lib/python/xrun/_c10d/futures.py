@@ -21,19 +21,20 @@ def future_of(outcome: Callable[[], object], gpus: list[Any]) -> tuple[Any, Call
 
 
 class CompleterThread(threading.Thread):
-    pass
+    awaits_receive: Callable[[], bool]
 
 
 class Completer:
-    """One communicator's threads. A program that asks for no future has none."""
+    """One group's threads. A program that asks for no future has none."""
 
     def __init__(self) -> None:
         self._in_order: queue.SimpleQueue[Callable[[], None] | None] | None = None
-        self._threads: list[threading.Thread] = []
-        self._lock = threading.Lock()
+        self._threads: list[CompleterThread] = []
+        self._lock = threading.RLock()  # the collector may end the group at any line
 
-    def _start(self, target: Callable[[], None]) -> None:
+    def _start(self, target: Callable[[], None], awaits_receive: Callable[[], bool] = bool) -> None:
         thread = CompleterThread(target=target, name="xrun-futures", daemon=True)
+        thread.awaits_receive = awaits_receive
         thread.start()
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
@@ -47,17 +48,28 @@ class Completer:
                 self._start(partial(_run_in_order, self._in_order))
             self._in_order.put(complete)
 
-    def add_message(self, complete: Callable[[], None]) -> None:
+    def add_message(self, complete: Callable[[], None], awaits_receive: Callable[[], bool]) -> None:
         """Messages end in any order."""
         with self._lock:
-            self._start(complete)
+            self._start(complete, awaits_receive)
 
-    def stop(self) -> None:
-        """A thread that is inside PyTorch when Python shuts down would abort the process."""
-        if self._in_order is not None:
-            self._in_order.put(None)
-        for thread in self._threads:
-            if thread is not threading.current_thread():
+    def drain(self, *, also_receives: bool = True) -> None:
+        """Waits for the futures and their callbacks, and for those that the callbacks add."""
+        while True:
+            with self._lock:
+                if self._in_order is not None:
+                    self._in_order.put(None)
+                    self._in_order = None
+                running = [
+                    thread
+                    for thread in self._threads
+                    if thread.is_alive()
+                    and thread is not threading.current_thread()
+                    and (also_receives or not thread.awaits_receive())
+                ]
+            if not running:
+                return
+            for thread in running:
                 thread.join()
 
 

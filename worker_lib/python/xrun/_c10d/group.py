@@ -11,18 +11,17 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .._library import LARGEST_INT, checked_int, lib
+from .._library import LARGEST_INT, checked_int
 from ..errors import ArgumentError, Error, StateError
 from . import moves
 from .channel import Channel
 from .errors import as_backend_errors
 from .plan import Plan, Tensor, usable
 from .streams import SideStream
-from .work import FinishedWork, JointWork, RequestWork
+from .work import FinishedWork, JointWork, RequestWork, finished
 
 _c10d = torch._C._distributed_c10d
 _compiled_code_waits = getattr(_c10d, "_allow_inflight_collective_as_graph_input", bool)
-FINISHED = FinishedWork([])
 
 
 class Group(dist.ProcessGroup):  # type: ignore[misc]
@@ -38,6 +37,7 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         self.collectives = channel
         # So that one thread's messages never wait for another's collective.
         self._messages = channel.part(range(channel.size))
+        self._messages.completer = channel.completer  # a callback may use either
         self._collectives_stream: SideStream | None = None
         self._messages_stream: SideStream | None = None
         self._coalesced: list[FinishedWork] | None = None
@@ -52,9 +52,15 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         self._timeout = timeout
 
     def shutdown(self) -> None:
+        self._close(after_other_threads=True)
+
+    def _close(self, *, after_other_threads: bool) -> None:
         self._store = None
-        with as_backend_errors, contextlib.closing(self.collectives):
-            self._messages.close()
+        with as_backend_errors:
+            try:
+                self._messages.close(after_other_threads=after_other_threads)
+            finally:
+                self.collectives.close(after_other_threads=after_other_threads)
 
     def abort(self) -> None:
         self.collectives.abort("its process group was aborted")
@@ -65,7 +71,7 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         """Older versions of PyTorch destroy a group only by letting go of it."""
         if "_timeout" in vars(self) and self.collectives.pointer:
             with contextlib.suppress(StateError):
-                self.shutdown()
+                self._close(after_other_threads=False)
 
     def split_group(
         self,
@@ -132,7 +138,10 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         """Only members take part in making a group."""
 
     def _set_sequence_number_for_group(self) -> None:
-        """libxrun numbers the calls itself."""
+        """All ranks count from 0."""
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.collectives.collectives_made
 
     def _start_coalescing(self, device: object) -> None:
         self._coalesced = []
@@ -158,20 +167,23 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
         """The first of the lists has the results. Options with no `asyncOp` are asynchronous."""
         lists = [[usable(tensor) for tensor in tensors] for tensors in lists]
         used, results = [tensor for tensors in lists for tensor in tensors], list(lists[0])
-        if len({tensor.device for tensor in used}) != 1:
+        if len(used) != 1 and len({tensor.device for tensor in used}) != 1:
             raise ArgumentError("a call needs tensors, and all on one device")
         plan, channel, device = self._new_plan(), self.collectives, used[0].device
+        blocks = not getattr(opts, "asyncOp", True)
+        if blocks:
+            channel.finish_copies()
         build(plan, *lists, *more)
         on_gpu = used[0].is_cuda
         if on_gpu and self._collectives_stream is None:
             self._collectives_stream = SideStream(channel, device)
-        if not getattr(opts, "asyncOp", True):
+        if blocks:
             channel.run(plan, torch.cuda.current_stream(device).cuda_stream if on_gpu else None)
             plan.finish()
-            return FINISHED
+            return finished(results, depth=3)
         if on_gpu and (side := self._collectives_stream):
             return self._issued(side.start_collective(plan, used, results), results)
-        request = channel.start(plan, plan.finish)
+        request = channel.start_collective(plan, plan.finish)
         return self._issued(
             RequestWork(results, request, channel.completer.add_collective), results
         )
@@ -179,8 +191,9 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
     def _await_gpu(self) -> None:
         """For the current stream and the asynchronous calls, if the group has used a GPU."""
         if (side := self._collectives_stream) is not None:
+            self.collectives.finish_copies()
             for stream in side.stream, torch.cuda.current_stream(side.device):
-                self.collectives.call(lib.xrun_wait, stream.cuda_stream)
+                self.collectives.await_stream(stream.cuda_stream)
 
     def _message(self, name: str, tensor: Tensor, peer: int | None, tag: int) -> FinishedWork:
         tensor, plan, channel = usable(tensor), self._new_plan(), self._messages
@@ -198,7 +211,7 @@ class Group(dist.ProcessGroup):  # type: ignore[misc]
             plan.source = source
             address = (ctypes.byref(source), tag) if peer is None else (peer, tag, None)
             request = channel.start_call(name, (*buffer, *address), plan.finish)
-            work = RequestWork([tensor], request, channel.completer.add_message)
+            work = RequestWork([tensor], request, channel.completer_of(name, request))
         if name != "send":
             work.source = source
         return self._issued(work, [tensor])

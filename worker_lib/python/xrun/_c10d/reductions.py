@@ -22,6 +22,7 @@ _NATIVE = {
     "MIN": Native.Min.value,
     "MAX": Native.Max.value,
 }
+# A ReduceOp's hash is its number, and the quickest way to that.
 NATIVE_BY_NUMBER = {getattr(ReduceOp, name).value: code for name, code in _NATIVE.items()}
 _BITWISE = {"BAND": torch.bitwise_and, "BOR": torch.bitwise_or, "BXOR": torch.bitwise_xor}
 _FOR_BOOLS = {"SUM": "MAX", "BOR": "MAX", "PRODUCT": "MIN", "BAND": "MIN"}

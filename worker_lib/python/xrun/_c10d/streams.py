@@ -72,7 +72,7 @@ class SideStream:
     def start_collective(self, plan: Plan, used: list[Tensor], results: list[Tensor]) -> StreamWork:
         event, finish = self._take_over(plan, used)
         self.stream.wait_stream(torch.cuda.current_stream(self.device))
-        request = self.channel.start(plan, finish, self.stream.cuda_stream)
+        request = self.channel.start_collective(plan, finish, self.stream.cuda_stream)
         if not self._is_staged():  # the call is on the stream, and later ones must not get between
             finish()
         queued = RequestWork([], request, self.channel.completer.add_collective)
@@ -83,5 +83,5 @@ class SideStream:
         event, finish = self._take_over(plan, [tensor])
         stream = torch.cuda.current_stream(self.device).cuda_stream
         request = self.channel.start(plan, finish, stream)
-        queued = RequestWork([], request, self.channel.completer.add_message)
+        queued = RequestWork([], request, self.channel.completer_of(plan.calls[0][0], request))
         return StreamWork([tensor], self.device, queued, event)

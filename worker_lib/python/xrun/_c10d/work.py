@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from torch._C._distributed_c10d import Work
+from torch.distributed import distributed_c10d
 
 from .._requests import OpenRequest
 from ..errors import Error, StateError
@@ -90,6 +92,23 @@ class FinishedWork(Work):  # type: ignore[misc]
         return int(self.source.value)
 
     source_rank = _source_rank
+
+
+_WITHOUT_RESULTS = FinishedWork([])
+_PYTORCHS_FUNCTIONS = vars(distributed_c10d)
+
+
+def finished(result: Tensor | list[Tensor], depth: int = 2) -> FinishedWork:
+    """For a blocking call, whose caller is that many frames up.
+
+    Making a Work takes about as long as a small call, and PyTorch's functions only wait for it.
+    """
+    try:
+        if sys._getframe(depth).f_globals is _PYTORCHS_FUNCTIONS:
+            return _WITHOUT_RESULTS
+    except ValueError:
+        pass  # a thread of C++
+    return FinishedWork(result if isinstance(result, list) else [result])
 
 
 class RequestWork(FinishedWork):
