@@ -41,11 +41,13 @@ def test_the_recipe_ends_with_the_bits_of_horovods_weights(xrun, env):
         ),
         ("stalls_beside_another_call", ["'of rank 0' was called by rank 0 but not by rank 1"]),
         ("raises_with_a_call_open", ["xrun: rank 1", "KeyError"]),
+        ("disagrees_unawaited", ["MismatchError at exit", "allreduce 'nobody waits'"]),
+        ("exits_before_its_step", ["xrun: rank 1", "status 3", "between backward() and step()"]),
     ],
 )
 def test_a_rank_that_fails_the_other_is_named(xrun, env, fault, mentions):
     argv = [python_of("horovod"), PROGRAMS / "hvd_faults.py", fault]
     limit = ["--stall-check-shutdown-time-seconds", 3] if "stalls" in fault else []
     result = xrun("-np", 2, "--preload", "torch", *limit, *argv, env=env, timeout=120)
-    assert result.returncode != 0
+    assert result.returncode == 3 if fault == "exits_before_its_step" else result.returncode != 0
     assert all(mention in result.stderr for mention in mentions), result.stderr

@@ -6,6 +6,7 @@ usage: hvd_checks_calls.py cpu | cuda
 import concurrent.futures
 import random
 import sys
+import threading
 import time
 
 import torch
@@ -105,6 +106,15 @@ def check_threads_make_named_calls():
         same(future.result(), total(n) / SIZE)
 
 
+def check_a_daemon_thread_may_yet_make_the_missing_call():
+    first, second = "ab" if RANK else "ba"
+    late = threading.Timer(0.2, hvd.allreduce, [own(2)], {"name": second})
+    late.daemon = True
+    late.start()
+    same(hvd.allreduce(own(2), name=first), total(2) / SIZE)
+    late.join()
+
+
 def check_a_mismatch_fails_only_its_own_call():
     with raises(hvd.HorovodInternalError, "allreduce 'x': rank 0", "[2, 3]", "[3, 2]"):
         hvd.allreduce(own(3, 2) if RANK else own(2, 3), name="x")
@@ -183,7 +193,13 @@ def check_what_is_left_out_is_named():
 def check_shutdown_completes_calls_and_init_starts_afresh():
     tensor = own(3)
     hvd.allreduce_async_(tensor, op=hvd.Sum)
-    hvd.shutdown()
+    failed = hvd.allreduce_async(own(RANK + 1), name="nobody waits")
+    while not hvd.poll(failed):
+        time.sleep(0.001)
+    hvd.allreduce_async_(last := own(2), op=hvd.Sum)
+    with raises(xrun.MismatchError, "nobody waits"):
+        hvd.shutdown()
+    same(last, total(2))
     same(tensor, total(3))
     with raises(ValueError, "hvd.init()"):
         hvd.rank()

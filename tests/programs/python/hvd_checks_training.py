@@ -47,18 +47,18 @@ def step_alone(optimizer, losses):
     optimizer.step()
 
 
+def await_reduction(parameter, reference):
+    deadline = time.monotonic() + 30
+    while not torch.allclose(parameter.grad, reference.grad, atol=1e-6):
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
 def check_gradients_are_reduced_during_the_backward_pass():
     model, alone = two_models()
     optimizer = distributed(model)
     step_alone(sgd(alone), [loss_of(alone, rank) for rank in range(SIZE)])
-
-    def await_the_last_layer(_):
-        deadline = time.monotonic() + 30
-        while not torch.allclose(model[-1].weight.grad, alone[-1].weight.grad, atol=1e-6):
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
-
-    model[0].weight.register_hook(await_the_last_layer)
+    model[0].weight.register_hook(lambda _: await_reduction(model[-1].weight, alone[-1].weight))
     loss_of(model, RANK).backward()
     optimizer.step()
     same(model.state_dict(), alone.state_dict())
@@ -80,6 +80,32 @@ def check_a_layer_that_only_one_rank_uses_and_one_that_thaws():
         parts = [alone if step % SIZE == rank else alone[:-1] for rank in range(SIZE)]
         step_alone(reference, [loss_of(part, rank, step) for rank, part in enumerate(parts)])
     same(model.state_dict(), alone.state_dict())
+
+
+def check_a_parameter_that_is_frozen_after_wrapping():
+    model, alone = two_models()
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.1, weight_decay=1))
+    reference = torch.optim.SGD(alone.parameters(), 0.1, weight_decay=1)
+    for step, is_frozen in enumerate([True, True, False, True]):
+        for each in model, alone:
+            each[0].requires_grad_(not is_frozen)
+            each[-1].bias.requires_grad_(not is_frozen)
+        step_alone(reference, [loss_of(alone, rank, step) for rank in range(SIZE)])
+        optimizer.zero_grad()
+        loss_of(model, RANK, step).backward()
+        if step == 1:
+            await_reduction(model[-1].weight, alone[-1].weight)
+        model[0].requires_grad_(False)  # a gradient that it has by now still counts
+        optimizer.step()
+        assert (model[-1].bias.grad is None) == is_frozen
+    same(model.state_dict(), alone.state_dict())
+
+
+def check_tied_weights_are_sent_once():
+    tied = of_rank(RANK, 3)
+    names = ["first", f"only on rank {RANK}"]  # that one would match no other rank's call
+    hvd.broadcast_parameters({name: tied.detach() for name in names[:: -1 if RANK else 1]}, LAST)
+    same(tied, of_rank(LAST, 3))
 
 
 def check_compression_a_closure_and_step_hooks():
@@ -116,13 +142,25 @@ def check_sparse_gradients():
         table = nn.Embedding(9, 2, sparse=True).to(DEVICE)
         optimizer = hvd.DistributedOptimizer(sgd(table), sparse_as_dense=as_dense)
         rows = [of_rank(rank, 3, dtype=torch.int64) for rank in range(SIZE)]
-        for users in range(SIZE), [LAST]:
+        for users in [0], range(SIZE), [LAST]:
             optimizer.zero_grad()
             if RANK in users:
                 table(rows[RANK]).sum().backward()
             optimizer.synchronize()
             uses = torch.cat([rows[rank] for rank in users]).bincount(minlength=9)
             same(table.weight.grad.to_dense()[:, 0], uses / SIZE)
+
+
+def check_each_rank_begins_with_another_sparse_table():
+    tables = nn.ModuleList(nn.Embedding(2, 1, sparse=True) for _ in range(SIZE)).to(DEVICE)
+    scale = nn.Parameter(torch.ones(1, device=DEVICE))
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD([scale, *tables.parameters()], 1))
+    ((RANK + 1) * tables[RANK](torch.tensor([1], device=DEVICE)) + RANK * scale).sum().backward()
+    optimizer.synchronize()
+    assert scale.grad.item() == LAST / 2
+    for rank, table in enumerate(tables):
+        assert table.weight.grad.is_sparse
+        same(table.weight.grad.to_dense().cpu(), torch.tensor([[0], [(rank + 1) / SIZE]]))
 
 
 def check_sync_batch_norm_with_uneven_batches():

@@ -16,6 +16,14 @@ if fault == "stalls_beside_another_call":
     # Each has a call that the other lacks, and only one waits for it.
     handle = hvd.allreduce_async(model.bias, name=f"of rank {hvd.rank()}")
     hvd.synchronize(handle) if hvd.rank() == 0 else time.sleep(60)
+elif fault == "disagrees_unawaited":
+    hvd.allreduce_async_(torch.ones(1 + hvd.rank()), name="nobody waits")
+elif fault == "exits_before_its_step":
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.1))
+    if hvd.rank() == 1:
+        model(torch.ones(2)).sum().backward()
+        sys.exit(3)
+    time.sleep(600)
 elif hvd.rank() == 0:
     hvd.allreduce(model.bias, name=None if fault == "stalls" else "loss")
 elif fault == "stalls":

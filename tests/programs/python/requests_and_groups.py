@@ -35,6 +35,48 @@ def check_a_dropped_request_holds_its_arrays_until_it_is_done():
     assert is_alive() is None and base.tolist() == [[0, 1], [0, 1]]
 
 
+def check_any_later_wait_copies_back_a_dropped_request():
+    def a_group():
+        with xrun.group():
+            xrun.barrier()
+
+    waits = [xrun.barrier, a_group, lambda: xrun.allreduce(1), lambda: xrun.allgather_object(1)]
+    waits += [lambda: xrun.broadcast_object(1), lambda: xrun.barrier_async().wait()]
+    with_a_receive_open = np.zeros(1)
+    xrun.recv_async(with_a_receive_open, PREVIOUS)
+    for wait in waits:
+        column = np.ones((2, 2))[:, 1]
+        xrun.allreduce_async_(column, op=xrun.Sum)
+        wait()
+        assert column.tolist() == [SIZE, SIZE]
+    xrun.send(np.ones(1), NEXT)
+
+
+def check_a_copy_back_that_fails_keeps_its_error():
+    column = np.ones((2, 2))[:, 1]
+    request = xrun.allreduce_async_(column)
+    column.flags.writeable = False
+    for _ in range(2):
+        with raises(ValueError, "read-only"):
+            request.wait()
+
+
+def check_no_call_of_a_group_uses_what_another_writes():
+    a, b = np.ones((2, 2)), np.ones((2, 2))
+    for start in xrun.group, xrun.group_async:
+        for written, used in (a, a), (a, a[1]), (a[:, 1], a[:, 1]), (a[:, 1], a):
+            for second in xrun.allreduce_, xrun.allreduce:
+                with refused("calls 1 and 3 of the group use the same memory"), start():
+                    xrun.allreduce_(written, op=xrun.Sum)
+                    xrun.barrier()
+                    second(used)
+    with xrun.group():
+        for part in a[:, 0], a[:, 1], a[:0]:
+            xrun.allreduce_(part, op=xrun.Sum)
+        copies = [xrun.allreduce(b, op=xrun.Sum) for _ in range(2)]
+    assert all((total == SIZE).all() for total in (a, *copies))
+
+
 def check_a_request_can_be_polled_and_awaited_again_by_any_thread():
     out = np.zeros(1)
     request = xrun.recv_async(out, PREVIOUS)
@@ -64,7 +106,7 @@ def check_a_group_that_raises_makes_no_call():
         xrun.allreduce_(mine[: RANK + 1], op=xrun.Sum)
         raise KeyError
     with refused("overlap"), xrun.group():
-        xrun.allreduce_(mine[: RANK + 1], op=xrun.Sum)
+        xrun.allreduce_(np.ones(RANK + 1), op=xrun.Sum)
         xrun.allreduce(mine[:2], out=mine[1:])
     with xrun.group():
         xrun.allreduce_(mine[:1], op=xrun.Sum)
@@ -123,6 +165,7 @@ def check_numbers_objects_and_parameters_in_a_part():
         assert xrun.broadcast_object(RANK, comm=part) == SIZE - 1
         tied = np.full(3, RANK)
         named = {"a": tied, "b": tied, "c": np.full((2, 2), RANK, "complex64").T}
+        named |= {"d": named["c"], "e": named["c"][0], "a slice": tied[1:]}
         xrun.broadcast_parameters(named, comm=part)
         assert all((value == SIZE - 1).all() for value in named.values())
 

@@ -60,6 +60,7 @@ def _view_of_numpy(given: Any) -> View:
     view = View(dense, dense.ctypes.data, dense.shape, dtype, dense.itemsize, given.flags.writeable)
     if dense is not given:
         view.copy_back = lambda: sys.modules["numpy"].copyto(given, dense)
+        view.original = given.ctypes.data, given.strides
     return view
 
 

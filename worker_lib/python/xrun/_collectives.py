@@ -17,7 +17,7 @@ from ._operations import chosen_op, linear
 from ._torch import differentiable, needs_gradient
 from ._transfer import refuse_in_batch, target_for, transfer
 from ._uneven import exchange_rows, gather_rows, rows_for_each
-from ._view import Shape, View
+from ._view import Shape, View, clashes
 from ._world import Communicator, chosen
 from .errors import ArgumentError
 
@@ -162,18 +162,24 @@ def broadcast_parameters(
     else:
         named = [p if isinstance(p, tuple) else (index, p) for index, p in enumerate(params)]
     # By whether they are on a GPU, since a group has one kind of memory.
-    groups: dict[bool, list[tuple[object, View]]] = {False: [], True: []}
-    for name, parameter in named:
+    groups: dict[bool, dict[object, tuple[object, View]]] = {False: {}, True: {}}
+    for index, (name, parameter) in enumerate(named):
         try:
             source = view_of(parameter)
             target_for(parameter, source, parameter, source.shape)
         except ArgumentError as error:
             raise ArgumentError(f"parameter {name!r}: {error}") from None
-        groups[source.on_gpu].append((parameter, source))
-    for members in groups.values():
+        groups[source.on_gpu].setdefault(source.identity() or index, (parameter, source))
+    for untied in groups.values():
+        members = list(untied.values())
+        apart = {second for _, second in clashes([(None, source) for _, source in members])}
         with group(comm=comm):
-            for parameter, source in members:
-                _broadcast(comm, parameter, source, root, parameter)
+            for index, (parameter, source) in enumerate(members):
+                if index not in apart:
+                    _broadcast(comm, parameter, source, root, parameter)
+        for index in sorted(apart):  # such as a flat buffer and its slices
+            parameter, source = members[index]
+            _broadcast(comm, parameter, source, root, parameter)
 
 
 def allgather(
@@ -262,10 +268,7 @@ def alltoall(
 def barrier(*, comm: Communicator | None = None) -> None:
     """Returns when all ranks have called it."""
     comm = chosen(comm)
-    if comm.batch is not None:
-        return comm.batch.add((lambda _: lib.xrun_barrier(comm.pointer), None, None))
-    with comm.turn():
-        check(lib.xrun_barrier(comm.pointer))
+    transfer(comm, lambda _: lib.xrun_barrier(comm.pointer), None, None)
 
 
 def wait(tensor: Array, *, comm: Communicator | None = None) -> Array:
@@ -276,4 +279,5 @@ def wait(tensor: Array, *, comm: Communicator | None = None) -> Array:
     if view.on_gpu:
         with comm.turn():
             check(lib.xrun_wait(comm.pointer, view.stream))
+    comm.requests.settle_dropped()
     return tensor

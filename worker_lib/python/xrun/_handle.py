@@ -130,6 +130,13 @@ def _watch_for_uncaught_exceptions() -> None:
     sys.excepthook = hook
 
 
+def fail_at_exit(error: BaseException) -> None:
+    """Python ignores an exit handler's exception, so the C library is told to exit with 1."""
+    print(f"{type(error).__name__} at exit: {error}", file=sys.stderr)
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
+
+
 def _close_all() -> None:
     for handle in _open_handles[::-1]:
         try:
@@ -137,12 +144,8 @@ def _close_all() -> None:
         except errors.StateError:
             pass  # a daemon thread is still in a call
         except BaseException as error:
-            # A request or queued GPU work has failed, or Ctrl-C has ended the wait for it. Python
-            # would ignore an exception here and report success, so the C library is told to exit
-            # with 1 once Python has finished.
-            print(f"{type(error).__name__} at exit: {error}", file=sys.stderr)
-            libc = ctypes.CDLL(None)
-            libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
+            # A request or queued GPU work has failed, or Ctrl-C has ended the wait for it.
+            fail_at_exit(error)
     _signals.stop()
 
 

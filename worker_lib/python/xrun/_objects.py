@@ -27,6 +27,7 @@ def broadcast_object(
         check(lib.xrun_broadcast(comm.pointer, place, place, 1, DTYPES["int64"], root, None))
         received = ctypes.create_string_buffer(size.value)
         check(lib.xrun_broadcast(comm.pointer, data, received, size.value, BYTE, root, None))
+    comm.requests.settle_dropped()
     return obj if comm.rank == root else cast(Object, pickle.loads(received))
 
 
@@ -38,4 +39,5 @@ def allgather_object(
     data = pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
     with comm.turn():
         pieces = gather_bytes(comm, data)
+    comm.requests.settle_dropped()
     return [pickle.loads(piece) for piece in pieces]

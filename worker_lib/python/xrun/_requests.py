@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import threading
 from collections.abc import Callable
@@ -36,16 +37,33 @@ class OpenRequests:
         return request
 
     def free_dropped(self) -> None:
-        """Raises the error of one that has failed."""
-        while self.dropped and self.dropped[0].is_done():
-            self.dropped.popleft().wait()
-        self.dropped.rotate(-1)  # a receive may stay open for long
+        """Before a new request. It looks at few, since a program may drop thousands in a row."""
+        while self.dropped and self._free_next():
+            pass
+
+    def settle_dropped(self) -> None:
+        """After a wait, from which the program may conclude that any of them is done."""
+        for _ in range(len(self.dropped)):
+            self._free_next()
+
+    def _free_next(self) -> bool:
+        """Whether it was done. Raises its error if it has failed."""
+        try:
+            request = self.dropped.popleft()
+        except IndexError:
+            return False
+        if not request.is_done():
+            self.dropped.append(request)  # a receive may stay open for long
+            return False
+        request.wait()
+        return True
 
     def free_all(self) -> None:
-        """After xrun_finalize, which has reported their errors."""
+        """After xrun_finalize, which has reported libxrun's errors."""
         self.dropped.clear()
-        for request in list(self.all):
-            request.end()
+        with contextlib.ExitStack() as each_in_turn:
+            for request in list(self.all):
+                each_in_turn.callback(request.end)
 
 
 class OpenRequest:
@@ -55,7 +73,7 @@ class OpenRequest:
         self.among = among
         self.pointer = ctypes.c_void_p()
         self._afterwards = afterwards
-        self._error: Error | None = None
+        self._error: Exception | None = None
         self._lock = threading.RLock()  # a signal handler may use it again
 
     def is_done(self) -> bool:
@@ -72,6 +90,7 @@ class OpenRequest:
             self._lock.release()
 
     def end(self) -> None:
+        """Keeps the error for wait. It also raises one that is not xrun's."""
         with self._lock:
             if not self.pointer:
                 return
@@ -82,7 +101,11 @@ class OpenRequest:
             self.among.all.discard(self)
             try:
                 check(status)
-                afterwards()
+                try:
+                    afterwards()
+                except Exception as error:
+                    self._error = error
+                    raise
                 self._error = None
             except Error as error:
                 self._error = error
@@ -116,7 +139,9 @@ class Request(Generic[Result]):
 
     def wait(self) -> Result:
         """What the blocking call would have returned. It may be called again."""
-        self._started().wait()
+        request = self._started()
+        request.wait()
+        request.among.settle_dropped()
         return cast(Result, self._result())
 
     def __del__(self) -> None:

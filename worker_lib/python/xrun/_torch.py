@@ -70,6 +70,7 @@ def view_of(tensor: Any) -> View:
     view = View(dense, dense.data_ptr(), tuple(dense.shape), dtype, dense.element_size(), True)
     if dense is not tensor:
         view.copy_back = lambda: tensor.detach().copy_(dense)
+        view.original = tensor.data_ptr(), tensor.stride()
     if tensor.is_cuda:
         view.on_gpu = view.owner_follows_stream = True
         view.stream = sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream

@@ -10,7 +10,7 @@ from ._arrays import empty_like, view_of
 from ._handle import check
 from ._library import lib
 from ._requests import OpenRequest
-from ._view import DEFAULT_STREAM, Shape, View
+from ._view import DEFAULT_STREAM, Shape, View, clashes
 from ._world import Communicator
 from .errors import ArgumentError, StateError
 
@@ -55,6 +55,8 @@ def transfer(comm: Communicator, call: Call, source: View | None, target: View |
             check(call(DEFAULT_STREAM))
     if target is not None and target.copy_back is not None:
         target.copy_back()
+    if comm.requests.dropped:
+        comm.requests.settle_dropped()
 
 
 def refuse_in_batch(comm: Communicator, what: str) -> None:
@@ -89,6 +91,7 @@ class Batch:
             self._hand_over()
             check(lib.xrun_group_end(self._comm.pointer))
         self._finish()
+        self._comm.requests.settle_dropped()
 
     def start(self) -> OpenRequest:
         requests = self._comm.requests
@@ -98,6 +101,12 @@ class Batch:
             return requests.start(lib.xrun_igroup_end, afterwards=self._finish)
 
     def _hand_over(self) -> None:
+        if len(self.transfers) > 1:
+            for first, second in clashes([arrays for _, *arrays in self.transfers]):
+                raise ArgumentError(
+                    f"calls {first + 1} and {second + 1} of the group use the same memory, and one "
+                    "of them writes it; a group's calls run together, so put them in two groups"
+                )
         views = [view for _, *arrays in self.transfers for view in arrays]
         self._stream, self._needs_wait = _join_streams(self._comm, views)
         with self._comm.opening_group():

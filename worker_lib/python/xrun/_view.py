@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ._library import DTYPES, units_for
 from .errors import ArgumentError
@@ -23,6 +23,7 @@ class View:
     owner_follows_stream = False
     # Set if the memory is a dense copy of the array.
     copy_back: Callable[[], object] | None = None
+    original: tuple[int, Shape] | None = None  # the array's own address and strides, in that case
 
     def __init__(
         self, owner: object, address: int, shape: Shape, dtype: str, itemsize: int, writable: bool
@@ -45,9 +46,37 @@ class View:
         code, units = units_for(self.dtype, self.itemsize)
         return count * units, code
 
+    def identity(self) -> object:
+        """The same for arrays with the very same elements, as tied weights are. None if empty."""
+        return (self.original or self.address, self.shape, self.dtype) if self.count else None
+
+    def extent(self) -> tuple[int, int]:
+        """Addresses that all belong to the array. If it has gaps, those of its first element."""
+        if self.original is None:
+            return self.address, self.address + self.count * self.itemsize
+        return self.original[0], self.original[0] + self.itemsize
+
     def describe(self, shape: Shape | None = None) -> str:
         place = "a GPU" if self.on_gpu else "the host"
         return f"{self.dtype} of shape {self.shape if shape is None else shape} on {place}"
+
+
+def clashes(calls: Sequence[Sequence[View | None]]) -> Iterator[tuple[int, int]]:
+    """Of calls given as source and target, the pairs in which one uses what the other writes."""
+    uses = [
+        (*view.extent(), index, view is target)
+        for index, (source, target) in enumerate(calls)
+        for view in ((target,) if source is target else (source, target))
+        if view is not None and view.count
+    ]
+    earlier: dict[bool, list[tuple[int, int]]] = {False: [], True: []}  # by whether they write
+    for begin, end, index, writes in sorted(uses):
+        for kind in (False, True) if writes else (True,):
+            earlier[kind] = [use for use in earlier[kind] if use[0] > begin]
+            for _, other in earlier[kind]:
+                if other != index:
+                    yield min(other, index), max(other, index)
+        earlier[writes].append((end, index))
 
 
 def not_contiguous(array: object) -> ArgumentError:

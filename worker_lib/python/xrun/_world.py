@@ -67,6 +67,7 @@ class Communicator(Handle):
         order = checked_int(key, "key", -LARGEST_INT - 1, LARGEST_INT)
         with self.turn():
             part = Communicator(self._family, lib.xrun_split, self.pointer, number, order)
+        self.requests.settle_dropped()
         return part if part.pointer else None
 
     def subset(self, ranks: Iterable[int]) -> Communicator:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
-
-import torch
 
 from .._library import ReduceOp
 from ..errors import ArgumentError
@@ -15,6 +14,7 @@ from ._arguments import alltoall_call, broadcast_call, named, operation, reduces
 from ._calls import Allgather, Allreduce, Call
 from ._engine import Engine
 from ._process_sets import ProcessSet, engine_of, global_process_set
+from ._sparse import SparseAllreduce
 from ._tensors import Tensor
 
 _Shaper = Callable[[list[Tensor]], Any]
@@ -26,6 +26,7 @@ _handles: dict[int, tuple[Engine, Call, _Shaper]] = {}
 def _start(call: Call, name: str | None, process_set: ProcessSet, shaper: _Shaper) -> int:
     engine = engine_of(process_set)
     engine.start([named(call, name)])
+    engine.unclaimed[call] = None
     handle = next(_numbers)
     _handles[handle] = engine, call, shaper
     return handle
@@ -102,21 +103,8 @@ def sparse_allreduce_async(
     tensor: Tensor, name: str | None, op: ReduceOp, process_set: ProcessSet = global_process_set
 ) -> Callable[[], Tensor]:
     """Gives a function that waits for the result, which holds every rank's entries."""
-    if operation(op) not in (ReduceOp.Sum, ReduceOp.Average):
-        raise ArgumentError(f"sparse tensors can be summed or averaged, but op is {op.name}")
-    if not isinstance(tensor, Tensor) or not tensor.is_sparse:
-        raise ArgumentError("sparse_allreduce_async needs a sparse tensor in COO format")
-    call = Allgather([tensor._indices().t(), tensor._values()])
-    call.signature = call.signature._replace(options=f"of a sparse tensor {[*tensor.shape]}")
-    handle = _start(call, name, process_set, tuple)
-
-    def result() -> Tensor:
-        indices, values = synchronize(handle)
-        if operation(op) is ReduceOp.Average:
-            values = values / len(process_set.ranks)
-        return torch.sparse_coo_tensor(indices.t(), values, tensor.shape, check_invariants=False)
-
-    return result
+    handle = _start(SparseAllreduce(tensor, operation(op)), name, process_set, _one)
+    return functools.partial(synchronize, handle)
 
 
 def allgather_async(

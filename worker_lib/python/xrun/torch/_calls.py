@@ -24,6 +24,8 @@ class Call:
     name = ""
     is_done = False
     error: BaseException | None = None
+    is_disputed = False  # every rank made it, but not alike
+    is_for_step = False  # only an optimizer's step needs its result
     inputs_ready: Any = None  # a CUDA event
 
     def __init__(self, signature: Signature, device: torch.device | None = None) -> None:

@@ -15,10 +15,15 @@ from ._matching import JOIN, UNNAMED
 from ._rounds import Rounds, note_inputs, take_outputs
 from ._tensors import Tensor
 
+_THREAD_NAME = "xrun.torch"
+# Threads that make no calls, by name or class: this module's, a DataLoader's and tqdm's.
+_BYSTANDERS = (_THREAD_NAME, "QueueFeederThread", "_pin_memory_loop", "TMonitor")
+
 
 class Engine:
     def __init__(self, comm: Communicator, ranks: Sequence[int], stall_seconds: float) -> None:
         self.comm = comm
+        self.unclaimed: dict[Call, None] = {}  # those with a handle, until the program waits
         self._rounds = Rounds(comm, ranks, stall_seconds)
         self._process = os.getpid()
         self._lock = threading.Lock()
@@ -39,6 +44,7 @@ class Engine:
             note_inputs(call)
         with self._lock:
             if self._failure:
+                self.unclaimed.clear()
                 raise copy.copy(self._failure)
             for call in calls:
                 if call.name in self._unfinished:
@@ -56,7 +62,10 @@ class Engine:
     def wait(self, call: Call) -> list[Tensor]:
         if not call.is_done:
             self._await(call)
+        self.unclaimed.pop(call, None)
         if call.error:
+            if self._failure:  # the others can only fail for the same reason
+                self.unclaimed.clear()
             raise call.error
         take_outputs(call)
         return call.result()
@@ -65,11 +74,24 @@ class Engine:
         self.start([call], in_background=False)
         return self.wait(call)
 
-    def close(self) -> None:
-        """Completes the unfinished calls, since other ranks may need them. Raises their error."""
+    def complete_calls(self) -> None:
+        """Other ranks may need them. But they may never reach a step that this one has left."""
         if os.getpid() != self._process:
             return
-        for call in (unfinished := list(self._unfinished.values())):
+        for call in list(self._unfinished.values()):
+            if not call.is_for_step:
+                self._await(call)
+
+    def abort_unfinished(self, reason: str) -> None:
+        """It fails the other process sets too."""
+        if self._unfinished:
+            self.comm.abort(reason)
+
+    def close(self) -> None:
+        """Raises the error of a call that nobody has waited for."""
+        if os.getpid() != self._process:
+            return
+        for call in list(self._unfinished.values()):
             self._await(call)
         with self._lock:
             self._failure = StateError("the process set has been removed, or shutdown was called")
@@ -77,12 +99,9 @@ class Engine:
         if self._thread:
             self._thread.join()
         self.comm.close()
-        for call in unfinished:
+        for call in self.unclaimed:
             if call.error:
                 raise call.error
-
-    def has_unfinished_calls(self) -> bool:
-        return bool(self._unfinished)
 
     def _await(self, call: Call) -> None:
         with self._lock:
@@ -101,7 +120,7 @@ class Engine:
         if not self._unfinished:
             return
         if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, name="xrun.torch", daemon=True)
+            self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
             self._thread.start()
         self._work.notify()
 
@@ -123,7 +142,7 @@ class Engine:
             awaited = {thread: call for thread, call in self._awaited.items() if not call.is_done}
             self._lock.release()
             try:
-                ended = self._rounds.run(new_calls, lambda: _blocked_on(awaited))
+                ended = self._rounds.run(new_calls, lambda: self._blocked_on(awaited))
             finally:
                 self._lock.acquire()
             for call in ended:
@@ -152,9 +171,12 @@ class Engine:
                 call.error = type(error)(f"{call.describe()} failed: {cause}")
         self._unfinished, self._new = {}, []
 
-
-def _blocked_on(awaited: dict[int | None, Call]) -> list[str]:
-    """The calls that the threads wait for, unless one of them is free to make another."""
-    if all(thread.daemon or thread.ident in awaited for thread in threading.enumerate()):
+    def _blocked_on(self, awaited: dict[int | None, Call]) -> list[str]:
+        """The calls that the threads wait for, unless one of them is free to make another."""
+        for thread in threading.enumerate():
+            label = f"{thread.name} {type(thread).__name__}"
+            if thread.ident not in awaited and not any(name in label for name in _BYSTANDERS):
+                return []
+        if self._new:  # from a thread that has ended since the round began
+            return []
         return [call.name for call in awaited.values()]
-    return []

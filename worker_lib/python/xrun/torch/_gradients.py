@@ -1,4 +1,4 @@
-"""Reduces gradients in buckets, each as soon as the backward pass has filled it."""
+"""Buckets: gradients that are reduced in one call."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import collections
 import operator
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
 from .._library import ReduceOp
-from ._asynchronous import sparse_allreduce_async
-from ._calls import Allreduce
+from ..errors import MismatchError
+from ._calls import Allreduce, Call
+from ._matching import Signature
 from ._process_sets import ProcessSet, engine_of, setting
+from ._sparse import SparseAllreduce
 from ._tensors import Tensor
 from .compression import Compression
 
@@ -37,7 +39,7 @@ class Bucket:
     def __init__(self, names: dict[Tensor, str], options: Options) -> None:
         self._names = names
         self._options = options
-        self._were_sparse: set[Tensor] = set()
+        self._sparse_dims: dict[Tensor, int] = {}  # of the gradients that have been sparse
         first, *others = names.values()
         digest = zlib.crc32("\0".join(names.values()).encode())
         key = (digest, *options.process_set.ranks)
@@ -48,44 +50,63 @@ class Bucket:
 
     def reset(self) -> None:
         self.missing = len(self._names)
-        self.is_started = False
-        self._call: Allreduce | None = None
+        self._call: Call | None = None
         self._dense: list[Tensor] = []
         self._gradients: list[Tensor] = []
         self._contexts: list[Any] = []
-        self._sparse: list[tuple[Tensor, Callable[[], Tensor]]] = []
+        self._sparse: dict[Tensor, Call] = {}
+
+    @property
+    def is_started(self) -> bool:
+        return self._call is not None
+
+    def frozen(self) -> list[Tensor]:
+        return [parameter for parameter in self._names if not parameter.requires_grad]
+
+    def remove(self, parameter: Tensor) -> None:
+        del self._names[parameter]
+
+    def is_empty(self) -> bool:
+        return not self._names
 
     def start(self, in_background: bool) -> None:
         op, predivide, compression, sparse_as_dense, process_set = self._options
-        self.is_started = True
-        tensors = []
+        self._dense, tensors, sparse_names = [], [], []
+        calls: list[Call] = []
         for parameter, name in self._names.items():
             gradient = parameter.grad
             if gradient is None:  # other ranks may have used it
                 gradient = parameter.grad = self._zeros_for(parameter)
             if gradient.is_sparse:
-                self._were_sparse.add(parameter)
+                self._sparse_dims[parameter] = gradient.sparse_dim()
+                sparse_names.append(name)
                 if not sparse_as_dense:
-                    result = sparse_allreduce_async(gradient, name, op, process_set)
-                    self._sparse.append((parameter, result))
+                    if parameter not in self._sparse:
+                        calls.append(SparseAllreduce(gradient, op))
+                        calls[-1].name = f"the sparse gradient of {name!r} in {self._name}"
+                        self._sparse[parameter] = calls[-1]
                     continue
                 gradient = gradient.to_dense()
             self._dense.append(parameter)
             tensors.append(gradient)
-        if not tensors:
-            return
-        self._gradients = tensors
+        self._gradients, self._contexts = tensors, []
         self._versions = [*map(_version_of, tensors)]
-        if compression is not Compression.none:
+        if tensors and compression is not Compression.none:
             tensors, self._contexts = map(list, zip(*map(compression.compress, tensors)))
-        call = Allreduce(tensors, op, 1 / predivide, predivide, in_place=True)
+        # It is made even with no tensors, so that the ranks compare which gradients are sparse.
+        call = Call(Signature("allreduce"))
+        if tensors:
+            call = Allreduce(tensors, op, 1 / predivide, predivide, in_place=True)
+        if sparse_names:
+            options = f"{call.signature.options or op.name}, with sparse gradients {sparse_names}"
+            call.signature = call.signature._replace(options=options)
         call.name = self._name
-        engine_of(process_set).start([call], in_background)
+        for each in call, *calls:
+            each.is_for_step = True
+        engine_of(process_set).start([call, *calls], in_background)
         self._call = call
 
     def finish(self) -> None:
-        for parameter, result in self._sparse:
-            parameter.grad = result()
         if self._call is None:
             return
         if [*map(_version_of, self._gradients)] != self._versions:
@@ -94,7 +115,16 @@ class Bucket:
                 "optimizer.synchronize() before clipping or unscaling them",
                 stacklevel=2,
             )
-        totals = engine_of(self._options.process_set).wait(self._call)
+        engine = engine_of(self._options.process_set)
+        try:
+            totals = engine.wait(self._call)
+        except MismatchError:
+            if not (self._call.is_disputed and self._agree_on_sparse_gradients()):
+                raise
+            self.start(in_background=False)
+            totals = engine.wait(self._call)
+        for parameter, call in self._sparse.items():
+            (parameter.grad,) = engine.wait(call)
         if self._contexts:
             totals = [*map(self._options.compression.decompress, totals, self._contexts)]
         for parameter, total in zip(self._dense, totals):
@@ -106,9 +136,24 @@ class Bucket:
             else:
                 gradient.detach().copy_(total)
 
+    def _agree_on_sparse_gradients(self) -> bool:
+        """Only a rank that has used a parameter knows its layout. False if none is sparse."""
+        own = [p.grad.sparse_dim() if p.grad.is_sparse else 0 for p in self._names]
+        call = Allreduce([torch.tensor(own, device="cpu")], ReduceOp.Max)
+        call.name = f"the layouts of {self._name}"
+        (agreed,) = engine_of(self._options.process_set).run(call)
+        for parameter, dims in zip(self._names, agreed.tolist()):
+            if dims and not parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.to_sparse(dims)
+        return bool(agreed.any())
+
     def _zeros_for(self, parameter: Tensor) -> Tensor:
         zeros = torch.zeros_like(parameter)
-        return zeros.to_sparse(1) if parameter in self._were_sparse else zeros
+        return (
+            zeros.to_sparse(self._sparse_dims[parameter])
+            if parameter in self._sparse_dims
+            else zeros
+        )
 
 
 def by_size(parameters: Iterable[Tensor]) -> Iterator[list[Tensor]]:
@@ -124,59 +169,3 @@ def by_size(parameters: Iterable[Tensor]) -> Iterator[list[Tensor]]:
             bucket, size = [], 0
     if bucket:
         yield bucket
-
-
-class Reducer:
-    """It does not refer to the optimizer, so that its hooks do not keep that alive."""
-
-    def __init__(self, options: Options, passes: int) -> None:
-        self._options = options
-        self.passes = passes
-        self._buckets: list[Bucket] = []
-        self._hooks: list[Any] = []
-        self._bucket_of: dict[int, Bucket] = {}
-        self._passes_seen: dict[int, int] = {}
-
-    def has(self, parameter: Tensor) -> bool:
-        return id(parameter) in self._bucket_of
-
-    def add(self, names: dict[Tensor, str]) -> None:
-        for device in dict.fromkeys(parameter.device for parameter in names):
-            here = {p: name for p, name in names.items() if p.device == device}
-            self._buckets.append(bucket := Bucket(here, self._options))
-            for parameter in here:
-                self._bucket_of[id(parameter)] = bucket
-                self._hooks.append(parameter.register_post_accumulate_grad_hook(self._on_gradient))
-
-    def remove_hooks(self) -> None:
-        for hook in self._hooks:
-            hook.remove()
-
-    def is_busy(self) -> bool:
-        return bool(self._passes_seen)
-
-    def _on_gradient(self, parameter: Tensor) -> None:
-        key = id(parameter)
-        seen = self._passes_seen[key] = self._passes_seen.get(key, 0) + 1
-        if seen == self.passes:
-            bucket = self._bucket_of[key]
-            bucket.missing -= 1
-            if not bucket.missing:
-                bucket.start(in_background=True)
-        elif seen > self.passes:
-            raise AssertionError(
-                f"a gradient was computed {seen} times before step() or synchronize(), but "
-                f"backward_passes_per_step is {self.passes}"
-            )
-
-    def finish(self, start_the_rest: bool = True) -> None:
-        try:
-            for bucket in self._buckets:
-                if start_the_rest and not bucket.is_started:
-                    bucket.start(in_background=False)
-            for bucket in self._buckets:
-                bucket.finish()
-        finally:
-            self._passes_seen.clear()
-            for bucket in self._buckets:
-                bucket.reset()

@@ -48,6 +48,7 @@ class Decision(NamedTuple):
     name: str
     signature: Signature
     error: str | None = None
+    is_disputed: bool = False
 
 
 class Matcher:
@@ -95,7 +96,7 @@ class Matcher:
                     f"ranks disagree on {name}: rank {first} calls {ours.describe(theirs)} "
                     f"but rank {rank} calls {theirs.describe(ours)}"
                 )
-                return Decision(name, ours, error)
+                return Decision(name, ours, error, is_disputed=True)
         joined = [rank for rank in self._ranks if rank not in callers]
         if joined and ours.kind not in _KINDS_FOR_JOINED:
             error = f"{ours.kind} needs every rank, but {_named(joined)} called join instead"

@@ -12,9 +12,10 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, cast
 
+from .._handle import fail_at_exit
 from .._library import LARGEST_INT, checked_int
 from .._world import Communicator, World
-from ..errors import ArgumentError, Error, StateError
+from ..errors import ArgumentError, StateError
 from ._calls import Call
 from ._engine import Engine
 from ._left_out import left_out
@@ -115,6 +116,10 @@ def shutdown() -> None:
             each_in_turn.callback(_parent.close)
         for process_set in list(_registered.values()):
             each_in_turn.callback(_unregister, process_set)
+        for engine in _engines.values():
+            engine.complete_calls()
+        for engine in _engines.values():
+            engine.abort_unfinished("it left between backward() and step()")
 
 
 def is_initialized() -> bool:
@@ -170,9 +175,10 @@ def remove_process_set(process_set: ProcessSet) -> bool:
 def _leave() -> None:
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:
-        if has_crashed and any(engine.has_unfinished_calls() for engine in _engines.values()):
-            current().abort("it ended with calls unfinished")
+        if has_crashed:
+            for engine in _engines.values():
+                engine.abort_unfinished("it ended with calls unfinished")
         shutdown()
-    except Error as error:
+    except BaseException as error:  # Ctrl-C may end the wait
         if not has_crashed:
-            print(f"xrun: a call that nobody waited for failed: {error}", file=sys.stderr)
+            fail_at_exit(error)

@@ -85,10 +85,11 @@ class Rounds:
     def _carry_out(self, decisions: list[Decision], failure: type[Exception]) -> list[Call]:
         join = cast(Join, self._announced.get(JOIN))
         ended, to_run = [], []
-        for name, signature, error in decisions:
+        for name, signature, error, is_disputed in decisions:
             call = self._announced.pop(name, None)
             if call is not None:
                 call.error = failure(error) if error else None
+                call.is_disputed = is_disputed
                 ended.append(call)
             if not error:
                 to_run.append(call or note_inputs(join.stand_in(signature)))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._torch import view_of
 from ..errors import ArgumentError, MismatchError
 from ._arguments import broadcast_call, named
 from ._blocking import broadcast_, grouped_allgather
@@ -63,11 +64,16 @@ def broadcast_parameters(params: Mapping[str, Tensor] | Iterable[Any], root_rank
     pairs = [entry if isinstance(entry, tuple) else (None, entry) for entry in entries]
     require_unique(name for name, _ in pairs if name)
     engine, calls = engine_of(global_process_set), []
+    firsts: dict[object, tuple[str, int]] = {}
     for index, (name, tensor) in enumerate(pairs):
         try:
             calls.append(named(broadcast_call(tensor, root_rank, global_process_set, True), name))
         except ArgumentError as error:
             raise ArgumentError(f"parameter {name or index!r}: {error}") from None
+        # Of tied weights, the first by name is sent, since the ranks' orders may differ.
+        key, place = view_of(tensor).identity() or index, (name or "", index)
+        firsts[key] = min(firsts.get(key, place), place)
+    calls = [calls[index] for index in sorted(index for _, index in firsts.values())]
     engine.start(calls, in_background=False)
     for call in calls:
         engine.wait(call)

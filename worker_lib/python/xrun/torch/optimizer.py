@@ -14,8 +14,9 @@ import torch
 from .._library import LARGEST_INT, ReduceOp, checked_int
 from ..errors import ArgumentError
 from ._arguments import operation
-from ._gradients import Options, Reducer, by_size
+from ._gradients import Options, by_size
 from ._process_sets import ProcessSet, current, engine_of, global_process_set
+from ._reducer import Reducer
 from ._tensors import Tensor
 from .compression import Compression
 from .functions import has_learned, require_unique
@@ -44,7 +45,7 @@ class _Distributed(torch.optim.Optimizer):  # type: ignore[misc]
             parameter: f"parameter {j} of group {i}"
             for i, group in enumerate(self.param_groups)
             for j, parameter in enumerate(group["params"])
-            if parameter.requires_grad and not self._reducer.has(parameter)
+            if self._reducer.lacks(parameter)
         }
         if not found:
             return []
