@@ -116,7 +116,7 @@ class ProcessGroupXrun(Group):
                 buffers = input.data_ptr(), output.data_ptr()
                 channel.call(lib.xrun_reduce_scatter, *buffers, count, code, op, None)
                 return finished(output)
-        lists = [[output], [input]]
+        lists: list[Tensors] = [[output], [input]]
         return self._collective(opts, reductions.reduce_scatter_singles, lists, _op_in(opts))
 
     def reduce_scatter_single_coalesced(

@@ -104,13 +104,9 @@ class Channel(Communicator):
                 check(status)
 
     def _open_group(self, plan: Plan, stream: int | None) -> None:
-        check(lib.xrun_group_start(self.pointer))
-        try:
+        with self.opening_group():
             for name, arguments in plan.calls:
                 check(getattr(lib, f"xrun_{name}")(self.pointer, *arguments, stream))
-        except BaseException:
-            lib.xrun_group_cancel(self.pointer)
-            raise
 
     def run(self, plan: Plan, stream: int | None = None) -> None:
         """finish_copies must come before the plan is made, since that may read the tensors."""
@@ -145,7 +141,12 @@ class Channel(Communicator):
     def _in_order(self, afterwards: Callable[[], object]) -> Callable[[], object]:
         """Counts a collective, and puts the copies of earlier ones before its end."""
         number = self.collectives_made = self.collectives_made + 1
-        return (lambda: (self.finish_copies(number), afterwards())) if self._copying else afterwards
+
+        def end() -> None:
+            self.finish_copies(before=number)
+            afterwards()
+
+        return end
 
     def start_barrier(self) -> OpenRequest:
         with self._queue:

@@ -38,5 +38,5 @@ def _hide(members: Iterable[object], module: str) -> None:
 
 def hide_backend() -> None:
     for name, module in list(sys.modules.items()):
-        if name.startswith(f"{__package__}."):
+        if name.startswith(("xrun._c10d.", "xrun._torch")):
             _hide(vars(module).values(), name)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from .._library import checked_int
+from .._library import checked_int, counts_of
+from .._torch import units_of
 from ..errors import ArgumentError
-from .plan import Plan, Tensor, c_counts, require_alike, require_count, require_one_each, units_of
+from .plan import Plan, Tensor, require_alike, require_count, require_one_each
 
 Tensors = Sequence[Tensor]
 
@@ -44,7 +45,7 @@ def all_gather_lists(plan: Plan, outputs: Tensors, inputs: Tensors) -> None:
         if len(set(counts)) == 1:
             plan.add("allgather", *buffers, counts[0] * scale, code)
         else:
-            plan.add("allgatherv", *buffers, c_counts(counts, scale), code)
+            plan.add("allgatherv", *buffers, counts_of(counts, scale), code)
 
 
 def _counts_by_splits(tensor: Tensor, splits: Sequence[int], size: int, what: str) -> list[int]:
@@ -66,7 +67,7 @@ def _exchange(
     code, scale = units_of(like)
     source = plan.read_joined(inputs or [like.new_empty(0)])
     target = plan.write_joined(outputs or [like.new_empty(0)])
-    plan.add("alltoallv", source, c_counts(sent, scale), target, c_counts(received, scale), code)
+    plan.add("alltoallv", source, counts_of(sent, scale), target, counts_of(received, scale), code)
 
 
 def all_to_all_single(
@@ -83,14 +84,14 @@ def all_to_all_single(
     plan.add("alltoall", plan.read(own), plan.write(output), in_counts[0] * scale, code)
 
 
-def _counts_of(tensors: Tensors, size: int, what: str) -> list[int]:
+def _sizes_of(tensors: Tensors, size: int, what: str) -> list[int]:
     require_one_each(tensors, size, what)
     return [tensor.numel() for tensor in tensors]
 
 
 def all_to_all(plan: Plan, outputs: Tensors, inputs: Tensors) -> None:
-    received = _counts_of(outputs, plan.size, "the output list")
-    _exchange(plan, outputs, received, inputs, _counts_of(inputs, plan.size, "the input list"))
+    received = _sizes_of(outputs, plan.size, "the output list")
+    _exchange(plan, outputs, received, inputs, _sizes_of(inputs, plan.size, "the input list"))
 
 
 def _with_root(plan: Plan, own: Tensor, root: int) -> list[int]:
@@ -102,7 +103,7 @@ def _with_root(plan: Plan, own: Tensor, root: int) -> list[int]:
 def _with_all(plan: Plan, roots_list: Tensors, root: int) -> list[int]:
     if plan.rank != root:
         return [0] * plan.size
-    return _counts_of(roots_list, plan.size, "the root's list")
+    return _sizes_of(roots_list, plan.size, "the root's list")
 
 
 def gather(plan: Plan, outputs: Tensors, inputs: Tensors, root: int) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from .._library import BYTE, DTYPES
+from .._library import DTYPES
+from .._torch import as_dense, is_dense, require_supported
 from ..errors import ArgumentError
 
 Tensor = Any
@@ -17,7 +18,10 @@ _PLAIN, _STRIDED = torch.Tensor, torch.strided
 
 
 def direct_code(tensor: Tensor) -> int | None:
-    """libxrun's type, for a tensor in host memory that it can take as it is."""
+    """libxrun's type, for a tensor in host memory that it can take as it is.
+
+    _torch.direct_code must look up PyTorch and the type's name, which a small call would feel.
+    """
     if (
         type(tensor) is _PLAIN
         and tensor.is_cpu
@@ -38,28 +42,8 @@ def usable(tensor: Tensor) -> Tensor:
             return usable(tensor.elem)
         if type(tensor).__torch_dispatch__ is not _PLAIN.__torch_dispatch__:
             raise ArgumentError(f"a {type(tensor).__name__} has no memory of its own to exchange")
-    if tensor.layout is not _STRIDED or tensor.is_quantized or tensor.is_nested:
-        raise ArgumentError(
-            "quantized and nested tensors are not supported, and sparse ones only by all_reduce"
-        )
-    if not tensor.is_cpu and (not tensor.is_cuda or torch.version.hip):
-        raise ArgumentError(f"a tensor on {tensor.device} is on neither the CPU nor a CUDA GPU")
+    require_supported(tensor)
     return tensor.detach() if tensor.requires_grad else tensor
-
-
-def _is_dense(tensor: Tensor) -> bool:
-    return bool(tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg())
-
-
-def units_of(tensor: Tensor) -> tuple[int, int]:
-    """The type as which it is moved, and how many of those make one element."""
-    code = CODES.get(tensor.dtype)
-    return (BYTE, tensor.element_size()) if code is None else (code, 1)
-
-
-def c_counts(counts: Iterable[int], scale: int) -> Any:
-    scaled = [count * scale for count in counts]
-    return (ctypes.c_size_t * len(scaled))(*scaled)
 
 
 class Plan:
@@ -90,13 +74,11 @@ class Plan:
 
     def read(self, tensor: Tensor) -> int:
         """The address of the values."""
-        if not _is_dense(tensor):
-            tensor = tensor.resolve_conj().resolve_neg().contiguous()
-        return self._address_of(tensor)
+        return self._address_of(as_dense(tensor))
 
     def write(self, tensor: Tensor, dtype: Any = None) -> int:
         """The address at which to put values of that type, for them to end up in the tensor."""
-        if _is_dense(tensor) and dtype in (None, tensor.dtype):
+        if is_dense(tensor) and dtype in (None, tensor.dtype):
             return self._address_of(tensor)
         dense = tensor.new_empty(tensor.shape, dtype=dtype)
         self.steps.append(lambda: tensor.copy_(dense))
