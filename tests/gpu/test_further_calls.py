@@ -5,6 +5,7 @@ import pytest
 from support.commands import output_of
 from support.gpu_jobs import (
     DEFERRED,
+    NCCL,
     STAGED,
     TRACE,
     assert_all_fail,
@@ -28,7 +29,7 @@ SIZES = pytest.mark.parametrize("size", ["small", "large"])
         ("further", 5, 3, "staged", STAGED),
         ("further", 6, 2, "nccl", DEFERRED | {"XRUN_OPT_SEGMENT_BYTES": "1024"}),
         ("messages", 4, 3, "staged", STAGED),
-        ("messages", 4, 2, "nccl", DEFERRED),
+        ("messages", 4, 2, "nccl", NCCL | DEFERRED),
         ("parts", 3, 2, "nccl", DEFERRED),
     ],
     ids=["alone", "staged", "in-pieces", "staged-messages", "messages", "parts"],
@@ -84,6 +85,7 @@ def test_refusals_come_at_the_call_and_do_no_harm(job, route):
         "all on one GPU",
         "all in host memory, or all on the GPU",
         "all use one stream",
+        "all use one stream",
         "xrun_igroup_end: a message cannot be captured",
         "xrun_igroup_end: a stream cannot be waited for while it is captured",
     ]
@@ -92,18 +94,20 @@ def test_refusals_come_at_the_call_and_do_no_harm(job, route):
 
 @SIZES
 def test_only_a_large_message_starts_nccl(job, size):
-    result = job(2, PROGRAM, "message", size, **TRACE)
+    result = job(2, PROGRAM, "message", size, **TRACE, **NCCL)
     assert_done(result, 2)
     events = [ranks_that(event, result) for event in ["init", "send", "recv", "destroy"]]
     assert events == ([[0, 1], [0], [1], [0, 1]] if size == "large" else [[]] * 4)
     assert notices(result) == []
 
 
-def test_a_large_message_without_nccl_is_announced(job):
-    result = job(2, PROGRAM, "message", "large", nccl=False)
+@pytest.mark.parametrize(("nccl", "reason"), [(True, "REQUIRE_ROUTE=nccl"), (False, "libnccl")])
+def test_a_large_message_is_otherwise_staged_and_announced(job, nccl, reason):
+    result = job(2, PROGRAM, "message", "large", nccl=nccl, **TRACE)
     assert_done(result, 2)
     (notice,) = notices(result)
-    assert "staged through host memory" in notice
+    assert "staged through host memory" in notice and reason in notice
+    assert ranks_that("init", result) == []
 
 
 @SIZES
@@ -136,18 +140,18 @@ def test_another_tag_takes_nothing(job):
     ],
 )
 def test_the_other_rank_of_a_message_goes(job, scenario, size, call):
-    result = job(2, "--grace", 30, PROGRAM, scenario, size, STAND_IN_NCCL_FAULT="hang-send")
+    result = job(2, "--grace", 30, PROGRAM, scenario, size, STAND_IN_NCCL_FAULT="hang-send", **NCCL)
     assert_all_fail(result, 1, PEER_LEFT, "rank 1 on ", call)
 
 
 def test_a_rank_that_leaves_while_nccl_starts(job):
-    result = job(2, PROGRAM, "leave-amid-message", "large", STAND_IN_NCCL_FAULT="hang-init")
+    result = job(2, PROGRAM, "leave-amid-message", "large", STAND_IN_NCCL_FAULT="hang-init", **NCCL)
     assert_all_fail(result, 1, PEER_LEFT, "rank 1 on ", "send(")
 
 
-@SIZES
-def test_finalize_finishes_sends_and_cancels_receives(job, size):
-    assert_done(job(2, PROGRAM, "finalize-amid-messages", size), 2)
+@pytest.mark.parametrize(("size", "route"), [("small", {}), ("large", {}), ("large", NCCL)])
+def test_finalize_finishes_sends_and_cancels_receives(job, size, route):
+    assert_done(job(2, PROGRAM, "finalize-amid-messages", size, **route), 2)
 
 
 @pytest.mark.parametrize(("scenario", "splits"), [("halves", [0, 1, 2, 3]), ("halves-first", [])])

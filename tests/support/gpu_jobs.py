@@ -7,6 +7,7 @@ from support.commands import output_of
 SYSTEM = "status 2: "
 TRACE = {"STAND_IN_NCCL_TRACE": "1"}
 DEFERRED = {"XRUN_OPT_CHECK_CALLS": "deferred"}
+NCCL = {"XRUN_OPT_REQUIRE_ROUTE": "nccl"}
 STAGED = {"XRUN_OPT_REQUIRE_ROUTE": "staged"}
 
 

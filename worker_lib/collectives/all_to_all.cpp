@@ -3,46 +3,45 @@
 namespace xrun::worker {
 
 void AllToAll::run(const Call& call) {
-  const RankMap& map = transport_.map();
-  // Ranks in different calls would wait for different peers, and never hear from each other.
-  if (map.nodes() > 1 && map.size() > 2) others_.run({.kernel = call.kernel});
-  exchange(call, call.uneven ? compare_counts(call) : call.bytes());
+  if (call.uneven) return exchange(call, compare_counts(call));
+  compare_signatures(call);
+  exchange(call, call.bytes());
 }
 
-// Gives the longest block between two ranks of this node.
-size_t AllToAll::compare_counts(const Call& call) {
-  struct Announcement {
-    size_t bytes;
-    size_t longest_on_node;
-  };
+// Ranks in different calls would wait for different peers, and never hear from each other.
+void AllToAll::compare_signatures(const Call& call) {
   const RankMap& map = transport_.map();
-  const int me = transport_.rank();
-  const std::span<const int> neighbours = map.ranks_on(map.node_of(me));
+  if (map.nodes() > 1 && map.size() > 2) others_.run({.kernel = call.kernel});
+}
+
+size_t AllToAll::compare_counts(const Call& call) {
+  struct Lengths {
+    size_t block;
+    size_t longest;
+  };
+  const int ranks = transport_.map().size();
   size_t longest = 0;
-  for (const int rank : neighbours) {
-    if (rank != me) longest = std::max(longest, call.in_block(rank).size());
-  }
-  std::vector<Announcement> told(map.size());
-  std::vector<Announcement> heard(map.size());
-  for (int rank = 0; rank < map.size(); ++rank) told[rank] = {call.in_block(rank).size(), longest};
-  exchange({.signature = {.count = sizeof(Announcement)},
+  for (int rank = 0; rank < ranks; ++rank) longest = std::max(longest, call.in_block(rank).size());
+  std::vector<Lengths> told(ranks);
+  std::vector<Lengths> heard(ranks);
+  for (int rank = 0; rank < ranks; ++rank) told[rank] = {call.in_block(rank).size(), longest};
+  compare_signatures(call);
+  exchange({.signature = {.count = sizeof(Lengths)},
             .in = reinterpret_cast<const char*>(told.data()),
             .out = reinterpret_cast<char*>(heard.data())},
-           sizeof(Announcement));
-  for (int rank = 0; rank < map.size(); ++rank) {
-    const size_t expected = call.out_block(rank).size();
-    if (heard[rank].bytes != expected) {
-      transport_.report_other_count(rank, call.elements_in(heard[rank].bytes),
-                                    call.elements_in(expected));
-    }
+           sizeof(Lengths));
+  for (int rank = 0; rank < ranks; ++rank) {
+    const size_t sent = call.elements_in(heard[rank].block);
+    const size_t expected = call.elements_in(call.out_block(rank).size());
+    if (sent != expected) transport_.report_other_count(rank, sent, expected);
+    longest = std::max(longest, heard[rank].longest);
   }
-  for (const int rank : neighbours) longest = std::max(longest, heard[rank].longest_on_node);
   return longest;
 }
 
 // Every rank hears from every other, even with nothing to move, so none misses a mismatch.
-void AllToAll::exchange(const Call& call, size_t longest_on_node) {
-  if (transport_.slots().ranks() > 1) exchange_on_node(call, longest_on_node);
+void AllToAll::exchange(const Call& call, size_t longest) {
+  if (transport_.slots().ranks() > 1) exchange_on_node(call, longest);
   if (transport_.map().nodes() > 1) exchange_between_nodes(call);
   const Span own = call.in_block(transport_.rank());
   copy_bytes(call.out + call.out_block(transport_.rank()).begin, call.in + own.begin, own.size());

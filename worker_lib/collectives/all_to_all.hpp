@@ -13,10 +13,12 @@ class AllToAll {
   AllToAll(Transport& transport, Collectives& others) : transport_(transport), others_(others) {}
 
   void run(const Call& call);
+  // What an uneven one begins with. Gives the longest block of any rank.
+  size_t compare_counts(const Call& call);
 
  private:
-  size_t compare_counts(const Call& call);
-  void exchange(const Call& call, size_t longest_on_node);
+  void compare_signatures(const Call& call);
+  void exchange(const Call& call, size_t longest);
   void exchange_on_node(const Call& call, size_t longest);
   void exchange_between_nodes(const Call& call);
 

@@ -38,15 +38,23 @@ void HostRoute::choose_collectives() {
   }
 }
 
-void HostRoute::run(const Signature& signature, Call call) {
+inline void HostRoute::begin(const Signature& signature, Call& call) {
   call.kernel = kernels_.find(static_cast<xrun_dtype>(call.signature.dtype),
                               static_cast<xrun_op>(call.signature.op));
   if (call.signature.op == XRUN_AVG) call.divisor = ranks_;
   transport_.begin(signature);
   if (!collectives_) [[unlikely]]
     choose_collectives();
-  const Kind kind = call.signature.kind;
-  if (is_alltoall(kind)) return AllToAll(transport_, *collectives_).run(call);
+}
+
+size_t HostRoute::compare_counts(const Signature& signature, Call call) {
+  begin(signature, call);
+  return AllToAll(transport_, *collectives_).compare_counts(call);
+}
+
+void HostRoute::run(const Signature& signature, Call call) {
+  begin(signature, call);
+  if (is_alltoall(call.signature.kind)) return AllToAll(transport_, *collectives_).run(call);
   collectives_->run(call);
 }
 

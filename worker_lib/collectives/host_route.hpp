@@ -20,8 +20,11 @@ class HostRoute {
   void run(const Signature& signature, Call call);
   // The collectives of a group, of which there is at least one.
   void run_group(const Signature& signature, std::span<const Call> calls);
+  // Of an alltoallv whose data goes another way. Gives the longest block of any rank.
+  size_t compare_counts(const Signature& signature, Call call);
 
  private:
+  void begin(const Signature& signature, Call& call);
   void choose_collectives();
 
   Transport& transport_;

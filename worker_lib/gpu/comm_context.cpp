@@ -66,28 +66,6 @@ std::vector<std::string> CommContext::gather(const Signature& signature,
   return texts;
 }
 
-size_t CommContext::compare_counts(const Signature& signature, const Call& call) const {
-  struct Lengths {
-    uint64_t block;
-    uint64_t longest;
-  };
-  size_t longest = 0;
-  for (int rank = 0; rank < world.size(); ++rank)
-    longest = std::max(longest, call.in_block(rank).size());
-  std::vector<Lengths> own(world.size());
-  std::vector<Lengths> theirs(world.size());
-  for (int rank = 0; rank < world.size(); ++rank) own[rank] = {call.in_block(rank).size(), longest};
-  host->run(signature, make_call({Kind::alltoall, own.data(), theirs.data(), sizeof(Lengths)},
-                                 world.rank, world.size()));
-  for (int rank = 0; rank < world.size(); ++rank) {
-    const size_t sent = call.elements_in(theirs[rank].block);
-    const size_t expected = call.elements_in(call.out_block(rank).size());
-    if (sent != expected) transport->report_other_count(rank, sent, expected);
-    longest = std::max<size_t>(longest, theirs[rank].longest);
-  }
-  return longest;
-}
-
 void CommContext::announce(const Diagnostic& message, const std::string& topic) const {
   if (world.rendezvous)
     return world.rendezvous->notify(topic.empty() ? message.text : topic, message);

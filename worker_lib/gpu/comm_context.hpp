@@ -34,10 +34,6 @@ struct CommContext {
   // Every rank's text, in rank order. It is part of the call that `signature` names.
   std::vector<std::string> gather(const Signature& signature, const std::string& own) const;
 
-  // Every rank gives what it sends to each in an alltoallv, and fails if that is not what the other
-  // expects. Gives the longest block of any rank.
-  size_t compare_counts(const Signature& signature, const Call& call) const;
-
   // To the user, once for the job. Of those with one topic, only the first is shown.
   void announce(const Diagnostic& message, const std::string& topic = "") const;
 };

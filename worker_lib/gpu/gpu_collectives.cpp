@@ -32,11 +32,12 @@ GpuSettings::GpuSettings()
       shared(settings_to_share(environment, read_nccl_settings(environment))) {}
 
 GpuCollectives::GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device,
-                               const GpuSettings& settings)
+                               const GpuSettings& settings, Traffic traffic)
     : context_(context),
       device_(std::move(device)),
       environment_(settings.environment),
-      settings_(settings.shared) {}
+      settings_(settings.shared),
+      traffic_(traffic) {}
 
 GpuCollectives::~GpuCollectives() {
   try {
@@ -56,7 +57,7 @@ void GpuCollectives::start(const Signature& first_call, NcclRoute* whole) {
     if (facts.release == XRUN_VERSION) facts = from_bytes<RankFacts>(bytes);
     facts.job_rank = context_.world.job_rank(static_cast<int>(facts_.size()) - 1);
   }
-  choice_ = choose_route(facts_);
+  choice_ = choose_route(facts_, traffic_);
   gather_peer_access(first_call);
   if (context_.world.rank == 0) announce_choice();
 
@@ -115,7 +116,8 @@ void GpuCollectives::announce_choice() const {
   }
   // Each part would say the same of its own ranks.
   for (const Diagnostic& warning : warnings)
-    context_.announce(warning, fmt::format("GPU route {}", static_cast<int>(warning.cause)));
+    context_.announce(warning, fmt::format("GPU route {} {}", static_cast<int>(traffic_),
+                                           static_cast<int>(warning.cause)));
 }
 
 xrun_gpu_info GpuCollectives::describe(int rank) const {

@@ -24,7 +24,7 @@ class GpuCollectives {
  public:
   // Touches no other rank yet.
   GpuCollectives(const CommContext& context, std::shared_ptr<const Device> device,
-                 const GpuSettings& settings);
+                 const GpuSettings& settings, Traffic traffic = Traffic::collectives);
   ~GpuCollectives();
 
   xrun_route route() const { return choice_.route; }
@@ -56,6 +56,7 @@ class GpuCollectives {
   std::shared_ptr<const Device> device_;
   Environment environment_;
   Environment settings_;
+  Traffic traffic_;
   nccl::Library nccl_library_;
   AllFacts facts_;
   RouteChoice choice_;

@@ -238,6 +238,20 @@ void GpuMessenger::close() {
     if (message->carrier_.joinable()) message->carrier_.join();
   }
   messenger_.close();
+  await_copies();
+}
+
+// They use the callers' buffers. Nothing is ahead of them on the stream, so they are soon done.
+void GpuMessenger::await_copies() const try {
+  if (open_.empty()) return;
+  const Device::Scope scope(*device_);
+  const HarmlessToCaptures harmless(device_->driver());
+  Event end(device_->driver());
+  end.record(stream_.get());
+  for (const auto limit = Clock::now() + 1s; !end.has_passed() && Clock::now() < limit;)
+    std::this_thread::yield();
+} catch (const std::exception&) {
+  // The context is broken, and copies nothing.
 }
 
 void GpuMessenger::finish() {

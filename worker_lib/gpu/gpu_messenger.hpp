@@ -68,6 +68,7 @@ class GpuMessenger {
   bool is_route_busy(const GpuMessage& message) const;
   std::shared_ptr<Message> post_note(GpuMessage& message, bool is_go_ahead);
   void copy(GpuMessage& message, void* to, const void* from);
+  void await_copies() const;
   void carry(GpuMessage& message);
   void work_in_background();
 

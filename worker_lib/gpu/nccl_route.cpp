@@ -78,7 +78,7 @@ void NcclRoute::compare(const Signature& signature, std::span<const Call> calls)
   bool is_compared = false;
   for (const Call& call : calls) {
     if (call.signature.kind != Kind::alltoallv) continue;
-    context_.compare_counts(signature, call);
+    context_.host->compare_counts(signature, call);
     is_compared = true;
   }
   if (!is_compared) context_.host->run(signature, {});

@@ -26,7 +26,7 @@ PairRoute::PairRoute(const CommContext& parent, Switchboard& switchboard, int se
       collectives_(
           std::in_place,
           CommContext{world_, parent.first_error, transport_.get(), &host_, parent.stall_timeout},
-          device_, settings) {}
+          device_, settings, Traffic::messages) {}
 
 void PairRoute::carry(const Call& message) {
   const Device::Scope scope(*device_);

@@ -84,7 +84,7 @@ size_t StagedRoute::blocks_in_slot(const Call& call) const {
 void StagedRoute::run_in_pieces(const Signature& signature, const Call& call, cuda::Stream stream) {
   size_t longest = call.bytes();
   if (call.signature.kind == Kind::alltoallv) {
-    longest = context_.compare_counts(signature, call);
+    longest = context_.host->compare_counts(signature, call);
   } else if (call.uneven) {
     longest = 0;
     for (int rank = 0; rank < context_.world.size(); ++rank)

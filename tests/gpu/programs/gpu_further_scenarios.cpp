@@ -103,6 +103,12 @@ void misuse(Rank& r) {
   r.expect_refusal([&] { in_a_group(foreign, r.stream); });
   r.expect_refusal([&] { in_a_group(pinned, r.stream); });
   r.expect_refusal([&] { in_a_group(r.values, nullptr); });
+  r.expect_refusal([&] {
+    const xrun::Group group = r.comm.group();
+    r.comm.allreduce(pinned.first(1), XRUN_SUM, nullptr);
+    r.comm.allreduce(pinned.subspan(1, 1), XRUN_SUM, r.stream);
+    r.comm.allreduce(pinned.last(1), XRUN_SUM, new_stream());
+  });
   must(cuGraphDestroy(r.capture([&] {
     r.expect_refusal([&] { r.comm.isend(r.values, peer, 0, r.stream).wait(); });
     r.expect_refusal([&] { r.comm.iallreduce(pinned, XRUN_SUM, r.stream).wait(); });

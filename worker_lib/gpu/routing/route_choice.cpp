@@ -183,7 +183,7 @@ Environment settings_to_share(const Environment& environment, const Environment&
   return shared;
 }
 
-RouteChoice choose_route(const AllFacts& facts) {
+RouteChoice choose_route(const AllFacts& facts, Traffic traffic) {
   if (facts.size() == 1) return {};
   Ranks all(facts.size());
   std::iota(all.begin(), all.end(), 0);
@@ -201,6 +201,9 @@ RouteChoice choose_route(const AllFacts& facts) {
   if (obstacle && required == "nccl") {
     throw Fault(AbortCause::system, facts[0].job_rank,
                 fmt::format("{} is nccl, but {}", require_route_variable, *obstacle), Cause::nccl);
+  }
+  if (!obstacle && traffic == Traffic::messages && required != "nccl") {
+    obstacle = fmt::format("messages use NCCL only with {}=nccl", require_route_variable);
   }
   if (obstacle) {
     return {.route = XRUN_ROUTE_STAGED,
