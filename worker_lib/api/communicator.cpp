@@ -1,10 +1,7 @@
 #include "worker_lib/api/communicator.hpp"
 
-#include <numeric>
-
 #include "worker_lib/collectives/tuning.hpp"
 #include "worker_lib/core/arguments.hpp"
-#include "worker_lib/core/digest.hpp"
 
 namespace xrun::worker {
 
@@ -44,49 +41,6 @@ void Communicator::add_routes() {
 void Communicator::refuse_in_group(const char* what) const {
   if (!open_groups_.empty())
     refuse("{} cannot be part of a group; call xrun_group_end first", what);
-}
-
-std::shared_ptr<Communicator> Communicator::split(int color, int key) {
-  if (color < 0 && color != XRUN_NO_COLOR)
-    refuse("the color is {}, but must be 0 or more, or XRUN_NO_COLOR", color);
-  struct Choice {
-    int32_t color;
-    int32_t key;
-  };
-  std::vector<Choice> all(world_.size(), {color, key});
-  std::shared_ptr<Communicator> part;
-  attempt_in_turn("a split", [&] {
-    const Call gather = make_call({Kind::allgather, all.data(), all.data(), sizeof(Choice)},
-                                  world_.rank, world_.size());
-    run_on_host({.sequence = ++calls_, .kind = Kind::split}, {&gather, 1});
-    if (color == XRUN_NO_COLOR) return split_on_gpu(nullptr);
-    std::vector<int> ranks(world_.size());
-    std::iota(ranks.begin(), ranks.end(), 0);
-    std::erase_if(ranks, [&](int rank) { return all[rank].color != color; });
-    std::ranges::stable_sort(ranks, {}, [&](int rank) { return all[rank].key; });
-    const uint64_t id = Digest().add(world_.id).add(calls_).add(color).value();
-    part = std::make_shared<Communicator>(job_, job_->world.part(world_.job_ranks_of(ranks), id));
-    split_on_gpu(part.get());
-  });
-  return part;
-}
-
-std::shared_ptr<Communicator> Communicator::subset(std::span<const int> ranks) {
-  std::vector<bool> is_member(world_.size());
-  Digest digest = Digest().add(world_.id).add(0);  // no split is call 0
-  for (const int rank : ranks) {
-    require_rank(rank, world_.size());
-    if (is_member[rank]) refuse("rank {} is in the list twice", rank);
-    is_member[rank] = true;
-    digest.add(rank);
-  }
-  if (!is_member[world_.rank]) refuse("this is rank {}, which is not in the list", world_.rank);
-  std::shared_ptr<Communicator> part;
-  attempt([&] {
-    const uint64_t id = digest.add(++subsets_made_[digest.value()]).value();
-    part = std::make_shared<Communicator>(job_, job_->world.part(world_.job_ranks_of(ranks), id));
-  });
-  return part;
 }
 
 void Communicator::run(Call& call, cuda::Stream stream) {
@@ -150,28 +104,7 @@ Request Communicator::close_group(bool waits) {
 
 void Communicator::add_to(Batch& batch, Call call, cuda::Stream stream) {
   const Memory memory = gpu_->locate(call, stream);
-  call.signature.on_gpu = memory.is_on_gpu();
-  if (memory.is_on_gpu() && reinterpret_cast<uintptr_t>(stream) == cuda::stream_legacy)
-    stream = nullptr;
-  if (memory.is_on_gpu() && is_message(call.signature.kind) &&
-      call.signature.root == Signature::any_rank) {
-    refuse("a receive from any rank works only on host memory");
-  }
-  if (!call.is_empty()) {
-    if (batch.has_data && memory.is_on_gpu() != batch.memory.is_on_gpu())
-      refuse("a group's buffers must be all in host memory, or all on the GPU");
-    const bool follows_stream =
-        memory.is_on_gpu() || (memory.kind == Memory::Kind::pinned && stream != nullptr);
-    const bool has_stream = batch.memory.is_on_gpu() || batch.stream != nullptr;
-    if (follows_stream && has_stream && stream != batch.stream)
-      refuse("a group's calls must all use one stream");
-    if (batch.has_data && are_on_two_gpus(memory, batch.memory))
-      refuse("a group's buffers must be all on one GPU");
-    if (!batch.has_data || memory.kind > batch.memory.kind) batch.memory = memory;
-    if (follows_stream) batch.stream = stream;
-    batch.has_data = true;
-  }
-  (is_message(call.signature.kind) ? batch.messages : batch.collectives).push_back(std::move(call));
+  batch.add(std::move(call), memory, stream);
 }
 
 Request Communicator::launch(Batch batch, bool waits) {

@@ -3,36 +3,13 @@
 #include <algorithm>
 #include <future>
 
+#include "worker_lib/api/batch.hpp"
 #include "worker_lib/api/call_queue.hpp"
 #include "worker_lib/api/job.hpp"
 #include "worker_lib/gpu/gpu_dispatcher.hpp"
 #include "worker_lib/gpu/gpu_messenger.hpp"
 
 namespace xrun::worker {
-
-// Calls that are made as one. They have been checked.
-struct Batch {
-  std::vector<Call> collectives;
-  std::vector<Call> messages;
-  Memory memory;
-  cuda::Stream stream = nullptr;
-  bool has_data = false;  // only then is the memory known
-
-  struct Mark {
-    size_t collectives;
-    size_t messages;
-    bool has_data;
-    cuda::Stream stream;
-  };
-  Mark mark() const { return {collectives.size(), messages.size(), has_data, stream}; }
-  void go_back_to(const Mark& earlier) {
-    collectives.resize(earlier.collectives);
-    messages.resize(earlier.messages);
-    has_data = earlier.has_data;
-    stream = earlier.stream;
-    if (!has_data) memory = {};
-  }
-};
 
 // What an asynchronous call waits for.
 struct Request {
