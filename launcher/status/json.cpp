@@ -88,10 +88,9 @@ json rank_object(const Plan& plan, const RankStatus& rank) {
                  {"silent_seconds", was_seen ? seconds(rank.silent_for) : json()},
                  {"last_line", or_null(rank.last_line)}};
   if (const std::optional<Call>& call = rank.last_call) {
-    object["last_call"] = {{"number", call->sequence},
-                           {"call", describe(*call)},
-                           {"group", or_null(rank.group)},
-                           {"in_background", rank.waits_in_background}};
+    object["last_call"] = {{"number", call->sequence}, {"call", describe(*call)}};
+    if (!rank.group.empty()) object["last_call"]["group"] = rank.group;
+    if (rank.waits_in_background) object["last_call"]["in_background"] = true;
   }
   if (!rank.stack.empty()) object["stack"] = rank.stack;
   if (!rank.why_no_stack.empty()) object["why_no_stack"] = rank.why_no_stack;

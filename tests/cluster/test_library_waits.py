@@ -20,7 +20,7 @@ CROSSED = ["02: subset 02", "0: barrier", "2: use 1", "2: allreduce 4"]
 DEADLOCKS = {
     "two communicators": (
         [*CROSSED, "13: hang"],
-        "rank 0| waits in call 1, barrier for rank 2|which waits in call 1, allreduce(4 x f32, sum)"
+        "rank 0| waits in call 1, barrier for rank 2|waits in call 1, allreduce(4 x f32, sum)"
         " in the group of ranks 0,2 for rank 0",
     ),
     "a request, beside idle threads": (
@@ -137,7 +137,9 @@ def test_deadlocks_are_proved(lab, hosts):
         for name, job in jobs.items():
             ending = job.finish()
             assert ending.status == 1, f"{name}: {ending}"
-            ending.assert_says_only("ranks wait for each other: ", *DEADLOCKS[name][1].split("|"))
+            # The circle may be told from any of its ranks.
+            for words in DEADLOCKS[name][1].split("|"):
+                ending.assert_says_only("ranks wait for each other: ", words)
 
 
 @EVERYWHERE
@@ -192,7 +194,7 @@ def test_status_follows_a_chain_through_parts_and_pairs(lab, hosts):
     assert [rank["waits_for"] for rank in seen["ranks"]] == [2, 3, 1, None]
     assert seen["awaited"] == [3]
     calls = [rank["last_call"] for rank in seen["ranks"]]
-    assert [(call["number"], call["call"], call["group"]) for call in calls] == [
+    assert [(call["number"], call["call"], call.get("group")) for call in calls] == [
         (1, "allreduce(4 x f32, sum)", "ranks 0,2"),
         (2, "group(3 calls, 160 bytes)", "ranks 1,3"),
         (0, "recv(8 x f32, tag 5, from rank 1)", None),

@@ -46,7 +46,7 @@ void complete_even(Call& call, int rank, int ranks) {
   const Kind kind = call.signature.kind;
   const bool is_root = rank == call.signature.root;
   const size_t whole =
-      bytes_for(call.signature.count, call.element_bytes * (has_blocks(kind) ? ranks : 1));
+      bytes_for(call.signature.count, size_t{call.element_bytes} * (has_blocks(kind) ? ranks : 1));
   size_t in_bytes = reads_blocks(kind) ? whole : call.bytes();
   size_t out_bytes = writes_blocks(kind) ? whole : call.bytes();
   if (kind == Kind::receive || (kind == Kind::broadcast && !is_root)) {
@@ -108,15 +108,14 @@ Call make_call(const Arguments& arguments, int rank, int ranks) {
   const int op = arguments.op;
   if (dtype < XRUN_F16 || dtype > XRUN_I8) refuse("{} is not an xrun_dtype", dtype);
   if (op < XRUN_SUM || op > XRUN_MAX) refuse("{} is not an xrun_op", op);
-  Call call;  // braces would clear it with an instruction that is slow to start
-  call.signature = {.count = arguments.count,
-                    .root = arguments.root,
-                    .kind = kind,
-                    .dtype = static_cast<uint8_t>(dtype),
-                    .op = static_cast<uint8_t>(op)};
-  call.in = static_cast<const char*>(arguments.in);
-  call.out = static_cast<char*>(arguments.out);
-  call.element_bytes = size_of(static_cast<xrun_dtype>(dtype));
+  Call call{.signature = {.count = arguments.count,
+                          .root = arguments.root,
+                          .kind = kind,
+                          .dtype = static_cast<uint8_t>(dtype),
+                          .op = static_cast<uint8_t>(op)},
+            .in = static_cast<const char*>(arguments.in),
+            .out = static_cast<char*>(arguments.out),
+            .element_bytes = size_of(static_cast<xrun_dtype>(dtype))};
   if (is_message(kind)) {
     address_message(call, arguments, rank, ranks);
   } else if (arguments.root < 0 || arguments.root >= ranks) {

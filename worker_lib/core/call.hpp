@@ -25,7 +25,7 @@ inline bool has_blocks(Kind kind) { return reads_blocks(kind) || writes_blocks(k
 
 static_assert(Signature{}.dtype == XRUN_U8 && Signature{}.op == XRUN_SUM);
 
-inline size_t size_of(xrun_dtype dtype) {
+inline uint32_t size_of(xrun_dtype dtype) {
   static constexpr uint8_t sizes[] = {2, 2, 4, 8, 4, 8, 1, 1};
   return sizes[dtype];
 }
@@ -48,9 +48,9 @@ struct Call {
   // Null where this rank has nothing to read, or to write.
   const char* in = nullptr;
   char* out = nullptr;
-  size_t element_bytes = 1;
+  uint32_t element_bytes = 1;
+  int divisor = 1;  // the number of ranks, for an average
   ReduceKernel kernel = nullptr;
-  double divisor = 1;  // the number of ranks, for an average
   std::shared_ptr<const UnevenBlocks> uneven;
   int* source = nullptr;  // where a receive from any rank says which it was
 
@@ -70,6 +70,9 @@ struct Call {
     return some_bytes >> __builtin_ctzl(element_bytes);
   }
 };
+
+// GCC clears a larger one with an instruction that takes a tenth of a small allreduce to start.
+static_assert(sizeof(Call) <= 80);
 
 // A route for collectives among more than one rank.
 class Collectives {
