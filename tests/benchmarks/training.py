@@ -28,8 +28,8 @@ PROGRAMS = {
         {LIBXRUN: "xrun.torch", "horovod": "horovod.torch"},
     ),
 }
-# Horovod's fastest settings for this recipe: fusing costs it a fifth. xrun.torch has no cycle, and
-# takes a threshold of 0 as its default.
+# On a busy machine these save Horovod a fifth. xrun.torch has no cycle, and takes a threshold of 0
+# as its default.
 TUNING = {"HOROVOD_CYCLE_TIME": "3", "HOROVOD_FUSION_THRESHOLD": "0"}
 
 
