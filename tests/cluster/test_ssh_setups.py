@@ -328,7 +328,9 @@ def test_the_program_gets_a_second_try_only_if_it_did_not_log_in(alice):
     )
     alice.lab.write("scratch/ssh", fails_once, 0o755)
     assert alice.carriers(env={"PATH": f"/home/alice/scratch:{PATH}"}) == {"node1": "ssh"}
-    agent = alice.lab.write("scratch/agent", "#!/bin/sh\necho >>scratch/starts; exit 255\n", 0o755)
+    # It waits for its ticket, as an agent does. Otherwise ssh may end before it has read that.
+    script = "#!/bin/sh\nhead -c1 >/dev/null; echo >>scratch/starts; exit 255\n"
+    agent = alice.lab.write("scratch/agent", script, 0o755)
     assert "status 255" in alice.refusal("--launcher", "ssh", "--agent-path", agent)
     assert alice.sh("cat scratch/starts") == "\n"
 
