@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(xrun VERSION 0.1.0 LANGUAGES C CXX)
+project(xrun VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests" ON)
 option(XRUN_WERROR "Treat compiler warnings as errors" OFF)

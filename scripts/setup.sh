@@ -5,7 +5,9 @@ build_packages=(g++ cmake ninja-build make pkg-config libboost-dev libcli11-dev 
   libhwloc-dev libpmix-dev libssh2-1-dev libssl-dev libyaml-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 test_packages=(catch2 python3-pytest python3-pytest-xdist procps elfutils gdb dpkg-dev file
-  bash-completion man-db zsh python3-numpy python3-yaml gfortran)
+  bash-completion man-db zsh python3-numpy python3-yaml gfortran python3-pyte python3-tqdm
+  python3-rich python3-cloudpickle python3-ipykernel python3-jupyter-client chromium
+  fonts-dejavu-core)
 
 # Trying it without leave would ask for a password, and be reported to the administrators.
 may_use_sudo() {

@@ -86,6 +86,8 @@ struct Options {
   bool tag_output = false;
   bool timestamp_output = false;
   bool merge_stderr = false;
+  std::optional<RankSet> shown_ranks;  // nothing: all
+  bool fold_output = false;
   std::optional<std::string> output_directory;
 
   // 0 turns one off.
@@ -120,7 +122,9 @@ struct Options {
   bool status = false;
   std::optional<std::string> status_job;
   bool stacks = false;
+  bool follow = false;
   std::optional<std::string> report;
+  std::optional<std::string> html_report;
 
   int most_nodes() const { return torchrun.join ? torchrun.join->nodes.most : max_hosts; }
   // For a job that has too few. Hosts that others must bring up get longer than agents do.

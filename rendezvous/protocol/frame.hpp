@@ -10,7 +10,7 @@
 
 namespace xrun {
 
-inline constexpr int protocol_version = 7;
+inline constexpr int protocol_version = 8;
 inline constexpr size_t frame_header_bytes = 9;
 inline constexpr size_t max_frame_body_bytes = size_t{256} << 20;
 
@@ -114,6 +114,17 @@ enum class MessageType : uint8_t {
 
   learned_modules = 120,
   fork_server_remark = 121,
+
+  resize = 140,
+
+  keyboard_wanted = 150,
+  keyboard_answer = 151,
+  keyboard_returned = 152,
+  keystrokes = 153,
+  debugger_output = 154,
+  deadline_pause = 155,
+
+  activity = 160,
 };
 
 struct Frame {

@@ -10,6 +10,7 @@
 #include "rendezvous/protocol/framework_setup.hpp"
 #include "rendezvous/protocol/link_end.hpp"
 #include "rendezvous/protocol/store_messages.hpp"
+#include "rendezvous/protocol/stream_setup.hpp"
 #include "rendezvous/protocol/tree_shape.hpp"
 
 namespace xrun {
@@ -71,6 +72,8 @@ struct Launch {
   int spawn = 0;
   Entries from_parent;  // what a spawned world finds in its PMI store
   std::optional<int> input_rank;
+  StreamSetup streams;
+  bool records_activity = false;  // for --report-html
   Duration grace{};
   Duration start_timeout{};
   Duration init_timeout{};
@@ -94,9 +97,10 @@ struct Launch {
     return std::tie(m.attempt, m.programs, m.directory, m.umask, m.forwarded, m.forced, m.rank_map,
                     m.nodes, m.scheduler, m.gpu_binding, m.gpus_per_rank, m.cpus, m.verbose,
                     m.tf_config, m.master_port, m.frameworks, m.serves_mpi, m.mpi_secret,
-                    m.universe_size, m.may_add_hosts, m.spawn, m.from_parent, m.input_rank, m.grace,
-                    m.start_timeout, m.init_timeout, m.stall_timeout, m.watched_init_timeout,
-                    m.watched_stall_timeout, m.max_restarts, m.min_ranks, m.agents);
+                    m.universe_size, m.may_add_hosts, m.spawn, m.from_parent, m.input_rank,
+                    m.streams, m.records_activity, m.grace, m.start_timeout, m.init_timeout,
+                    m.stall_timeout, m.watched_init_timeout, m.watched_stall_timeout,
+                    m.max_restarts, m.min_ranks, m.agents);
   }
 };
 

@@ -5,7 +5,7 @@
 
 namespace xrun {
 
-// "xrun 0.1.0 protocol 5". All of a job's programs must have the same.
+// "xrun 0.2.0 protocol 8". All of a job's programs must have the same.
 std::string version_line();
 
 std::string write_ticket(const Ticket& ticket);

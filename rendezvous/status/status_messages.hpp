@@ -7,13 +7,32 @@
 
 namespace xrun {
 
+// Totals since a rank began, in all the libraries that xrun sees. Two readings give a rate.
+struct CallMeter {
+  uint64_t calls = 0;
+  Duration waited{};  // the wait that is under way counts too
+
+  static auto fields(auto& m) { return std::tie(m.calls, m.waited); }
+};
+
+struct GpuUse {
+  int percent_busy = 0;
+  int64_t memory_bytes = 0;
+
+  static auto fields(auto& m) { return std::tie(m.percent_busy, m.memory_bytes); }
+};
+
 struct RankStatus {
   int rank = 0;
   RankPhase phase = RankPhase::starting;
   std::optional<ProcessEnd> end;
-  int pid = 0;          // of the program itself, rather than of a script around it
-  char state = '?';     // as in /proc: R, S, D, T and so on
-  Duration cpu_time{};  // of the rank and its living descendants
+  int pid = 0;               // of the program itself, rather than of a script around it
+  char state = '?';          // as in /proc: R, S, D, T and so on
+  Duration cpu_time{};       // of the rank and its living descendants
+  int64_t memory_bytes = 0;  // theirs too
+  std::optional<GpuUse> gpu_use;
+  std::optional<CallMeter> meter;  // nothing until it uses such a library
+  bool is_in_debugger = false;
   bool has_sockets = false;
   std::string gpus;  // XRUN_GPUS
   Duration silent_for{};
@@ -28,9 +47,10 @@ struct RankStatus {
 
   bool is_stopped() const { return state == 'T' || state == 't'; }
   static auto fields(auto& m) {
-    return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.has_sockets, m.gpus,
-                    m.silent_for, m.last_line, m.last_call, m.group, m.is_waiting,
-                    m.waits_in_background, m.awaited, m.stack, m.why_no_stack);
+    return std::tie(m.rank, m.phase, m.end, m.pid, m.state, m.cpu_time, m.memory_bytes, m.gpu_use,
+                    m.meter, m.is_in_debugger, m.has_sockets, m.gpus, m.silent_for, m.last_line,
+                    m.last_call, m.group, m.is_waiting, m.waits_in_background, m.awaited, m.stack,
+                    m.why_no_stack);
   }
 };
 
@@ -41,9 +61,10 @@ struct StatusQuery {
 
   int id = 0;
   bool wants_stacks = false;
+  bool wants_gpu_use = false;  // which loads NVML
   std::vector<int> ranks;  // if there are any, only their nodes answer, and only they give stacks
 
-  static auto fields(auto& m) { return std::tie(m.id, m.wants_stacks, m.ranks); }
+  static auto fields(auto& m) { return std::tie(m.id, m.wants_stacks, m.wants_gpu_use, m.ranks); }
 };
 
 struct StatusReply {
