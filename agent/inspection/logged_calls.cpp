@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "agent/inspection/metering.hpp"
 #include "agent/process/descendants.hpp"
 #include "common/os/fd.hpp"
 
@@ -131,6 +132,7 @@ CallSummary LoggedCalls::summary() const {
 }
 
 void LoggedCalls::describe(RankStatus& status) const {
+  add_to_meter(status, log_.calls, log_.wait_clock, Clock::time_point(Duration(read_at_)));
   const auto show = [&](const CallLog::Group& group, const Signature& call) {
     if (call.is_init()) return;
     status.last_call = call_in(call);

@@ -16,7 +16,8 @@ class LoggedCalls {
   void doubt_standstill() { is_still_ = false; }
 
   CallSummary summary() const;
-  // Adds the call that the rank waits in, or else its last. A rank's logs come oldest first.
+  // Adds the totals, and the call that the rank waits in or else its last. A rank's logs come
+  // oldest first.
   void describe(RankStatus& status) const;
 
  private:

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <span>
 
+#include "agent/inspection/metering.hpp"
 #include "agent/process/descendants.hpp"
 
 namespace xrun {
@@ -61,6 +62,10 @@ std::span<const WatchGroup> groups_in(const WatchLog& log) {
   return std::span(log.groups).first(std::min<size_t>(log.groups_used, watch_most_groups));
 }
 
+std::span<const WatchTraffic> traffic_in(const WatchLog& log, size_t job_size) {
+  return {reinterpret_cast<const WatchTraffic*>(&log + 1), job_size};
+}
+
 }  // namespace
 
 std::unique_ptr<WatchedProcess> WatchedProcess::open(const Fd& file, pid_t pid, int job_size) {
@@ -88,6 +93,7 @@ std::optional<std::string> WatchedProcess::take_new_note() {
 
 void WatchedProcess::check_for_end() {
   is_gone_ = is_gone_ || (pid_ > 0 && kill(pid_, 0) != 0 && errno == ESRCH);
+  if (!is_gone_) seen_at_ = Clock::now();
 }
 
 bool WatchedProcess::tick(std::initializer_list<Duration> limits) {
@@ -218,7 +224,7 @@ std::vector<Cohort> WatchedProcess::read_groups() const {
 std::optional<Traffic> WatchedProcess::read_traffic() const {
   Traffic traffic{
       .library = library_, .world = first_world_, .last_world = next_world() - 1, .ranks = {rank_}};
-  const auto* const counts = reinterpret_cast<const WatchTraffic*>(log_ + 1);
+  const std::span<const WatchTraffic> counts = traffic_in(*log_, job_size_);
   for (int peer = 0; peer < job_size_; ++peer) {
     const WatchTraffic count = counts[peer];
     if (count.sent != 0 || count.received != 0)
@@ -249,7 +255,16 @@ CallSummary WatchedProcess::summary() const {
   return summary;
 }
 
+uint64_t WatchedProcess::count_calls() const {
+  uint64_t calls = 0;
+  for (const WatchGroup& group : groups_in(*log_)) calls += group.issued;
+  for (const WatchTraffic& count : traffic_in(*log_, job_size_))
+    calls += uint64_t{count.sent} + count.received;
+  return calls;
+}
+
 void WatchedProcess::describe(const CallSummary& own, RankStatus& status) const {
+  add_to_meter(status, count_calls(), log_->wait_clock, seen_at_);
   const bool waits = !own.waits.empty() && own.waits.front().state != watch_failed;
   const bool is_joining = waits && own.waits.front().call.pattern == watch_join;
   if (own.cohorts.empty() || status.is_waiting) return;

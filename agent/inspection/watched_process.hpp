@@ -29,7 +29,7 @@ class WatchedProcess {
   bool owes_descriptions() const;
 
   CallSummary summary() const;
-  // Adds the phase and the last call. `own` is its summary.
+  // Adds the totals, the phase and the last call. `own` is its summary.
   void describe(const CallSummary& own, RankStatus& status) const;
   // Nothing until it has been making calls for a few seconds.
   std::optional<Pace::Rank> pace() const;
@@ -57,6 +57,7 @@ class WatchedProcess {
   std::optional<Wait> read_wait(const WatchWait& shared, const Age& age) const;
   std::vector<Cohort> read_groups() const;
   std::optional<Traffic> read_traffic() const;
+  uint64_t count_calls() const;
   GroupId id_of(const WatchGroup& group) const;
   Call call_in(const WatchCall& record) const;
 
@@ -72,6 +73,7 @@ class WatchedProcess {
   uint64_t samples_ = 0;
   Duration unsampled_{};
   Duration quiet_{};
+  Clock::time_point seen_at_ = Clock::now();  // alive, for the last time
   bool is_gone_ = false;
   bool is_superseded_ = false;
   bool is_stopped_ = false;

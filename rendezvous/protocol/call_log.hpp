@@ -80,7 +80,7 @@ enum class Waiter : uint8_t { main_thread, other_thread, background };
 // agent finds among the rank's descriptors, so it can be read even if the rank is stopped or stuck.
 // All ranks in it are the job's.
 struct CallLog {
-  static constexpr const char* file_name = "xrun-calls-2";  // changes with the layout
+  static constexpr const char* file_name = "xrun-calls-3";  // changes with the layout
   static constexpr size_t recent_calls = 4;
   static constexpr size_t most_groups = 4096;
   static constexpr int none = -1;
@@ -131,6 +131,8 @@ struct CallLog {
   uint32_t groups_used = 0;
   uint32_t lacks_groups = 0;  // some have found no room, or have made way for newer ones
   uint32_t latest = 0;        // twice the index of the last call's group, plus 1 for a message
+  uint64_t calls = 0;
+  uint64_t wait_clock = 0;  // see wait_clock.h
 
   // A standstill: for `standstill::time_to_prove`, no wait has begun or ended, no message has
   // moved, and every thread that is in no wait has slept where only another thread can wake it.

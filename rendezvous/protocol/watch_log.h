@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* The agent listens at XRUN_AGENT_SOCKET with this added. It names the layout below. */
-#define WATCH_SOCKET_SUFFIX "-watch-1"
+#define WATCH_SOCKET_SUFFIX "-watch-2"
 #define WATCH_UNKNOWN UINT64_MAX
 
 enum {
@@ -118,6 +118,7 @@ struct WatchLog {
   uint32_t descriptions_wanted;
   uint32_t descriptions_given;
   struct WatchPace pace;
+  uint64_t wait_clock; /* see wait_clock.h; starting the library does not count */
 
   struct WatchGroup groups[watch_most_groups];
   /* The file goes on with a WatchTraffic for each of the job's ranks. */

@@ -7,7 +7,8 @@
 
 namespace xrun {
 
-// Totals since a rank began, in all the libraries that xrun sees. Two readings give a rate.
+// Totals in all the libraries that xrun sees. Two readings give a rate. They fall when a log goes,
+// as at xrun_finalize, and `waited` outruns the clock while several threads wait.
 struct CallMeter {
   uint64_t calls = 0;
   Duration waited{};  // the wait that is under way counts too

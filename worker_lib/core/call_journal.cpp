@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "rendezvous/protocol/wait_clock.h"
 #include "worker_lib/core/quiet_thread.hpp"
 #include "worker_lib/core/sleeping_threads.hpp"
 
@@ -25,6 +26,7 @@ CallJournal::CallJournal(CallLogWriter& writer, const World& world)
   if (index_ == CallLog::none) return;
   group_ = &writer.group(index_);
   latest_ = &writer.latest();
+  calls_ = &writer.calls();
 }
 
 CallJournal::~CallJournal() {
@@ -38,6 +40,17 @@ void CallJournal::enter_message(const Signature& call) const {
   for (size_t i = 0; i < words.size(); ++i)
     std::atomic_ref(entry[i]).store(words[i], std::memory_order_relaxed);
   make_latest(2 * index_ + 1);
+}
+
+void JournaledWait::start_clock(const Signature& call, Clock::time_point now) {
+  if (is_timed_ || journal_.index_ == CallLog::none || call.is_init()) return;
+  is_timed_ = true;
+  std::atomic_ref(journal_.writer_->wait_clock()) += wait_clock_mark(now.time_since_epoch() / 1ns);
+}
+
+void JournaledWait::stop_clock() const {
+  std::atomic_ref(journal_.writer_->wait_clock()) -=
+      wait_clock_mark(Clock::now().time_since_epoch() / 1ns);
 }
 
 void JournaledWait::note(const Signature& call, int peer, bool is_certain) {

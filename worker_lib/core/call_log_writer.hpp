@@ -31,6 +31,8 @@ class CallLogWriter {
 
   CallLog::Group& group(int index) const { return groups_[index]; }
   uint32_t& latest() const { return log_->latest; }
+  uint64_t& calls() const { return log_->calls; }
+  uint64_t& wait_clock() const { return log_->wait_clock; }
   void close_group(int index);
 
   // Called about once a slice by the thread that waits. `is_certain` says that only a call of

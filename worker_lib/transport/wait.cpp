@@ -17,6 +17,7 @@ bool Wait::yield() {
   if (detector_.is_running()) return false;
   const Clock::time_point now = Clock::now();
   if (yields_++ == 0) first_yield_ = now;
+  record_.start_clock(watchdog_.call_, now);
   if (watchdog_.cores_to_spare_ ? now - first_yield_ > yield_time_with_spare_cores
                                 : yields_ > yields_without_spare_cores) {
     return false;
@@ -41,6 +42,7 @@ void Wait::check(int peer, int socket) {
 }
 
 bool Wait::sleep_on(std::span<pollfd> descriptors, int peer) {
+  record_.start_clock(watchdog_.call_, Clock::now());
   if (poll(descriptors.data(), descriptors.size(), slice.count()) > 0) return true;
   check(peer);
   return false;

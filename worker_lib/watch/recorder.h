@@ -5,6 +5,7 @@
 
 #include <time.h>
 
+#include "rendezvous/protocol/wait_clock.h"
 #include "rendezvous/protocol/watch_log.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -55,6 +56,14 @@ static inline void watch_end_change(struct WatchWait* wait, enum WatchWaitState 
   wait->state = (uint8_t)state;
   watch_publish();
   ++wait->serial;
+}
+
+static inline void watch_start_clock(struct WatchLog* log, int64_t now) {
+  if (log->wait.call.pattern != watch_join) log->wait_clock += wait_clock_mark(now);
+}
+
+static inline void watch_stop_clock(struct WatchLog* log, int64_t now) {
+  if (wait_clock_waits(log->wait_clock) > 0) log->wait_clock -= wait_clock_mark(now);
 }
 
 static inline void watch_count_wait(struct WatchPace* pace, int64_t began, int64_t ended,

@@ -30,8 +30,11 @@ static inline int wait_in(const struct MpiCall* call, int group, const struct Wa
   watch_end_change(wait, process.is_threaded ? watch_unsure : watch_blocked);
 
   const int64_t began = watch_now();
+  watch_start_clock(process.log, began);
   const int result = call_real(call);
-  watch_count_wait(&process.log->pace, began, watch_now(), record->pattern);
+  const int64_t ended = watch_now();
+  watch_stop_clock(process.log, ended);
+  watch_count_wait(&process.log->pace, began, ended, record->pattern);
 
   watch_begin_change(wait);
   watch_end_change(wait, result == 0 ? watch_not_waiting : watch_failed);

@@ -68,14 +68,18 @@ static void write_wait(struct WatchWait* wait, int group, uint64_t sequence, con
 EXPORTED int64_t xrun_python_begin_wait(struct WatchLog* log, int group, uint64_t sequence,
                                         const char* packed, int state) {
   write_wait(&log->wait, group, sequence, packed, state);
-  return watch_now();
+  const int64_t now = watch_now();
+  watch_start_clock(log, now);
+  return now;
 }
 
 /* A wait that `began` at 0 stays out of the pace. */
 EXPORTED void xrun_python_end_wait(struct WatchLog* log, int state, int64_t began) {
   watch_begin_change(&log->wait);
   watch_end_change(&log->wait, state);
-  if (began != 0) watch_count_wait(&log->pace, began, watch_now(), log->wait.call.pattern);
+  const int64_t now = watch_now();
+  watch_stop_clock(log, now);
+  if (began != 0) watch_count_wait(&log->pace, began, now, log->wait.call.pattern);
 }
 
 EXPORTED void xrun_python_set_pending(struct WatchLog* log, int group, uint64_t sequence,
@@ -86,6 +90,10 @@ EXPORTED void xrun_python_set_pending(struct WatchLog* log, int group, uint64_t 
 EXPORTED void xrun_python_count_wait(struct WatchLog* log, int64_t nanoseconds, int pattern) {
   const int64_t now = watch_now();
   watch_count_wait(&log->pace, now - nanoseconds, now, pattern);
+}
+
+EXPORTED void xrun_python_advance_clock(struct WatchLog* log, int64_t nanoseconds) {
+  log->wait_clock += wait_clock_span(nanoseconds);
 }
 
 EXPORTED void xrun_python_count_message(struct WatchLog* log, int peer, int is_received) {

@@ -80,6 +80,7 @@ class Log:
         self._end_wait = bind("python_end_wait", c_int, c_int64)
         self.set_pending = bind("python_set_pending", *call, c_int)
         self.count_wait = bind("python_count_wait", c_int64, c_int)
+        self.advance_clock = bind("python_advance_clock", c_int64)
         self.count_message = bind("python_count_message", c_int, c_int)
         self.descriptions_wanted = bind("python_descriptions_wanted", result=c_uint32)
         self.end_sample = bind("python_end_sample", c_uint32)

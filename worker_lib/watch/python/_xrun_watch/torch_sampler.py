@@ -132,6 +132,7 @@ class Sampler:
             self.is_current = True
         if self.pending is not None and not is_waiting and self.is_in_pace(self.pending):
             self.stretch += now - self.looked_at
+            self.log.advance_clock(int((now - self.looked_at) * 1e9))
         self.looked_at = now
         self.cost_of_look += (time.thread_time() - began - self.cost_of_look) / 8
 
