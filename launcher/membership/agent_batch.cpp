@@ -4,9 +4,9 @@
 
 #include "common/error.hpp"
 #include "common/net/socket.hpp"
+#include "launcher/plan/host_routes.hpp"
 #include "launcher/plan/this_machine.hpp"
 #include "rendezvous/net/address_choice.hpp"
-#include "scheduler_adapters/start_options.hpp"
 
 namespace xrun {
 namespace {
@@ -100,17 +100,10 @@ void AgentBatch::plan_start(const Plan& job, std::vector<Newcomer> newcomers) {
     plan_.is_here.resize(plan_.nodes.size(), false);
     return;
   }
-  ThisMachine here(environment_);
-  const auto is_here = [&](const Host& host) { return here.is(host); };
-  const std::vector<Host> hosts(plan_.nodes.begin() + 1, plan_.nodes.end());
-  const std::vector<Route> routes =
-      choose_routes_for(hosts, {options_.start_method, options_.ssh, options_.srun_arguments},
-                        environment_, is_here)
-          .routes;
-  for (size_t i = 0; i < hosts.size(); ++i) {
-    plan_.routes.push_back(routes[i]);
-    plan_.is_here.push_back(routes[i] == Route::local || is_here(hosts[i]));
-  }
+  const HostRoutes choice =
+      route_hosts({plan_.nodes.begin() + 1, plan_.nodes.end()}, options_, environment_);
+  std::ranges::copy(choice.routes, std::back_inserter(plan_.routes));
+  std::ranges::copy(choice.is_here, std::back_inserter(plan_.is_here));
   // This machine would reach itself at any address, even a containers' bridge.
   if (addition_.job_is_elsewhere && plan_.is_all_here() && options_.nics.empty())
     options_.nics = {likeliest_interface(list_interfaces())};

@@ -5,9 +5,8 @@
 #include "common/error.hpp"
 #include "common/text/text.hpp"
 #include "launcher/membership/host_discovery.hpp"
+#include "launcher/plan/host_routes.hpp"
 #include "launcher/plan/slots.hpp"
-#include "launcher/plan/this_machine.hpp"
-#include "scheduler_adapters/start_options.hpp"
 
 namespace xrun {
 namespace {
@@ -68,19 +67,13 @@ void add_spares(const std::vector<Host>& hosts, int largest_slots, const Options
   // Together, since a job's only host may get another route than one of several.
   std::vector<Host> all = plan.nodes;
   all.insert(all.end(), hosts.begin(), hosts.end());
-  ThisMachine here(environment);
-  const std::vector<Route> routes =
-      choose_routes_for(all, {options.start_method, options.ssh, options.srun_arguments},
-                        environment, [&](const Host& host) { return here.is(host); })
-          .routes;
+  const HostRoutes choice = route_hosts(all, options, environment);
   for (size_t i = 0; i < all.size(); ++i) {
-    const bool is_here = routes[i] == Route::local || here.is(all[i]);
-    const Route route = options.forks_on_this_host && is_here ? Route::local : routes[i];
     if (i < plan.nodes.size()) {
-      plan.routes[i] = route;
+      plan.routes[i] = choice.routes[i];
     } else {
-      plan.spares.push_back(
-          {all[i], route, is_here, ranks_of_spare(all[i], largest_slots, plan, options)});
+      plan.spares.push_back({all[i], choice.routes[i], choice.is_here[i],
+                             ranks_of_spare(all[i], largest_slots, plan, options)});
     }
   }
 }

@@ -1,5 +1,5 @@
 xrun_add_room(
-  SOURCES container_remarks.cpp dry_run.cpp extra_launchers.cpp framework_plan.cpp gpu_plan.cpp
+  SOURCES container_remarks.cpp dry_run.cpp extra_launchers.cpp framework_plan.cpp gpu_plan.cpp host_routes.cpp
     layout.cpp options.cpp placement.cpp plan.cpp rank_file.cpp slots.cpp this_machine.cpp torchrun_options.cpp
     torchrun_plan.cpp
   USES common/containers rendezvous/protocol scheduler_adapters)

@@ -9,11 +9,11 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
+#include "launcher/plan/host_routes.hpp"
 #include "launcher/plan/this_machine.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
 #include "scheduler_adapters/host_variables.hpp"
-#include "scheduler_adapters/start_options.hpp"
 
 namespace xrun {
 namespace {
@@ -217,16 +217,11 @@ Plan make_plan(Allocation allocation, const Options& options, const Environment&
   plan.nodes.assign(plan.allocation.hosts.begin(),
                     plan.allocation.hosts.begin() + plan.ranks.nodes());
 
-  const RouteChoice choice =
-      choose_routes_for(plan.nodes, {options.start_method, options.ssh, options.srun_arguments},
-                        environment, [&](const Host& host) { return here.is(host); });
+  const HostRoutes choice = route_hosts(plan.nodes, options, environment);
   plan.routes = choice.routes;
+  plan.is_here = choice.is_here;
   plan.remarks.insert(plan.remarks.end(), choice.remarks.begin(), choice.remarks.end());
   plan.remote_shell = options.ssh.shell_name();
-  for (size_t node = 0; node < plan.nodes.size(); ++node) {
-    plan.is_here.push_back(plan.routes[node] == Route::local || here.is(plan.nodes[node]));
-    if (options.forks_on_this_host && plan.is_here[node]) plan.routes[node] = Route::local;
-  }
   plan.agent_path = options.agent_path ? absolute_path(*options.agent_path, environment)
                                        : agent_beside_this_program();
   plan.launch = make_launch(options, plan, environment);

@@ -10,6 +10,7 @@
 #include "agent/frontends/mpi/pmi1.hpp"
 #include "agent/frontends/mpi/pmi2.hpp"
 #include "common/error.hpp"
+#include "fuzz/checks.hpp"
 #include "launcher/plan/rank_file.hpp"
 #include "rendezvous/net/signed_message.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
@@ -22,10 +23,7 @@
 namespace {
 
 using namespace xrun;
-
-void require(bool holds) {
-  if (!holds) std::abort();
-}
+using namespace xrun::fuzz;
 
 // `read` is given the bytes as pieces, and returns an account of what it made of them.
 template <typename Read>
@@ -196,11 +194,20 @@ void fuzz_hosts(std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const auto target =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"frames", fuzz_frames},         {"signed", fuzz_signed}, {"pmi1", fuzz_pmi<Pmi1Session>},
-          {"pmi2", fuzz_pmi<Pmi2Session>}, {"http", fuzz_http},     {"hosts", fuzz_hosts}}
-          .at(std::getenv("FUZZ_TARGET"));
+  using Target = void (*)(std::string_view);
+  static const std::map<std::string, Target> targets{
+      {"frames", fuzz_frames},
+      {"signed", fuzz_signed},
+      {"pmi1", fuzz_pmi<Pmi1Session>},
+      {"pmi2", fuzz_pmi<Pmi2Session>},
+      {"http", fuzz_http},
+      {"hosts", fuzz_hosts},
+      {"command_line", command_line},
+      {"ssh_files", ssh_files},
+      {"container_script", container_script},
+      {"scheduler_answer", scheduler_answer},
+  };
+  static const Target target = targets.at(std::getenv("FUZZ_TARGET"));
   target({data, size});
   return 0;
 }
