@@ -6,6 +6,7 @@
 #include "agent/inspection/stacks.hpp"
 #include "common/error.hpp"
 #include "common/text/text.hpp"
+#include "rendezvous/status/exit_details.hpp"
 
 namespace xrun {
 namespace {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <string>
+#include <tuple>
 
 #include "common/error.hpp"
+#include "common/text/number_range.hpp"
 #include "common/text/text.hpp"
 
 namespace xrun {
@@ -47,10 +49,9 @@ CpuChoice parse_cpu_choice(std::string_view who, std::string_view text) {
       }
       CpuRange& range = choice.emplace_back(CpuRange{.socket = socket});
       if (item == "*") continue;
-      const size_t dash = item.find('-');
-      range.first = number(item.substr(0, dash));
-      range.last = dash == std::string_view::npos ? range.first : number(item.substr(dash + 1));
-      if (range.last < range.first) refuse();
+      const auto numbers = parse_range(item, 0, highest_cpu);
+      if (!numbers) refuse();
+      std::tie(range.first, range.last) = numbers.value();
     }
   }
   return choice;

@@ -86,6 +86,8 @@ class Doctor {
     job.input_rank = 0;
     job.tag_output = job.timestamp_output = job.verbose = false;
     job.merge_stderr = job.cpus.report = false;
+    job.shown_ranks.reset();
+    job.fold_output = false;
     job.output_directory.reset();
     job.torchrun.join.reset();
     job.torchrun.logs = {};

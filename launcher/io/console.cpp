@@ -77,6 +77,8 @@ void Console::show(Output output, Callback on_written) {
   if (options_.merge_stderr) output.stream = Stream::out;
   TorchrunOutput::Destination to;
   if (torchrun_ && output.spawn == 0) to = torchrun_->destination(output.rank, output.stream);
+  if (const std::optional<RankSet>& shown = options_.shown_ranks)
+    to.is_shown = to.is_shown && output.spawn == 0 && shown->contains(output.rank);
   if (options_.tag_output) to.prefix.insert(0, fmt::format("[{}] ", output.tag()));
   if (options_.timestamp_output) to.prefix.insert(0, timestamp_now() + " ");
   if (!options_.output_directory && to.file.empty()) {

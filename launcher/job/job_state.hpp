@@ -8,6 +8,7 @@
 #include "launcher/diagnosis/fault_locator.hpp"
 #include "launcher/diagnosis/kill_tally.hpp"
 #include "launcher/job/root_fences.hpp"
+#include "rendezvous/status/exit_details.hpp"
 
 namespace xrun {
 

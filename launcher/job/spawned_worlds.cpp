@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/rank_set.hpp"
+#include "launcher/plan/shown_ranks.hpp"
 
 namespace xrun {
 namespace {
@@ -202,6 +203,7 @@ void SpawnedWorlds::check_interface(const SpawnRequest& request, const NodeAddre
 
 void SpawnedWorlds::launch(SpawnRequest request, SpawnPlan&& planned) {
   const int spawn = planned.plan.launch.spawn;
+  choose_shown_ranks(context_.options, planned.plan.ranks, planned.plan.launch);
   RootEffects effects = context_.root;
   effects.after = context_.make_timers();
   effects.broadcast = std::bind_front(&SpawnedWorlds::from_state, this, spawn);

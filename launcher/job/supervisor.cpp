@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
+#include "launcher/plan/shown_ranks.hpp"
 
 namespace xrun {
 namespace {
@@ -111,6 +112,7 @@ void Supervisor::start_attempt(const Lineup& lineup) {
   Plan next = plan_of(lineup, roster_, first_);
   next.launch.attempt = restarts_.next_attempt();
   next.launch.universe_size = universe_size(options_, next);
+  choose_shown_ranks(options_, next.ranks, next.launch);
   for (const AgentId agent : lineup.agents) roster_[agent].state = Roster::State::active;
   restarts_.attempt_began();
   busy_children_.begin_attempt(next.launch);

@@ -10,6 +10,7 @@
 #include "common/error.hpp"
 #include "common/text/text.hpp"
 #include "launcher/plan/host_routes.hpp"
+#include "launcher/plan/shown_ranks.hpp"
 #include "launcher/plan/this_machine.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
@@ -187,6 +188,7 @@ void check_rank_numbers(const Options& options, int ranks) {
     refuse_input("--stdin names rank {}, but the job has only {}", *options.input_rank,
                  count_of(ranks, "rank"));
   }
+  check_shown_ranks(options, ranks);
   if (options.min_ranks > ranks) {
     refuse_input("--min-np is {}, but the job has only {}", options.min_ranks,
                  count_of(ranks, "rank"));

@@ -34,6 +34,7 @@ Plan plan_own_node(Options options, const Environment& environment) {
   options.min_ranks = 0;
   options.membership = {};
   options.input_rank.reset();
+  options.shown_ranks.reset();
   return make_plan(options, environment);
 }
 

@@ -31,6 +31,8 @@ Options survey_options(const Options& job, const std::vector<Host>& hosts, CpuUn
   survey.exports = {"XRUN_OPT_HOOKS=0", "XRUN_OPT_FRAMEWORKS=0", "XRUN_OPT_MPI=0"};
   survey.forwards_environment = false;
   survey.input_rank.reset();
+  survey.shown_ranks.reset();
+  survey.fold_output = false;
   survey.output_directory.reset();
   survey.report.reset();
   survey.tag_output = survey.timestamp_output = survey.merge_stderr = survey.verbose = false;

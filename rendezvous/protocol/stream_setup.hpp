@@ -23,9 +23,12 @@ struct StreamSetup {
   bool err_is_terminal = false;
   WindowSize window;
   std::optional<RankSet> shown_ranks;  // nothing: all
+  bool drops_hidden_output = false;    // no file takes it, so it stays on its node
 
+  bool hides(int rank) const { return shown_ranks && !shown_ranks->contains(rank); }
   static auto fields(auto& m) {
-    return std::tie(m.are_one, m.out_is_terminal, m.err_is_terminal, m.window, m.shown_ranks);
+    return std::tie(m.are_one, m.out_is_terminal, m.err_is_terminal, m.window, m.shown_ranks,
+                    m.drops_hidden_output);
   }
 };
 

@@ -17,6 +17,7 @@
 #include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/status/exit_details.hpp"
 #include "rendezvous/status/status_messages.hpp"
 #include "scheduler_adapters/schedulers.hpp"
 

@@ -11,6 +11,7 @@
 #include "common/text/text.hpp"
 #include "launcher/cli/options/flag_names.hpp"
 #include "launcher/cli/options/flag_values.hpp"
+#include "launcher/plan/shown_ranks.hpp"
 #include "scheduler_adapters/slurm/srun_arguments.hpp"
 
 namespace xrun {
@@ -198,6 +199,12 @@ void OptionTable::add_environment(Options& o) {
       refuse_input("{} takes a rank or 'none', not {}", who, quote(given));
     }
   });
+  OwnOption& shown = value(
+      "--show-ranks", "RANK,...", "print only these ranks' output: 0,4-7, none or all", outermost,
+      [&o](Text who, Value given) { o.shown_ranks = parse_shown_ranks(who, given); });
+  shown.show = [&o] { return describe_shown_ranks(o.shown_ranks); };
+  shown.clear = [&o] { o.shown_ranks.reset(); };
+  flag("--fold-output", o.fold_output, "print a line that many ranks wrote only once", outermost);
   flag("--tag-output", o.tag_output, "begin each line with its rank", outermost);
   flag("--timestamp-output", o.timestamp_output, "begin each line with the time", outermost);
   path("--output-dir", "DIR", o.output_directory, "also write DIR/rank.N/stdout and stderr",

@@ -1,4 +1,5 @@
 #include "benchmarks/scale/ranks.hpp"
+#include "rendezvous/status/exit_details.hpp"
 
 #include <fmt/core.h>
 

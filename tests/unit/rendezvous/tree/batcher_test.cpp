@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "rendezvous/status/exit_details.hpp"
 #include "rendezvous/status/status_messages.hpp"
 #include "unit/catch.hpp"
 
