@@ -63,7 +63,7 @@ void LocalWorld::from_parent(const Frame& frame) {
 }
 
 void LocalWorld::deliver(const Frame& frame) {
-  if (server_->rendezvous().from_root(frame)) return;
+  if (server_->deliver(frame)) return;
   for (const auto& front_end : front_ends_) {
     if (front_end->receive(frame)) return;
   }

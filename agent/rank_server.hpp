@@ -6,8 +6,8 @@
 
 namespace xrun {
 
-// The local socket through which libxrun reaches the node's rendezvous. Other users are turned
-// away.
+// The local socket through which libxrun reaches the node's rendezvous, and a rank of xrun.run its
+// driver. Other users are turned away.
 class RankServer {
  public:
   RankServer(const EventLoop& loop, Welcome welcome, int node, const std::vector<int>& local_ranks,
@@ -17,12 +17,18 @@ class RankServer {
   const std::string& socket_name() const { return socket_name_; }
   bool has_clients() const { return !clients_.empty(); }
   NodeRendezvous& rendezvous() { return rendezvous_; }
+  // For a frame that was routed to this node. False if it is somebody else's.
+  bool deliver(const Frame& frame);
 
  private:
   void admit(Fd socket);
+  void receive(RankSessions::Id id, const Frame& frame);
 
   EventLoop loop_;
   std::string socket_name_;
+  int attempt_;
+  int node_;
+  SendFrame to_parent_;
   NodeRendezvous rendezvous_;
   std::map<RankSessions::Id, Link> clients_;
   RankSessions::Id last_client_ = 0;

@@ -58,6 +58,7 @@ struct Run {
   std::optional<MeetingOutcome> meeting;
   std::optional<Job> job;
   std::optional<Member> member;
+  Fd driver;
 
   int ending_signal() const {
     return job ? job->ending_signal() : member ? member->ending_signal() : 0;
@@ -98,6 +99,8 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
   const bool names_hosts = options.host_list || options.hostfile || options.torchrun.stays_here ||
                            options.membership.discovery_script;
   const bool joins = options.torchrun.join && !options.doctor;
+  if (joins && run.driver)
+    refuse_input("xrun.run starts the whole job, and cannot join xruns on other nodes");
   if (!names_hosts && !options.dry_run) end_if_extra_launcher(environment);
   for (const std::string& remark : options.remarks) say(remark);
   // A survey would end at the first bad host, and the doctor must find them all.
@@ -122,7 +125,9 @@ int carry_out(Invocation& invocation, const Environment& environment, Run& run) 
     print(report.text);
     return report.job_can_run ? 0 : 1;
   }
-  return run.job.emplace(options, plan, environment).run();
+  Job& job = run.job.emplace(options, plan, environment);
+  if (run.driver) job.serve_driver(std::move(run.driver));
+  return job.run();
 }
 
 // A reader who never reads must not keep xrun alive, though the loop that served signals is over.
@@ -145,13 +150,15 @@ bool failed_to_start(int status, const Timeline& timeline) {
   return first.count(&RankRecord::started) < std::ssize(first.ranks);
 }
 
-[[noreturn]] void run_to_end(Invocation& invocation, const Environment& environment) {
+[[noreturn]] void run_to_end(Invocation& invocation, const Environment& environment,
+                             DriverEnds& driver) {
   invocation.options.is_rerun = is_rerun(environment);
   const Options& options = invocation.options;
   std::optional<ReportFile> report;
   if (options.report && !options.dry_run && !options.doctor)
     report.emplace(*options.report, options.is_rerun);
   Run run;
+  run.driver = std::move(driver.link);
   Timeline timeline;
   int status = 0;
   std::optional<std::string> failure;
@@ -162,14 +169,15 @@ bool failed_to_start(int status, const Timeline& timeline) {
     say(failure.emplace(invocation.explain(error.what())));
   }
   const bool may_explain = !failure && status != 0 && !invocation.variables_in_effect.empty();
-  if (run.job && (report || may_explain)) timeline = run.job->take_timeline();
+  if (run.job && (report || may_explain || driver.report)) timeline = run.job->take_timeline();
   if (run.job && may_explain && failed_to_start(status, timeline))
     say("  " + invocation.variables_in_effect);
   if (run.job) status = run.job->time_limit().settle(status, say);
   const bool is_launcher = !run.meeting || std::holds_alternative<AsLauncher>(run.meeting->role);
+  timeline.outcome.status = status;
+  if (failure) timeline.outcome.reason = *failure;
+  if (driver.report) write_all(driver.report.get(), report_as_json(timeline, options));
   if (report && is_launcher) {
-    timeline.outcome.status = status;
-    if (failure) timeline.outcome.reason = *failure;
     if (report->is_stream()) let_signals_end_the_wait(status, run.job && run.job->was_hurried());
     try {
       report->write(report_as_json(timeline, options));
@@ -183,7 +191,7 @@ bool failed_to_start(int status, const Timeline& timeline) {
   _exit(status);  // background threads may be stuck in system calls
 }
 
-int run(const std::vector<std::string>& arguments) {
+int run(const std::vector<std::string>& arguments, DriverEnds& driver) {
   const std::vector<Fd> placeholders = occupy_standard_descriptors();
   const Environment environment = current_environment();
   Invocation invocation = parse_invocation(arguments, environment);
@@ -193,7 +201,7 @@ int run(const std::vector<std::string>& arguments) {
     return print(*options.answer);
   }
   if (options.status) return print(ask_for_status(options));
-  run_to_end(invocation, environment);
+  run_to_end(invocation, environment, driver);
 }
 
 }  // namespace
@@ -201,11 +209,17 @@ int run(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
+  DriverEnds driver;
   try {
+    driver = adopt_driver();
     guard_against_low_limits("xrun");
-    return run({argv + 1, argv + argc});
+    return run({argv + 1, argv + argc}, driver);
   } catch (const std::exception& error) {
     say(error.what());
+    if (driver.report) {
+      const Timeline refusal{.outcome = {status_of(error), error.what()}};
+      write_all(driver.report.get(), report_as_json(refusal, {}));
+    }
     _exit(status_of(error));
   }
 }

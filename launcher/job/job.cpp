@@ -137,6 +137,12 @@ TimeLimit::Handlers Job::time_limit_handlers() {
           .end_job = [this](int status, const std::string& text) { end(status, text); }};
 }
 
+void Job::serve_driver(Fd socket) {
+  driver_.emplace(loop_, std::move(socket), supervisor_, [this] {
+    if (ending_signal() == 0) raise(SIGTERM);
+  });
+}
+
 void Job::broadcast(const Frame& frame) {
   children_.broadcast(frame);
   late_agents_.broadcast(frame);
@@ -236,6 +242,8 @@ void Job::from_child(AgentId child, Frame frame) {
                   [this, child, cost] { children_.return_credit(child, cost); });
   } else if (frame.type == InputWanted::type) {
     input_.want();
+  } else if (frame.type == DriverMessage::type && driver_) {
+    driver_->ask(std::move(frame));
   } else {
     supervisor_.from_child(child, frame);
   }

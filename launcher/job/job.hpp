@@ -3,6 +3,7 @@
 #include "launcher/io/input_reader.hpp"
 #include "launcher/io/input_replay.hpp"
 #include "launcher/io/launcher_signals.hpp"
+#include "launcher/job/driver.hpp"
 #include "launcher/job/job_monitor.hpp"
 #include "launcher/job/late_agents.hpp"
 #include "launcher/job/scheduler_query.hpp"
@@ -29,6 +30,7 @@ class Job {
   void take_latecomer(JoinRequest request, std::unique_ptr<Link> link) {
     recruiter_.take_latecomer(std::move(request), std::move(link));
   }
+  void serve_driver(Fd socket);
   // It is called before the members hear of the job's end.
   void on_closing(Callback callback) { on_closing_ = std::move(callback); }
   void say(const std::string& text) { console_.say(text); }
@@ -90,6 +92,7 @@ class Job {
   TimeLimit time_limit_;
   Callback on_closing_ = [] {};
   std::optional<LauncherSignals> signals_;
+  std::optional<DriverLink> driver_;
   Timer timeout_{loop_};
   Phase phase_ = Phase::starting;
 };

@@ -13,6 +13,7 @@
 #include "fuzz/checks.hpp"
 #include "launcher/plan/rank_file.hpp"
 #include "rendezvous/net/signed_message.hpp"
+#include "rendezvous/protocol/driver_message.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
@@ -55,12 +56,12 @@ void fuzz_frames(std::string_view bytes) {
         while (const std::optional<Frame> frame = decoder.next()) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
-          decode_as_one_of<Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport,
-                           StartFault, Launch, RankEnded, Routed, Failure, AgentSignalled, Killed,
-                           Join, Welcome, Put, Get, Abort, Notice, FenceArrival, Absent,
-                           StatusQuery, StatusReply, CallQuery, CallReply, Stop, ExitDetails,
-                           Milestones, JoinRequest, JobEnded, AgentNews, AttemptBegan, SpawnLaunch,
-                           SpawnRequest, NameRequest, SubsetFence, MpiReply>(*frame);
+          decode_as_one_of<
+              Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport, StartFault,
+              Launch, RankEnded, Routed, Failure, AgentSignalled, Killed, Join, Welcome, Put, Get,
+              Abort, Notice, FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
+              Stop, ExitDetails, Milestones, DriverMessage, JoinRequest, JobEnded, AgentNews,
+              AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence, MpiReply>(*frame);
         }
       }
     } catch (const ProtocolError&) {

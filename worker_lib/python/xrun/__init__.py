@@ -25,6 +25,7 @@ from ._library import ReduceOp
 from ._messages import recv, recv_any, recv_any_async, send
 from ._objects import allgather_object, broadcast_object
 from ._requests import Request
+from ._run import run
 from ._store import Peer, RendezvousServer, Store
 from ._world import (
     Communicator,
@@ -49,6 +50,7 @@ from .errors import (
     ArgumentError,
     DeadlineError,
     Error,
+    JobError,
     MismatchError,
     PeerLeftError,
     StateError,
@@ -80,6 +82,7 @@ __all__ = [
     "Communicator",
     "DeadlineError",
     "Error",
+    "JobError",
     "Max",
     "Min",
     "MismatchError",
@@ -131,6 +134,7 @@ __all__ = [
     "reduce_async",
     "reducescatter",
     "reducescatter_async",
+    "run",
     "send",
     "send_async",
     "shutdown",

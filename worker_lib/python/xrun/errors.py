@@ -1,5 +1,7 @@
 """What xrun raises. After any but ArgumentError and StateError, expect later calls to fail too."""
 
+from __future__ import annotations
+
 
 class Error(RuntimeError):
     """The base of all of xrun's exceptions."""
@@ -31,3 +33,12 @@ class AbortedError(Error):
 
 class SystemFailureError(Error):
     """The launcher, the network, the GPU or the operating system failed."""
+
+
+class JobError(Error):
+    """The job of an xrun.run failed. If a rank raised an exception, this is that one's cause."""
+
+    status: int  # xrun's exit status
+    reason: str  # as xrun gave it
+    rank: int | None  # the one to blame
+    host: str | None  # that rank's
