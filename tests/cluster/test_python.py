@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from support.commands import SOURCE_DIR, output_of, run
@@ -44,7 +46,7 @@ def assert_works_without_dependencies(lab, wheel):
     (lab.home / wheel.name).chmod(0o644)
     output_of(lab.run("head", "/usr/bin/python3", "-m", "venv", "--without-pip", "venv"))
     pip = [python_of("wheel"), "-m", "pip", "--python", "venv/bin/python"]
-    output_of(lab.run("head", *pip, "install", "--no-index", wheel.name, timeout=120))
+    output_of(lab.run("head", *pip, "install", "--no-index", "--no-deps", wheel.name, timeout=120))
     assert (lab.home / "venv/bin/xrun").read_bytes().startswith(b"\x7fELF")
     for node in ["head", "node1", "node2"]:
         hide_dependencies(lab, node, lab.home / "venv", spared=["libz.so.1"])  # for Python itself
@@ -62,6 +64,30 @@ def assert_works_without_dependencies(lab, wheel):
     assert list(lab.home.glob("venv/lib/python3*/site-packages/xrun/py.typed"))
     (entry_points,) = lab.home.glob("venv/lib/python3*/site-packages/xrun-*/entry_points.txt")
     assert "[torch.distributed.backends]\nxrun = xrun._c10d:register" in entry_points.read_text()
+    assert "Requires-Dist: cloudpickle" in entry_points.with_name("METADATA").read_text()
+    assert_launches_a_function(lab, entry_points.parent.parent)
+
+
+def assert_launches_a_function(lab, packages):
+    """The environment is not activated, and the script is in a folder that only its host has."""
+    shutil.copytree(Path(cloudpickle.__file__).parent, packages / "cloudpickle")
+    script = """if True:
+        import os, socket, sys, xrun
+        data = os.urandom(3 << 20)
+        def work(fails):
+            xrun.init()
+            assert not fails or xrun.rank() < 2, "bad batch"
+            xrun.barrier()
+            return socket.gethostname(), data
+        names = ["node1", "node1", "node2"]
+        assert xrun.run(work, [False], hosts=names) == [(name, data) for name in names]
+        xrun.run(work, [True], hosts=names)
+    """
+    shell = "cat >/tmp/script.py; venv/bin/python /tmp/script.py"
+    result = lab.run("head", "sh", "-c", shell, input=script)
+    assert "JobError: rank 2 on node2 raised" in result.stderr, result.stderr
+    assert "in work\n    assert not fails" in result.stderr
+    lab.assert_alice_runs_nothing(["node1", "node2"])
 
 
 def make_wheel(folder, source, *options, timeout=120):

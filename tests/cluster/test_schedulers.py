@@ -173,3 +173,12 @@ def test_the_example_scripts_work(lab, submit, script, nodes):
     )
     wait_until(lambda: log.exists() and "step  1000" in log.read_text(), timeout=60)
     assert_loss_falls(log.read_text(), 8, nodes)
+
+
+def test_a_python_function_runs_in_the_allocation(lab):
+    script = (
+        "import socket, xrun; print(len(names := xrun.run(socket.gethostname)), len(set(names)))"
+    )
+    command = f"PYTHONPATH={PREFIX}/lib/python /usr/bin/python3 -c '{script}'"
+    assert sbatch(lab, "-N2 -n3", command) == "3 2\n"
+    assert qsub(lab, 5, command) == "5 2\n"

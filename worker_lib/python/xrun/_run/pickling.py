@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import io
 import linecache
@@ -68,13 +69,10 @@ class _ResultUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def _sources() -> dict[str, list[str]]:
-    """A notebook's cells are in the cache with no time of change. A script may be only here."""
-    entries: list[Any] = list(linecache.cache.copy().items())
-    sources = {name: entry[2] for name, entry in entries if len(entry) == 4 and entry[1] is None}
-    if script := getattr(sys.modules["__main__"], "__file__", None):
-        sources[script] = linecache.getlines(script)
-    return sources
+def _sources(copied: Copied) -> dict[str, list[str]]:
+    """For tracebacks, debuggers and compilers. A notebook's cell is in no file."""
+    names = {each.__code__.co_filename for each in copied if inspect.isfunction(each)}
+    return {name: linecache.getlines(name) for name in names}
 
 
 def _can_pickle(value: object) -> bool:
@@ -103,7 +101,7 @@ def pack_call(
 ) -> tuple[memoryview, Copied]:
     file = io.BytesIO()
     path = [os.path.abspath(entry) for entry in sys.path]
-    pickle.dump(Setup(platform.python_version(), path, sys.argv, _sources()), file)
+    pickle.dump(Setup(platform.python_version(), path, sys.argv), file)
     pickler = _CallPickler(file)
     try:
         pickler.dump((function, args, kwargs, pickler.copied))  # the list is whole by its turn
@@ -113,7 +111,20 @@ def pack_call(
         parts.update((f"kwargs[{name!r}]", value) for name, value in kwargs.items())
         what = ", which uses ".join(_trail_to_unpicklable(parts, set())) or "the call"
         raise ArgumentError(f"cannot send {what}: {error}") from error
+    pickle.dump(_sources(pickler.copied), file)
     return file.getbuffer(), pickler.copied
+
+
+def load_call(file: io.BytesIO) -> tuple[Callable[[], object], Copied]:
+    """From after the Setup."""
+    function, args, kwargs, copied = pickle.load(file)
+    for name, lines in pickle.load(file).items():
+        linecache.cache[name] = sum(map(len, lines)), None, lines, name
+    # Plain pickle looks for them here, as in torch.save(model) and xrun.broadcast_object.
+    for each in copied:
+        if each.__module__ == "__main__" and each.__qualname__.isidentifier():
+            setattr(sys.modules["__main__"], each.__qualname__, each)
+    return functools.partial(function, *args, **kwargs), copied
 
 
 def pack_result(value: object, copied: Copied) -> memoryview:

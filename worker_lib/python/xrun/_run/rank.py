@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import linecache
 import os
 import pickle
 import platform
@@ -13,9 +12,8 @@ import socket
 import struct
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import TracebackType
-from typing import Any
 
 from .. import _run
 from ..errors import AbortedError, PeerLeftError, SystemFailureError
@@ -117,19 +115,6 @@ def _take_setup(setup: Setup) -> None:
         raise SystemFailureError(f"{sys.executable} is Python {ours} here, and not {setup.python}")
     sys.path[:] = setup.path
     sys.argv[:] = setup.argv
-    for name, lines in setup.sources.items():
-        linecache.cache[name] = sum(map(len, lines)), None, lines, name
-
-
-def _load_call(file: io.BytesIO) -> tuple[Callable[[], object], list[Any]]:
-    _run.is_loading_call = True
-    function, args, kwargs, copied = pickle.load(file)
-    _run.is_loading_call = False
-    # Plain pickle looks for them here, as in torch.save(model) and xrun.broadcast_object.
-    for each in copied:
-        if each.__module__ == "__main__" and each.__qualname__.isidentifier():
-            setattr(sys.modules["__main__"], each.__qualname__, each)
-    return (lambda: function(*args, **kwargs)), copied
 
 
 def main() -> None:
@@ -140,7 +125,9 @@ def main() -> None:
         _take_setup(pickle.load(file))
         from . import pickling
 
-        call, copied = _load_call(file)
+        _run.is_loading_call = True
+        call, copied = pickling.load_call(file)
+        _run.is_loading_call = False
     try:
         result = call()
     except KeyboardInterrupt:

@@ -36,7 +36,6 @@ class Setup(NamedTuple):
     python: str  # its version
     path: list[str]
     argv: list[str]
-    sources: dict[str, list[str]]  # the lines of code that a rank would find in no file
 
 
 class Failure(NamedTuple):
