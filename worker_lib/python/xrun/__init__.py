@@ -6,15 +6,13 @@ xrun.init()
 mean_loss = xrun.allreduce(loss)
 """
 
+from ._broadcasts import broadcast, broadcast_, broadcast_parameters
 from ._collectives import (
     allgather,
     allreduce,
     allreduce_,
     alltoall,
     barrier,
-    broadcast,
-    broadcast_,
-    broadcast_parameters,
     reduce,
     reducescatter,
     wait,

@@ -9,6 +9,7 @@ from typing import NamedTuple, Union
 
 from ._handle import Handle, check
 from ._library import (
+    LARGEST_INT,
     Blob,
     PeerFacts,
     RendezvousOptions,
@@ -20,7 +21,6 @@ from ._library import (
 from .errors import ArgumentError
 
 Value = Union[str, bytes, bytearray, memoryview]
-_LARGEST_INT = 2**31 - 1
 
 
 def _sized(value: Value) -> tuple[bytes, int]:
@@ -62,7 +62,7 @@ class Store:
             ctypes.sizeof(RendezvousOptions),
             None if server is None else checked_text(server, "server"),
             None if key_file is None else _key_file(key_file),
-            -1 if rank is None else checked_int(rank, "rank", 0, _LARGEST_INT),
+            -1 if rank is None else checked_int(rank, "rank", 0, LARGEST_INT),
         )
         self._handle = Handle("store", lib.xrun_rendezvous_close, lib.xrun_rendezvous_abort)
         self._handle.open(lib.xrun_rendezvous_open, options)
@@ -159,7 +159,7 @@ class RendezvousServer:
             lib.xrun_rendezvous_server_start,
             checked_text(address, "address"),
             _key_file(key_file),
-            checked_int(ranks, "ranks", 1, _LARGEST_INT),
+            checked_int(ranks, "ranks", 1, LARGEST_INT),
         )
         self.port: int = lib.xrun_rendezvous_server_port(self._handle.pointer)
 

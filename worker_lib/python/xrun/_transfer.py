@@ -59,6 +59,25 @@ def transfer(comm: Communicator, call: Call, source: View | None, target: View |
         comm.requests.settle_dropped()
 
 
+def run_collective(
+    comm: Communicator,
+    function: Callable[..., int],
+    tensor: object,
+    source: View,
+    out: object,
+    shape: Shape,
+    *arguments: int,
+) -> Any:
+    """Calls a function of libxrun that fills an array of `shape`, and gives that array."""
+    out, target = target_for(tensor, source, out, shape)
+
+    def call(stream: int) -> int:
+        return function(comm.pointer, source.address, target.address, *arguments, stream)
+
+    transfer(comm, call, source, target)
+    return out
+
+
 def refuse_in_batch(comm: Communicator, what: str) -> None:
     if comm.batch is not None:
         raise ArgumentError(f"{what} cannot be part of a group or of an asynchronous call")

@@ -120,6 +120,37 @@ class World(Communicator):
                 newest_first.callback(member.close)
 
 
+class Place:
+    """Where this rank is. xrun and xrun.torch each offer the methods for their own world."""
+
+    def __init__(self, world: Callable[[], World]) -> None:
+        self._world = world
+
+    def rank(self) -> int:
+        """This process's number, from 0 to size() - 1."""
+        return self._world().rank
+
+    def size(self) -> int:
+        """The number of ranks."""
+        return self._world().size
+
+    def local_rank(self) -> int:
+        """This rank's number within its node."""
+        return self._world().local_rank
+
+    def local_size(self) -> int:
+        """The number of ranks on this node."""
+        return self._world().local_size
+
+    def cross_rank(self) -> int:
+        """This rank's number among those that have its local rank."""
+        return self._world().cross_rank
+
+    def cross_size(self) -> int:
+        """The number of ranks that have this one's local rank."""
+        return self._world().cross_size
+
+
 _world: World | None = None
 _starting = threading.RLock()
 
@@ -184,34 +215,10 @@ def is_initialized() -> bool:
     return _world is not None
 
 
-def rank() -> int:
-    """This process's number, from 0 to size() - 1."""
-    return current().rank
-
-
-def size() -> int:
-    """The number of ranks."""
-    return current().size
-
-
-def local_rank() -> int:
-    """This rank's number within its node."""
-    return current().local_rank
-
-
-def local_size() -> int:
-    """The number of ranks on this node."""
-    return current().local_size
-
-
-def cross_rank() -> int:
-    """This rank's number among those that have its local rank."""
-    return current().cross_rank
-
-
-def cross_size() -> int:
-    """The number of ranks that have this one's local rank."""
-    return current().cross_size
+_place = Place(current)
+rank, size = _place.rank, _place.size
+local_rank, local_size = _place.local_rank, _place.local_size
+cross_rank, cross_size = _place.cross_rank, _place.cross_size
 
 
 def node_rank() -> int:

@@ -2,31 +2,13 @@
 
 import torch
 
+from .._world import Place
 from ._process_sets import current
 
-
-def rank() -> int:
-    return current().rank
-
-
-def size() -> int:
-    return current().size
-
-
-def local_rank() -> int:
-    return current().local_rank
-
-
-def local_size() -> int:
-    return current().local_size
-
-
-def cross_rank() -> int:
-    return current().cross_rank
-
-
-def cross_size() -> int:
-    return current().cross_size
+_place = Place(current)
+rank, size = _place.rank, _place.size
+local_rank, local_size = _place.local_rank, _place.local_size
+cross_rank, cross_size = _place.cross_rank, _place.cross_size
 
 
 def cuda_built() -> bool:
