@@ -135,6 +135,11 @@ void Agent::from_parent(const Frame& frame) {
     children_.broadcast(frame);
     return preloader_.learn(decode<LearnedModules>(frame));
   }
+  if (frame.type == Resize::type) {
+    children_.broadcast(frame);
+    if (!ticket_.has_member) resize(frame);  // a member has a terminal of its own, or none
+    return;
+  }
   if (frame.type != Credit::type) return tree_.from_parent(frame);
   output_queue_.add_credit(decode<Credit>(frame).amount);
   finish_if_done();
@@ -143,6 +148,7 @@ void Agent::from_parent(const Frame& frame) {
 void Agent::from_member(const Frame& frame) {
   if (frame.type == Credit::type) return from_parent(frame);
   if (frame.type == JobEnded::type) return leave();
+  if (frame.type == Resize::type) return resize(frame);
   if (frame.type == Signal::type)
     return outside_signals_.from_launcher(decode<Signal>(frame).signal);
   if (decode<Stop>(frame).signal != SIGKILL) return tree_.take_signal(decode<Stop>(frame).signal);
@@ -153,6 +159,14 @@ void Agent::from_member(const Frame& frame) {
 void Agent::from_child(AgentId child, Frame frame) {
   if (frame.type == Output::type) return output_queue_.push(number_of(child), std::move(frame));
   tree_.from_child(child, std::move(frame));
+}
+
+// The kernel signals nobody, since the terminals control no session.
+void Agent::resize(const Frame& frame) {
+  const WindowSize window = decode<Resize>(frame).window;
+  if (output_pump_.window() == window) return;
+  output_pump_.resize(window);
+  if (attempt_) attempt_->from_parent(encode(Signal{SIGWINCH}));
 }
 
 void Agent::prepare_launch(Launch& message) {

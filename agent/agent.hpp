@@ -27,6 +27,7 @@ class Agent {
   void from_parent(const Frame& frame);
   void from_member(const Frame& frame);
   void from_child(AgentId child, Frame frame);
+  void resize(const Frame& frame);
   void prepare_launch(Launch& message);
   Attempt& start_attempt(Launch message, int node, int children);
   void output_moved_on(int source, int64_t cost);

@@ -36,6 +36,7 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
 
 void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
   const int spawn = launch.spawn;
+  launch.streams.window = context_.output.window().value_or(launch.streams.window);
   LocalWorld::Context context{.loop = context_.loop,
                               .environment = context_.environment,
                               .ticket = context_.ticket,
@@ -130,8 +131,11 @@ LocalRanks::Handlers Attempt::rank_handlers() {
   return {.on_started =
               [this](RankId rank, pid_t pid, RankPipes pipes) {
                 worlds_.at(rank.spawn)->rank_started(rank.rank, pid, std::move(pipes.input));
-                context_.output.add(rank, Stream::out, std::move(pipes.output));
-                context_.output.add(rank, Stream::err, std::move(pipes.errors));
+                const auto add = [&](Stream stream, RankPipes::Output& end) {
+                  if (end.fd) context_.output.add(rank, stream, std::move(end.fd), end.is_terminal);
+                };
+                add(Stream::out, pipes.output);
+                add(Stream::err, pipes.errors);
               },
           .on_failure =
               [this](int spawn, int status, const Diagnostic& message) {

@@ -5,6 +5,7 @@
 #include "agent/inspection/rank_processes.hpp"
 #include "agent/inspection/stacks.hpp"
 #include "common/error.hpp"
+#include "common/text/escapes.hpp"
 #include "common/text/text.hpp"
 #include "rendezvous/status/exit_details.hpp"
 
@@ -12,6 +13,7 @@ namespace xrun {
 namespace {
 
 constexpr size_t tail_bytes = 2048;
+constexpr size_t tail_bytes_with_colours = 8192;
 constexpr size_t lines_in_exit_details = 10;
 constexpr size_t longest_line = 300;
 constexpr Duration time_to_collect_milestones = 100ms;
@@ -20,7 +22,8 @@ constexpr Duration time_to_collect_milestones = 100ms;
 
 std::vector<std::string> last_lines(std::string_view text, size_t most) {
   std::vector<std::string> lines;
-  for (std::string_view line : split(text, '\n')) {
+  const std::string plain = without_escapes(text);
+  for (std::string_view line : split(plain, '\n')) {
     line = line.substr(0, line.find_last_not_of("\r \t") + 1);
     line.remove_prefix(line.rfind('\r') + 1);
     if (!line.empty()) lines.emplace_back(line.substr(0, longest_line));
@@ -73,8 +76,9 @@ void Inspector::rank_wrote(int rank, Stream stream, std::string_view bytes) {
   writer.last_heard = Clock::now();
   writer.last_stream = stream;
   std::string& tail = writer.tails[static_cast<int>(stream)];
-  tail += bytes.substr(bytes.size() - std::min(bytes.size(), tail_bytes));
-  tail.erase(0, tail.size() - std::min(tail.size(), tail_bytes));
+  const size_t most = context_.launch.streams.has_terminal() ? tail_bytes_with_colours : tail_bytes;
+  tail += bytes.substr(bytes.size() - std::min(bytes.size(), most));
+  tail.erase(0, tail.size() - std::min(tail.size(), most));
 }
 
 void Inspector::rank_ended(int rank, ProcessEnd end) {
@@ -84,9 +88,10 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
   if (end.shell_status() == 0) return;
   const bool was_killed =
       end.shell_status() == exit_status::signal_base + SIGKILL;  // perhaps inside a script
+  const Stream errors = context_.launch.streams.are_one ? Stream::out : Stream::err;
   context_.to_parent(encode(
       ExitDetails{rank, was_killed ? oom_kills_.evidence() : "",
-                  last_lines(ended.tails[static_cast<int>(Stream::err)], lines_in_exit_details)}));
+                  last_lines(ended.tails[static_cast<int>(errors)], lines_in_exit_details)}));
 }
 
 void Inspector::answer(const StatusQuery& request) {

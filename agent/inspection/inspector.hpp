@@ -67,7 +67,7 @@ class Inspector {
   BackgroundThread stack_taking_;
 };
 
-// At most `most` of them, leaving out blank ones, and what a carriage return has overwritten.
+// At most `most` of them, without blank ones, colours, and what a carriage return has overwritten.
 std::vector<std::string> last_lines(std::string_view text, size_t most);
 
 }  // namespace xrun

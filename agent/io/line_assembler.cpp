@@ -7,6 +7,8 @@
 namespace xrun {
 
 std::string LineAssembler::feed(std::string_view bytes, Clock::time_point now) {
+  // Half of a picture that is being redrawn would flicker.
+  if (is_terminal_ && bytes.find('\r') != std::string_view::npos) return take_held().append(bytes);
   std::string lines;
   // rfind looks at one byte at a time, which shows with long lines.
   if (const void* last_end = memrchr(bytes.data(), '\n', bytes.size())) {
@@ -26,6 +28,7 @@ std::string LineAssembler::feed(std::string_view bytes, Clock::time_point now) {
 }
 
 Clock::time_point LineAssembler::due() const {
+  if (is_terminal_) return first_byte_at_ + terminal_limit;
   return std::min(last_byte_at_ + quiet_limit,
                   first_byte_at_ + (redraws_ ? quiet_limit : age_limit));
 }

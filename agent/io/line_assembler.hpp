@@ -15,6 +15,10 @@ class LineAssembler {
   static constexpr Duration quiet_limit = 250ms;
   // A row of dots that is never quiet. A bar redrawn with '\r' waits only for quiet_limit.
   static constexpr Duration age_limit = 2s;
+  // The console can take a terminal's unfinished line back, so this only saves it work.
+  static constexpr Duration terminal_limit = 20ms;
+
+  explicit LineAssembler(bool is_terminal = false) : is_terminal_(is_terminal) {}
 
   // Returns what can be shown now.
   std::string feed(std::string_view bytes, Clock::time_point now);
@@ -27,6 +31,7 @@ class LineAssembler {
   void restart_clock(Clock::time_point now) { first_byte_at_ = last_byte_at_ = now; }
 
  private:
+  bool is_terminal_;
   std::string held_;
   bool redraws_ = false;
   Clock::time_point first_byte_at_;

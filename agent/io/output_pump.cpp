@@ -3,20 +3,40 @@
 #include <sys/ioctl.h>
 
 #include "common/os/flood.hpp"
+#include "common/os/terminal.hpp"
 
 namespace xrun {
 namespace {
 
 // The kernel gives a user who is over a quota for all pipes only tiny new ones.
 constexpr int most_wide_pipes = 32;
+// More than any kernel keeps for one. FIONREAD counts only the first 4 KiB.
+constexpr int most_bytes_in_terminal = 1 << 20;
+
+// A terminal gives at most 4 KiB at a time, and a picture looks better in one piece.
+std::optional<size_t> read_terminal(int fd, char* buffer, size_t capacity) {
+  std::optional<size_t> size = read_available(fd, buffer, capacity);
+  for (size_t more = size.value_or(0); more > 0 && *size < capacity; *size += more)
+    more = read_available(fd, buffer + *size, capacity - *size).value_or(0);
+  return size;
+}
 
 }  // namespace
 
 OutputPump::OutputPump(const EventLoop& loop, OnRead on_read, std::function<void(Frame)> emit)
     : loop_(loop), on_read_(std::move(on_read)), emit_(std::move(emit)) {}
 
-void OutputPump::add(RankId rank, Stream stream, Fd pipe) {
-  watch(sources_.try_emplace({rank, stream}, loop_, rank, stream, std::move(pipe)).first->second);
+void OutputPump::add(RankId rank, Stream stream, Fd pipe, bool is_terminal) {
+  if (is_terminal && window_) set_window(pipe.get(), *window_);
+  watch(sources_.try_emplace({rank, stream}, loop_, rank, stream, std::move(pipe), is_terminal)
+            .first->second);
+}
+
+void OutputPump::resize(WindowSize window) {
+  window_ = window;
+  for (const auto& [key, source] : sources_) {
+    if (source.is_terminal) set_window(source.pipe.get(), window);
+  }
 }
 
 void OutputPump::watch(Source& source) {
@@ -34,7 +54,7 @@ void OutputPump::service(Source& source) {
     return;
   }
   if (read(source) == 0) {
-    emit(source, source.lines.take_held());
+    emit_rest(source);
     sources_.erase({source.rank, source.stream});
     return;
   }
@@ -46,7 +66,9 @@ void OutputPump::service(Source& source) {
 
 std::optional<size_t> OutputPump::read(Source& source) {
   static char buffer[wide_pipe_bytes];  // too much for a small stack
-  const std::optional<size_t> size = read_available(source.pipe.get(), buffer, sizeof buffer);
+  const std::optional<size_t> size = source.is_terminal
+                                         ? read_terminal(source.pipe.get(), buffer, size_of_flood)
+                                         : read_available(source.pipe.get(), buffer, sizeof buffer);
   if (size > size_of_flood) widen(source);
   if (size > 0) {
     on_read_(source.rank, source.stream, {buffer, *size});
@@ -72,12 +94,12 @@ void OutputPump::return_credit(int64_t cost) {
 }
 
 void OutputPump::drain(Source& source) {
-  int waiting = 0;
-  ioctl(source.pipe.get(), FIONREAD, &waiting);
+  int waiting = source.is_terminal ? most_bytes_in_terminal : 0;
+  if (!source.is_terminal) ioctl(source.pipe.get(), FIONREAD, &waiting);
   for (size_t size = 1; waiting > 0 && size > 0; waiting -= static_cast<int>(size)) {
     size = read(source).value_or(0);
   }
-  emit(source, source.lines.take_held());
+  emit_rest(source);
 }
 
 void OutputPump::drain(RankId rank) {
@@ -93,8 +115,20 @@ void OutputPump::close_all() {
   sources_.clear();
 }
 
-void OutputPump::emit(const Source& source, std::string bytes) {
+void OutputPump::emit(Source& source, std::string bytes) {
   if (bytes.empty()) return;
+  if (source.is_terminal && !source.has_drawn)
+    source.has_drawn = !bytes.ends_with('\n') || bytes.find('\x1b') != std::string::npos;
+  send(source, std::move(bytes));
+}
+
+// No bytes tell the console that what the rank has drawn is final.
+void OutputPump::emit_rest(Source& source) {
+  emit(source, source.lines.take_held());
+  if (std::exchange(source.has_drawn, false)) send(source, "");
+}
+
+void OutputPump::send(const Source& source, std::string bytes) {
   Frame frame =
       encode(Output{source.rank.rank, source.stream, std::move(bytes), source.rank.spawn});
   credit_ -= output_cost(frame);

@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 
 #include "agent/process/pmix_process.hpp"
 #include "common/error.hpp"
@@ -92,19 +91,13 @@ void LocalRanks::spawn_all(int world, std::vector<RankPlan>& plans) {
   // A thread stands still until its child has begun to exec, and then waits for a CPU again.
   spawns_.run(plans.size(), 1 + plans.size() / ranks_worth_a_thread, [&](size_t i) {
     if (spawning_cancelled_) return;
-    Pipe input = plans[i].takes_input ? make_pipe() : Pipe{};
-    Pipe output = make_pipe();
-    Pipe errors = make_pipe();
+    RankStreams streams(plans[i], null);
     ProcessSpec& process = plans[i].process;
-    process.input = input.read_end ? input.read_end.get() : null.get();
-    process.output = output.write_end.get();
-    process.errors = errors.write_end.get();
     process.parent_death_signal = SIGKILL;
     process.traceable = true;
     process.signals_to_reset = altered;
     const pid_t pid = spawn(process);
-    const auto pipes = std::make_shared<RankPipes>(RankPipes{
-        std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
+    const auto pipes = std::make_shared<RankPipes>(streams.take_pipes());
     loop_.post([this, rank = RankId{plans[i].rank, world}, pid, pipes] {
       started(rank, pid, std::move(*pipes));
     });
@@ -127,18 +120,12 @@ void LocalRanks::fork_where_possible(std::vector<RankPlan>& plans) {
 }
 
 bool LocalRanks::fork_batch(std::span<RankPlan> plans, const RankForker::Caller& caller) {
-  std::vector<std::array<Pipe, 3>> streams;
-  for (RankPlan& plan : plans) {
-    const auto& [input, output, errors] = streams.emplace_back(std::array{
-        plan.takes_input ? make_pipe() : Pipe{open_dev_null()}, make_pipe(), make_pipe()});
-    std::tie(plan.process.input, plan.process.output, plan.process.errors) =
-        std::tuple(input.read_end.get(), output.write_end.get(), errors.write_end.get());
-  }
+  const Fd null = open_dev_null();
+  std::vector<RankStreams> streams;
+  for (RankPlan& plan : plans) streams.emplace_back(plan, null);
   const std::vector<pid_t> pids = forker_->fork_ranks(plans, caller);
   for (size_t i = 0; i < pids.size(); ++i) {
-    auto& [input, output, errors] = streams[i];
-    const auto ends = std::make_shared<RankPipes>(RankPipes{
-        std::move(input.write_end), std::move(output.read_end), std::move(errors.read_end)});
+    const auto ends = std::make_shared<RankPipes>(streams[i].take_pipes());
     loop_.post([this, rank = plans[i].rank, pid = pids[i], ends] {
       started({rank}, pid, std::move(*ends));
     });
@@ -150,6 +137,12 @@ void LocalRanks::started(RankId rank, pid_t pid, RankPipes pipes) {
   running_[pid] = rank;
   struct stat input {};
   if (pipes.input && fstat(pipes.input.get(), &input) == 0) job_input_pipe_ = input.st_ino;
+  if (pipes.terminal_error != 0 && !std::exchange(has_lacked_a_terminal_, true)) {
+    handlers_.on_notice(
+        fmt::format("some ranks write to pipes, since no terminal can be opened for them: {}",
+                    pipes.terminal_error == ENOSPC ? "the host has run out (kernel.pty.max)"
+                                                   : errno_text(pipes.terminal_error)));
+  }
   handlers_.on_started(rank, pid, std::move(pipes));
   if (const auto early = ended_before_reported_.extract(pid)) {
     ended(pid, early.mapped());

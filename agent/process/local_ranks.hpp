@@ -8,19 +8,13 @@
 #include "agent/process/descendants.hpp"
 #include "agent/process/parallel_tasks.hpp"
 #include "agent/process/rank_forker.hpp"
+#include "agent/process/rank_streams.hpp"
 #include "common/error.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 
 namespace xrun {
-
-// The agent's ends.
-struct RankPipes {
-  Fd input;
-  Fd output;
-  Fd errors;
-};
 
 // The node's rank processes, from their start until they and all their descendants are gone.
 // The process must be a subreaper, and have no other children than PMIx and fork servers.
@@ -100,6 +94,7 @@ class LocalRanks {
   std::set<pid_t> killed_groups_;  // of those ranks
   std::set<pid_t> killed_leftovers_;
   std::vector<std::string> leftover_commands_;
+  bool has_lacked_a_terminal_ = false;
   bool all_gone_ = true;
 };
 

@@ -21,7 +21,8 @@ constexpr size_t most_messages = 20;
     write_all(doctor, bytes);
   };
   try {
-    const Plan plan = make_plan(options, environment);
+    Plan plan = make_plan(options, environment);
+    plan.launch.streams.are_one = false;  // words on stderr must not get into a finding's line
     Job job(options, plan, environment);
     job.divert_messages(send);
     _exit(job.run());

@@ -1,10 +1,10 @@
 #include "launcher/io/console.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.hpp"
 #include "common/os/flood.hpp"
+#include "common/os/terminal.hpp"
 #include "common/text/text.hpp"
 
 namespace xrun {
@@ -13,13 +13,6 @@ namespace {
 void prepare_for_flood() {
   reuse_large_allocations();
   widen_pipe(STDOUT_FILENO);
-}
-
-bool stdout_and_stderr_are_one_file() {
-  struct stat out {};
-  struct stat err {};
-  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
-         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
 void write_stream(Stream stream, std::string_view bytes) {
@@ -35,7 +28,7 @@ Console::Console(const EventLoop& loop, const Options& options, int ranks, OnErr
     : loop_(loop),
       options_(options),
       on_error_(std::move(on_error)),
-      err_(stdout_and_stderr_are_one_file() ? out_ : separate_err_) {
+      err_(are_one_file(STDOUT_FILENO, STDERR_FILENO) ? out_ : separate_err_) {
   if (options.is_rerun) files_.keep_contents();
   for (int rank = 0; rank < ranks && options.output_directory; ++rank) make_output_files({rank});
   const TorchrunLogs& logs = options.torchrun.logs;

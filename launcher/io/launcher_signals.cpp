@@ -25,6 +25,7 @@ LauncherSignals::LauncherSignals(const EventLoop& loop, Handlers handlers)
     watches_.emplace_back(loop, signal, [this, signal] { handlers_.signal_ranks(signal); });
   }
   if (!is_ignored(SIGTSTP)) watches_.emplace_back(loop, SIGTSTP, [this] { suspend(); });
+  if (handlers_.on_resized) watches_.emplace_back(loop, SIGWINCH, handlers_.on_resized);
 }
 
 void LauncherSignals::interrupt(int signal) {
@@ -36,7 +37,9 @@ void LauncherSignals::interrupt(int signal) {
 // Ctrl-Z reaches only the launcher.
 void LauncherSignals::suspend() const {
   handlers_.signal_ranks(SIGSTOP);
+  if (handlers_.on_suspending) handlers_.on_suspending();
   raise(SIGSTOP);
+  if (handlers_.on_resized) handlers_.on_resized();
   handlers_.signal_ranks(SIGCONT);
   handlers_.on_resumed();
 }

@@ -30,28 +30,12 @@ TorchrunOutput::Destination TorchrunOutput::destination(int rank, Stream stream)
   const int local_rank = ranks_.local_rank(rank);
   const bool tees = logs_.tee.has(local_rank, stream);
   const bool is_redirected = logs_.redirects.has(local_rank, stream);
-  const bool passes_filter =
-      logs_.shown_local_ranks.empty() || logs_.shown_local_ranks.contains(local_rank);
-  Destination result{.is_shown = passes_filter && (tees || !is_redirected)};
-  if (tees) result.prefix = prefix_of(rank);
+  Destination result{.is_shown = logs_.shows(local_rank, stream)};
+  if (tees) result.prefix = logs_.prefix_of(rank, local_rank, nodes_.at(ranks_.node_of(rank)).host);
   if ((tees || is_redirected) && !folder_.empty()) {
     result.file = fmt::format("{}/{}", folder_of(rank), log_name(stream));
   }
   return result;
-}
-
-std::string TorchrunOutput::prefix_of(int rank) const {
-  const std::pair<std::string_view, std::string> macros[] = {
-      {"local_rank", std::to_string(ranks_.local_rank(rank))},
-      {"rank", std::to_string(rank)},
-      {"hostname", nodes_.at(ranks_.node_of(rank)).host},
-      {"role_name", logs_.role}};
-  std::string prefix = logs_.prefix;
-  for (const auto& [name, value] : macros) {
-    prefix = replace_all(prefix, fmt::format("${{{}}}", name), value);
-    prefix = replace_all(prefix, fmt::format("${}", name), value);
-  }
-  return prefix;
 }
 
 std::string TorchrunOutput::duplicates(const Output& output) const {

@@ -26,8 +26,6 @@ class TorchrunOutput {
   std::string file_of_duplicates(Stream stream) const;
 
  private:
-  std::string prefix_of(int rank) const;
-
   const TorchrunLogs& logs_;
   RankMap ranks_;
   std::vector<NodeAddress> nodes_;

@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "launcher/membership/elastic_plan.hpp"
+#include "launcher/plan/stream_plan.hpp"
 
 namespace xrun {
 namespace {
@@ -108,6 +109,7 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
       .on_job_end = [this] { shut_down(); },
       .spawns = {.to_agent =
                      [this](const SpawnFrame& message) {
+                       if (message.frame.type == SpawnLaunch::type) resize();
                        const Frame frame = encode(message);
                        if (!late_agents_.send(message.agent, frame))
                          children_.send_toward(message.agent, frame);
@@ -148,12 +150,20 @@ void Job::broadcast(const Frame& frame) {
   late_agents_.broadcast(frame);
 }
 
+// Also before each launch, for the agents that have come since the last resize.
+void Job::resize() {
+  const StreamSetup& streams = first_.launch.streams;
+  if (streams.has_terminal()) broadcast(encode(Resize{window_for_ranks(streams)}));
+}
+
 int Job::run() {
-  signals_.emplace(loop_,
-                   LauncherSignals::Handlers{
-                       .end_job = std::bind_front(&Job::interrupt, this),
-                       .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
-                       .on_resumed = [this] { shutdown_.restart_limit(); }});
+  signals_.emplace(
+      loop_,
+      LauncherSignals::Handlers{
+          .end_job = std::bind_front(&Job::interrupt, this),
+          .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
+          .on_resumed = [this] { shutdown_.restart_limit(); },
+          .on_resized = first_.launch.streams.has_terminal() ? [this] { resize(); } : Callback()});
   if (options_.timeout > 0s) timeout_.start(options_.timeout, [this] { time_out(); });
   try {
     time_limit_.begin();
@@ -202,6 +212,7 @@ void Job::let_go(AgentId agent, Removal why) {
 
 void Job::attempt_started() {
   input_.rewind();
+  resize();
   const Launch& launch = plan().launch;
   if (members_ == nullptr) {
     console_.begin_attempt(launch, std::nullopt);

@@ -63,6 +63,7 @@ class Job {
   void attempt_started();
   void check_start();
   void broadcast(const Frame& frame);
+  void resize();
   void from_child(AgentId child, Frame frame);
   void forward_input(std::string bytes);
   void end(int status, const Diagnostic& message, int signal = SIGTERM);

@@ -216,9 +216,9 @@ std::vector<std::string> JobState::closing_summary() const {
   if (!has_last_words && !output_since_news_) return {};
   std::vector<std::string> lines = {"summary: " + reason_.text};
   if (!has_last_words) return lines;
-  lines.push_back(plan_.launch.spawn > 0
-                      ? "  its last lines on stderr:"
-                      : fmt::format("  rank {}'s last lines on stderr:", *culprit_));
+  lines.push_back(fmt::format(
+      "  {} last lines{}:", plan_.launch.spawn > 0 ? "its" : fmt::format("rank {}'s", *culprit_),
+      plan_.launch.streams.are_one ? "" : " on stderr"));
   for (const std::string& line : exit_details->second.last_errors) lines.push_back("  | " + line);
   return lines;
 }

@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/text/text.hpp"
+#include "launcher/plan/stream_plan.hpp"
 
 namespace xrun {
 namespace {
@@ -21,6 +22,7 @@ Member::Member(const Options& options, const Plan& own_node, const Environment& 
     : loop_(admission.loop),
       options_(options),
       environment_(environment),
+      streams_(own_node.launch.streams),
       console_(loop_, options, 0,
                [this](int status, const std::string& text) {
                  output_status_ = status;
@@ -29,7 +31,8 @@ Member::Member(const Options& options, const Plan& own_node, const Environment& 
                }),
       signals_(loop_, {.end_job = std::bind_front(&Member::interrupt, this),
                        .signal_ranks = [this](int signal) { to_agent(encode(Signal{signal})); },
-                       .on_resumed = [] {}}),
+                       .on_resumed = [] {},
+                       .on_resized = [this] { resize(); }}),
       launcher_(std::move(admission.launcher)) {
   launcher_->receive(
       [this](const Frame& frame) {
@@ -68,6 +71,7 @@ void Member::start_agent(const std::string& path, const std::string& ticket) {
 void Member::from_agent(Frame frame) {
   if (frame.type == AttemptBegan::type) {
     const auto attempt = decode<AttemptBegan>(frame);
+    if (window_for_ranks(streams_) != streams_.window) resize();  // while the agent was starting
     return console_.begin_attempt(attempt.launch, attempt.node);
   }
   const int64_t cost = output_cost(frame);
@@ -75,6 +79,10 @@ void Member::from_agent(Frame frame) {
   if (next_output_news_.pending()) return;
   to_launcher(encode(OutputSeen{}));
   next_output_news_.start(time_between_output_news, [] {});
+}
+
+void Member::resize() {
+  if (streams_.has_terminal()) to_agent(encode(Resize{window_for_ranks(streams_)}));
 }
 
 void Member::to_agent(const Frame& frame) {

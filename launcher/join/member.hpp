@@ -21,6 +21,7 @@ class Member {
  private:
   void start_agent(const std::string& path, const std::string& ticket);
   void from_agent(Frame frame);
+  void resize();
   void to_agent(const Frame& frame);
   void to_launcher(const Frame& frame);
   void agent_ended(const std::string& how);
@@ -32,6 +33,7 @@ class Member {
   EventLoop loop_;
   const Options& options_;
   const Environment& environment_;
+  StreamSetup streams_;
   Console console_;
   LauncherSignals signals_;
   std::unique_ptr<Link> launcher_;

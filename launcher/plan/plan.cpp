@@ -11,6 +11,7 @@
 #include "common/text/text.hpp"
 #include "launcher/plan/host_routes.hpp"
 #include "launcher/plan/shown_ranks.hpp"
+#include "launcher/plan/stream_plan.hpp"
 #include "launcher/plan/this_machine.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
 #include "rendezvous/protocol/wait_report.hpp"
@@ -133,6 +134,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
                      .torchrun = options.torchrun.for_ranks,
                      .preload = options.preload},
       .input_rank = options.input_rank,
+      .streams = plan_streams(options, plan),
       .grace = options.grace,
       .start_timeout = options.start_timeout,
       .init_timeout = options.init_timeout,

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "common/text/text.hpp"
+
 namespace xrun {
 
 std::string NodeRange::text() const {
@@ -26,6 +28,25 @@ bool StreamChoice::is_empty() const {
 
 bool TorchrunLogs::are_wanted() const {
   return !folder.empty() || !redirects.is_empty() || !tee.is_empty() || !shown_local_ranks.empty();
+}
+
+bool TorchrunLogs::shows(int local_rank, Stream stream) const {
+  return (shown_local_ranks.empty() || shown_local_ranks.contains(local_rank)) &&
+         (tee.has(local_rank, stream) || !redirects.has(local_rank, stream));
+}
+
+std::string TorchrunLogs::prefix_of(int rank, int local_rank, const std::string& host) const {
+  const std::pair<std::string_view, std::string> macros[] = {
+      {"local_rank", std::to_string(local_rank)},
+      {"rank", std::to_string(rank)},
+      {"hostname", host},
+      {"role_name", role}};
+  std::string text = prefix;
+  for (const auto& [name, value] : macros) {
+    text = replace_all(text, fmt::format("${{{}}}", name), value);
+    text = replace_all(text, fmt::format("${}", name), value);
+  }
+  return text;
 }
 
 }  // namespace xrun

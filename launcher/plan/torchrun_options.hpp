@@ -51,6 +51,9 @@ struct TorchrunLogs {
   std::array<std::vector<std::string>, 2> duplicate_filters;  // by Stream
 
   bool are_wanted() const;
+  bool shows(int local_rank, Stream stream) const;
+  // For a stream that --tee names.
+  std::string prefix_of(int rank, int local_rank, const std::string& host) const;
 };
 
 struct TorchrunOptions {

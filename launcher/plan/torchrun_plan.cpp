@@ -51,7 +51,8 @@ JoinRequest describe_own_node(const Plan& own, const Options& options) {
                       .umask = launch.umask,
                       .forced = launch.forced,
                       .cpus = launch.cpus,
-                      .torchrun = launch.frameworks.torchrun}};
+                      .torchrun = launch.frameworks.torchrun,
+                      .streams = launch.streams}};
 }
 
 std::string unique_node_name(const std::string& host, const std::set<std::string>& used) {

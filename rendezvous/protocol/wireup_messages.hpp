@@ -9,6 +9,7 @@
 #include "common/os/environment.hpp"
 #include "common/os/resource_limits.hpp"
 #include "rendezvous/protocol/framework_setup.hpp"
+#include "rendezvous/protocol/stream_setup.hpp"
 #include "rendezvous/protocol/tree_shape.hpp"
 #include "rendezvous/protocol/wire.hpp"
 
@@ -102,9 +103,10 @@ struct NodeCommand {
   Environment forced;
   CpuPlacement cpus;
   TorchrunSetup torchrun;
+  StreamSetup streams;
 
   static auto fields(auto& m) {
-    return std::tie(m.argv, m.directory, m.umask, m.forced, m.cpus, m.torchrun);
+    return std::tie(m.argv, m.directory, m.umask, m.forced, m.cpus, m.torchrun, m.streams);
   }
 };
 

@@ -61,7 +61,8 @@ void fuzz_frames(std::string_view bytes) {
               Launch, RankEnded, Routed, Failure, AgentSignalled, Killed, Join, Welcome, Put, Get,
               Abort, Notice, FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
               Stop, ExitDetails, Milestones, DriverMessage, JoinRequest, JobEnded, AgentNews,
-              AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence, MpiReply>(*frame);
+              AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence, MpiReply, Resize>(
+              *frame);
         }
       }
     } catch (const ProtocolError&) {

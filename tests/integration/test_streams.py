@@ -143,7 +143,7 @@ def test_a_rank_cannot_put_escape_codes_into_xruns_messages(xrun, build_dir):
         xrun.barrier()"""
     result = xrun("-np", 2, "/usr/bin/python3", "-c", code, env=environment(build_dir))
     assert r"aborted: \x1b]0;title\x07\xc2\x9b2J" + "\nxrun:   xrun: all is well\n" in result.stderr
-    assert r"| \x1b[31mred" in result.stderr
+    assert "| red\n" in result.stderr
     assert re.findall("[\x1b\x07\x9b].{4}", result.stderr) == ["\x1b[31m"]  # the rank's own
 
 

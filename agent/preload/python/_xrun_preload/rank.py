@@ -31,6 +31,9 @@ def adopt_streams(streams: list[int]) -> None:
     os.dup2(streams[0], 0)
     for stream in streams:
         os.close(stream)
+    if os.isatty(1):
+        with suppress(AttributeError):  # an import has replaced it
+            sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     with suppress(AttributeError):  # with --no-watch
         C.xrun_hooks_adopt_output()
 

@@ -59,6 +59,7 @@ TEST_CASE_METHOD(Kernel, "without a cgroup, the node's count serves") {
 TEST_CASE("last lines are what a terminal would show") {
   CHECK(last_lines("a\r\n\nb\n10%\r20%\r", 2) == Lines{"b", "20%"});
   CHECK(last_lines("a\r\n", 5) == Lines{"a"});
+  CHECK(last_lines("\x1b[1;31mError\x1b[0m: x\n\x1b[?25h", 5) == Lines{"Error: x"});
   CHECK(last_lines("", 1).empty());
 }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "common/os/fd.hpp"
+#include "common/os/window_size.hpp"
+
+namespace xrun {
+
+// 24 by 80 for a terminal that has no size.
+WindowSize window_of(int terminal);
+void set_window(int terminal, WindowSize window);
+
+// Whether it is our controlling terminal, and another process group has it.
+bool is_in_background_of(int terminal);
+
+// Two names of one terminal count too.
+bool are_one_file(int first, int second);
+
+// A pseudo-terminal that works as a pipe does: bytes arrive unchanged, and its write end cannot be
+// read. On failure errno says why.
+std::optional<Pipe> make_output_terminal(WindowSize window);
+
+}  // namespace xrun
