@@ -125,6 +125,12 @@ enum class MessageType : uint8_t {
   deadline_pause = 155,
 
   activity = 160,
+
+  follow_request = 170,
+  follow_view = 171,
+  follow_end = 172,
+  relay_search = 173,
+  relay_findings = 174,
 };
 
 struct Frame {

@@ -30,7 +30,7 @@ struct RankStatus {
   int pid = 0;               // of the program itself, rather than of a script around it
   char state = '?';          // as in /proc: R, S, D, T and so on
   Duration cpu_time{};       // of the rank and its living descendants
-  int64_t memory_bytes = 0;  // theirs too
+  int64_t memory_bytes = 0;  // of the largest of those; if `is_live`, with what the others add
   std::optional<GpuUse> gpu_use;
   std::optional<CallMeter> meter;  // nothing until it uses such a library
   bool is_in_debugger = false;
@@ -62,10 +62,10 @@ struct StatusQuery {
 
   int id = 0;
   bool wants_stacks = false;
-  bool wants_gpu_use = false;  // which loads NVML
+  bool is_live = false;    // for --follow: with GPUs and all memory, but no descriptions of calls
   std::vector<int> ranks;  // if there are any, only their nodes answer, and only they give stacks
 
-  static auto fields(auto& m) { return std::tie(m.id, m.wants_stacks, m.wants_gpu_use, m.ranks); }
+  static auto fields(auto& m) { return std::tie(m.id, m.wants_stacks, m.is_live, m.ranks); }
 };
 
 struct StatusReply {
