@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "common/error.hpp"
+#include "common/os/flood.hpp"
 #include "common/text/text.hpp"
 
 namespace xrun {
@@ -39,6 +40,7 @@ DriverEnds adopt_driver() {
 DriverLink::DriverLink(const EventLoop& loop, Fd socket, Supervisor& supervisor,
                        Callback on_hang_up)
     : link_(loop, std::move(socket)), hang_up_(loop) {
+  reuse_large_allocations();
   const auto pass_down = [&supervisor](Frame frame) {
     const auto answer = decode<DriverMessage>(frame);
     if (answer.attempt == supervisor.plan().launch.attempt)

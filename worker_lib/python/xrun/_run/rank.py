@@ -20,6 +20,7 @@ from ..errors import AbortedError, PeerLeftError, SystemFailureError
 from . import wire
 from .wire import Failure, Request, Setup
 
+_FOLDER = os.path.dirname(__file__)
 _LOST_CONNECTION = r"(?i)connection (closed|reset)|socket closed|broken pipe"
 
 
@@ -73,10 +74,7 @@ class _Driver:
         is_from_peer = isinstance(error, (AbortedError, PeerLeftError, ConnectionError)) or bool(
             re.search(_LOST_CONNECTION, message)
         )
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals is globals():  # they are not the user's
-            frames = frames.tb_next
-        text = "".join(traceback.format_exception(type(error), error, frames))
+        text = "".join(traceback.format_exception(type(error), error, _users_frames(error)))
         failure = Failure(deed, text, message, pickles, is_from_peer)
         self.tell(Request.FAILURE, memoryview(pickle.dumps(failure)))
         self._told = error
@@ -86,10 +84,7 @@ class _Driver:
     ) -> None:
         """One line is enough from each rank, since the driver shows the culprit's traceback."""
         if error is self._told:
-            last = traceback.extract_tb(frames)[-1]
-            first_line = _message_of(error).strip().partition("\n")[0]
-            place = f"{last.name}, {os.path.basename(last.filename)}:{last.lineno}"
-            print(f"{kind.__name__}: {first_line:.300} ({place})", file=sys.stderr)
+            print(_one_line(error), file=sys.stderr)
         elif kind is not KeyboardInterrupt:
             sys.__excepthook__(kind, error, frames)
 
@@ -107,6 +102,24 @@ def _message_of(error: BaseException) -> str:
         return str(error)
     except Exception:
         return ""
+
+
+def _users_frames(error: BaseException) -> TracebackType | None:
+    frames = error.__traceback__
+    while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == _FOLDER:
+        frames = frames.tb_next
+    return frames
+
+
+def _one_line(error: BaseException) -> str:
+    """With the last place in the function's own file, and not that in some library."""
+    first_line = _message_of(error).strip().partition("\n")[0]
+    line = f"{type(error).__name__}: {first_line:.300}".rstrip(": ")
+    frames = traceback.extract_tb(_users_frames(error))
+    for frame in reversed(frames):
+        if frame.filename == frames[0].filename:
+            return f"{line} (in {frame.name}, {os.path.basename(frame.filename)}:{frame.lineno})"
+    return line
 
 
 def _take_setup(setup: Setup) -> None:

@@ -8,7 +8,7 @@ import struct
 from typing import NamedTuple
 
 DRIVER_MESSAGE = 180
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = 512 << 10  # xrun reuses its memory for messages of under 1 MiB
 # A frame's length, request and type; then a DriverMessage's attempt, node, connection and length.
 _HEADER = struct.Struct("<IIB" + "IIQI")
 _FIELD_BYTES = 20
