@@ -149,6 +149,11 @@ void Agent::from_member(const Frame& frame) {
   if (frame.type == Credit::type) return from_parent(frame);
   if (frame.type == JobEnded::type) return leave();
   if (frame.type == Resize::type) return resize(frame);
+  if (is_for_keyboard(frame.type)) return tree_.from_ranks(frame);
+  if (frame.type == SpawnFrame::type) {
+    if (attempt_) attempt_->deliver(decode<SpawnFrame>(frame));
+    return;
+  }
   if (frame.type == Signal::type)
     return outside_signals_.from_launcher(decode<Signal>(frame).signal);
   if (decode<Stop>(frame).signal != SIGKILL) return tree_.take_signal(decode<Stop>(frame).signal);
@@ -188,6 +193,10 @@ Attempt& Agent::start_attempt(Launch message, int node, int children) {
                        .agent = assignment_.agent,
                        .children = children,
                        .to_parent = std::bind_front(&TreeNode::from_ranks, &tree_),
+                       .to_keyboard =
+                           [this](const Frame& frame) {
+                             member_ ? member_->send(frame) : tree_.from_ranks(frame);
+                           },
                        .on_over = [this] { finish_if_done(); }},
       std::move(assignment), std::move(message));
 }

@@ -48,6 +48,8 @@ void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
   // A job that begins on one host has proved only loopback, which would keep its spawns there.
   context.has_unproved_interface =
       launch_.may_add_hosts && launch_.nodes.at(assignment_.node).address.is_loopback();
+  context.to_keyboard = context_.to_keyboard;
+  context.drain_output = [this, spawn](int rank) { context_.output.drain({rank, spawn}); };
   if (spawn > 0) {
     context.agent = node;
     context.children = 0;
@@ -60,6 +62,7 @@ void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
   assignment.node = node;
   auto world =
       std::make_unique<LocalWorld>(std::move(context), std::move(assignment), std::move(launch));
+  world->pause_deadlines(deadlines_are_paused_);
   all_gone_ = false;
   next_look_.cancel();
   (worlds_[spawn] = std::move(world))->start(ranks_);
@@ -69,7 +72,14 @@ void Attempt::from_parent(const Frame& frame) {
   if (frame.type == Signal::type) return ranks_.signal(decode<Signal>(frame).signal);
   if (frame.type == Stop::type) return stop(decode<Stop>(frame).signal);
   if (frame.type == Hold::type) return hold(decode<Hold>(frame).holds);
+  if (frame.type == DeadlinePause::type)
+    return pause_deadlines(decode<DeadlinePause>(frame).is_paused);
   first_world().from_parent(frame);
+}
+
+void Attempt::pause_deadlines(bool pauses) {
+  deadlines_are_paused_ = pauses;
+  for (const auto& [spawn, world] : worlds_) world->pause_deadlines(pauses);
 }
 
 void Attempt::deliver(const SpawnFrame& addressed) {
@@ -115,6 +125,7 @@ void Attempt::send_last_calls() {
 void Attempt::stop(int signal, Duration at_most) {
   is_stopping_ = true;
   ranks_.stop(signal, at_most);
+  for (const auto& [spawn, world] : worlds_) world->hang_up_debuggers();
   if (is_held_) hold(false);
 }
 

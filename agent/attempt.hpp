@@ -26,6 +26,7 @@ class Attempt final : public LocalAttempt {
     AgentId agent{};
     int children = 0;
     std::function<void(const Frame&)> to_parent;
+    std::function<void(const Frame&)> to_keyboard;  // the xrun that prints this node's output
     Callback on_over;
   };
 
@@ -56,6 +57,7 @@ class Attempt final : public LocalAttempt {
   void tell_of_kills(const std::vector<RankId>& ranks, std::vector<std::string> leftovers);
   void retire_spawned_worlds();
   void hold(bool holds);
+  void pause_deadlines(bool pauses);
   void look_for_remains(int looks_left);
 
   Context context_;
@@ -67,6 +69,7 @@ class Attempt final : public LocalAttempt {
   Timer next_retirement_;
   bool is_held_ = false;
   bool is_stopping_ = false;
+  bool deadlines_are_paused_ = false;
   bool all_gone_ = true;
   bool has_remains_ = false;
 };

@@ -31,7 +31,14 @@ LocalWorld::LocalWorld(Context context, Assignment assignment, Launch launch)
       oversubscribed_(std::ssize(slots_) + std::ssize(context_.slots_in_use) > usable_cpu_count()),
       timers_(context_.loop),
       relay_(context_.agent, context_.children,
-             {context_.to_parent, std::bind_front(&TimerSet::after, &timers_)}) {
+             {context_.to_parent, std::bind_front(&TimerSet::after, &timers_)}),
+      debuggers_({.loop = context_.loop,
+                  .host = assignment_.host,
+                  .to_keyboard = context_.to_keyboard,
+                  .is_running = [this](int rank) { return is_running(rank); },
+                  .drain_output = context_.drain_output,
+                  .say = [this](const Notice& notice) { context_.to_parent(encode(notice)); }},
+                 assignment_.agent, launch_.spawn) {
   open_sockets();
   if (launch_.input_rank && map_.node_of(*launch_.input_rank) == node()) {
     input_.emplace(context_.loop, [this] { context_.to_parent(encode(InputWanted{})); });
@@ -48,7 +55,10 @@ LocalWorld::LocalWorld(Context context, Assignment assignment, Launch launch)
           .phase_of = [this](int rank) { return server_->rendezvous().phase_of(rank); },
           .uses_libxrun = [this] { return server_->has_clients(); },
           .to_parent = context_.to_parent,
-          .on_alarm = [this] { relay_.raise_alarm(); }},
+          .on_alarm = [this] { relay_.raise_alarm(); },
+          .on_debugger = std::bind_front(&Debuggers::admit, &debuggers_),
+          .on_stopped_by_tracer = std::bind_front(&Debuggers::note_stop_by_tracer, &debuggers_),
+          .is_in_debugger = std::bind_front(&Debuggers::has_stopped, &debuggers_)},
       plans_);
 }
 
@@ -59,6 +69,7 @@ void LocalWorld::from_parent(const Frame& frame) {
     relay_.begin(query);
     return inspector_->answer(query, std::bind_front(&CallRelay::answer, &relay_, query.id));
   }
+  if (debuggers_.from_keyboard(frame)) return;
   if (!server_->rendezvous().from_parent(frame)) reject_unexpected(frame);
 }
 
@@ -72,6 +83,11 @@ void LocalWorld::deliver(const Frame& frame) {
 
 void LocalWorld::feed_input(std::string bytes) {
   if (input_) input_->feed(std::move(bytes));
+}
+
+void LocalWorld::pause_deadlines(bool pauses) {
+  server_->rendezvous().sessions().pause_deadlines(pauses);
+  inspector_->pause_deadlines(pauses);
 }
 
 void LocalWorld::open_sockets() {
@@ -168,6 +184,7 @@ void LocalWorld::tell_front_ends(const std::vector<RankPlan>& plans) {
 void LocalWorld::rank_started(int rank, pid_t pid, Fd input) {
   running_.insert(rank);
   inspector_->rank_started(rank, pid);
+  if (input) debuggers_.note_input(input.get());
   if (input) input_->connect(std::move(input));
 }
 
@@ -177,6 +194,7 @@ void LocalWorld::rank_wrote(int rank, Stream stream, std::string_view bytes) {
 
 void LocalWorld::rank_ended(int rank, ProcessEnd end) {
   running_.erase(rank);
+  debuggers_.rank_ended(rank);
   inspector_->rank_ended(rank, end);
   for (const auto& each : front_ends_) each->rank_ended(rank);
   context_.to_parent(encode(RankEnded{rank, end}));
@@ -185,6 +203,12 @@ void LocalWorld::rank_ended(int rank, ProcessEnd end) {
 void LocalWorld::report(int status, const Diagnostic& message) const {
   context_.to_parent(encode(Failure{
       .status = status, .text = assignment_.host + ": " + message.text, .cause = message.cause}));
+}
+
+// A rank may call before the spawner has told of its start.
+bool LocalWorld::is_running(int rank) const {
+  return is_starting_ ? std::ranges::count(map_.ranks_on(node()), rank) > 0
+                      : running_.contains(rank);
 }
 
 std::set<int> LocalWorld::slots_in_use() const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/debuggers/debuggers.hpp"
 #include "agent/frontends/front_end.hpp"
 #include "agent/inspection/inspector.hpp"
 #include "agent/io/input_feed.hpp"
@@ -34,6 +35,8 @@ class LocalWorld {
     const bool& is_stopping;
     bool has_unproved_interface = false;
     std::set<int> slots_in_use;  // by other worlds' ranks, as it starts
+    std::function<void(const Frame&)> to_keyboard;
+    std::function<void(int rank)> drain_output;
   };
 
   // `assignment` has the node's number in this world.
@@ -50,6 +53,8 @@ class LocalWorld {
   // A frame that was routed to this node.
   void deliver(const Frame& frame);
   void feed_input(std::string bytes);
+  void pause_deadlines(bool pauses);
+  void hang_up_debuggers() { debuggers_.hang_up(); }
 
   void rank_started(int rank, pid_t pid, Fd input);
   void start_is_over() { is_starting_ = false; }
@@ -68,6 +73,7 @@ class LocalWorld {
 
  private:
   int node() const { return assignment_.node; }
+  bool is_running(int rank) const;
   void open_sockets();
   std::vector<RankPlan> plan_ranks();
   std::vector<Diagnostic> prepare(std::vector<RankPlan>& plans);
@@ -85,6 +91,7 @@ class LocalWorld {
   TimerSet timers_;
   CallRelay relay_;
   std::vector<RankPlan> plans_;  // until it starts
+  Debuggers debuggers_;
   std::optional<Inspector> inspector_;
   std::weak_ptr<void> spawners_task_;
   std::set<int> running_;

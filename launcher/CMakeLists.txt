@@ -1,6 +1,7 @@
 add_subdirectory(plan)
 add_subdirectory(cli)
 add_subdirectory(io)
+add_subdirectory(keyboard)
 add_subdirectory(diagnosis)
 add_subdirectory(status)
 add_subdirectory(mpi)

@@ -41,7 +41,9 @@ Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
               .on_note =
                   [this](const std::string& note) {
                     if (context_.launch.verbose) context_.to_parent(encode(Notice{note, note}));
-                  }}) {
+                  },
+              .on_debugger = context_.on_debugger,
+              .on_stopped_by_tracer = context_.on_stopped_by_tracer}) {
   for (const RankPlan& plan : plans) {
     const Environment& environment = plan.process.environment;
     ranks_[plan.rank].status = {.rank = plan.rank,
@@ -120,6 +122,7 @@ StatusReply Inspector::look(std::map<int, pid_t>& callers) {
   for (const auto& [number, rank] : ranks_) {
     RankStatus& status = reply.ranks.emplace_back(rank.status);
     if (status.pid != 0) status.phase = status.end ? RankPhase::ended : context_.phase_of(number);
+    status.is_in_debugger = !status.end && context_.is_in_debugger(number);
     status.silent_for = std::chrono::duration_cast<Duration>(Clock::now() - rank.last_heard);
     status.last_line = join(last_lines(rank.tails[static_cast<int>(rank.last_stream)], 1), "");
   }
@@ -133,6 +136,12 @@ void Inspector::look_closely(const StatusQuery& request,
   std::map<int, pid_t> callers;
   StatusReply reply = look(callers);
   reply.id = request.id;
+  on_reply = [this, then = std::move(on_reply)](StatusReply whole) {
+    for (const RankStatus& rank : whole.ranks) {
+      if (rank.state == 't') context_.on_stopped_by_tracer(rank.rank, rank.pid);
+    }
+    then(std::move(whole));
+  };
   BackgroundThread& thread = request.wants_stacks ? stack_taking_ : quick_looks_;
   thread.run([request, deadline = Clock::now() + StatusQuery::time_for_stacks, callers,
               reply = std::move(reply), job_id = context_.job_id, size = context_.job_size,

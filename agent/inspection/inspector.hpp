@@ -25,6 +25,9 @@ class Inspector {
     std::function<bool()> uses_libxrun;
     std::function<void(const Frame&)> to_parent;
     Callback on_alarm;
+    std::function<void(Fd)> on_debugger;
+    std::function<void(int rank, pid_t)> on_stopped_by_tracer;
+    std::function<bool(int rank)> is_in_debugger;
   };
   using OnSummary = std::function<void(CallSummary)>;
 
@@ -37,6 +40,7 @@ class Inspector {
   void rank_ended(int rank, ProcessEnd end);
   void answer(const StatusQuery& request);
   void answer(const CallQuery& request, const OnSummary& on_summary);
+  void pause_deadlines(bool pauses) { calls_.pause(pauses); }
   // Once the ranks have ended.
   CallSummary last_calls();
 

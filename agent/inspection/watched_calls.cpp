@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/net/socket.hpp"
+#include "rendezvous/protocol/debugger_line.h"
 
 namespace xrun {
 namespace {
@@ -27,9 +28,14 @@ void WatchedCalls::admit(Fd socket) {
   if (!peer_is_same_user(socket.get())) return;
   const auto line = arriving_.emplace(arriving_.end(), loop_, std::move(socket));
   line->when_readable([this, line] {
-    char ignored = 0;
+    char first = 0;
     Fd file;
-    receive_with_descriptor(line->get(), std::span(&ignored, 1), file);
+    receive_with_descriptor(line->get(), std::span(&first, 1), file);
+    if (first == DEBUGGER_FIRST_BYTE) {
+      handlers_.on_debugger(line->release());
+      arriving_.erase(line);
+      return;
+    }
     auto process = WatchedProcess::open(file, pid_of_peer(line->get()), job_size_);
     arriving_.erase(line);
     if (process && handlers_.is_here(process->rank())) take(std::move(process));
@@ -53,6 +59,7 @@ void WatchedCalls::take(std::unique_ptr<WatchedProcess> process) {
            (!other->has_groups() || other->next_world() < first_world);
   });
   process->set_first_world(first_world);
+  process->pause(is_paused_);
   processes_.push_back(std::move(process));
   pass_on_notes();
   if (ticker_.pending()) return;
@@ -62,11 +69,19 @@ void WatchedCalls::take(std::unique_ptr<WatchedProcess> process) {
 
 void WatchedCalls::tick() {
   bool is_news = false;
-  for (const auto& process : processes_)
+  for (const auto& process : processes_) {
     is_news |= process->tick({launch_.watched_init_timeout, launch_.watched_stall_timeout});
+    if (!process->is_gone() && process->is_stopped_by_tracer())
+      handlers_.on_stopped_by_tracer(process->rank(), process->pid());
+  }
   if (is_news) handlers_.on_alarm();
   pass_on_notes();
   ticker_.start_at_next_tick(WatchedProcess::tick_length, [this] { tick(); });
+}
+
+void WatchedCalls::pause(bool pauses) {
+  is_paused_ = pauses;
+  for (const auto& process : processes_) process->pause(pauses);
 }
 
 void WatchedCalls::pass_on_notes() {

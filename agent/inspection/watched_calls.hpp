@@ -15,6 +15,9 @@ class WatchedCalls {
     std::function<bool(int rank)> is_here;
     Callback on_alarm;
     std::function<void(const std::string&)> on_note;
+    // A caller that brings no log is a debugger.
+    std::function<void(Fd)> on_debugger;
+    std::function<void(int rank, pid_t)> on_stopped_by_tracer;
   };
 
   // `socket_name` is the ranks' XRUN_AGENT_SOCKET. The launch must outlive this.
@@ -25,6 +28,7 @@ class WatchedCalls {
   void when_described(const Callback& then);
   // Adds what it knows to `ranks`, and gives `callers` the processes that make the calls.
   CallSummary look(std::vector<RankStatus>& ranks, std::map<int, pid_t>& callers);
+  void pause(bool pauses);
 
  private:
   void admit(Fd socket);
@@ -39,6 +43,7 @@ class WatchedCalls {
   Handlers handlers_;
   std::list<WatchedFd> arriving_;
   std::vector<std::unique_ptr<WatchedProcess>> processes_;  // oldest first
+  bool is_paused_ = false;
   Timer ticker_;
   TimerSet timers_;
   Acceptor acceptor_;

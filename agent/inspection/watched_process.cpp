@@ -96,6 +96,12 @@ void WatchedProcess::check_for_end() {
   if (!is_gone_) seen_at_ = Clock::now();
 }
 
+void WatchedProcess::pause(bool pauses) {
+  if (std::exchange(is_paused_, pauses) == pauses) return;
+  pace_before_ = log_->pace;
+  pace_lacks_start_ = true;
+}
+
 bool WatchedProcess::tick(std::initializer_list<Duration> limits) {
   check_for_end();
   const bool has_left = has_groups() && (is_gone_ || log_->has_left ||
@@ -104,7 +110,13 @@ bool WatchedProcess::tick(std::initializer_list<Duration> limits) {
   bool is_news = !std::exchange(was_seen_to_leave_, has_left) && has_left;
   if (is_gone_ || !has_groups()) return is_news;
   const std::optional<ProcessFacts> process = facts_of_process(pid_);
-  is_stopped_ = process && (process->state == 'T' || process->state == 't');
+  state_ = process ? process->state : '?';
+  // The wait that the debugger has caused must be over first.
+  if (pace_lacks_start_ && !is_paused_ &&
+      log_->pace.last_wait_ended != pace_before_.last_wait_ended) {
+    pace_before_ = log_->pace;
+    pace_lacks_start_ = false;
+  }
   const bool was_sampled = std::exchange(samples_, log_->samples) != log_->samples;
   unsampled_ = was_sampled ? 0s : unsampled_ + tick_length;
   quiet_ += tick_length;
@@ -113,12 +125,12 @@ bool WatchedProcess::tick(std::initializer_list<Duration> limits) {
     if (const uint64_t serial = wait.serial; age.serial != serial) {
       age = {serial};
       quiet_ = 0s;
-    } else if (may_age && is_in_call(wait)) {
+    } else if (may_age && !is_paused_ && is_in_call(wait)) {
       age.time += tick_length;
       is_news = is_news || has_reached_an_age(age.time, limits);
     }
   };
-  grow(wait_, log_->wait, !is_stopped_);
+  grow(wait_, log_->wait, !is_stopped());
   grow(pending_, log_->pending, was_sampled);
   return is_news;
 }
@@ -250,7 +262,7 @@ CallSummary WatchedProcess::summary() const {
     summary.cut_off = {rank_};
   }
   if (is_gone_) return summary;
-  if (is_stopped_) summary.stopped = {rank_};
+  if (is_stopped()) summary.stopped = {rank_};
   if (quiet_ < busy_for && wait_.serial + pending_.serial > 0) summary.busy = {rank_};
   return summary;
 }
@@ -289,16 +301,19 @@ void WatchedProcess::describe(const CallSummary& own, RankStatus& status) const 
 
 std::optional<Pace::Rank> WatchedProcess::pace() const {
   const WatchPace pace = log_->pace;
-  const int64_t span = pace.last_wait_ended - pace.first_wait_ended;
-  if (pace.first_wait_ended == 0 || span < shortest_pace.count()) return std::nullopt;
+  const int64_t span =
+      pace.last_wait_ended - std::max(pace.first_wait_ended, pace_before_.last_wait_ended);
+  if (pace.first_wait_ended == 0 || pace_lacks_start_ || span < shortest_pace.count())
+    return std::nullopt;
   const auto share = [&](double time) {
     const double part = time / static_cast<double>(span);
     return std::llrint((part > 0 ? std::min(part, 1.0) : 0) * Pace::whole);
   };
   return Pace::Rank{.rank = rank_,
-                    .waited = share(static_cast<double>(pace.waited)),
-                    .waited_for_all = share(static_cast<double>(pace.waited_for_all)),
-                    .spread = share(std::sqrt(pace.squares))};
+                    .waited = share(static_cast<double>(pace.waited - pace_before_.waited)),
+                    .waited_for_all = share(
+                        static_cast<double>(pace.waited_for_all - pace_before_.waited_for_all)),
+                    .spread = share(std::sqrt(pace.squares - pace_before_.squares))};
 }
 
 }  // namespace xrun

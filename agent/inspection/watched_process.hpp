@@ -23,6 +23,8 @@ class WatchedProcess {
   // just left, or if a wait has reached a wait_age or one of the `limits`.
   bool tick(std::initializer_list<Duration> limits);
   void check_for_end();
+  // While a rank is in a debugger, waits do not age. The pace is then measured afresh.
+  void pause(bool pauses);
 
   // Asks the process to describe its last calls, where it has only counted them.
   void ask_for_descriptions();
@@ -39,6 +41,7 @@ class WatchedProcess {
   const std::string& library() const { return library_; }
   // What it says is watched, or why not. Nothing if that is as it was.
   std::optional<std::string> take_new_note();
+  bool is_stopped_by_tracer() const { return state_ == 't'; }
   bool is_gone() const { return is_gone_; }
   bool has_groups() const { return log_->groups_used > 0; }
   // The rank's programs number their worlds on from each other's.
@@ -53,6 +56,7 @@ class WatchedProcess {
     Duration time{};
   };
 
+  bool is_stopped() const { return state_ == 'T' || state_ == 't'; }
   std::optional<Wait> current_wait() const;
   std::optional<Wait> read_wait(const WatchWait& shared, const Age& age) const;
   std::vector<Cohort> read_groups() const;
@@ -76,7 +80,10 @@ class WatchedProcess {
   Clock::time_point seen_at_ = Clock::now();  // alive, for the last time
   bool is_gone_ = false;
   bool is_superseded_ = false;
-  bool is_stopped_ = false;
+  char state_ = '?';
+  bool is_paused_ = false;
+  WatchPace pace_before_{};  // what is left out of it
+  bool pace_lacks_start_ = false;
   bool was_seen_to_leave_ = false;
 };
 

@@ -38,12 +38,20 @@ bool are_one_file(int first, int second) {
          devices[0] == devices[1];
 }
 
-std::optional<Pipe> make_output_terminal(WindowSize window) {
+Fd open_terminal_master() {
   Fd master(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  return master && unlockpt(master.get()) == 0 ? std::move(master) : Fd();
+}
+
+Fd open_terminal_slave(int master, int flags) {
   char name[64];
-  if (!master || unlockpt(master.get()) != 0 || ptsname_r(master.get(), name, sizeof name) != 0)
-    return std::nullopt;
-  Fd slave(open(name, O_WRONLY | O_NOCTTY | O_CLOEXEC));
+  if (master < 0 || ptsname_r(master, name, sizeof name) != 0) return {};
+  return Fd(open(name, flags | O_NOCTTY | O_CLOEXEC));
+}
+
+std::optional<Pipe> make_output_terminal(WindowSize window) {
+  Fd master = open_terminal_master();
+  Fd slave = open_terminal_slave(master.get(), O_WRONLY);
   termios modes{};
   if (!slave || tcgetattr(slave.get(), &modes) != 0) return std::nullopt;
   cfmakeraw(&modes);

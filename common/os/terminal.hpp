@@ -17,6 +17,10 @@ bool is_in_background_of(int terminal);
 // Two names of one terminal count too.
 bool are_one_file(int first, int second);
 
+// On failure these are empty, and errno says why. `flags` are those of open().
+Fd open_terminal_master();
+Fd open_terminal_slave(int master, int flags);
+
 // A pseudo-terminal that works as a pipe does: bytes arrive unchanged, and its write end cannot be
 // read. On failure errno says why.
 std::optional<Pipe> make_output_terminal(WindowSize window);

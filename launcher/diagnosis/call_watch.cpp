@@ -89,12 +89,18 @@ void CallWatch::look() {
   if (is_over()) return;
   must_look_again_ = std::exchange(is_looking_, true);
   if (must_look_again_) return;
+  if (effects_.is_paused()) return end_look();
   collector_.take_calls(false, [this](const CallSummary& calls) {
-    if (!is_over()) judge(calls);
-    effects_.after(pause_after_look, [this] {
-      is_looking_ = false;
-      if (must_look_again_) look();
-    });
+    if (!is_over() && !effects_.is_paused()) judge(calls);
+    end_look();
+  });
+}
+
+void CallWatch::end_look() {
+  must_look_again_ = must_look_again_ || effects_.is_paused();
+  effects_.after(pause_after_look, [this] {
+    is_looking_ = false;
+    if (must_look_again_) look();
   });
 }
 

@@ -34,6 +34,7 @@ class CallWatch {
 
  private:
   void look();
+  void end_look();
   void look_from_time_to_time();
   void judge(const CallSummary& calls);
   std::optional<Verdict> find_fault(const WaitGraph& graph);

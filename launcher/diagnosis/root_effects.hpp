@@ -17,6 +17,8 @@ struct RootEffects {
   // Whether it is ending the job, and why. Empty where there is no scheduler that tells.
   using OnEnding = std::function<void(const std::optional<SchedulerEnding>&)>;
   std::function<void(OnEnding)> ask_scheduler;
+  // A rank is in a debugger, so no wait grows older and none is judged.
+  std::function<bool()> is_paused = [] { return false; };
 };
 
 }  // namespace xrun

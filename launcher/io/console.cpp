@@ -1,5 +1,7 @@
 #include "launcher/io/console.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.hpp"
@@ -13,6 +15,18 @@ namespace {
 void prepare_for_flood() {
   reuse_large_allocations();
   widen_pipe(STDOUT_FILENO);
+}
+
+bool goes_to_file(Stream stream) {
+  struct stat file {};
+  return fstat(stream == Stream::out ? STDOUT_FILENO : STDERR_FILENO, &file) == 0 &&
+         S_ISREG(file.st_mode);
+}
+
+void write_to_stdins_terminal(std::string_view bytes) {
+  if (write_all(STDIN_FILENO, bytes) != EBADF) return;
+  const Fd terminal(open("/dev/tty", O_WRONLY | O_CLOEXEC));  // after `xrun </dev/tty`
+  write_all(terminal.get(), bytes);
 }
 
 void write_stream(Stream stream, std::string_view bytes) {
@@ -108,11 +122,35 @@ void Console::say(const Diagnostic& message) {
 
 void Console::print(Stream stream, int writer, std::string_view prefix, std::string bytes,
                     Callback on_written) {
+  if (is_lent_ && !goes_to_file(stream)) {
+    held_prints_.emplace_back([=, this, own_prefix = std::string(prefix)] {
+      print(stream, writer, own_prefix, bytes, on_written);
+    });
+    return;
+  }
   Sink& sink = stream == Stream::out ? out_ : err_;
   in_background(
       sink.thread,
       [stream, text = sink.formatter.format(writer, prefix, std::move(bytes))] {
         write_stream(stream, text);
+      },
+      std::move(on_written));
+}
+
+void Console::lend_terminal(bool lends) {
+  is_lent_ = lends;
+  if (lends) return;
+  for (const Callback& held_print : std::exchange(held_prints_, {})) held_print();
+}
+
+void Console::write_for_borrower(std::string bytes, Callback on_written) {
+  Sink& sink = are_one_file(STDIN_FILENO, STDOUT_FILENO)   ? out_
+               : are_one_file(STDIN_FILENO, STDERR_FILENO) ? err_
+                                                           : separate_terminal_;
+  in_background(
+      sink.thread,
+      [text = sink.formatter.format(OutputFormatter::borrower, "", std::move(bytes))] {
+        write_to_stdins_terminal(text);
       },
       std::move(on_written));
 }

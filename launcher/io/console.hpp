@@ -35,6 +35,10 @@ class Console {
   bool line_is_open() const {
     return out_.formatter.line_is_open() || err_.formatter.line_is_open();
   }
+  // While it is lent, only the borrower writes to the terminal on stdin. All else but what goes to
+  // a file is held back.
+  void lend_terminal(bool lends);
+  void write_for_borrower(std::string bytes, Callback on_written);
   bool is_flushed() const { return writes_under_way_ == 0; }
   void when_flushed(Callback callback);
 
@@ -56,7 +60,10 @@ class Console {
   OnMessage receiver_;
   Sink out_;
   Sink separate_err_;
-  Sink& err_;  // out_ when both are one file, which keeps their order
+  Sink& err_;               // out_ when both are one file, which keeps their order
+  Sink separate_terminal_;  // if it is neither stdout nor stderr
+  bool is_lent_ = false;
+  std::vector<Callback> held_prints_;
   std::optional<TorchrunOutput> torchrun_;
   OutputFiles files_{"--output-dir"};
   OutputFiles logs_{"--log-dir"};

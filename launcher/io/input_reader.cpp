@@ -7,14 +7,10 @@
 #include <thread>
 
 #include "common/error.hpp"
+#include "common/os/terminal.hpp"
 
 namespace xrun {
 namespace {
-
-bool in_background_of_terminal() {
-  const pid_t foreground = tcgetpgrp(STDIN_FILENO);
-  return foreground > 0 && foreground != getpgrp();
-}
 
 struct Piece {
   std::string bytes;
@@ -30,7 +26,7 @@ Piece read_piece() {
     if (error == EAGAIN || error == EINTR) {
       pollfd readable{STDIN_FILENO, POLLIN, 0};
       poll(&readable, 1, -1);
-    } else if (error == EIO && in_background_of_terminal()) {
+    } else if (error == EIO && is_in_background_of(STDIN_FILENO)) {
       // This thread blocks SIGTTIN, so `xrun ... &` gets EIO where it would have been stopped.
       std::this_thread::sleep_for(200ms);
     } else {
@@ -42,16 +38,46 @@ Piece read_piece() {
 }  // namespace
 
 void InputReader::read(OnText on_bytes) {
-  thread_.run([this, on_bytes = std::move(on_bytes)] {
-    loop_.post([this, on_bytes, piece = read_piece()]() mutable {
+  on_bytes_ = std::move(on_bytes);
+  proceed();
+}
+
+void InputReader::divert(OnText on_keys) {
+  on_keys_ = std::move(on_keys);
+  proceed();
+}
+
+void InputReader::end_diversion(std::string unused) {
+  on_keys_ = {};
+  if (!unused.empty()) pieces_.push_back(std::move(unused));
+  proceed();
+}
+
+void InputReader::proceed() {
+  if (on_bytes_ && !pieces_.empty()) {
+    std::string bytes = std::move(pieces_.front());
+    pieces_.pop_front();
+    std::exchange(on_bytes_, {})(std::move(bytes));
+  }
+  if ((!on_bytes_ && !on_keys_) || std::exchange(is_reading_, true)) return;
+  thread_.run([this] {
+    loop_.post([this, piece = read_piece()]() mutable {
       if (piece.error != 0 && !means_no_more_input(piece.error)) {
         return on_error_(fmt::format("cannot read stdin: {}; give --stdin none if no rank needs it",
                                      errno_text(piece.error)));
       }
-      has_read_ = true;
-      on_bytes(std::move(piece.bytes));
+      take(std::move(piece.bytes));
     });
   });
+}
+
+void InputReader::take(std::string bytes) {
+  has_read_ = true;
+  const OnText on_keys = on_keys_;
+  if (on_keys) on_keys(bytes);
+  if (!on_keys || bytes.empty()) pieces_.push_back(std::move(bytes));  // the end is for both
+  is_reading_ = false;
+  proceed();
 }
 
 // nohup opens stdin for writing, a terminal may hang up, and so may a caller who sent nothing.

@@ -9,6 +9,7 @@ namespace xrun {
 class OutputFormatter {
  public:
   static constexpr int launcher = -1;
+  static constexpr int borrower = -2;  // of the terminal
 
   // `prefix` begins each of the writer's lines.
   std::string format(int writer, std::string_view prefix, std::string bytes);

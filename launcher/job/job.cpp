@@ -34,6 +34,12 @@ Job::Job(const Options& options, const Plan& plan, const Environment& environmen
       input_(plan.launch.may_restart() && !isatty(STDIN_FILENO),
              std::bind_front(&InputReader::read, &input_reader_),
              std::bind_front(&Job::forward_input, this)),
+      keyboard_(loop_, console_, input_reader_,
+                {.to_agent = std::bind_front(&Job::to_agent, this),
+                 .on_pause =
+                     [this](const KeyboardWanted* cause) {
+                       broadcast(encode(DeadlinePause{cause != nullptr}));
+                     }}),
       children_({at_capacity_.ranks.nodes(), options.fanout},
                 {.on_frame = std::bind_front(&Job::from_child, this),
                  .on_fewer = [this] { supervisor_.link_closed(); }}),
@@ -89,6 +95,7 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
                          if (!time_limit_.keeps_back(frame)) broadcast(frame);
                        },
                    .say = std::bind_front(&Console::say, &console_)};
+  root.is_paused = [this] { return keyboard_.pauses_deadlines(); };
   if (first.scheduler->traits.tells_why_job_ends)
     root.ask_scheduler = std::bind_front(&SchedulerQuery::ask, &scheduler_);
   return {
@@ -103,6 +110,7 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
       .on_attempt_start = [this] { attempt_started(); },
       .on_attempt_end =
           [this] {
+            keyboard_.end_turns();
             monitor_.attempt_ended();
             time_limit_.attempt_ended();
           },
@@ -110,9 +118,7 @@ Supervisor::Effects Job::supervisor_effects(const Plan& first) {
       .spawns = {.to_agent =
                      [this](const SpawnFrame& message) {
                        if (message.frame.type == SpawnLaunch::type) resize();
-                       const Frame frame = encode(message);
-                       if (!late_agents_.send(message.agent, frame))
-                         children_.send_toward(message.agent, frame);
+                       to_agent(message);
                      },
                  .start_agents =
                      [this](const Plan& job, const std::vector<Host>& hosts, auto on_done) {
@@ -148,6 +154,12 @@ void Job::serve_driver(Fd socket) {
 void Job::broadcast(const Frame& frame) {
   children_.broadcast(frame);
   late_agents_.broadcast(frame);
+  if (frame.type == Stop::type) keyboard_.end_turns();
+}
+
+void Job::to_agent(const SpawnFrame& message) {
+  const Frame frame = encode(message);
+  if (!late_agents_.send(message.agent, frame)) children_.send_toward(message.agent, frame);
 }
 
 // Also before each launch, for the agents that have come since the last resize.
@@ -162,7 +174,12 @@ int Job::run() {
       LauncherSignals::Handlers{
           .end_job = std::bind_front(&Job::interrupt, this),
           .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
-          .on_resumed = [this] { shutdown_.restart_limit(); },
+          .on_resumed =
+              [this] {
+                shutdown_.restart_limit();
+                keyboard_.note_resize();
+              },
+          .on_suspending = [this] { keyboard_.restore_modes(); },
           .on_resized = first_.launch.streams.has_terminal() ? [this] { resize(); } : Callback()});
   if (options_.timeout > 0s) timeout_.start(options_.timeout, [this] { time_out(); });
   try {
@@ -171,7 +188,7 @@ int Job::run() {
   } catch (const Error& error) {
     end(error.status(), diagnostic_of(error));
   }
-  loop_.run();
+  keyboard_.run_loop();
   return supervisor_.status();
 }
 
@@ -245,7 +262,7 @@ void Job::check_start() {
 }
 
 void Job::from_child(AgentId child, Frame frame) {
-  if (monitor_.hear(frame)) return;
+  if (monitor_.hear(frame) || keyboard_.hear(frame)) return;
   if (frame.type == Output::type) {
     state().note_output();
     const int64_t cost = output_cost(frame);
@@ -279,6 +296,8 @@ void Job::end(int status, const Diagnostic& message, int signal) {
 }
 
 void Job::time_out() {
+  if (const Duration paused = keyboard_.take_time_paused(); paused > 0s)
+    return timeout_.start(paused, [this] { time_out(); });
   const char* time_is_up = "the job's time is up (--timeout)";
   if (supervisor_.restarts().is_planned()) end(exit_status::deadline, time_is_up);
   if (state().ending() || !supervisor_.is_between_attempts())

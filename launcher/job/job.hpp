@@ -9,6 +9,7 @@
 #include "launcher/job/scheduler_query.hpp"
 #include "launcher/job/shutdown.hpp"
 #include "launcher/job/supervisor.hpp"
+#include "launcher/keyboard/keyboard.hpp"
 #include "launcher/membership/recruiter.hpp"
 #include "launcher/time_limit/time_limit.hpp"
 
@@ -63,6 +64,7 @@ class Job {
   void attempt_started();
   void check_start();
   void broadcast(const Frame& frame);
+  void to_agent(const SpawnFrame& message);
   void resize();
   void from_child(AgentId child, Frame frame);
   void forward_input(std::string bytes);
@@ -80,6 +82,7 @@ class Job {
   Console console_;
   InputReader input_reader_;
   InputReplay input_;
+  Keyboard keyboard_;
   ChildLinks children_;
   std::map<AgentId, std::unique_ptr<Link>> orphans_;  // that have called, and wait to be adopted
   AgentProcesses agents_;

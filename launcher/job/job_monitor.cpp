@@ -35,7 +35,7 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
                 .could_print =
                     [this] {
                       return console_.is_flushed() && in_attempt_ && !state().ending() &&
-                             live_spawns().empty();
+                             live_spawns().empty() && !supervisor_.deadlines_are_paused();
                     },
                 .query = std::bind_front(&JobMonitor::query_status, this),
                 .say = [this](const std::string& line) { console_.say(line); }}) {
@@ -215,7 +215,7 @@ std::string JobMonitor::progress() const {
   if (startup_.is_under_way())
     return fmt::format("{} of {} up", startup_.agents_up(),
                        count_of(plan_->ranks.nodes() + std::ssize(plan_->spares), "agent"));
-  if (!in_attempt_ || state().ending()) return "";
+  if (!in_attempt_ || state().ending() || supervisor_.deadlines_are_paused()) return "";
   const AttemptRecord& attempt = timeline_.attempts.back();
   const std::string all = count_of(std::ssize(attempt.ranks), "rank");
   if (const int started = attempt.count(&RankRecord::started); started < std::ssize(attempt.ranks))

@@ -114,8 +114,9 @@ bool LateAgents::send(AgentId agent, const Frame& frame) {
 
 void LateAgents::broadcast(const Frame& frame) {
   if (frame.type != Signal::type && frame.type != Stop::type && frame.type != Hold::type &&
-      frame.type != Resize::type)
+      frame.type != Resize::type && frame.type != MessageType::deadline_pause) {
     return;
+  }
   for (Batch& batch : batches_) {
     if (batch.links) batch.links->broadcast(frame);
     if (batch.agents->is_starting() && frame.type == Stop::type) wind_up(batch, 0s);

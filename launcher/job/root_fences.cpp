@@ -38,6 +38,7 @@ bool RootFences::open(const FenceId& fence) {
 
 // One timer serves all fences, since a program may pass thousands of them in a second.
 void RootFences::count_time() {
+  if (effects_.is_paused()) return effects_.after(tick, [this] { count_time(); });
   const Duration limit = plan_.launch.init_timeout;
   counting_ = false;
   for (auto& [fence, open] : open_) {

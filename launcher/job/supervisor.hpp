@@ -71,6 +71,7 @@ class Supervisor {
   }
   // Neither lost, nor known to have finished the attempt.
   bool is_busy(int node) const;
+  bool deadlines_are_paused() const { return effects_.root.is_paused(); }
   int status() const { return final_status_.value_or(attempt_->state.status()); }
   // Why the job ends, where the last attempt's reason was only a change of hosts.
   std::string reason() const { return final_reason_.value_or(attempt_->state.reason()); }

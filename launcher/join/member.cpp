@@ -29,9 +29,14 @@ Member::Member(const Options& options, const Plan& own_node, const Environment& 
                  if (!text.empty()) console_.say(text);
                  to_launcher(encode(Failure{.status = status, .text = text}));
                }),
+      input_reader_(loop_, [this](const std::string& text) { console_.say(text); }),
+      keyboard_(loop_, console_, input_reader_,
+                {.to_agent = [this](const SpawnFrame& message) { to_agent(encode(message)); },
+                 .on_pause = std::bind_front(&Member::pause_deadlines, this)}),
       signals_(loop_, {.end_job = std::bind_front(&Member::interrupt, this),
                        .signal_ranks = [this](int signal) { to_agent(encode(Signal{signal})); },
-                       .on_resumed = [] {},
+                       .on_resumed = [this] { keyboard_.note_resize(); },
+                       .on_suspending = [this] { keyboard_.restore_modes(); },
                        .on_resized = [this] { resize(); }}),
       launcher_(std::move(admission.launcher)) {
   launcher_->receive(
@@ -47,7 +52,7 @@ Member::Member(const Options& options, const Plan& own_node, const Environment& 
 }
 
 int Member::run() {
-  loop_.run();
+  keyboard_.run_loop();
   if (status_.value_or(0) != 0) return *status_;
   return ending_signal() != 0 ? exit_status::signal_base + ending_signal() : output_status_;
 }
@@ -69,6 +74,7 @@ void Member::start_agent(const std::string& path, const std::string& ticket) {
 }
 
 void Member::from_agent(Frame frame) {
+  if (keyboard_.hear(frame)) return;
   if (frame.type == AttemptBegan::type) {
     const auto attempt = decode<AttemptBegan>(frame);
     if (window_for_ranks(streams_) != streams_.window) resize();  // while the agent was starting
@@ -79,6 +85,14 @@ void Member::from_agent(Frame frame) {
   if (next_output_news_.pending()) return;
   to_launcher(encode(OutputSeen{}));
   next_output_news_.start(time_between_output_news, [] {});
+}
+
+// To the launcher, this node's debuggers are like one that has a keyboard elsewhere.
+void Member::pause_deadlines(const KeyboardWanted* cause) {
+  if (cause == nullptr) return to_agent(encode(KeyboardReturned{cause_of_pause_}));
+  cause_of_pause_ = cause->id;
+  to_agent(
+      encode(KeyboardWanted{cause->id, KeyboardWanted::When::never, cause->host, cause->place}));
 }
 
 void Member::resize() {
@@ -95,6 +109,7 @@ void Member::to_launcher(const Frame& frame) {
 
 void Member::agent_ended(const std::string& how) {
   agent_has_ended_ = true;
+  keyboard_.end_turns();
   if (agent_process_->exit_code() != 0) {
     to_launcher(encode(AgentNews{.failure = how}));
     const std::string words = agent_process_->last_words();
@@ -125,6 +140,7 @@ void Member::conclude(int status, const std::string& text) {
   if (status_) return;
   status_ = status;
   launcher_.reset();
+  keyboard_.end_turns();
   if (!text.empty()) console_.say(text);
   to_agent(encode(JobEnded{}));
   await_agent();

@@ -3,6 +3,7 @@
 #include "launcher/io/console.hpp"
 #include "launcher/io/launcher_signals.hpp"
 #include "launcher/join/meeting.hpp"
+#include "launcher/keyboard/keyboard.hpp"
 
 namespace xrun {
 
@@ -22,6 +23,7 @@ class Member {
   void start_agent(const std::string& path, const std::string& ticket);
   void from_agent(Frame frame);
   void resize();
+  void pause_deadlines(const KeyboardWanted* cause);
   void to_agent(const Frame& frame);
   void to_launcher(const Frame& frame);
   void agent_ended(const std::string& how);
@@ -35,6 +37,9 @@ class Member {
   const Environment& environment_;
   StreamSetup streams_;
   Console console_;
+  InputReader input_reader_;  // only for debuggers
+  Keyboard keyboard_;
+  DebuggerId cause_of_pause_;
   LauncherSignals signals_;
   std::unique_ptr<Link> launcher_;
   std::optional<SpawnedAgentProcess> agent_process_;

@@ -156,6 +156,7 @@ RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt) {
 std::string phase_name(const RankStatus& rank) {
   if (rank.end && rank.end->signal != 0) return "killed by " + signal_name(rank.end->signal);
   if (rank.end) return fmt::format("exited {}", rank.end->code);
+  if (rank.is_in_debugger) return "in debugger";
   if (rank.is_stopped()) return "stopped";
   switch (rank.phase) {
     case RankPhase::starting: return "not started";

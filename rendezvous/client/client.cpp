@@ -1,12 +1,15 @@
 #include "rendezvous/client/client.hpp"
 
 #include "common/error.hpp"
+#include "rendezvous/client/deadline.hpp"
 #include "rendezvous/client/interruption.hpp"
+#include "rendezvous/protocol/debugger_messages.hpp"
 
 namespace xrun {
 
 RendezvousClient::RendezvousClient(Fd connection, int rank, int attempt)
     : channel_(std::move(connection)) {
+  Deadline::pause_all(false);  // an earlier connection may have closed during a pause
   welcome_ = decode<Welcome>(ask(encode(Join{protocol_version, rank, attempt})));
 }
 
@@ -86,6 +89,8 @@ Frame RendezvousClient::ask(Frame request) {
 std::optional<Frame> RendezvousClient::receive(Duration timeout) {
   if (aborted_) throw Aborted(*aborted_);
   std::optional<Frame> frame = channel_.receive(timeout);
+  for (; frame && frame->type == DeadlinePause::type; frame = channel_.receive(timeout))
+    Deadline::pause_all(decode<DeadlinePause>(*frame).is_paused);
   if (!frame && !channel_.is_open())
     throw Aborted(AbortCause::system, "the connection to xrun-agent closed");
   if (!frame || frame->type != Abort::type) return frame;

@@ -1,9 +1,17 @@
 #include "rendezvous/client/deadline.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 namespace xrun {
+namespace {
+
+std::atomic<bool> are_paused = false;
+
+}  // namespace
+
+void Deadline::pause_all(bool pauses) { are_paused = pauses; }
 
 bool Deadline::has_expired() { return limit_ > 0s && look() >= limit_; }
 
@@ -18,7 +26,8 @@ bool Deadline::should_warn(Duration after) {
 
 Clock::duration Deadline::look() {
   const Clock::time_point now = Clock::now();
-  return waited_ += std::min<Clock::duration>(now - std::exchange(last_look_, now), longest_gap_);
+  const Clock::duration gap = now - std::exchange(last_look_, now);
+  return are_paused ? waited_ : waited_ += std::min<Clock::duration>(gap, longest_gap_);
 }
 
 }  // namespace xrun

@@ -16,6 +16,9 @@ class Deadline {
   explicit Deadline(Duration limit, Duration longest_gap = 10s, Duration waited = 0s)
       : limit_(limit), longest_gap_(longest_gap), waited_(waited) {}
 
+  // For all of the process's waits, while a rank of its job is in a debugger.
+  static void pause_all(bool pauses);
+
   bool has_expired();
   Duration left_up_to(Duration most);
   // True once.

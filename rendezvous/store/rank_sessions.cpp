@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "rendezvous/protocol/debugger_messages.hpp"
 #include "rendezvous/store/immediate_store.hpp"
 
 namespace xrun {
@@ -68,6 +69,7 @@ void RankSessions::admit(Id id, const Frame& frame) {
   welcome_.scope.generation = joins->second++;
   sessions_[id] = {.rank = request.rank, .scope = welcome_.scope};
   outbox_.to_rank(id, encode(welcome_, frame.request));
+  if (deadlines_are_paused_) outbox_.to_rank(id, encode(DeadlinePause{true}));
   if (const auto& earlier = generations_[welcome_.scope].abort)
     outbox_.to_rank(id, encode(*earlier));
 }
@@ -107,6 +109,11 @@ void RankSessions::abort(const Abort& abort) {
   for (const auto& [id, session] : sessions_) {
     if (session.scope == abort.scope) outbox_.to_rank(id, encode(abort));
   }
+}
+
+void RankSessions::pause_deadlines(bool pauses) {
+  deadlines_are_paused_ = pauses;
+  for (const auto& [id, session] : sessions_) outbox_.to_rank(id, encode(DeadlinePause{pauses}));
 }
 
 void RankSessions::open_store(Session& session) {

@@ -29,6 +29,7 @@ class RankSessions {
 
   void release(FenceRelease release);
   void abort(const Abort& abort);
+  void pause_deadlines(bool pauses);
   // An answer from the root's store.
   void deliver(const StoreCaller& caller, const Frame& reply) const;
 
@@ -64,6 +65,7 @@ class RankSessions {
   std::map<int, int> joins_of_rank_;
   std::map<Id, Session> sessions_;
   std::map<Scope, Generation> generations_;
+  bool deadlines_are_paused_ = false;
 };
 
 }  // namespace xrun

@@ -47,6 +47,9 @@ void tell_of_mpi_finalize(void);
 /* Whether xrun serves MPI there. */
 bool is_mpi_port(const struct sockaddr_in* address);
 
+bool is_interactive_gdb(char** argv);
+void take_terminal_for_gdb(void);
+
 /* These take the environment's entry for PYTHONPATH, which for the last two may be null. */
 /* Takes our folder out of it, unless the program needs it. True if the whole entry must go instead.
  */

@@ -85,13 +85,17 @@ static bool take_settings(void) {
   return true;
 }
 
-/* As on a terminal, so that a crash or a kill loses no finished line. */
-static void buffer_output_by_line(void) {
+/* Otherwise a script has redirected it. */
+static bool has_ranks_output(void) {
   struct stat output;
   /* fstat would pass its own "", and so page in the C library's constants. */
-  if (fstatat(STDOUT_FILENO, "", &output, AT_EMPTY_PATH) != 0) return;
+  if (fstatat(STDOUT_FILENO, "", &output, AT_EMPTY_PATH) != 0) return false;
   if (hook_settings.output.inode == 0) hook_settings.output = file_id(&output);
-  if (!is_file_id_of(hook_settings.output, &output)) return;
+  return is_file_id_of(hook_settings.output, &output);
+}
+
+/* As on a terminal, so that a crash or a kill loses no finished line. */
+static void buffer_output_by_line(void) {
   /* A buffer that holds nothing was chosen by a library that started before this one. */
   if (__fbufsize(stdout) == 0 || __fpending(stdout) > 0) setvbuf(stdout, NULL, _IOLBF, 0);
 }
@@ -102,8 +106,9 @@ EXPORTED void xrun_hooks_adopt_output(void) {
   if (fstat(STDOUT_FILENO, &output) == 0) hook_settings.output = file_id(&output);
 }
 
-__attribute__((constructor)) static void start_hooks(void) {
+__attribute__((constructor)) static void start_hooks(int argc, char** argv) {
   hidden();
   if (!take_settings()) return;
-  if (hook_settings.line_buffer) buffer_output_by_line();
+  if (hook_settings.line_buffer && has_ranks_output()) buffer_output_by_line();
+  if (argc > 0 && is_interactive_gdb(argv) && has_ranks_output()) take_terminal_for_gdb();
 }

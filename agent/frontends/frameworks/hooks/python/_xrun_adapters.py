@@ -48,6 +48,16 @@ def warn_of_state_in_memory(elastic: ModuleType) -> None:
     vars(elastic)["run_fn"] = warn_and_wrap
 
 
+def divert(owner: object, name: str) -> None:
+    """To its namesake in _xrun_debuggers.py, which loads only if a debugger is really used."""
+    original = getattr(owner, name)
+
+    def diverted(*args: object, **kwargs: object) -> object:
+        return getattr(_xrun_hooks.load("_xrun_debuggers"), name)(original, *args, **kwargs)
+
+    setattr(owner, name, diverted)
+
+
 def watch(watcher: str, library: ModuleType) -> None:
     if sys.version_info < (3, 9):  # noqa: UP036 (ranks may run any Python)
         import ctypes
@@ -74,6 +84,12 @@ def adapt_after_loading(spec: ModuleSpec) -> None:
         with suppress(Exception):  # an unknown version is left as it is
             if spec.name in _xrun_hooks.WATCHERS:
                 watch(_xrun_hooks.WATCHERS[spec.name], module)
+            elif spec.name == "pdb":
+                divert(module.Pdb, "interaction")
+                divert(module.Pdb, "message")
+            elif spec.name == "pydevd":
+                divert(module.PyDB, "do_wait_suspend")
+                divert(module, "_wait_for_attach")
             elif spec.name == _xrun_hooks.HOROVOD_ELASTIC:
                 warn_of_state_in_memory(module)
             else:

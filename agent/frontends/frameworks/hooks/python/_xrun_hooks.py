@@ -23,7 +23,7 @@ WATCHERS = {
     "horovod.torch.mpi_ops": "horovod_ops",
 }
 HOROVOD_ELASTIC = "horovod.common.elastic"
-AWAITED: "set[str]" = set()
+AWAITED = {"pdb", "pydevd"}
 AT_EXIT: "list[Callable[[], None]]" = [_xrun_stacks.leave]
 
 
@@ -72,8 +72,7 @@ def watch_imports() -> None:
         AWAITED.update(LIGHTNING)
     if os.environ.get("XRUN_SIZE", "1") != "1":
         AWAITED.update(WATCHERS, [HOROVOD_ELASTIC])
-    if AWAITED:
-        sys.meta_path.insert(0, ImportWatcher())
+    sys.meta_path.insert(0, ImportWatcher())
     # Registered first, it runs after the program's own handlers, which may still make calls.
     atexit.register(leave)
 
