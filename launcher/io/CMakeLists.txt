@@ -1,4 +1,6 @@
+add_subdirectory(screen)
+
 xrun_add_room(
   SOURCES console.cpp input_reader.cpp input_replay.cpp launcher_signals.cpp output_files.cpp output_formatter.cpp
-    torchrun_output.cpp
-  USES launcher/plan)
+    console_terminals.cpp torchrun_output.cpp
+  USES launcher/io/screen launcher/plan)

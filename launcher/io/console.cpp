@@ -8,6 +8,7 @@
 #include "common/os/flood.hpp"
 #include "common/os/terminal.hpp"
 #include "common/text/text.hpp"
+#include "launcher/io/screen/live_terminal.hpp"
 
 namespace xrun {
 namespace {
@@ -43,12 +44,15 @@ Console::Console(const EventLoop& loop, const Options& options, int ranks, OnErr
       options_(options),
       on_error_(std::move(on_error)),
       err_(are_one_file(STDOUT_FILENO, STDERR_FILENO) ? out_ : separate_err_) {
+  open_terminals();
   if (options.is_rerun) files_.keep_contents();
   for (int rank = 0; rank < ranks && options.output_directory; ++rank) make_output_files({rank});
   const TorchrunLogs& logs = options.torchrun.logs;
   if (!logs.folder.empty()) logs_.make_folder(logs.folder);
   if (logs.folder_is_temporary) say("output that is not shown is in " + quote(logs.folder));
 }
+
+Console::~Console() = default;
 
 std::string Console::output_file(RankId rank, Stream stream) const {
   const std::string world = rank.spawn == 0 ? "" : fmt::format("/spawn.{}", rank.spawn);
@@ -61,6 +65,8 @@ void Console::make_output_files(RankId rank) {
 }
 
 void Console::begin_attempt(const Launch& launch, std::optional<int> node) {
+  const bool has_one_rank = launch.programs.size() == 1 && launch.programs.front().ranks == 1;
+  for_each_terminal([=](LiveTerminal& terminal) { terminal.begin_afresh(has_one_rank); });
   if (!options_.torchrun.logs.are_wanted() && !(node && options_.output_directory)) return;
   const TorchrunOutput& layout =
       torchrun_.emplace(options_.torchrun.logs, launch, node.has_value());
@@ -129,16 +135,23 @@ void Console::print(Stream stream, int writer, std::string_view prefix, std::str
     return;
   }
   Sink& sink = stream == Stream::out ? out_ : err_;
-  in_background(
-      sink.thread,
-      [stream, text = sink.formatter.format(writer, prefix, std::move(bytes))] {
-        write_stream(stream, text);
-      },
-      std::move(on_written));
+  if (sink.terminal) {
+    return sink.terminal->print(2 * int64_t{writer} + static_cast<int>(stream), prefix, bytes,
+                                std::move(on_written));
+  }
+  write_in_background(stream, sink.formatter.format(writer, prefix, std::move(bytes)),
+                      std::move(on_written));
+}
+
+void Console::write_in_background(Stream stream, std::string bytes, Callback on_written) {
+  in_background((stream == Stream::out ? out_ : err_).thread,
+                [stream, bytes = std::move(bytes)] { write_stream(stream, bytes); },
+                std::move(on_written));
 }
 
 void Console::lend_terminal(bool lends) {
   is_lent_ = lends;
+  for_each_terminal([=](LiveTerminal& terminal) { terminal.lend(lends); });
   if (lends) return;
   for (const Callback& held_print : std::exchange(held_prints_, {})) held_print();
 }
@@ -147,6 +160,7 @@ void Console::write_for_borrower(std::string bytes, Callback on_written) {
   Sink& sink = are_one_file(STDIN_FILENO, STDOUT_FILENO)   ? out_
                : are_one_file(STDIN_FILENO, STDERR_FILENO) ? err_
                                                            : separate_terminal_;
+  if (sink.terminal) sink.terminal->note_borrowers_bytes(bytes);
   in_background(
       sink.thread,
       [text = sink.formatter.format(OutputFormatter::borrower, "", std::move(bytes))] {
@@ -176,6 +190,7 @@ void Console::in_background(BackgroundThread& thread, std::function<void()> writ
 }
 
 void Console::when_flushed(Callback callback) {
+  finish_live_rows();
   if (is_flushed()) return callback();
   on_flushed_ = std::move(callback);
 }

@@ -12,6 +12,8 @@
 
 namespace xrun {
 
+class LiveTerminal;
+
 // All that the launcher prints while a job runs. Threads do the writing, so that a reader who
 // stalls never holds up the event loop.
 class Console {
@@ -23,6 +25,10 @@ class Console {
 
   // Makes the files of --output-dir for that many ranks.
   Console(const EventLoop& loop, const Options& options, int ranks, OnError on_error);
+  ~Console();
+
+  // However the loop ends, a terminal is left with its cursor and colours in order.
+  void run_loop();
 
   // With a node, this xrun gets only that node's output.
   void begin_attempt(const Launch& launch, std::optional<int> node);
@@ -32,24 +38,35 @@ class Console {
   // From now on, what would be said goes there instead.
   void divert_messages(OnMessage receiver) { receiver_ = std::move(receiver); }
   // A rank has left a line unfinished, such as a prompt, on either stream.
-  bool line_is_open() const {
-    return out_.formatter.line_is_open() || err_.formatter.line_is_open();
-  }
+  bool line_is_open() const;
   // While it is lent, only the borrower writes to the terminal on stdin. All else but what goes to
   // a file is held back.
   void lend_terminal(bool lends);
   void write_for_borrower(std::string bytes, Callback on_written);
   bool is_flushed() const { return writes_under_way_ == 0; }
+  // For the job's end.
   void when_flushed(Callback callback);
+
+  // These concern a terminal, on which bars and the like are kept below the finished lines.
+  void finish_live_rows();
+  void note_resize();
+  void note_typed_line();
+  // Blocks for a moment, until the live rows are off the terminal. note_resize() brings them back.
+  void prepare_for_suspension();
 
  private:
   struct Sink {
     BackgroundThread thread;
     OutputFormatter formatter;
+    std::unique_ptr<LiveTerminal> terminal;  // in place of the formatter
   };
 
   void print(Stream stream, int writer, std::string_view prefix, std::string bytes,
              Callback on_written);
+  void write_in_background(Stream stream, std::string bytes, Callback on_written);
+  void open_terminals();
+  void for_each_terminal(const std::function<void(LiveTerminal&)>& act);
+  void await_terminals();
   std::string output_file(RankId rank, Stream stream) const;
   void make_output_files(RankId rank);
   void in_background(BackgroundThread& thread, std::function<void()> write, Callback on_written);

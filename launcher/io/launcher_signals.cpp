@@ -1,5 +1,7 @@
 #include "launcher/io/launcher_signals.hpp"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "common/error.hpp"
@@ -25,7 +27,8 @@ LauncherSignals::LauncherSignals(const EventLoop& loop, Handlers handlers)
     watches_.emplace_back(loop, signal, [this, signal] { handlers_.signal_ranks(signal); });
   }
   if (!is_ignored(SIGTSTP)) watches_.emplace_back(loop, SIGTSTP, [this] { suspend(); });
-  if (handlers_.on_resized) watches_.emplace_back(loop, SIGWINCH, handlers_.on_resized);
+  if (isatty(STDOUT_FILENO) != 0 || isatty(STDERR_FILENO) != 0)
+    watches_.emplace_back(loop, SIGWINCH, handlers_.on_resized);
 }
 
 void LauncherSignals::interrupt(int signal) {
@@ -37,9 +40,9 @@ void LauncherSignals::interrupt(int signal) {
 // Ctrl-Z reaches only the launcher.
 void LauncherSignals::suspend() const {
   handlers_.signal_ranks(SIGSTOP);
-  if (handlers_.on_suspending) handlers_.on_suspending();
+  handlers_.on_suspending();
   raise(SIGSTOP);
-  if (handlers_.on_resized) handlers_.on_resized();
+  handlers_.on_resized();  // only the foreground gets SIGWINCH
   handlers_.signal_ranks(SIGCONT);
   handlers_.on_resumed();
 }

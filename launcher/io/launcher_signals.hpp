@@ -14,9 +14,8 @@ class LauncherSignals {
     std::function<void(int signal, bool insisting)> end_job;
     std::function<void(int signal)> signal_ranks;
     Callback on_resumed;
-    // These two may be empty. The window may also have changed while xrun was suspended.
-    Callback on_suspending;
-    Callback on_resized;
+    Callback on_suspending = [] {};
+    Callback on_resized = [] {};
   };
 
   // With nothing to end, a signal throws an Error from the loop.

@@ -164,23 +164,27 @@ void Job::to_agent(const SpawnFrame& message) {
 
 // Also before each launch, for the agents that have come since the last resize.
 void Job::resize() {
+  console_.note_resize();
   const StreamSetup& streams = first_.launch.streams;
   if (streams.has_terminal()) broadcast(encode(Resize{window_for_ranks(streams)}));
 }
 
 int Job::run() {
-  signals_.emplace(
-      loop_,
-      LauncherSignals::Handlers{
-          .end_job = std::bind_front(&Job::interrupt, this),
-          .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
-          .on_resumed =
-              [this] {
-                shutdown_.restart_limit();
-                keyboard_.note_resize();
-              },
-          .on_suspending = [this] { keyboard_.restore_modes(); },
-          .on_resized = first_.launch.streams.has_terminal() ? [this] { resize(); } : Callback()});
+  signals_.emplace(loop_,
+                   LauncherSignals::Handlers{
+                       .end_job = std::bind_front(&Job::interrupt, this),
+                       .signal_ranks = [this](int signal) { broadcast(encode(Signal{signal})); },
+                       .on_resumed =
+                           [this] {
+                             shutdown_.restart_limit();
+                             keyboard_.note_resize();
+                           },
+                       .on_suspending =
+                           [this] {
+                             keyboard_.restore_modes();
+                             console_.prepare_for_suspension();
+                           },
+                       .on_resized = [this] { resize(); }});
   if (options_.timeout > 0s) timeout_.start(options_.timeout, [this] { time_out(); });
   try {
     time_limit_.begin();
@@ -278,6 +282,7 @@ void Job::from_child(AgentId child, Frame frame) {
 }
 
 void Job::forward_input(std::string bytes) {
+  if (bytes.ends_with('\n')) console_.note_typed_line();
   const int node = plan().ranks.node_of(plan().launch.input_rank.value_or(0));
   supervisor_.to_node(node, encode(Input{node, std::move(bytes)}));
   if (!input_.has_overflowed()) return;
@@ -335,6 +340,7 @@ void Job::shut_down() {
   orphans_.clear();
   startup_.close();
   state().settle();
+  console_.finish_live_rows();
   for (const std::string& line : state().closing_summary()) console_.say(line);
   on_closing_();
   const JobEnded ending{time_limit_.status_for_members(supervisor_.status()), supervisor_.reason()};

@@ -1,5 +1,6 @@
 #include "launcher/job/job_monitor.hpp"
 
+#include "common/os/terminal.hpp"
 #include "common/text/text.hpp"
 #include "launcher/status/json.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
@@ -231,8 +232,7 @@ void JobMonitor::show_progress(Duration pause) {
   progress_timer_.start(pause, [this, pause] {
     const std::string text = progress();
     // In the background, it would cut into whatever the user is doing.
-    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-    const bool is_wanted = foreground <= 0 || foreground == getpgrp();
+    const bool is_wanted = !is_in_background_of(STDERR_FILENO);
     if (is_wanted && !console_.line_is_open() && !text.empty() && text != progress_shown_)
       console_.say("starting: " + (progress_shown_ = text));
     show_progress(std::min<Duration>(pause + 250ms, longest_progress_pause));

@@ -36,7 +36,11 @@ Member::Member(const Options& options, const Plan& own_node, const Environment& 
       signals_(loop_, {.end_job = std::bind_front(&Member::interrupt, this),
                        .signal_ranks = [this](int signal) { to_agent(encode(Signal{signal})); },
                        .on_resumed = [this] { keyboard_.note_resize(); },
-                       .on_suspending = [this] { keyboard_.restore_modes(); },
+                       .on_suspending =
+                           [this] {
+                             keyboard_.restore_modes();
+                             console_.prepare_for_suspension();
+                           },
                        .on_resized = [this] { resize(); }}),
       launcher_(std::move(admission.launcher)) {
   launcher_->receive(
@@ -77,7 +81,8 @@ void Member::from_agent(Frame frame) {
   if (keyboard_.hear(frame)) return;
   if (frame.type == AttemptBegan::type) {
     const auto attempt = decode<AttemptBegan>(frame);
-    if (window_for_ranks(streams_) != streams_.window) resize();  // while the agent was starting
+    // The agent would have missed a resize while it read its ticket.
+    if (streams_.has_terminal() && window_for_ranks(streams_) != streams_.window) resize();
     return console_.begin_attempt(attempt.launch, attempt.node);
   }
   const int64_t cost = output_cost(frame);
@@ -96,6 +101,7 @@ void Member::pause_deadlines(const KeyboardWanted* cause) {
 }
 
 void Member::resize() {
+  console_.note_resize();
   if (streams_.has_terminal()) to_agent(encode(Resize{window_for_ranks(streams_)}));
 }
 

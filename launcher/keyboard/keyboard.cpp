@@ -117,7 +117,7 @@ void Keyboard::end_turns() {
 
 void Keyboard::run_loop() {
   try {
-    loop_.run();
+    console_.run_loop();
   } catch (...) {
     restore_modes();
     throw;

@@ -209,6 +209,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"ssh_files", ssh_files},
       {"container_script", container_script},
       {"scheduler_answer", scheduler_answer},
+      {"screen", screen},
   };
   static const Target target = targets.at(std::getenv("FUZZ_TARGET"));
   target({data, size});

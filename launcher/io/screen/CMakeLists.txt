@@ -1,0 +1,4 @@
+xrun_add_room(
+  SOURCES canvas.cpp canvas_codes.cpp line.cpp live_terminal.cpp pen.cpp row.cpp screen.cpp
+  USES common/os)
+target_link_libraries(xrun_launcher_io_screen PRIVATE Boost::headers)
