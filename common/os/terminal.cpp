@@ -10,6 +10,11 @@
 
 namespace xrun {
 
+bool can_draw_on(int fd) {
+  const char* type = std::getenv("TERM");
+  return isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+}
+
 WindowSize window_of(int terminal) {
   winsize size{};
   ioctl(terminal, TIOCGWINSZ, &size);

@@ -7,6 +7,9 @@
 
 namespace xrun {
 
+// Whether it is a terminal, and TERM does not call it dumb.
+bool can_draw_on(int fd);
+
 // 24 by 80 for a terminal that has no size.
 WindowSize window_of(int terminal);
 void set_window(int terminal, WindowSize window);

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "common/os/terminal.hpp"
 #include "launcher/io/console.hpp"
 #include "launcher/io/screen/live_terminal.hpp"
 
@@ -15,7 +16,7 @@ constexpr Duration time_to_restore_terminal = 200ms;
 
 void Console::open_terminals() {
   const auto open = [this](Sink& sink, Stream stream, int fd) {
-    if (sink.terminal || !LiveTerminal::suits(fd)) return;
+    if (sink.terminal || !can_draw_on(fd)) return;
     sink.terminal = std::make_unique<LiveTerminal>(
         loop_, fd, std::bind_front(&Console::write_in_background, this, stream));
   };

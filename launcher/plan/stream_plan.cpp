@@ -50,8 +50,8 @@ StreamSetup plan_streams(const Options& options, const Plan& plan) {
   StreamSetup streams{
       .are_one = options.merge_stderr ||
                  (!has_a_file_for_each && are_one_file(STDOUT_FILENO, STDERR_FILENO)),
-      .out_is_terminal = isatty(STDOUT_FILENO) != 0};
-  streams.err_is_terminal = streams.are_one ? streams.out_is_terminal : isatty(STDERR_FILENO) != 0;
+      .out_is_terminal = can_draw_on(STDOUT_FILENO)};
+  streams.err_is_terminal = streams.are_one ? streams.out_is_terminal : can_draw_on(STDERR_FILENO);
   if (!streams.has_terminal()) return streams;
   streams.prefix_columns = prefix_columns(options, plan);
   streams.window = window_for_ranks(streams);

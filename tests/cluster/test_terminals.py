@@ -55,12 +55,22 @@ def test_a_resize_reaches_every_node(lab, start):
 def test_ranks_spawned_on_another_node_get_the_present_size(lab):
     family = mpi_program(lab, "mpich5", "mpi_family")
     child = lab.write(
-        "child", f'#!/bin/sh\necho child has $(stty size <&1)\nexec {family} "$@"', 0o755
+        "child", f'#!/bin/sh\necho child has $(stty size <&2)\nexec {family} "$@"', 0o755
     )
     parent = f"echo up; until [ -e go ]; do sleep 0.02; done; exec {family} run={child} children=1"
     with Terminal(30, 100) as terminal:
         terminal.start(
-            "head", "xrun", "-H", "node1,node2", "-np", 1, "sh", "-c", parent, start=lab.start
+            "head",
+            "xrun",
+            "-H",
+            "node1,node2",
+            "-np",
+            1,
+            "sh",
+            "-c",
+            parent,
+            start=lab.start,
+            env=TERMINAL_ENV,
         )
         terminal.wait_for("up")
         terminal.resize(40, 120)

@@ -46,6 +46,8 @@ def rich_progress():
         tasks = [progress.add_task(name, total=4) for name in ("first", "second")]
         for step in range(4):
             print(f"rank 0 printed {step}")
+            os.write(2, f"rank 0 wrote {step}\n".encode())  # past rich, as C code does
+            progress.refresh()
             if step == 2:
                 pause_with_bars_up()
             for task in tasks:

@@ -21,7 +21,7 @@ PARTS = {
         [r"epochs: 100%\|█+\| 2/2 .*\]"],
     ),
     "rich_progress": (
-        [f"rank 0 printed {step}" for step in range(4)],
+        [f"rank 0 {verb} {step}" for step in range(4) for verb in ("printed", "wrote")],
         [r"first .*━ +50% \S+", r"second .*━ +50% \S+"],
         [r"first .*━ 100% \S+", r"second .*━ 100% \S+"],
     ),

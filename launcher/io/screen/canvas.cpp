@@ -11,8 +11,6 @@ bool are_blank(std::span<const Line> lines) {
   return std::ranges::all_of(lines, [](const Line& line) { return line.row.is_blank(); });
 }
 
-bool is_bar(const Line& line) { return line.end_of_bar().has_value(); }
-
 }  // namespace
 
 void Canvas::feed(std::string_view prefix, std::string_view bytes) {
@@ -30,6 +28,7 @@ void Canvas::feed(std::string_view prefix, std::string_view bytes) {
     }
   }
   while (std::ssize(lines_) > cursor_ + 1 && lines_.back().row.is_blank()) lines_.pop_back();
+  if (column_ > 0 && column_ <= last_row_of_picture_.width()) here().paused_at = column_;
   finish_what_is_old();
 }
 
@@ -46,10 +45,7 @@ void Canvas::write(std::string_view text) {
   if (here().row.size() > (column_ < here().row.width() ? Line::largest_editable : longest_line))
     finish_all();
   Line& line = here();
-  if (has_returned_) {
-    line.is_drawn = true;
-    line.has_lost_a_line = false;
-  }
+  if (has_returned_) line.begin_drawing(column_);
   column_ = line.row.write(column_, text, pen_.style());
   line.prefix = prefix_;
   line.written_at = ++texts_;
@@ -62,7 +58,6 @@ void Canvas::return_carriage() {
   // tqdm clears a bar with spaces, to print a plain line in its place.
   const bool is_cleared = has_written_ && here().row.width() > 0 && here().row.is_blank();
   if (is_cleared) here() = {};
-  if (has_written_ && !has_returned_) here().remember_bar();
   has_returned_ = !is_cleared;
   came_by_line_feed_ = false;
   column_ = 0;
@@ -70,7 +65,7 @@ void Canvas::return_carriage() {
 
 void Canvas::feed_line() {
   finish_if_redrawn_from_here();
-  if (lift_stray_line()) return;
+  if (lift_line_off_bars()) return;
   const Line& line = here();
   const bool may_come_back =
       (hides_cursor_ || reach_ > 0 || line.is_drawn || line.row.is_blank()) && line.is_editable();
@@ -79,22 +74,6 @@ void Canvas::feed_line() {
   has_returned_ = false;
   came_by_line_feed_ = true;
   if (!may_come_back) finish_above_cursor();
-}
-
-// A line that is printed while tqdm's bars are up goes above them, and they stay where they are.
-bool Canvas::lift_stray_line() {
-  if (!has_written_) return false;
-  std::optional<int> start = here().start_of_stray_text();
-  const bool is_plain = !here().is_drawn && !here().row.is_blank() && !hides_cursor_ && reach_ == 0;
-  if (is_plain && std::any_of(lines_.begin() + cursor_, lines_.end(), is_bar)) start = 0;
-  if (!start) return false;
-  finish_above_cursor();
-  add_finished(prefix_, here().row.part(*start).bytes());
-  here().row = here().row.part(0, *start);
-  here().has_lost_a_line = *start > 0;
-  column_ = *start;
-  has_returned_ = false;
-  return true;
 }
 
 void Canvas::leave_line() {
@@ -113,7 +92,8 @@ void Canvas::move_down() {
 
 void Canvas::move_up() {
   // tqdm and rich count a line as one row, also when the window has become too narrow for it.
-  if (wraps_to_climb_-- > 0 && !hides_cursor_ && !is_bar(here())) return;
+  const bool counts_wraps = !hides_cursor_ && !here().is_bar() && !here().row.is_blank();
+  if (wraps_to_climb_-- > 0 && counts_wraps) return;
   if (!here().is_editable()) finish_all();
   leave_line();
   const bool is_beyond = cursor_ == 0;
@@ -123,10 +103,10 @@ void Canvas::move_up() {
   wraps_to_climb_ = wraps_in(here().row.width());
   ++rows_climbed_;
   // tqdm comes back in the column where an inner bar ended. What is printed next is a stray line.
-  if (column_ > 0 && !hides_cursor_ && (here().row.is_blank() || is_bar(here())))
+  if (column_ > 0 && !hides_cursor_ && (here().row.is_blank() || here().is_bar()))
     column_ = here().row.width();
   const bool is_taken_down = here().was_left_with_cursor_hidden && !hides_cursor_;
-  if (!is_beyond && (here().row.is_blank() || is_bar(here()) || is_taken_down)) return;
+  if (!is_beyond && (here().row.is_blank() || here().is_bar() || is_taken_down)) return;
   reach_ = std::max(reach_, rows_climbed_);
   reached_at_ = ticks_;
 }
@@ -139,7 +119,9 @@ void Canvas::finish_if_redrawn_from_here() {
 
 void Canvas::finish_what_is_old() {
   if (rests_in_picture()) return;
-  while (cursor_ > reach_ && ticks_ - lines_.front().left_at >= ticks_of_doubt) finish_first();
+  const auto first_is_old = [this] { return ticks_ - lines_.front().left_at >= ticks_of_doubt; };
+  if (is_below_picture() && first_is_old() && lift_lines_off_picture()) return;
+  while (cursor_ > reach_ && first_is_old()) finish_first();
 }
 
 void Canvas::finish_above_cursor() {
@@ -152,10 +134,10 @@ void Canvas::finish_first() {
   --cursor_;
   // After a stray line, a line feed is an empty stray line, and not the bar's end.
   add_finished(first.prefix, first.has_lost_a_line ? "" : first.row.bytes());
-  if (!is_bar(first)) return;
+  if (!first.is_bar()) return;
   // tqdm closes an inner bar on the first row, and leaves the old one below.
   for (Line& line : std::span(lines_).subspan(cursor_)) {
-    if (line.written_at < first.written_at && is_bar(line)) line = {};
+    if (line.written_at < first.written_at && line.is_bar()) line = {};
   }
 }
 

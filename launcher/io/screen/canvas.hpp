@@ -73,10 +73,15 @@ class Canvas {
   void erase_in_window(int which);
   void go_to_row(int row);
 
+  // In canvas_strays.cpp.
+  bool lift_line_off_bars();
+  void note_erasing_of_row();
+  bool is_below_picture() const;
+  bool lift_lines_off_picture();
+
   void write(std::string_view text);
   void return_carriage();
   void feed_line();
-  bool lift_stray_line();
   void leave_line();
   void move_down();
   void move_up();
@@ -105,6 +110,10 @@ class Canvas {
   bool came_by_line_feed_ = false;  // and has done nothing since
   int wraps_to_climb_ = 0;
   int rows_climbed_ = 0;  // since the last text or line feed
+
+  // Of the last picture that it erased, since it hid the cursor.
+  int picture_height_ = 0;
+  Row last_row_of_picture_;
 
   int reach_ = 0;  // how far up it has lately gone to redraw
   int64_t reached_at_ = 0;

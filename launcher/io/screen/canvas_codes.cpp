@@ -85,7 +85,7 @@ void Canvas::go_to_row(int row) {
 void Canvas::set_modes(std::string_view modes, bool is_on) {
   for (const std::string_view mode : split(modes, ';')) {
     if (mode == "25") {
-      if (is_on && hides_cursor_) reach_ = 0;
+      if (is_on && hides_cursor_) reach_ = picture_height_ = 0;
       hides_cursor_ = !is_on;
     } else if ((mode == "47" || mode == "1047" || mode == "1049") && is_on != is_on_other_screen_) {
       is_on ? finish_all() : start_afresh();
@@ -102,6 +102,7 @@ void Canvas::take_string(std::string_view string) {
 }
 
 void Canvas::erase_in_line(int which) {
+  if (which == 2) note_erasing_of_row();
   Row& row = here().row;
   if (which == 0 && column_ >= row.width()) return;
   if (!here().is_editable()) return finish_all();
@@ -109,6 +110,7 @@ void Canvas::erase_in_line(int which) {
     row.write(0, std::string(std::min(column_ + 1, row.width()), ' '), "");
   } else {
     row = row.part(0, which == 0 ? column_ : 0);
+    here().paused_at = INT_MAX;
   }
 }
 

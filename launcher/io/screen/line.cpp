@@ -39,10 +39,13 @@ std::optional<int> Line::start_of_stray_text() const {
   return earlier_end > *end && row.part(*end, earlier_end).is_blank() ? earlier_end : *end;
 }
 
-void Line::remember_bar() {
+void Line::begin_drawing(int column) {
   const std::optional<int> end = end_of_bar();
   has_own_tail = end && !row.part(*end).is_blank();
   earlier_end = end.value_or(0);
+  if (end && column == 0) row = {};  // a narrower bar may take its place
+  is_drawn = true;
+  has_lost_a_line = false;
 }
 
 }  // namespace xrun

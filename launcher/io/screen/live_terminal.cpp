@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "common/os/terminal.hpp"
 
 namespace xrun {
@@ -13,11 +11,6 @@ namespace {
 constexpr Duration tick_period = 20ms;
 
 }  // namespace
-
-bool LiveTerminal::suits(int fd) {
-  const char* type = std::getenv("TERM");
-  return isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
-}
 
 LiveTerminal::LiveTerminal(const EventLoop& loop, int fd, Write write)
     : fd_(fd),

@@ -11,9 +11,6 @@ class LiveTerminal {
   // Writes in order, off the loop.
   using Write = std::function<void(std::string bytes, Callback on_written)>;
 
-  // A terminal that can move its cursor.
-  static bool suits(int fd);
-
   LiveTerminal(const EventLoop& loop, int fd, Write write);
 
   // No bytes say that what the writer has drawn is final.

@@ -51,6 +51,14 @@ TEST_CASE_METHOD(SmallTerminal, "an inner bar is not a finished line") {
   CHECK(!screen.needs_ticks());
 }
 
+TEST_CASE_METHOD(SmallTerminal, "bars from when the window was wider are cut off") {
+  const std::string wide = std::string(30, '#') + bar;
+  write(0, "\r" + wide + "\n\r" + wide + "\x1b[A");
+  CHECK(write(0, "\n\r" + std::string(wide.size(), ' ') + "\x1b[A") == Lines{wide.substr(0, 30)});
+  write(0, "\r" + later + "\n");
+  CHECK(finish() == Lines{later});
+}
+
 TEST_CASE_METHOD(SmallTerminal, "a closed bar is finished after a while") {
   write(0, "\r" + bar + "\n");
   REQUIRE(screen.needs_ticks());
@@ -87,6 +95,16 @@ TEST_CASE_METHOD(SmallTerminal, "a picture stays live, however seldom it is redr
   CHECK(write(1, "y\n") == Lines{"x", "log", "y", "a3", "b3", "c3"});
   finish();
   CHECK(shows_cursor);
+}
+
+TEST_CASE_METHOD(SmallTerminal, "a line that bypasses rich is not erased with its picture") {
+  const std::string erase = "\r\x1b[2K\x1b[1A\x1b[2K";
+  write(0, "\x1b[?25lone 1\ntwo 1" + erase + "log\none 2\ntwo 2a\nb\n");
+  CHECK(write(0, erase + "one 3\ntwo") == Lines{"log", "a", "b", "one 3", "two"});
+  write(0, "c\n");
+  CHECK(wait(Canvas::ticks_of_doubt) == Lines{"log", "a", "b", "c", "one 3", "two"});
+  write(0, erase + "all\nnew d\n" + erase + "1\n2");
+  CHECK(finish() == Lines{"log", "a", "b", "c", "all", "new d", "1", "2"});
 }
 
 TEST_CASE_METHOD(SmallTerminal, "a writer that goes up never reaches another's lines") {
