@@ -53,7 +53,7 @@ LocalWorld::LocalWorld(Context context, Assignment assignment, Launch launch)
           .job_size = map_.size(),
           .node = node(),
           .phase_of = [this](int rank) { return server_->rendezvous().phase_of(rank); },
-          .uses_libxrun = [this] { return server_->has_clients(); },
+          .libxrun_clients = [this] { return server_->client_processes(); },
           .to_parent = context_.to_parent,
           .on_alarm = [this] { relay_.raise_alarm(); },
           .on_debugger = std::bind_front(&Debuggers::admit, &debuggers_),

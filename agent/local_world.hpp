@@ -61,7 +61,10 @@ class LocalWorld {
   void rank_wrote(int rank, Stream stream, std::string_view bytes);
   void rank_ended(int rank, ProcessEnd end);
   void report(int status, const Diagnostic& message) const;
-  void send_last_calls() { relay_.finish(inspector_->last_calls()); }
+  void send_last_calls() {
+    inspector_->send_last_activity();
+    relay_.finish(inspector_->last_calls());
+  }
   void say_goodbye() const { context_.to_parent(encode(SubtreeDone{})); }
 
   int size() const { return map_.size(); }

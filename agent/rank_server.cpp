@@ -21,6 +21,12 @@ RankServer::RankServer(const EventLoop& loop, Welcome welcome, int node,
           loop, listen_local(socket_name_), [this](Fd socket) { admit(std::move(socket)); },
           std::move(on_out_of_descriptors)) {}
 
+std::map<RankSessions::Id, pid_t> RankServer::client_processes() const {
+  std::map<RankSessions::Id, pid_t> processes;
+  for (const auto& [id, link] : clients_) processes[id] = pid_of_peer(link.socket());
+  return processes;
+}
+
 void RankServer::admit(Fd socket) {
   if (!peer_is_same_user(socket.get())) return;
   const RankSessions::Id id = ++last_client_;

@@ -15,7 +15,7 @@ class RankServer {
              Callback on_out_of_descriptors);
 
   const std::string& socket_name() const { return socket_name_; }
-  bool has_clients() const { return !clients_.empty(); }
+  std::map<RankSessions::Id, pid_t> client_processes() const;
   NodeRendezvous& rendezvous() { return rendezvous_; }
   // For a frame that was routed to this node. False if it is somebody else's.
   bool deliver(const Frame& frame);

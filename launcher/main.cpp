@@ -15,6 +15,7 @@
 #include "launcher/plan/dry_run.hpp"
 #include "launcher/plan/extra_launchers.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
+#include "launcher/report/page.hpp"
 #include "launcher/status/client.hpp"
 #include "launcher/status/json.hpp"
 #include "launcher/status/report_file.hpp"
@@ -150,13 +151,32 @@ bool failed_to_start(int status, const Timeline& timeline) {
   return first.count(&RankRecord::started) < std::ssize(first.ranks);
 }
 
+std::optional<ReportFile> open_report(std::string_view flag, const std::optional<std::string>& name,
+                                      const Options& options) {
+  if (!name || options.dry_run || options.doctor) return std::nullopt;
+  return ReportFile(flag, *name, options.is_rerun);
+}
+
+// Gives xrun's exit status.
+int write_report(const ReportFile& file, std::string_view text, int status, const Run& run) {
+  if (file.is_stream()) let_signals_end_the_wait(status, run.job && run.job->was_hurried());
+  try {
+    file.write(text);
+  } catch (const Error& error) {
+    say(error.what());
+    if (status == 0) return error.status();
+  }
+  return status;
+}
+
 [[noreturn]] void run_to_end(Invocation& invocation, const Environment& environment,
                              DriverEnds& driver) {
   invocation.options.is_rerun = is_rerun(environment);
   const Options& options = invocation.options;
-  std::optional<ReportFile> report;
-  if (options.report && !options.dry_run && !options.doctor)
-    report.emplace(*options.report, options.is_rerun);
+  const auto report = open_report("--report", options.report, options);
+  const auto page = open_report("--report-html", options.html_report, options);
+  if (report && page && page->would_replace(*report))
+    refuse_input("--report and --report-html name the same file, {}", quote(*options.report));
   Run run;
   run.driver = std::move(driver.link);
   Timeline timeline;
@@ -169,7 +189,8 @@ bool failed_to_start(int status, const Timeline& timeline) {
     say(failure.emplace(invocation.explain(error.what())));
   }
   const bool may_explain = !failure && status != 0 && !invocation.variables_in_effect.empty();
-  if (run.job && (report || may_explain || driver.report)) timeline = run.job->take_timeline();
+  if (run.job && (report || page || may_explain || driver.report))
+    timeline = run.job->take_timeline();
   if (run.job && may_explain && failed_to_start(status, timeline))
     say("  " + invocation.variables_in_effect);
   if (run.job) status = run.job->time_limit().settle(status, say);
@@ -177,14 +198,11 @@ bool failed_to_start(int status, const Timeline& timeline) {
   timeline.outcome.status = status;
   if (failure) timeline.outcome.reason = *failure;
   if (driver.report) write_all(driver.report.get(), report_as_json(timeline, options));
-  if (report && is_launcher) {
-    if (report->is_stream()) let_signals_end_the_wait(status, run.job && run.job->was_hurried());
-    try {
-      report->write(report_as_json(timeline, options));
-    } catch (const Error& error) {
-      say(error.what());
-      if (status == 0) status = error.status();
-    }
+  if (report && is_launcher)
+    status = write_report(*report, report_as_json(timeline, options), status, run);
+  if (page && is_launcher) {
+    const History history = run.job ? run.job->take_history() : History();
+    status = write_report(*page, report_as_html(timeline, history, options), status, run);
   }
   if (run.job) status = run.job->time_limit().requeue(status, say);
   if (run.ending_signal() == SIGINT) pass_ctrl_c_to_shell();

@@ -50,6 +50,10 @@ Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
                                 .gpus = lookup(environment, "XRUN_GPUS").value_or("")};
     if (const auto path = lookup(environment, "PATH")) tool_environment_["PATH"] = *path;
   }
+  if (!context_.launch.records_activity) return;
+  sampler_.emplace(context_.loop, context_.job_id, context_.job_size, std::ssize(plans),
+                   ActivitySampler::Handlers{std::bind_front(&Inspector::glance, this),
+                                             context_.libxrun_clients, context_.to_parent});
 }
 
 void Inspector::rank_started(int rank, pid_t pid) {
@@ -74,6 +78,7 @@ void Inspector::send_milestones() {
 }
 
 void Inspector::rank_wrote(int rank, Stream stream, std::string_view bytes) {
+  if (sampler_) sampler_->rank_wrote(rank, stream, bytes);
   Rank& writer = ranks_.at(rank);
   writer.last_heard = Clock::now();
   writer.last_stream = stream;
@@ -85,6 +90,7 @@ void Inspector::rank_wrote(int rank, Stream stream, std::string_view bytes) {
 
 void Inspector::rank_ended(int rank, ProcessEnd end) {
   send_milestones();
+  if (sampler_) sampler_->rank_ended(rank);
   Rank& ended = ranks_.at(rank);
   ended.status.end = end;
   if (end.shell_status() == 0) return;
@@ -106,7 +112,7 @@ void Inspector::answer(const StatusQuery& request) {
 
 void Inspector::answer(const CallQuery& request, const OnSummary& on_summary) {
   const auto reply = [this, on_summary] {
-    if (!context_.uses_libxrun()) return on_summary(last_calls());
+    if (context_.libxrun_clients().empty()) return on_summary(last_calls());
     look_closely({}, [on_summary](StatusReply all) { on_summary(std::move(all.calls)); });
   };
   request.wants_descriptions ? calls_.when_described(reply) : reply();
@@ -115,6 +121,24 @@ void Inspector::answer(const CallQuery& request, const OnSummary& on_summary) {
 CallSummary Inspector::last_calls() {
   std::map<int, pid_t> ignored;
   return look(ignored).calls;
+}
+
+void Inspector::send_last_activity() {
+  if (sampler_) sampler_->finish();
+}
+
+std::vector<RankStatus> Inspector::glance() {
+  std::vector<RankStatus> statuses;
+  for (const auto& [number, rank] : ranks_) {
+    RankStatus& status = statuses.emplace_back(rank.status);
+    if (status.pid != 0) status.phase = status.end ? RankPhase::ended : context_.phase_of(number);
+  }
+  std::map<int, pid_t> callers;
+  calls_.look(statuses, callers);
+  for (RankStatus& status : statuses) {
+    if (callers.contains(status.rank)) status.pid = callers[status.rank];
+  }
+  return statuses;
 }
 
 StatusReply Inspector::look(std::map<int, pid_t>& callers) {

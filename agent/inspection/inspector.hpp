@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/inspection/activity_sampler.hpp"
 #include "agent/inspection/oom_kills.hpp"
 #include "agent/inspection/watched_calls.hpp"
 #include "agent/process/rank_plan.hpp"
@@ -22,7 +23,7 @@ class Inspector {
     int job_size = 0;
     int node = 0;
     std::function<RankPhase(int rank)> phase_of;
-    std::function<bool()> uses_libxrun;
+    std::function<LibxrunMeters::Clients()> libxrun_clients;
     std::function<void(const Frame&)> to_parent;
     Callback on_alarm;
     std::function<void(Fd)> on_debugger;
@@ -43,6 +44,7 @@ class Inspector {
   void pause_deadlines(bool pauses) { calls_.pause(pauses); }
   // Once the ranks have ended.
   CallSummary last_calls();
+  void send_last_activity();
 
  private:
   struct Rank {
@@ -54,6 +56,7 @@ class Inspector {
 
   void note(Milestone milestone);
   void send_milestones();
+  std::vector<RankStatus> glance();
   // All that the agent knows without reading /proc.
   StatusReply look(std::map<int, pid_t>& callers);
   void look_closely(const StatusQuery& request, std::function<void(StatusReply)> on_reply);
@@ -67,6 +70,7 @@ class Inspector {
   Timer sending_;
   OomKills oom_kills_;
   WatchedCalls calls_;
+  std::optional<ActivitySampler> sampler_;
   BackgroundThread quick_looks_;
   BackgroundThread stack_taking_;
 };

@@ -8,7 +8,6 @@
 
 #include "agent/inspection/metering.hpp"
 #include "agent/process/descendants.hpp"
-#include "common/os/fd.hpp"
 
 namespace xrun {
 namespace {
@@ -27,12 +26,18 @@ bool read_exactly(int file, void* into, size_t bytes, off_t offset) {
 
 }  // namespace
 
+std::vector<Fd> open_call_logs(pid_t pid) {
+  std::vector<Fd> files;
+  for (const std::string& path :
+       open_files_named(pid, fmt::format("/memfd:{} (deleted)", CallLog::file_name)))
+    files.emplace_back(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return files;
+}
+
 std::vector<LoggedCalls> LoggedCalls::of_process(pid_t pid, const std::string& job_id,
                                                  int job_size) {
   std::vector<LoggedCalls> logs;
-  for (const std::string& path :
-       open_files_named(pid, fmt::format("/memfd:{} (deleted)", CallLog::file_name))) {
-    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  for (const Fd& file : open_call_logs(pid)) {
     LoggedCalls copy;
     copy.job_size_ = job_size;
     if (copy.read(file.get()) && text_of(copy.log_.job_id) == job_id)

@@ -1,8 +1,12 @@
 #pragma once
 
+#include "common/os/fd.hpp"
 #include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
+
+// Those among the process's descriptors, of whatever job.
+std::vector<Fd> open_call_logs(pid_t pid);
 
 // A copy of one of libxrun's CallLogs. The process may have written anything there.
 class LoggedCalls {

@@ -133,7 +133,7 @@ void check_status_request(const Options& options) {
   const ProgramOptions& program = options.programs.front();
   if (!program.argv.empty() || program.ranks != 0 || options.programs.size() > 1 ||
       options.host_list || options.hostfile || options.dry_run || options.doctor ||
-      options.report) {
+      options.report || options.html_report) {
     refuse_input("--status starts nothing; it takes only a job, --stacks and --json");
   }
   if (options.status_job == "") refuse_input("--status was given an empty job id");

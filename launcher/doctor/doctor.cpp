@@ -92,7 +92,7 @@ class Doctor {
     job.torchrun.join.reset();
     job.torchrun.logs = {};
     job.torchrun.for_ranks.log_folder.clear();
-    job.report.reset();
+    job.report = job.html_report = std::nullopt;
     job.start_timeout = timeout_;
     job.init_timeout = at_most(job.init_timeout, 2 * timeout_);
     job.stall_timeout = at_most(job.stall_timeout, timeout_);

@@ -90,11 +90,11 @@ Recruiter::Handlers Job::recruiter_handlers() {
 }
 
 Supervisor::Effects Job::supervisor_effects(const Plan& first) {
-  RootEffects root{.broadcast =
-                       [this](const Frame& frame) {
-                         if (!time_limit_.keeps_back(frame)) broadcast(frame);
-                       },
-                   .say = std::bind_front(&Console::say, &console_)};
+  RootEffects root{.broadcast = std::bind_front(&Job::broadcast_when_due, this),
+                   .say = [this](const Diagnostic& message) {
+                     monitor_.note_message(message);
+                     console_.say(message);
+                   }};
   root.is_paused = [this] { return keyboard_.pauses_deadlines(); };
   if (first.scheduler->traits.tells_why_job_ends)
     root.ask_scheduler = std::bind_front(&SchedulerQuery::ask, &scheduler_);
@@ -167,6 +167,17 @@ void Job::resize() {
   console_.note_resize();
   const StreamSetup& streams = first_.launch.streams;
   if (streams.has_terminal()) broadcast(encode(Resize{window_for_ranks(streams)}));
+}
+
+// A Stop may have to wait for a checkpoint, or for the ranks' stacks.
+void Job::broadcast_when_due(const Frame& frame) {
+  if (time_limit_.keeps_back(frame)) return;
+  if (frame.type != Stop::type || time_limit_.has_warned_ranks()) return broadcast(frame);
+  const auto release = [this, frame] {
+    broadcast(frame);
+    shutdown_.restart_limit();
+  };
+  if (!monitor_.keeps_back(frame, release)) broadcast(frame);
 }
 
 int Job::run() {

@@ -44,6 +44,7 @@ class Job {
   bool was_hurried() const { return shutdown_.is_limited(); }
   // For after run().
   Timeline take_timeline() { return monitor_.finish(); }
+  History take_history() { return monitor_.take_history(); }  // after that
   TimeLimit& time_limit() { return time_limit_; }
 
  private:
@@ -66,6 +67,7 @@ class Job {
   void broadcast(const Frame& frame);
   void to_agent(const SpawnFrame& message);
   void resize();
+  void broadcast_when_due(const Frame& frame);
   void from_child(AgentId child, Frame frame);
   void forward_input(std::string bytes);
   void end(int status, const Diagnostic& message, int signal = SIGTERM);

@@ -18,6 +18,10 @@ std::string scheduler_job_of(const Plan& plan, const Environment& environment) {
   return id.size() <= 32 && id.find_first_not_of("0123456789[]_") == std::string::npos ? id : "";
 }
 
+bool is_only_for_the_record(const Frame& frame) {
+  return frame.type == Milestones::type || frame.type == Activity::type;
+}
+
 }  // namespace
 
 JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environment& environment,
@@ -46,6 +50,7 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
   } catch (const Error& error) {
     console_.say(fmt::format("--status will not find this job: {}", error.what()));
   }
+  if (plan.launch.records_activity) recorder_.emplace(timeline_, supervisor);
   if (isatty(STDERR_FILENO) != 0) show_progress(first_progress_pause);
 }
 
@@ -53,11 +58,13 @@ void JobMonitor::attempt_began(const Plan& plan) {
   plan_ = &plan;
   timeline_.attempts.emplace_back(plan, timeline_.now());
   in_attempt_ = true;
+  if (recorder_) recorder_->world_began(plan);
   if (timeline_.attempts.size() > 1) silence_.end_silence();
 }
 
 void JobMonitor::spawn_began(const Plan& plan) {
   timeline_.attempts.back().spawns.emplace_back(plan, timeline_.now());
+  if (recorder_) recorder_->world_began(plan);
 }
 
 AttemptRecord& JobMonitor::record_of(int spawn) {
@@ -80,19 +87,22 @@ void JobMonitor::attempt_ended() {
   attempt.ended = timeline_.now();
   attempt.outcome = outcome();
   attempt.straggler = state().straggler();
+  if (recorder_) recorder_->attempt_ended();
   for (const auto& [id, query] : std::exchange(queries_, {}))
     query.second(completed({}, record_of(query.first)));
 }
 
 bool JobMonitor::hear(const Frame& frame) {
   if (frame.type == Output::type) silence_.end_silence();
-  if (!in_attempt_) return frame.type == Milestones::type;
-  if (frame.type != SpawnFrame::type) return hear(record_of(0), frame);
+  if (!in_attempt_) return is_only_for_the_record(frame);
+  if (frame.type != SpawnFrame::type) return hear(0, frame);
   const auto message = decode<SpawnFrame>(frame);
-  return hear(record_of(message.spawn), message.frame);
+  return hear(message.spawn, message.frame);
 }
 
-bool JobMonitor::hear(AttemptRecord& record, const Frame& frame) const {
+bool JobMonitor::hear(int spawn, const Frame& frame) {
+  AttemptRecord& record = record_of(spawn);
+  if (recorder_) recorder_->hear(spawn, frame);
   if (frame.type == RankEnded::type) {
     const auto message = decode<RankEnded>(frame);
     RankRecord& rank = record.rank(message.rank);
@@ -102,8 +112,20 @@ bool JobMonitor::hear(AttemptRecord& record, const Frame& frame) const {
     for (const Milestone& milestone : decode<Milestones>(frame).list)
       record.note(milestone, timeline_.now());
   }
-  return frame.type == Milestones::type;
+  return is_only_for_the_record(frame);
 }
+
+void JobMonitor::note_message(const Diagnostic& message) {
+  if (recorder_) recorder_->note_message(message.text);
+}
+
+bool JobMonitor::keeps_back(const Frame& frame, const Callback& release) {
+  return recorder_ && in_attempt_ &&
+         recorder_->keeps_back(
+             frame, [this](const auto& on_taken) { take_snapshot(true, on_taken); }, release);
+}
+
+History JobMonitor::take_history() { return recorder_ ? recorder_->finish() : History(); }
 
 std::vector<int> JobMonitor::nodes_yet_to_start() const {
   std::set<int> nodes;
@@ -204,6 +226,7 @@ void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply&
 
 void JobMonitor::show_ranks(const Callback& then) {
   take_snapshot(true, [this, then](const Snapshot& snapshot) {
+    if (recorder_) recorder_->note_last_look(snapshot);
     for (const auto& part : rank_paragraphs(*plan_, snapshot, most_stacks_unasked)) {
       for (const std::string& line : part) console_.say("  " + line);
     }

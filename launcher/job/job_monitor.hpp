@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/io/console.hpp"
+#include "launcher/job/report_recorder.hpp"
 #include "launcher/job/silence_watch.hpp"
 #include "launcher/job/supervisor.hpp"
 #include "launcher/startup/startup.hpp"
@@ -32,6 +33,11 @@ class JobMonitor {
   // Says what --status --stacks would. It calls back within a query's deadline, written or not.
   void show_ranks(const Callback& then);
 
+  // These three are for --report-html, and do nothing without it. See ReportRecorder.
+  void note_message(const Diagnostic& message);
+  bool keeps_back(const Frame& frame, const Callback& release);
+  History take_history();
+
   Timeline finish();
 
  private:
@@ -40,7 +46,7 @@ class JobMonitor {
   JobState& state() const { return supervisor_.state(); }
   JobSummary summary() const;
   Outcome outcome() const;
-  bool hear(AttemptRecord& record, const Frame& frame) const;
+  bool hear(int spawn, const Frame& frame);
   AttemptRecord& record_of(int spawn);
   std::vector<JobState*> live_spawns() const;
   void query_status(bool stacks, const OnStatuses& on_statuses);
@@ -56,6 +62,7 @@ class JobMonitor {
   Console& console_;
   Supervisor& supervisor_;
   Timeline timeline_;
+  std::optional<ReportRecorder> recorder_;
   bool in_attempt_ = false;
   std::optional<StatusServer> server_;
   // Status queries under way. The end of an attempt would take them with it, unanswered.

@@ -135,6 +135,7 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
                      .preload = options.preload},
       .input_rank = options.input_rank,
       .streams = plan_streams(options, plan),
+      .records_activity = options.html_report.has_value(),
       .grace = options.grace,
       .start_timeout = options.start_timeout,
       .init_timeout = options.init_timeout,

@@ -9,7 +9,8 @@
 
 namespace xrun {
 
-ReportFile::ReportFile(const std::string& name, bool is_rerun) : name_(name), path_(name) {
+ReportFile::ReportFile(std::string_view flag, const std::string& name, bool is_rerun)
+    : flag_(flag), name_(name), path_(name) {
   struct stat found {};
   const bool exists = stat(name.c_str(), &found) == 0;
   if (!exists && (errno != ENOENT || name.empty())) refuse();
@@ -25,6 +26,13 @@ ReportFile::ReportFile(const std::string& name, bool is_rerun) : name_(name), pa
   } else if (exists && unlink(path_.c_str()) != 0) {
     refuse();
   }
+}
+
+bool ReportFile::would_replace(const ReportFile& other) const {
+  std::error_code error;
+  return !stream_ && !other.stream_ && path_.filename() == other.path_.filename() &&
+         std::filesystem::equivalent(path_.parent_path() / ".", other.path_.parent_path() / ".",
+                                     error);
 }
 
 void ReportFile::set_old_report_aside() const {
@@ -43,7 +51,7 @@ void ReportFile::write(std::string_view text) const {
 
 void ReportFile::refuse() const {
   const int error = errno;
-  refuse_input("--report: cannot write {}: {}", quote(name_), errno_text(error));
+  refuse_input("{}: cannot write {}: {}", flag_, quote(name_), errno_text(error));
 }
 
 bool ReportFile::open_stream(const struct stat& target) {

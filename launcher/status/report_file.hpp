@@ -8,14 +8,16 @@
 
 namespace xrun {
 
-// Where --report goes. A file appears whole or not at all; a pipe or device is just written to.
+// Where --report or --report-html goes. A file appears whole or not at all; a pipe or device is
+// just written to.
 class ReportFile {
  public:
   // Refuses a path that cannot be written. Removes an old report, which would pass for this job's
   // if xrun were killed. If that is from an earlier run of this job, it becomes NAME.1, NAME.2 ...
-  explicit ReportFile(const std::string& name, bool is_rerun = false);
+  ReportFile(std::string_view flag, const std::string& name, bool is_rerun);
 
   bool is_stream() const { return static_cast<bool>(stream_); }
+  bool would_replace(const ReportFile& other) const;
 
   void write(std::string_view text) const;
 
@@ -30,6 +32,7 @@ class ReportFile {
 
   int replace_with(std::string_view text) const;
 
+  std::string_view flag_;
   std::string name_;
   std::filesystem::path path_;
   std::filesystem::path draft_;

@@ -34,7 +34,7 @@ Options survey_options(const Options& job, const std::vector<Host>& hosts, CpuUn
   survey.shown_ranks.reset();
   survey.fold_output = false;
   survey.output_directory.reset();
-  survey.report.reset();
+  survey.report = survey.html_report = std::nullopt;
   survey.tag_output = survey.timestamp_output = survey.merge_stderr = survey.verbose = false;
   survey.tf_config = false;
   survey.preload.clear();

@@ -39,6 +39,7 @@ class TimeLimit {
   // their Stop is kept until their time is up, or release_stop() is called. True if it was kept.
   bool keeps_back(const Frame& frame);
   void release_stop();
+  bool has_warned_ranks() const { return since_warning_.has_value(); }
 
   // What the other nodes' xruns are to exit with.
   int status_for_members(int status) const;

@@ -18,6 +18,7 @@ bool comes_from_every_node(MessageType type) {
     case MessageType::start_fault:
     case MessageType::health_report:
     case MessageType::milestones:
+    case MessageType::activity:
     case MessageType::absent:
     case MessageType::status_reply:
     case MessageType::failure:

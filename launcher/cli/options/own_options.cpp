@@ -312,6 +312,7 @@ void OptionTable::add_information(Choices& c) {
   flag("--stacks", o.stacks, "with --status: add the ranks' stacks");
   flag("--json", o.json, "as JSON, for --dry-run, --doctor, --status and --show-config");
   path("--report", "FILE", o.report, "write the outcome and each rank's times as JSON");
+  path("--report-html", "FILE", o.html_report, "write a page with the outcome and a timeline");
   flag("-v --verbose", o.verbose, "say how agents started and what they found", outermost);
   flag("-V --version", c.version, "print the version");
   flag("-h --help", c.help, "print examples and the main options");
