@@ -84,7 +84,8 @@ void ActivitySampler::sample() {
     } else if (rank.doing != Doing::before_init) {
       rank.doing = rank.doing == Doing::unstarted ? Doing::before_init : Doing::running;
     }
-    activity.ranks.push_back({status.rank, rank.doing, lasted, std::min(waited, lasted),
+    activity.ranks.push_back({status.rank, rank.doing, lasted,
+                              std::min(waited, lasted + RankActivity::most_wait_in_arrears),
                               std::exchange(rank.output, {})});
   }
   if (!activity.ranks.empty()) handlers_.to_parent(encode(activity));

@@ -20,30 +20,42 @@ ActivityGrid::ActivityGrid(int ranks)
     : has_joined_(ranks), most_columns_(std::clamp(most_cells / std::max(ranks, 1), 16, 512)) {}
 
 void ActivityGrid::add(Duration from, const RankActivity& activity) {
+  const auto& [rank, doing, lasted, waited, output] = activity;
   const auto is_time = [](Duration time) { return time >= 0s && time < longest_job; };
-  if (activity.rank < 0 || activity.rank >= ranks() ||
-      static_cast<size_t>(activity.doing) >= kinds_of_doing || !is_time(from) ||
-      !is_time(activity.lasted) || activity.waited < 0s || activity.waited > activity.lasted) {
+  if (rank < 0 || rank >= ranks() || static_cast<size_t>(doing) >= kinds_of_doing ||
+      !is_time(from) || !is_time(lasted) || !is_time(waited)) {
     throw ProtocolError("a rank's activity makes no sense");
   }
-  const bool is_early = activity.doing == Doing::unstarted || activity.doing == Doing::before_init;
-  if (activity.waited > 0s || (!is_early && activity.doing != Doing::stopped))
-    has_joined_[activity.rank] = true;
+  if (lasted == 0s) return;
+  if (doing == Doing::in_init || doing == Doing::running || doing == Doing::waiting || waited > 0s)
+    has_joined_[rank] = true;
+  intervals_.add(lasted);
+  reach(from + lasted);
   // The clock of a rank that was stopped in a call runs on, but the others wait for that rank.
-  const Duration waited = activity.doing == Doing::stopped ? 0s : activity.waited;
-  const Duration to = from + activity.lasted;
-  reach(to);
-  for (Duration begin = from, spent = 0s; begin < to;) {
+  Duration wait_left = doing == Doing::stopped ? 0ms : std::min(waited, lasted);
+  if (wait_left > 0s && waited > lasted) {
+    if (waited > lasted + Activity::shortest_interval) lumps_.add(waited);
+    add_earlier_wait(rank, from, waited - lasted);
+  }
+  for (Duration begin = from, end = from + lasted; begin < end;) {
     const int64_t column = begin / width_;
-    const Duration end = std::min(to, (column + 1) * width_);
-    const double done = std::chrono::duration<double>(end - from) / activity.lasted;
-    const Duration wait =
-        std::min(end - begin, std::chrono::duration_cast<Duration>(waited * done) - spent);
-    auto& times = columns_[column][activity.rank].milliseconds;
-    times[static_cast<size_t>(Doing::waiting)] += wait.count();
-    times[static_cast<size_t>(activity.doing)] += (end - begin - wait).count();
-    spent += wait;
-    begin = end;
+    const Duration part = std::min(end, (column + 1) * width_) - begin;
+    const double share = std::chrono::duration<double>(part) / (end - begin);
+    const Duration wait = std::chrono::duration_cast<Duration>(wait_left * share);
+    time_of(rank, column, Doing::waiting) += wait.count();
+    time_of(rank, column, doing) += (part - wait).count();
+    wait_left -= wait;
+    begin += part;
+  }
+}
+
+void ActivityGrid::add_earlier_wait(int rank, Duration until, Duration wait) {
+  const int64_t first = std::max(0ms, until - wait) / width_;
+  for (int64_t column = until / width_; column >= first; --column) {
+    const int64_t moved = std::min<int64_t>(wait.count(), time_of(rank, column, Doing::running));
+    time_of(rank, column, Doing::running) -= moved;
+    time_of(rank, column, Doing::waiting) += moved;
+    wait -= Duration(moved);
   }
 }
 

@@ -5,11 +5,14 @@
 namespace xrun {
 namespace {
 
-// Within a stretch, a rank that is now ahead and now behind is held to have cost nothing.
-constexpr Duration shortest_stretch = 500ms;
-constexpr int most_stretches = 16;
-constexpr int least_percent_of_stretch = 15;
+// Ranks are now ahead and now behind. One is held to be slow over a stretch of time in which the
+// others lose this share, and on top of that so many times the error of a reading.
+constexpr int least_percent_of_stretch = 10;
+constexpr int least_errors = 12;
 constexpr int least_percent_of_all = 5;
+constexpr int lumps_to_smooth_over = 8;
+
+using Heat = std::vector<std::vector<int8_t>>;
 
 int percent_waiting(const ActivityGrid::Cell& cell) {
   return cell.percent(Doing::waiting) + cell.percent(Doing::in_init);
@@ -47,42 +50,54 @@ std::vector<int8_t> heat_in(const ActivityGrid& grid, int column) {
   return heat;
 }
 
-Holdup holdup_by(int rank, const Holdups& all, Duration width) {
-  const int columns = static_cast<int>(all.heat.size());
-  const int stretch = std::max<int>((shortest_stretch + width - 1ms) / width,
-                                    (columns + most_stretches - 1) / most_stretches);
+// A stretch runs from where the sum of the excess leaves 0 to where it peaks, as in a CUSUM chart.
+Holdup holdup_by(int rank, const Heat& heat, Duration width, Duration least_excess) {
   Holdup holdup{.rank = rank};
-  for (int first = 0; first < columns; first += stretch) {
-    const int end = std::min(first + stretch, columns);
+  const int64_t least_peak = 100 * least_excess / width;
+  for (int first = 0, end = 0; first < std::ssize(heat); first = std::max(end, first + 1)) {
     int sum = 0;
-    int first_hot = end;
-    int last_hot = first;
-    for (int column = first; column < end; ++column) {
-      sum += all.heat[column][rank];
-      if (all.heat[column][rank] < least_percent_of_stretch) continue;
-      first_hot = std::min(first_hot, column);
-      last_hot = column;
+    int peak = 0;
+    for (int column = first; column < std::ssize(heat); ++column) {
+      sum += heat[column][rank] - least_percent_of_stretch;
+      if (sum <= 0 || peak - sum > least_peak) break;
+      if (sum <= peak) continue;
+      peak = sum;
+      end = column + 1;
     }
-    if (sum < least_percent_of_stretch * stretch) continue;
-    if (holdup.lost == 0s) holdup.from = first_hot * width;
-    holdup.to = (last_hot + 1) * width;
-    holdup.lost += width * sum / 100;
+    if (peak <= least_peak) continue;
+    if (holdup.lost == 0s) holdup.from = first * width;
+    holdup.to = end * width;
+    holdup.lost += width * (peak + (end - first) * least_percent_of_stretch) / 100;
   }
   return holdup;
+}
+
+Heat smoothed(const Heat& heat, int radius) {
+  Heat result = heat;
+  for (int column = 0; radius > 0 && column < std::ssize(heat); ++column) {
+    const int first = std::max(column - radius, 0);
+    const int end = std::min<int>(column + radius + 1, std::ssize(heat));
+    for (size_t rank = 0; rank < heat[column].size(); ++rank) {
+      int sum = 0;
+      for (int near = first; near < end; ++near) sum += heat[near][rank];
+      result[column][rank] = static_cast<int8_t>(sum / (end - first));
+    }
+  }
+  return result;
 }
 
 }  // namespace
 
 Holdups find_holdups(const ActivityGrid& grid) {
-  Holdups holdups;
-  for (int column = 0; column < grid.columns(); ++column)
-    holdups.heat.push_back(heat_in(grid, column));
+  Heat heat;
+  for (int column = 0; column < grid.columns(); ++column) heat.push_back(heat_in(grid, column));
   const Duration width = grid.column_width();
-  const Duration least =
-      std::max(shortest_stretch / 2, grid.columns() * width * least_percent_of_all / 100);
+  const Duration error = std::max(grid.interval() / 2, grid.lump());
+  const Duration least = grid.columns() * width * least_percent_of_all / 100;
+  Holdups holdups{smoothed(heat, lumps_to_smooth_over / 2 * grid.lump() / width)};
   for (int rank = 0; rank < grid.ranks(); ++rank) {
-    const Holdup holdup = holdup_by(rank, holdups, width);
-    if (holdup.lost >= least) holdups.ranks.push_back(holdup);
+    const Holdup holdup = holdup_by(rank, heat, width, least_errors * error);
+    if (holdup.lost > least) holdups.ranks.push_back(holdup);
   }
   std::ranges::stable_sort(holdups.ranks, std::greater(), &Holdup::lost);
   return holdups;

@@ -15,7 +15,7 @@ struct Holdup {
 
 struct Holdups {
   // By column and rank: the percent of the time by which the median of the other ranks waited
-  // longer than this one. Waiting in init counts.
+  // longer than this one. Waiting in init counts. Where waits came in lumps, it is smoothed.
   std::vector<std::vector<int8_t>> heat;
   // Ranks that did so for long enough that it is no chance. The worst comes first.
   std::vector<Holdup> ranks;

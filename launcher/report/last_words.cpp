@@ -10,7 +10,7 @@ namespace {
 constexpr size_t most_lines = 40;
 // Beyond this many texts, those that differ only in their numbers count as equal.
 constexpr size_t most_texts = 16;
-constexpr size_t most_texts_open = 4;
+constexpr size_t most_texts_open = 3;
 
 using Texts = std::map<int, std::string>;  // by rank
 using RankGroup = std::vector<int>;
@@ -48,8 +48,8 @@ std::string without_numbers(std::string_view text) {
 
 std::vector<RankGroup> groups_of(const Texts& texts, std::optional<int> culprit, bool is_exact) {
   std::map<std::string, RankGroup> by_text;
-  for (const auto& [rank, text] : texts)
-    by_text[is_exact ? text : without_numbers(text)].push_back(rank);
+  for (const auto& [rank, text] : texts)  // no text is empty
+    by_text[is_exact ? text : rank == culprit ? "" : without_numbers(text)].push_back(rank);
   std::vector<RankGroup> groups;
   groups.reserve(by_text.size());
   for (auto& [text, group] : by_text) groups.push_back(std::move(group));
@@ -129,8 +129,12 @@ Markup last_stacks(const ShownWorld& world) {
     texts[rank] = stack.frames.empty() ? "no stack: " + stack.why_none : join(stack.frames, "\n");
   const std::optional<int> culprit = world.history.culprit;
   Markup shown;
-  if (culprit && !texts.empty() && !texts.contains(*culprit))
-    shown = html("<p>The culprit, {}, had ended or gave no stack.</p>\n", world.link(*culprit));
+  if (culprit && !texts.empty() && !texts.contains(*culprit)) {
+    const std::optional<Duration> ended = world.record.ranks[*culprit].ended;
+    const bool was_gone = ended && *ended <= world.history.stacks.begin()->second.taken;
+    shown = html("<p>The culprit, {}, {}.</p>\n", world.link(*culprit),
+                 was_gone ? "had already ended" : "gave no stack");
+  }
   return shown += show_groups(world, texts, [&](int rank) {
            return "at " + rough_time(world.history.stacks.at(rank).taken);
          });

@@ -11,11 +11,13 @@ inline constexpr size_t kinds_of_doing = 6;
 
 struct RankActivity {
   static constexpr size_t most_output = 4096;
+  static constexpr Duration most_wait_in_arrears = 1200ms;
 
   int rank = 0;
-  Doing doing{};       // at the end of the interval
-  Duration lasted{};   // less than the whole interval if the rank has ended
-  Duration waited{};   // the part of that which it spent waiting in calls
+  Doing doing{};      // at the end of the interval
+  Duration lasted{};  // less than the whole interval if the rank has ended
+  // In calls. It exceeds `lasted` where a library's waits are found by looking now and then.
+  Duration waited{};
   std::string output;  // the end of what it wrote meanwhile, on either stream
 
   static auto fields(auto& m) { return std::tie(m.rank, m.doing, m.lasted, m.waited, m.output); }

@@ -18,6 +18,7 @@
 #include "rendezvous/protocol/join_messages.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
+#include "rendezvous/status/activity.hpp"
 #include "rendezvous/status/exit_details.hpp"
 #include "rendezvous/status/status_messages.hpp"
 #include "scheduler_adapters/schedulers.hpp"
@@ -60,7 +61,7 @@ void fuzz_frames(std::string_view bytes) {
               Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport, StartFault,
               Launch, RankEnded, Routed, Failure, AgentSignalled, Killed, Join, Welcome, Put, Get,
               Abort, Notice, FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
-              Stop, ExitDetails, Milestones, DriverMessage, JoinRequest, JobEnded, AgentNews,
+              Stop, ExitDetails, Milestones, Activity, DriverMessage, JoinRequest, JobEnded, AgentNews,
               AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence, MpiReply, Resize>(
               *frame);
         }

@@ -33,4 +33,7 @@ set_target_properties(nvml_stand_in PROPERTIES
   SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand_in)
 
+add_executable(made_up_page made_up_page.cpp)
+target_link_libraries(made_up_page PRIVATE xrun_launcher_report)
+
 add_executable(deny deny.c)
