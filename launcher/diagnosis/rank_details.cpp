@@ -51,7 +51,9 @@ void take_details(const Plan& plan, StatusCollector& collector, std::vector<int>
                   bool with_stacks, const std::function<void(std::vector<std::string>)>& then) {
   if (ranks.empty()) return then({});
   ranks.resize(std::min(ranks.size(), most_ranks_in_detail));
-  collector.take({.wants_stacks = with_stacks, .ranks = ranks},
+  // The page shows all stacks, and there may be no later chance.
+  const bool of_all = with_stacks && plan.launch.records_activity;
+  collector.take({.wants_stacks = with_stacks, .ranks = of_all ? std::vector<int>() : ranks},
                  [&plan, ranks, then](const RankStatuses& statuses) {
                    then(detail_lines(plan, statuses, ranks));
                  });

@@ -14,7 +14,8 @@ std::vector<std::string> detail_lines(const Plan& plan, const RankStatuses& stat
                                       const std::vector<int>& ranks);
 inline constexpr size_t most_ranks_in_detail = 3;
 
-// Asks only those ranks' agents. With no ranks it calls back at once.
+// Asks only those ranks' agents, unless it is for --report-html too. With no ranks it calls back at
+// once.
 void take_details(const Plan& plan, StatusCollector& collector, std::vector<int> ranks,
                   bool with_stacks, const std::function<void(std::vector<std::string>)>& then);
 // Says the warning at once, and the details when they come.

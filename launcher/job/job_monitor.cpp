@@ -121,8 +121,7 @@ void JobMonitor::note_message(const Diagnostic& message) {
 
 bool JobMonitor::keeps_back(const Frame& frame, const Callback& release) {
   return recorder_ && in_attempt_ &&
-         recorder_->keeps_back(
-             frame, [this](const auto& on_taken) { take_snapshot(true, on_taken); }, release);
+         recorder_->keeps_back(frame, std::bind_front(&JobMonitor::take_snapshot, this), release);
 }
 
 History JobMonitor::take_history() { return recorder_ ? recorder_->finish() : History(); }

@@ -5,6 +5,8 @@ namespace {
 
 // Somebody is waiting at the keyboard.
 constexpr Duration time_for_stacks_on_ctrl_c = 2s;
+// Those from the diagnosis of a hang are better than new ones, of ranks that have been told of it.
+constexpr Duration lifetime_of_stacks = 2s;
 
 }  // namespace
 
@@ -16,7 +18,9 @@ std::vector<JobState*> ReportRecorder::worlds() const {
 
 void ReportRecorder::world_began(const Plan& plan) {
   history_.begin_world(plan.launch.spawn, plan.ranks.size());
-  if (plan.launch.spawn == 0) has_seen_stop_ = false;
+  if (plan.launch.spawn > 0) return;
+  has_seen_stop_ = false;
+  last_stacks_.reset();
 }
 
 void ReportRecorder::attempt_ended() {
@@ -28,9 +32,10 @@ void ReportRecorder::attempt_ended() {
 
 void ReportRecorder::hear(int spawn, const Frame& frame) {
   if (frame.type == Activity::type) history_.add(spawn, decode<Activity>(frame));
+  if (frame.type != StatusReply::type) return;
   // Whoever asked: those of a warning may be all there is, if a scheduler then ends the job.
-  if (frame.type == StatusReply::type)
-    history_.add_stacks(spawn, decode<StatusReply>(frame).ranks, timeline_.now());
+  if (history_.add_stacks(spawn, decode<StatusReply>(frame).ranks, timeline_.now()))
+    last_stacks_ = timeline_.now();
 }
 
 void ReportRecorder::note_last_look(const Snapshot& snapshot) {
@@ -43,8 +48,7 @@ void ReportRecorder::note_last_look(const Snapshot& snapshot) {
   for (const auto& [number, spawn] : snapshot.spawns) note(spawn.plan, spawn.statuses);
 }
 
-bool ReportRecorder::keeps_back(const Frame& frame,
-                                const std::function<void(const OnSnapshot&)>& take_snapshot,
+bool ReportRecorder::keeps_back(const Frame& frame, const TakeSnapshot& take_snapshot,
                                 const Callback& release) {
   if (frame.type != Stop::type || std::exchange(has_seen_stop_, true)) return false;
   // A lost host would not answer, and whoever sent another signal will soon send SIGKILL.
@@ -59,7 +63,9 @@ bool ReportRecorder::keeps_back(const Frame& frame,
     if (!pending.expired()) (*std::exchange(release_, nullptr))();
   };
   if (is_ctrl_c) supervisor_.after(time_for_stacks_on_ctrl_c, release_once);
-  take_snapshot([this, release_once](const Snapshot& snapshot) {
+  const bool has_stacks =
+      last_stacks_ && timeline_.now() - *last_stacks_ < lifetime_of_stacks && worlds().size() == 1;
+  take_snapshot(!has_stacks, [this, release_once](const Snapshot& snapshot) {
     note_last_look(snapshot);
     release_once();
   });

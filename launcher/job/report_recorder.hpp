@@ -9,7 +9,7 @@ namespace xrun {
 // Keeps the History for --report-html, and has the ranks looked at before they are stopped.
 class ReportRecorder {
  public:
-  using OnSnapshot = std::function<void(const Snapshot&)>;
+  using TakeSnapshot = std::function<void(bool stacks, std::function<void(const Snapshot&)>)>;
 
   ReportRecorder(const Timeline& timeline, Supervisor& supervisor)
       : timeline_(timeline), supervisor_(supervisor) {}
@@ -23,8 +23,7 @@ class ReportRecorder {
 
   // False if the frame is not a Stop that should wait for stacks. Otherwise it takes a snapshot
   // with them, and calls `release` in good time, unless the attempt ends first.
-  bool keeps_back(const Frame& frame, const std::function<void(const OnSnapshot&)>& take_snapshot,
-                  const Callback& release);
+  bool keeps_back(const Frame& frame, const TakeSnapshot& take_snapshot, const Callback& release);
 
   History finish();
 
@@ -34,6 +33,7 @@ class ReportRecorder {
   const Timeline& timeline_;
   Supervisor& supervisor_;
   History history_;
+  std::optional<Duration> last_stacks_;
   bool has_seen_stop_ = false;
   std::shared_ptr<Callback> release_;
 };

@@ -42,14 +42,17 @@ void History::add(int spawn, const Activity& activity) {
   }
 }
 
-void History::add_stacks(int spawn, const std::vector<RankStatus>& ranks, Duration now) {
+bool History::add_stacks(int spawn, const std::vector<RankStatus>& ranks, Duration now) {
   WorldHistory& own = world(spawn);
+  bool has_any = false;
   for (const RankStatus& rank : ranks) {
     if (!own.grid || (rank.stack.empty() && rank.why_no_stack.empty())) continue;
     if (rank.rank < 0 || rank.rank >= own.grid->ranks())
       throw ProtocolError("a message names no rank");
     own.stacks[rank.rank] = {rank.stack, rank.why_no_stack, now};
+    has_any = true;
   }
+  return has_any;
 }
 
 void History::add_message(Duration now, std::string text) {

@@ -36,9 +36,10 @@ class History {
 
   // The first world begins an attempt. The others below belong to the latest attempt.
   void begin_world(int spawn, int ranks);
-  // These two throw ProtocolError for what makes no sense.
+  // It and add_stacks throw ProtocolError for what makes no sense.
   void add(int spawn, const Activity& activity);
-  void add_stacks(int spawn, const std::vector<RankStatus>& ranks, Duration now);
+  // False if there are none.
+  bool add_stacks(int spawn, const std::vector<RankStatus>& ranks, Duration now);
   WorldHistory& world(int spawn) { return worlds_.at({attempt_, spawn}); }
   void add_message(Duration now, std::string text);
   // Makes older worlds coarser, and forgets the oldest, until they fit. Call it at the end too.

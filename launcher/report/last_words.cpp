@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text/escapes.hpp"
 #include "common/text/text.hpp"
 
 namespace xrun {
@@ -14,28 +15,6 @@ constexpr size_t most_texts_open = 3;
 
 using Texts = std::map<int, std::string>;  // by rank
 using RankGroup = std::vector<int>;
-
-// Of a control sequence or an operating system command at the start. Otherwise 0.
-size_t length_of_escape(std::string_view text) {
-  if (text.starts_with("\x1b[")) {
-    const size_t last = text.find_first_not_of("0123456789:;<=>? ", 2);
-    return last < text.size() && text[last] >= '@' && text[last] <= '~' ? last + 1 : 0;
-  }
-  if (!text.starts_with("\x1b]")) return 0;
-  const size_t last = text.find_first_of("\a\x1b", 2);
-  if (last == std::string_view::npos) return 0;
-  return text.substr(last).starts_with("\x1b\\") ? last + 2 : last + (text[last] == '\a' ? 1 : 0);
-}
-
-std::string without_escapes(std::string_view text) {
-  std::string plain;
-  while (!text.empty()) {
-    const size_t length = text.front() == '\x1b' ? length_of_escape(text) : 0;
-    if (length == 0) plain += text.front();
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return plain;
-}
 
 std::string without_numbers(std::string_view text) {
   std::string shape;
@@ -136,7 +115,7 @@ Markup last_stacks(const ShownWorld& world) {
                  was_gone ? "had already ended" : "gave no stack");
   }
   return shown += show_groups(world, texts, [&](int rank) {
-           return "at " + rough_time(world.history.stacks.at(rank).taken);
+           return "stack at " + rough_time(world.history.stacks.at(rank).taken);
          });
 }
 

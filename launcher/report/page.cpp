@@ -50,11 +50,12 @@ const ShownWorld* world_of_culprit(ShownWorlds worlds) {
   return found == worlds.end() ? nullptr : &*found;
 }
 
-std::string outcome_in_words(const Timeline& timeline, bool has_culprit) {
+std::string outcome_in_words(const Timeline& timeline, const Options& options, bool has_culprit) {
   const int status = timeline.outcome.status;
   const int restarts = static_cast<int>(timeline.attempts.size()) - 1;
   const std::string after = restarts > 0 ? " after " + count_of(restarts, "restart") : "";
   if (status == 0) return "Succeeded" + after;
+  if (status == requeue_status && options.requeue) return "Requeued" + after;
   if (status > exit_status::signal_base && !has_culprit)
     return "Ended by " + signal_name(status - exit_status::signal_base) + after;
   if (timeline.attempts.empty()) return "Did not start";
@@ -72,11 +73,10 @@ Markup verdict(const Timeline& timeline, ShownWorlds worlds) {
   if (holdups.empty()) return lines;
   const auto& [world, worst] = holdups.front();
   if (world == blamed && worst.rank == world->history.culprit) return lines;
-  return lines += html(R"(<p id="slowest">The others waited {} for {}{}.</p>)",
-                       rough_time(worst.lost), world->link(worst.rank),
-                       holdups.size() > 1 ? html(R"(, and for <a href="#holdups">{} more</a>)",
-                                                 std::ssize(holdups) - 1)
-                                          : Markup());
+  const Markup more = html(R"( (and <a href="#holdups">{} more</a>))", std::ssize(holdups) - 1);
+  return lines += html(R"(<p id="slowest">Slowest: {}, for which the others waited {}{}.</p>)",
+                       world->link(worst.rank), rough_time(worst.lost),
+                       holdups.size() > 1 ? more : Markup());
 }
 
 Markup facts(const Timeline& timeline) {
@@ -166,11 +166,12 @@ Markup last_look(const ShownWorld& world) {
 // The latest first.
 Markup earlier_attempts(ShownWorlds worlds) {
   Markup all;
-  for (size_t count = 0;
-       !(worlds = worlds.first(worlds.size() - of_last_attempt(worlds).size())).empty();) {
+  for (size_t count = 1;; ++count) {
+    worlds = worlds.first(worlds.size() - of_last_attempt(worlds).size());
+    if (worlds.empty()) return all;
     const ShownWorlds own = of_last_attempt(worlds);
     const AttemptRecord& attempt = own.front().attempt;
-    if (++count > most_attempts_listed)
+    if (count > most_attempts_listed)
       return all += html("<p>Not shown: attempts 0 to {}.</p>", attempt.number);
     all += html("<h3>Attempt {} <small>{} on {}, from {} to {}, status {}</small></h3><p>{}</p>\n",
                 attempt.number, count_of(std::ssize(attempt.ranks), "rank"),
@@ -181,7 +182,6 @@ Markup earlier_attempts(ShownWorlds worlds) {
     all += last_output(*blamed);
     all += last_stacks(*blamed);
   }
-  return all;
 }
 
 Markup messages(const History& history) {
@@ -220,7 +220,7 @@ std::string report_as_html(const Timeline& timeline, const History& history,
                   {"script", {page_files::js}},
                   {"version", {XRUN_VERSION}},
                   {"mood", {timeline.outcome.status == 0 ? "good" : "bad"}},
-                  {"outcome", html("{}", outcome_in_words(timeline, has_culprit))},
+                  {"outcome", html("{}", outcome_in_words(timeline, options, has_culprit))},
                   {"verdict", verdict(timeline, worlds)},
                   {"command", html("{}", command_in_words(options))},
                   {"facts", facts(timeline)},

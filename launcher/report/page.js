@@ -20,6 +20,7 @@ const STATES = {
 };
 const LEFT = 58, RIGHT = 12, BOTTOM = 24, THINNEST_ROW = 3, TALLEST_PLOT = 300;
 const percentOf = (letter) => (letter.charCodeAt(0) - 97) * 5;
+const isLost = ([, , started, ended]) => started >= 0 && ended < 0;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 // Rows: the first world's ranks, and below them each spawn's. All attempts share them.
@@ -40,12 +41,13 @@ let view = whole, foundRows = [], selection = null;
 
 function stateAt(world, rank, column) {
   const letter = column < world.columns ? world.states[rank * world.columns + column] : ".";
-  const [, , started, ended] = world.ranks[rank];
-  return letter === "." && ended < 0 && started >= 0 ? "?" : letter;
+  return letter === "." && isLost(world.ranks[rank]) ? "?" : letter;
 }
-const heatAt = (world, rank, column) =>
-  stateAt(world, rank, column) < "a" && !"SIT".includes(stateAt(world, rank, column))
-    ? "." : world.heat[rank * world.columns + column];
+
+function heatAt(world, rank, column) {
+  const cell = rank * world.columns + column;
+  return column < world.columns && world.states[cell] !== "." ? world.heat[cell] : ".";
+}
 
 // A number for each state, such that states that look alike are near each other.
 const levelOf = (letter) => (letter >= "a" ? percentOf(letter) : 200 + 8 * letter.charCodeAt(0));
@@ -150,11 +152,9 @@ function drawCells(chart, pen, plot) {
 }
 
 function drawMarks(pen, plot) {
-  pen.strokeStyle = colour("ink");
-  for (const attempt of attempts.slice(1)) {
-    pen.fillStyle = colour("ink");
-    pen.fillRect(Math.round(plot.x(attempt.from)) - 1, TOP, 2, plot.height);
-  }
+  pen.fillStyle = pen.strokeStyle = colour("ink");
+  const width = attempts.length > 30 ? 0.5 : 2;
+  for (const attempt of attempts.slice(1)) pen.fillRect(Math.round(plot.x(attempt.from)) - width, TOP, width, plot.height);
   for (const row of foundRows.filter(() => plot.rowHeight >= 8))
     pen.strokeRect(LEFT + 0.5, Math.round(plot.y(row)) - 0.5, plot.width - 1, Math.round(plot.rowHeight) - 1);
 }
@@ -289,18 +289,23 @@ function follow(chart) {
   canvas.onpointerdown = (event) => {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
-    selection = { ...pointOf(event), picture: canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height) };
+    selection = pointOf(event);
   };
   canvas.onpointermove = (event) => {
-    const { x, y } = pointOf(event), pen = canvas.getContext("2d");
+    const { x, y } = pointOf(event);
     showTip(selection ? "" : describePoint(chart, x, y), event);
     if (!selection) return;
-    pen.putImageData(selection.picture, 0, 0);
-    Object.assign(pen, { strokeStyle: colour("ink"), lineWidth: 1 });
-    pen.strokeRect(selection.x, selection.y, x - selection.x, y - selection.y);
+    byId("selection").hidden = false;
+    Object.assign(byId("selection").style, {
+      left: `${event.clientX + Math.min(selection.x - x, 0)}px`, width: `${Math.abs(selection.x - x)}px`,
+      top: `${event.clientY + Math.min(selection.y - y, 0)}px`, height: `${Math.abs(selection.y - y)}px`,
+    });
   };
   canvas.onpointerup = (event) => selection && zoomTo(chart, selection, pointOf(event));
-  canvas.onlostpointercapture = () => (selection = null);
+  canvas.onlostpointercapture = () => {
+    selection = null;
+    byId("selection").hidden = true;
+  };
   canvas.onpointerleave = (event) => showTip("", event);
   canvas.ondblclick = () => find("");
 }
@@ -334,7 +339,7 @@ function followLink(hash) {
 if (job.worlds.length) {
   for (const element of document.querySelectorAll("figure, #tools")) element.hidden = false;
   byId("key-stopped").hidden = !recorded.some((world) => world.states.includes("T"));
-  byId("key-lost").hidden = !recorded.some((world) => world.ranks.some(([, , started, ended]) => started >= 0 && ended < 0));
+  byId("key-lost").hidden = !recorded.some((world) => world.ranks.some(isLost));
   byId("key-restart").hidden = attempts.length === 1;
   byId("key-culprit").hidden = !recorded.some((world) => world.culprit >= 0);
   for (const chart of charts) chart.canvas = byId(chart.id);

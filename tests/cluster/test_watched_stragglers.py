@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.lab import running_lab
+from support.report_page import Page
 from support.watched_jobs import run, started
 from support.watched_libraries import IS_WHOLE_MATRIX, libraries
 
@@ -31,7 +32,8 @@ def assert_is_rank_2(straggler):
 @libraries("pytorch", "openmpi4")
 def test_the_straggler_is_in_the_status_in_the_report_and_in_one_line(lab, library):
     steps = ["init", *slow_loop("allreduce 16"), "0: say 25", "hang", "finalize"]
-    with started(lab, library, steps, "-x", "CUDA_VISIBLE_DEVICES=0,1") as job:
+    options = ["-x", "CUDA_VISIBLE_DEVICES=0,1", "--report-html", "page.html"]
+    with started(lab, library, steps, *options) as job:
         job.wait_for("step 25", "stdout")
         status, table = json.loads(job.status("--json")), job.status()
         job.release()
@@ -41,6 +43,7 @@ def test_the_straggler_is_in_the_status_in_the_report_and_in_one_line(lab, libra
     assert (ending.status, ending.culprit) == (0, None), str(ending)
     assert_is_rank_2(ending.report["attempts"][0]["straggler"])
     ending.assert_says_only(f"rank 2 on node2 (GPU 0) {SLOW}", "% of their time")
+    assert "Slowest: rank 2 on node2," in Page(job.folder / "page.html").text()
 
 
 if IS_WHOLE_MATRIX:

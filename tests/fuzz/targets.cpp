@@ -57,13 +57,13 @@ void fuzz_frames(std::string_view bytes) {
         while (const std::optional<Frame> frame = decoder.next()) {
           append_frame(*frame, account);
           if (frame->type == Output::type) require(encode(take_output(*frame)).body == frame->body);
-          decode_as_one_of<
-              Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport, StartFault,
-              Launch, RankEnded, Routed, Failure, AgentSignalled, Killed, Join, Welcome, Put, Get,
-              Abort, Notice, FenceArrival, Absent, StatusQuery, StatusReply, CallQuery, CallReply,
-              Stop, ExitDetails, Milestones, Activity, DriverMessage, JoinRequest, JobEnded, AgentNews,
-              AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence, MpiReply, Resize>(
-              *frame);
+          decode_as_one_of<Ticket, Announcement, Directions, CheckIn, Assignments, ProbeReport,
+                           StartFault, Launch, RankEnded, Routed, Failure, AgentSignalled, Killed,
+                           Join, Welcome, Put, Get, Abort, Notice, FenceArrival, Absent,
+                           StatusQuery, StatusReply, CallQuery, CallReply, Stop, ExitDetails,
+                           Milestones, Activity, DriverMessage, JoinRequest, JobEnded, AgentNews,
+                           AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence,
+                           MpiReply, Resize>(*frame);
         }
       }
     } catch (const ProtocolError&) {

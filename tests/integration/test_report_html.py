@@ -67,8 +67,12 @@ def point_in(browser, canvas, across, down):
 def colour_at(browser, canvas, across, down):
     x, y = point_in(browser, canvas, across, down)
     return browser.evaluate(
-        f"(c => [...c.getContext('2d').getImageData({x} - c.getBoundingClientRect().left,"
-        f" {y} - c.getBoundingClientRect().top, 1, 1).data])(byId({canvas!r}))"
+        f"""(chart => {{
+            const pen = new OffscreenCanvas(1, 1).getContext("2d");
+            const {{left, top}} = chart.getBoundingClientRect();
+            pen.drawImage(chart, Math.ceil(left - {x}), Math.ceil(top - {y}));
+            return [...pen.getImageData(0, 0, 1, 1).data];
+        }})(byId({canvas!r}))"""
     )
 
 
@@ -95,7 +99,7 @@ def test_a_hang_opens_with_its_culprit_and_the_ranks_text_stays_text(
         assert browser.texts("#output pre")[0] == f"ready\n100%\n{shown}"
         assert browser.texts("#stacks pre")[0].startswith(f"{MARKUP} (")
         assert browser.texts("#holdups td")[0].startswith("rank 1 on ")
-    assert "waiting" in browser.texts("#ranks pre")[0]
+    assert [text[:9] for text in browser.texts("#stacks summary")] == ["rank 1 on", "ranks 0,2"]
 
     # The policy is a second line of defence.
     browser.evaluate("document.body.insertAdjacentHTML('beforeend', '<p onclick=\"hit=1\">')")
@@ -140,7 +144,7 @@ def test_a_slow_rank_that_changes_is_followed(xrun, browser, path):
         assert_is_sound(browser, path)
         assert browser.texts("h1") == ["Succeeded"]
         assert (min(colour_at(browser, "heat", 0.5, 0.37)[:3]) > 128) == is_light
-    assert re.fullmatch(r"The others waited .* for rank 2 on .*1 more.", *browser.texts("#slowest"))
+    assert re.match(r"Slowest: rank 2 on .*and 1 more", *browser.texts("#slowest"))
 
 
 def test_an_even_job_blames_nobody(xrun, path):
@@ -191,7 +195,8 @@ def test_stacks_are_taken_before_the_ranks_are_stopped(xrun, path, ending):
     page = Page(path)
     title = {"ctrl-c": "Ended by SIGINT", "timeout": "Timed out", "failure": "Failed Culprit"}
     assert page.text().startswith(title[ending])
-    assert re.search(r"ranks 1-2 on \S+ at \S+ s rest \(<string>:2\)", page.text("stacks"))
+    assert re.search(r"ranks 1-2 on \S+ stack at \S+ s rest \(<string>:2\)", page.text("stacks"))
+    assert "WAITS FOR" in page.text("ranks")
 
 
 @pytest.mark.parametrize(

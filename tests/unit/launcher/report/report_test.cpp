@@ -151,7 +151,6 @@ TEST_CASE("the history of many attempts stays small, and keeps the latest whole"
 TEST_CASE("output is shown as a terminal would leave it") {
   CHECK(shown_tail("\x1b[1;31mred\x1b[0m\r\n 10%\r100%\r\n\x1b]8;;x\x1b\\link\x1b]0;t\a") ==
         "red\n100%\nlink");
-  CHECK(shown_tail("cut \x1b[") == "cut \x1b[");
   std::string tail;
   for (int line = 0; line < 100; ++line) add_to_tail(tail, std::string(999, 'x') + "\n");
   CHECK(tail.size() == RankActivity::most_output);
