@@ -11,8 +11,8 @@ namespace {
 Doing doing_of(const RankStatus& rank, pid_t program) {
   if (rank.phase == RankPhase::starting) return Doing::unstarted;
   const std::optional<ProcessFacts> process = facts_of_process(program);
-  const RankStatus seen{.state = process ? process->state : '?'};
-  if (seen.is_stopped() || rank.is_in_debugger) return Doing::stopped;
+  // Not 't', which is also a rank whose stack xrun is taking.
+  if ((process && process->state == 'T') || rank.is_in_debugger) return Doing::stopped;
   switch (rank.phase) {
     case RankPhase::running: return Doing::before_init;
     case RankPhase::in_init: return Doing::in_init;

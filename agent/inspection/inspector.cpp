@@ -127,12 +127,18 @@ void Inspector::send_last_activity() {
   if (sampler_) sampler_->finish();
 }
 
-std::vector<RankStatus> Inspector::glance() {
+std::vector<RankStatus> Inspector::phases() const {
   std::vector<RankStatus> statuses;
   for (const auto& [number, rank] : ranks_) {
     RankStatus& status = statuses.emplace_back(rank.status);
     if (status.pid != 0) status.phase = status.end ? RankPhase::ended : context_.phase_of(number);
+    status.is_in_debugger = !status.end && context_.is_in_debugger(number);
   }
+  return statuses;
+}
+
+std::vector<RankStatus> Inspector::glance() {
+  std::vector<RankStatus> statuses = phases();
   std::map<int, pid_t> callers;
   calls_.look(statuses, callers);
   for (RankStatus& status : statuses) {
@@ -142,11 +148,9 @@ std::vector<RankStatus> Inspector::glance() {
 }
 
 StatusReply Inspector::look(std::map<int, pid_t>& callers) {
-  StatusReply reply{.node = context_.node};
-  for (const auto& [number, rank] : ranks_) {
-    RankStatus& status = reply.ranks.emplace_back(rank.status);
-    if (status.pid != 0) status.phase = status.end ? RankPhase::ended : context_.phase_of(number);
-    status.is_in_debugger = !status.end && context_.is_in_debugger(number);
+  StatusReply reply{.node = context_.node, .ranks = phases()};
+  for (RankStatus& status : reply.ranks) {
+    const Rank& rank = ranks_.at(status.rank);
     status.silent_for = std::chrono::duration_cast<Duration>(Clock::now() - rank.last_heard);
     status.last_line = join(last_lines(rank.tails[static_cast<int>(rank.last_stream)], 1), "");
   }

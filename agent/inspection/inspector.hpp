@@ -56,6 +56,7 @@ class Inspector {
 
   void note(Milestone milestone);
   void send_milestones();
+  std::vector<RankStatus> phases() const;
   std::vector<RankStatus> glance();
   // All that the agent knows without reading /proc.
   StatusReply look(std::map<int, pid_t>& callers);

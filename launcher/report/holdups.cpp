@@ -10,6 +10,7 @@ namespace {
 constexpr int least_percent_of_stretch = 10;
 constexpr int least_errors = 12;
 constexpr int least_percent_of_all = 5;
+constexpr Duration least_lost = 1s;
 constexpr int lumps_to_smooth_over = 8;
 
 using Heat = std::vector<std::vector<int8_t>>;
@@ -54,6 +55,7 @@ std::vector<int8_t> heat_in(const ActivityGrid& grid, int column) {
 Holdup holdup_by(int rank, const Heat& heat, Duration width, Duration least_excess) {
   Holdup holdup{.rank = rank};
   const int64_t least_peak = 100 * least_excess / width;
+  int highest_peak = 0;
   for (int first = 0, end = 0; first < std::ssize(heat); first = std::max(end, first + 1)) {
     int sum = 0;
     int peak = 0;
@@ -65,9 +67,11 @@ Holdup holdup_by(int rank, const Heat& heat, Duration width, Duration least_exce
       end = column + 1;
     }
     if (peak <= least_peak) continue;
-    if (holdup.lost == 0s) holdup.from = first * width;
-    holdup.to = end * width;
     holdup.lost += width * (peak + (end - first) * least_percent_of_stretch) / 100;
+    if (peak <= highest_peak) continue;
+    highest_peak = peak;
+    holdup.from = first * width;
+    holdup.to = end * width;
   }
   return holdup;
 }
@@ -93,7 +97,7 @@ Holdups find_holdups(const ActivityGrid& grid) {
   for (int column = 0; column < grid.columns(); ++column) heat.push_back(heat_in(grid, column));
   const Duration width = grid.column_width();
   const Duration error = std::max(grid.interval() / 2, grid.lump());
-  const Duration least = grid.columns() * width * least_percent_of_all / 100;
+  const Duration least = std::max(least_lost, grid.columns() * width * least_percent_of_all / 100);
   Holdups holdups{smoothed(heat, lumps_to_smooth_over / 2 * grid.lump() / width)};
   for (int rank = 0; rank < grid.ranks(); ++rank) {
     const Holdup holdup = holdup_by(rank, heat, width, least_errors * error);

@@ -8,7 +8,7 @@ namespace xrun {
 struct Holdup {
   int rank = 0;
   Duration lost{};  // by the typical other rank
-  // When it began and ended, since the launch.
+  // The worst stretch, since the launch.
   Duration from{};
   Duration to{};
 };

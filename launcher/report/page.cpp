@@ -73,8 +73,8 @@ Markup verdict(const Timeline& timeline, ShownWorlds worlds) {
   if (holdups.empty()) return lines;
   const auto& [world, worst] = holdups.front();
   if (world == blamed && worst.rank == world->history.culprit) return lines;
-  const Markup more = html(R"( (and <a href="#holdups">{} more</a>))", std::ssize(holdups) - 1);
-  return lines += html(R"(<p id="slowest">Slowest: {}, for which the others waited {}{}.</p>)",
+  const Markup more = html(R"( <a href="#holdups">And {} more.</a>)", std::ssize(holdups) - 1);
+  return lines += html(R"(<p id="slowest">Slowest: {}, for which the others waited {}.{}</p>)",
                        world->link(worst.rank), rough_time(worst.lost),
                        holdups.size() > 1 ? more : Markup());
 }
@@ -131,7 +131,7 @@ Markup holdup_table(ShownWorlds worlds) {
   }
   Markup table = html(
       "<table><thead><tr><th>Waited for</th><th>How long</th><th>Share of the time</th>"
-      "<th>When</th></tr></thead>\n<tbody>{}</tbody></table>",
+      "<th>Worst stretch</th></tr></thead>\n<tbody>{}</tbody></table>",
       rows);
   if (holdups.size() <= most_holdups_listed) return table;
   return table += html("<p>And {} more.</p>", std::ssize(holdups) - most_holdups_listed);

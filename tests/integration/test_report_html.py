@@ -136,7 +136,7 @@ def test_ten_thousand_ranks_show_the_one_that_is_odd(build_dir, browser, path):
 
 
 def test_a_slow_rank_that_changes_is_followed(xrun, browser, path):
-    steps = [*20 * ["2: nap 80", "allreduce 4"], *20 * ["0: nap 50", "allreduce 4"]]
+    steps = [*20 * ["2: nap 150", "allreduce 4"], *20 * ["0: nap 80", "allreduce 4"]]
     output_of(xrun(*REPORT, "-np", 4, *scripted(*steps)))
     assert Page(path).worlds[0]["slow"] == [2, 0]
     for scheme, is_light in [("light", True), ("dark", False)]:
@@ -144,11 +144,11 @@ def test_a_slow_rank_that_changes_is_followed(xrun, browser, path):
         assert_is_sound(browser, path)
         assert browser.texts("h1") == ["Succeeded"]
         assert (min(colour_at(browser, "heat", 0.5, 0.37)[:3]) > 128) == is_light
-    assert re.match(r"Slowest: rank 2 on .*and 1 more", *browser.texts("#slowest"))
+    assert re.match(r"Slowest: rank 2 on .*And 1 more", *browser.texts("#slowest"))
 
 
 def test_an_even_job_blames_nobody(xrun, path):
-    output_of(xrun(*REPORT, "-np", 4, *scripted(*30 * ["nap 50", "allreduce 4"])))
+    output_of(xrun(*REPORT, "-np", 4, *scripted(*40 * ["nap 50", "allreduce 4"])))
     assert "No rank kept the others waiting for long." in Page(path).text("holdups")
 
 

@@ -14,7 +14,7 @@ def load_batch(step):
     if (attempt, rank, step) == (0, 2, 40):
         raise OSError("cannot read shard 17")
     is_slow = (attempt, rank) == (1, 5) and 20 <= step < 70
-    time.sleep(0.13 if is_slow else random.uniform(0.047, 0.05))
+    time.sleep(0.15 if is_slow else random.uniform(0.047, 0.05))
 
 
 def save_checkpoint():
