@@ -39,16 +39,37 @@ DriverEnds adopt_driver() {
 
 DriverLink::DriverLink(const EventLoop& loop, Fd socket, Supervisor& supervisor,
                        Callback on_hang_up)
-    : link_(loop, std::move(socket)), hang_up_(loop) {
+    : supervisor_(supervisor), link_(loop, std::move(socket)), hang_up_(loop) {
   reuse_large_allocations();
-  const auto pass_down = [&supervisor](Frame frame) {
-    const auto answer = decode<DriverMessage>(frame);
-    if (answer.attempt == supervisor.plan().launch.attempt)
-      supervisor.to_node(answer.node, encode(Routed{answer.node, std::move(frame)}));
+  const Callback hang_up = [this, on_hang_up = std::move(on_hang_up)] {
+    on_hang_up();
+    has_hung_up_ = true;
+    answer_for_driver();
   };
-  link_.receive(pass_down, [this, on_hang_up = std::move(on_hang_up)](const std::string&) {
-    hang_up_.start(time_for_same_signal, on_hang_up);
+  link_.receive(std::bind_front(&DriverLink::pass_down, this), [this, hang_up](const std::string&) {
+    hang_up_.start(time_for_same_signal, hang_up);
   });
+}
+
+void DriverLink::ask(Frame request) {
+  const auto asked = decode<DriverMessage>(request);
+  check_node(supervisor_.plan().ranks, asked.node);
+  unanswered_.push_back({asked.attempt, asked.node, asked.connection});
+  has_hung_up_ ? answer_for_driver() : link_.send(std::move(request));
+}
+
+// The driver answers in order.
+void DriverLink::pass_down(Frame answer) {
+  if (unanswered_.empty()) reject_unexpected(answer);
+  const DriverMessage asked = std::move(unanswered_.front());
+  unanswered_.pop_front();
+  if (asked.attempt == supervisor_.plan().launch.attempt)
+    supervisor_.to_node(asked.node, encode(Routed{asked.node, std::move(answer)}));
+}
+
+// A function that catches the interrupt and returns must not wait out the grace period.
+void DriverLink::answer_for_driver() {
+  while (!unanswered_.empty()) pass_down(encode(unanswered_.front()));
 }
 
 }  // namespace xrun

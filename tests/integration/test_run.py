@@ -29,6 +29,8 @@ def wait(is_stubborn):
     try:
         print("waiting")
         time.sleep(600)
+    except KeyboardInterrupt:
+        return "nobody waits for this"
     finally:
         print("cleaning up")
 
@@ -106,12 +108,31 @@ def test_a_signal_to_the_caller_alone_leaves_nothing(python, tmp_path, number):
     assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
 
 
-def test_on_a_terminal_ranks_get_it_and_a_second_ctrl_c_kills(python, tmp_path):
-    script = "print(xrun.run(lambda: input() + ' back')); start(is_stubborn=True)"
+def test_ranks_that_return_when_interrupted_do_not_wait_for_the_caller(python, tmp_path):
+    caller = python("-c", WAITING + "start()")
+    assert [caller.stdout.readline() for _ in range(2)] == ["waiting\n"] * 2
+    os.killpg(caller.pid, signal.SIGINT)
+    result = finish(caller)
+    assert (result.returncode, result.stdout) == (-signal.SIGINT, "cleaning up\n" * 2)
+    assert "xrun: ending the job on SIGINT\n" in result.stderr
+    assert not processes_in(tmp_path)
+
+
+def test_on_a_terminal_a_breakpoint_works_and_a_second_ctrl_c_kills(python, tmp_path):
+    script = """
+def stop(answer):
+    if os.environ["XRUN_RANK"] == "1":
+        breakpoint()
+    return answer
+
+print(xrun.run(stop, [0], np=2))
+start(is_stubborn=True)
+"""
     with Terminal() as terminal:
         terminal.start("-c", WAITING + script, start=python)
-        terminal.type("there and\n")
-        terminal.wait_for("['there and back']")
+        terminal.wait_for("(Pdb)")
+        terminal.type("answer = 42\rc\r")
+        terminal.wait_for("[0, 42]")
         terminal.wait_for("waiting", times=2)
         terminal.type("\x03")
         terminal.wait_for("not yet")

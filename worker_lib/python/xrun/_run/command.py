@@ -16,14 +16,12 @@ START = os.path.join(os.path.dirname(os.path.abspath(__file__)), "start.py")
 
 def _find_launcher() -> str:
     """The one that came with this package, whatever is in PATH."""
-    libraries = os.path.dirname(lib._name)
-    for way in ["..", "../.."]:  # the second from a folder such as lib/x86_64-linux-gnu
-        path = os.path.normpath(f"{libraries}/{way}/bin/xrun")
-        if os.path.exists(path):
-            return path
-        if not os.path.basename(os.path.dirname(libraries)).startswith("lib"):
-            break
-    raise SystemFailureError(f"the installation in {os.path.dirname(libraries)} has no bin/xrun")
+    prefix, libraries = os.path.split(os.path.dirname(lib._name))
+    if not libraries.startswith("lib"):  # as in lib/x86_64-linux-gnu
+        prefix = os.path.dirname(prefix)
+    if not os.path.exists(path := f"{prefix}/bin/xrun"):
+        raise SystemFailureError(f"the installation in {prefix} has no bin/xrun")
+    return path
 
 
 def _host_list(hosts: str | Sequence[str]) -> str:

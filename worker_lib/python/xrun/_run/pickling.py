@@ -100,7 +100,8 @@ def pack_call(
     function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
 ) -> tuple[memoryview, Copied]:
     file = io.BytesIO()
-    path = [os.path.abspath(entry) for entry in sys.path]
+    # --wdir may start the ranks elsewhere. An editable install's entry need not be a file's name.
+    path = [os.path.abspath(entry) if os.path.exists(entry or ".") else entry for entry in sys.path]
     pickle.dump(Setup(platform.python_version(), path, sys.argv), file)
     pickler = _CallPickler(file)
     try:
