@@ -54,7 +54,7 @@ Agent::Agent(Ticket ticket, Fd input, Environment environment)
       output_pump_(
           loop_,
           [this](RankId rank, Stream stream, std::string_view bytes) {
-            attempt_->rank_wrote(rank, stream, bytes);
+            return attempt_->rank_wrote(rank, stream, bytes);
           },
           [this](Frame frame) { output_queue_.push(own_output, std::move(frame)); }),
       health_check_(loop_, ticket_, environment_,

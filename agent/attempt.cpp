@@ -112,10 +112,10 @@ void Attempt::answer_for_ended_world(const SpawnFrame& addressed) const {
   context_.to_parent(encode(reply));
 }
 
-void Attempt::rank_wrote(RankId rank, Stream stream, std::string_view bytes) {
+bool Attempt::rank_wrote(RankId rank, Stream stream, std::string_view bytes) {
   // What a rank has left behind may write after its world is gone.
   const auto found = worlds_.find(rank.spawn);
-  if (found != worlds_.end()) found->second->rank_wrote(rank.rank, stream, bytes);
+  return found == worlds_.end() || found->second->rank_wrote(rank.rank, stream, bytes);
 }
 
 void Attempt::send_last_calls() {

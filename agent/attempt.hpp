@@ -39,7 +39,8 @@ class Attempt final : public LocalAttempt {
   void deliver(const Frame& frame) override { first_world().deliver(frame); }
   void deliver(const SpawnFrame& addressed) override;
   void feed_input(std::string bytes) override { first_world().feed_input(std::move(bytes)); }
-  void rank_wrote(RankId rank, Stream stream, std::string_view bytes);
+  // Returns whether the bytes are to be sent on.
+  bool rank_wrote(RankId rank, Stream stream, std::string_view bytes);
   void send_last_calls() override;
 
   void stop(int signal, Duration at_most = Duration::max());

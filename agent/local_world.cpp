@@ -188,8 +188,9 @@ void LocalWorld::rank_started(int rank, pid_t pid, Fd input) {
   if (input) input_->connect(std::move(input));
 }
 
-void LocalWorld::rank_wrote(int rank, Stream stream, std::string_view bytes) {
+bool LocalWorld::rank_wrote(int rank, Stream stream, std::string_view bytes) {
   inspector_->rank_wrote(rank, stream, bytes);
+  return !(launch_.streams.drops_hidden_output && launch_.streams.hides(rank));
 }
 
 void LocalWorld::rank_ended(int rank, ProcessEnd end) {

@@ -58,7 +58,7 @@ class LocalWorld {
 
   void rank_started(int rank, pid_t pid, Fd input);
   void start_is_over() { is_starting_ = false; }
-  void rank_wrote(int rank, Stream stream, std::string_view bytes);
+  bool rank_wrote(int rank, Stream stream, std::string_view bytes);
   void rank_ended(int rank, ProcessEnd end);
   void report(int status, const Diagnostic& message) const;
   void send_last_calls() {

@@ -1,6 +1,6 @@
 xrun_add_room(
   SOURCES activity_sampler.cpp inspector.cpp libxrun_meters.cpp
-    logged_calls.cpp mpi_processes.cpp oom_kills.cpp python_stacks.cpp
+    logged_calls.cpp mpi_processes.cpp oom_kills.cpp output_tail.cpp python_stacks.cpp
     rank_processes.cpp stacks.cpp watched_calls.cpp watched_process.cpp
   USES agent/process rendezvous/net rendezvous/status)
 # sqrt and llrint are then instructions, and the agent does not load libm.

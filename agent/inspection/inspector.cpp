@@ -5,32 +5,13 @@
 #include "agent/inspection/rank_processes.hpp"
 #include "agent/inspection/stacks.hpp"
 #include "common/error.hpp"
-#include "common/text/escapes.hpp"
-#include "common/text/text.hpp"
-#include "rendezvous/status/exit_details.hpp"
 
 namespace xrun {
 namespace {
 
-constexpr size_t tail_bytes = 2048;
-constexpr size_t tail_bytes_with_colours = 8192;
-constexpr size_t lines_in_exit_details = 10;
-constexpr size_t longest_line = 300;
 constexpr Duration time_to_collect_milestones = 100ms;
 
 }  // namespace
-
-std::vector<std::string> last_lines(std::string_view text, size_t most) {
-  std::vector<std::string> lines;
-  const std::string plain = without_escapes(text);
-  for (std::string_view line : split(plain, '\n')) {
-    line = line.substr(0, line.find_last_not_of("\r \t") + 1);
-    line.remove_prefix(line.rfind('\r') + 1);
-    if (!line.empty()) lines.emplace_back(line.substr(0, longest_line));
-  }
-  lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(most, lines.size())));
-  return lines;
-}
 
 Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
     : context_(std::move(context)),
@@ -48,6 +29,7 @@ Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
     const Environment& environment = plan.process.environment;
     ranks_[plan.rank].status = {.rank = plan.rank,
                                 .gpus = lookup(environment, "XRUN_GPUS").value_or("")};
+    ranks_[plan.rank].tail = {plan.rank, context_.launch.streams};
     if (const auto path = lookup(environment, "PATH")) tool_environment_["PATH"] = *path;
   }
   if (!context_.launch.records_activity) return;
@@ -81,11 +63,7 @@ void Inspector::rank_wrote(int rank, Stream stream, std::string_view bytes) {
   if (sampler_) sampler_->rank_wrote(rank, stream, bytes);
   Rank& writer = ranks_.at(rank);
   writer.last_heard = Clock::now();
-  writer.last_stream = stream;
-  std::string& tail = writer.tails[static_cast<int>(stream)];
-  const size_t most = context_.launch.streams.has_terminal() ? tail_bytes_with_colours : tail_bytes;
-  tail += bytes.substr(bytes.size() - std::min(bytes.size(), most));
-  tail.erase(0, tail.size() - std::min(tail.size(), most));
+  writer.tail.add(stream, bytes);
 }
 
 void Inspector::rank_ended(int rank, ProcessEnd end) {
@@ -93,13 +71,12 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
   if (sampler_) sampler_->rank_ended(rank);
   Rank& ended = ranks_.at(rank);
   ended.status.end = end;
-  if (end.shell_status() == 0) return;
-  const bool was_killed =
-      end.shell_status() == exit_status::signal_base + SIGKILL;  // perhaps inside a script
-  const Stream errors = context_.launch.streams.are_one ? Stream::out : Stream::err;
-  context_.to_parent(encode(
-      ExitDetails{rank, was_killed ? oom_kills_.evidence() : "",
-                  last_lines(ended.tails[static_cast<int>(errors)], lines_in_exit_details)}));
+  if (end.shell_status() == 0 && !context_.launch.streams.hides(rank)) return;
+  ExitDetails details = ended.tail.exit_details(end.shell_status());
+  // Perhaps inside a script.
+  if (details.status == exit_status::signal_base + SIGKILL)
+    details.memory_evidence = oom_kills_.evidence();
+  context_.to_parent(encode(details));
 }
 
 void Inspector::answer(const StatusQuery& request) {
@@ -152,7 +129,7 @@ StatusReply Inspector::look(std::map<int, pid_t>& callers) {
   for (RankStatus& status : reply.ranks) {
     const Rank& rank = ranks_.at(status.rank);
     status.silent_for = std::chrono::duration_cast<Duration>(Clock::now() - rank.last_heard);
-    status.last_line = join(last_lines(rank.tails[static_cast<int>(rank.last_stream)], 1), "");
+    status.last_line = rank.tail.last_line();
   }
   reply.calls = calls_.look(reply.ranks, callers);
   reply.calls.nodes = {context_.node};

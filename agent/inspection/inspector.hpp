@@ -2,6 +2,7 @@
 
 #include "agent/inspection/activity_sampler.hpp"
 #include "agent/inspection/oom_kills.hpp"
+#include "agent/inspection/output_tail.hpp"
 #include "agent/inspection/watched_calls.hpp"
 #include "agent/process/rank_plan.hpp"
 #include "common/os/background_thread.hpp"
@@ -37,7 +38,7 @@ class Inspector {
   void rank_started(int rank, pid_t pid);
   void rank_joined(int rank);
   void rank_wrote(int rank, Stream stream, std::string_view bytes);
-  // Sends ExitDetails if it failed.
+  // Sends ExitDetails if it failed or is hidden.
   void rank_ended(int rank, ProcessEnd end);
   void answer(const StatusQuery& request);
   void answer(const CallQuery& request, const OnSummary& on_summary);
@@ -50,8 +51,7 @@ class Inspector {
   struct Rank {
     RankStatus status;
     Clock::time_point last_heard = Clock::now();
-    Stream last_stream = Stream::out;
-    std::string tails[2];  // by stream
+    OutputTail tail;
   };
 
   void note(Milestone milestone);
@@ -75,8 +75,5 @@ class Inspector {
   BackgroundThread quick_looks_;
   BackgroundThread stack_taking_;
 };
-
-// At most `most` of them, without blank ones, colours, and what a carriage return has overwritten.
-std::vector<std::string> last_lines(std::string_view text, size_t most);
 
 }  // namespace xrun

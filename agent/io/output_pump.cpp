@@ -70,8 +70,7 @@ std::optional<size_t> OutputPump::read(Source& source) {
                                          ? read_terminal(source.pipe.get(), buffer, size_of_flood)
                                          : read_available(source.pipe.get(), buffer, sizeof buffer);
   if (size > size_of_flood) widen(source);
-  if (size > 0) {
-    on_read_(source.rank, source.stream, {buffer, *size});
+  if (size > 0 && on_read_(source.rank, source.stream, {buffer, *size})) {
     emit(source, source.lines.feed({buffer, *size}, Clock::now()));
   }
   return size;

@@ -12,7 +12,8 @@ namespace xrun {
 // reading, which slows the ranks down.
 class OutputPump {
  public:
-  using OnRead = std::function<void(RankId, Stream, std::string_view bytes)>;
+  // Returns whether anybody wants the bytes.
+  using OnRead = std::function<bool(RankId, Stream, std::string_view bytes)>;
 
   OutputPump(const EventLoop& loop, OnRead on_read, std::function<void(Frame)> emit);
 

@@ -44,6 +44,7 @@ Console::Console(const EventLoop& loop, const Options& options, int ranks, OnErr
       options_(options),
       on_error_(std::move(on_error)),
       err_(are_one_file(STDOUT_FILENO, STDERR_FILENO) ? out_ : separate_err_) {
+  if (options.fold_output) folded_.emplace(loop, std::bind_front(&Console::print_output, this));
   open_terminals();
   if (options.is_rerun) files_.keep_contents();
   for (int rank = 0; rank < ranks && options.output_directory; ++rank) make_output_files({rank});
@@ -65,6 +66,7 @@ void Console::make_output_files(RankId rank) {
 }
 
 void Console::begin_attempt(const Launch& launch, std::optional<int> node) {
+  if (folded_) folded_->start_afresh();
   const bool has_one_rank = launch.programs.size() == 1 && launch.programs.front().ranks == 1;
   for_each_terminal([=](LiveTerminal& terminal) { terminal.begin_afresh(has_one_rank); });
   if (!options_.torchrun.logs.are_wanted() && !(node && options_.output_directory)) return;
@@ -92,18 +94,15 @@ void Console::show(Output output, Callback on_written) {
   if (torchrun_ && output.spawn == 0) to = torchrun_->destination(output.rank, output.stream);
   if (const std::optional<RankSet>& shown = options_.shown_ranks)
     to.is_shown = to.is_shown && output.spawn == 0 && shown->contains(output.rank);
-  if (options_.tag_output) to.prefix.insert(0, fmt::format("[{}] ", output.tag()));
-  if (options_.timestamp_output) to.prefix.insert(0, timestamp_now() + " ");
   if (!options_.output_directory && to.file.empty()) {
     if (!to.is_shown) return on_written();
-    return print(output.stream, output.writer(), to.prefix, std::move(output.bytes),
-                 std::move(on_written));
+    return fold_or_print(std::move(output), std::move(on_written));
   }
   Callback after_all = [left = std::make_shared<int>(to.is_shown ? 2 : 1),
                         on_written = std::move(on_written)] {
     if (--*left == 0) on_written();
   };
-  if (to.is_shown) print(output.stream, output.writer(), to.prefix, output.bytes, after_all);
+  if (to.is_shown) fold_or_print(output, after_all);
   std::string duplicates = to.file.empty() ? "" : torchrun_->duplicates(output);
   std::string their_file = duplicates.empty() ? "" : torchrun_->file_of_duplicates(output.stream);
   in_background(
@@ -121,7 +120,23 @@ void Console::show(Output output, Callback on_written) {
       std::move(after_all));
 }
 
+void Console::fold_or_print(Output output, Callback on_written) {
+  if (folded_ && output.spawn == 0) return folded_->feed(output, std::move(on_written));
+  print_output(std::move(output), "", 0s, std::move(on_written));
+}
+
+void Console::print_output(Output output, const std::string& tag, Duration age,
+                           Callback on_written) {
+  std::string prefix = options_.timestamp_output ? timestamp(age) + " " + tag : tag;
+  if (tag.empty() && options_.tag_output) prefix += fmt::format("[{}] ", output.tag());
+  if (tag.empty() && torchrun_ && output.spawn == 0)
+    prefix += torchrun_->destination(output.rank, output.stream).prefix;
+  const int writer = tag.empty() ? output.writer() : OutputFormatter::launcher;
+  print(output.stream, writer, prefix, std::move(output.bytes), std::move(on_written));
+}
+
 void Console::say(const Diagnostic& message) {
+  if (folded_) folded_->flush();
   if (receiver_) return receiver_(message);
   print(Stream::err, OutputFormatter::launcher, "", as_message(message.text), [] {});
 }
@@ -150,6 +165,7 @@ void Console::write_in_background(Stream stream, std::string bytes, Callback on_
 }
 
 void Console::lend_terminal(bool lends) {
+  if (folded_ && lends) folded_->flush();
   is_lent_ = lends;
   for_each_terminal([=](LiveTerminal& terminal) { terminal.lend(lends); });
   if (lends) return;
@@ -190,6 +206,7 @@ void Console::in_background(BackgroundThread& thread, std::function<void()> writ
 }
 
 void Console::when_flushed(Callback callback) {
+  if (folded_) folded_->flush();
   finish_live_rows();
   if (is_flushed()) return callback();
   on_flushed_ = std::move(callback);

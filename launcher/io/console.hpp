@@ -5,6 +5,7 @@
 #include "common/error.hpp"
 #include "common/os/background_thread.hpp"
 #include "common/os/event_loop.hpp"
+#include "launcher/io/folding/folded_output.hpp"
 #include "launcher/io/output_files.hpp"
 #include "launcher/io/output_formatter.hpp"
 #include "launcher/io/torchrun_output.hpp"
@@ -61,6 +62,10 @@ class Console {
     std::unique_ptr<LiveTerminal> terminal;  // in place of the formatter
   };
 
+  void fold_or_print(Output output, Callback on_written);
+  // With the prefixes that the flags ask for. A tag is that of several ranks, and replaces a
+  // rank's.
+  void print_output(Output output, const std::string& tag, Duration age, Callback on_written);
   void print(Stream stream, int writer, std::string_view prefix, std::string bytes,
              Callback on_written);
   void write_in_background(Stream stream, std::string bytes, Callback on_written);
@@ -82,6 +87,7 @@ class Console {
   bool is_lent_ = false;
   std::vector<Callback> held_prints_;
   std::optional<TorchrunOutput> torchrun_;
+  std::optional<FoldedOutput> folded_;
   OutputFiles files_{"--output-dir"};
   OutputFiles logs_{"--log-dir"};
   BackgroundThread files_thread_;

@@ -68,6 +68,7 @@ void Console::note_resize() { for_each_terminal(&LiveTerminal::resize); }
 void Console::note_typed_line() { for_each_terminal(&LiveTerminal::note_typed_line); }
 
 void Console::prepare_for_suspension() {
+  if (folded_) folded_->flush();
   for_each_terminal(&LiveTerminal::put_away);
   await_terminals();
 }

@@ -40,13 +40,13 @@ std::string OutputFormatter::format(int writer, std::string_view prefix, std::st
   return bytes;
 }
 
-std::string timestamp_now() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
+std::string timestamp(Duration age) {
+  const auto then = std::chrono::system_clock::now() - age;
+  const time_t seconds = std::chrono::system_clock::to_time_t(then);
   tm local{};
   char text[32];
-  strftime(text, sizeof text, "%FT%T", localtime_r(&now.tv_sec, &local));
-  return fmt::format("{}.{:03}", text, now.tv_nsec / 1'000'000);
+  strftime(text, sizeof text, "%FT%T", localtime_r(&seconds, &local));
+  return fmt::format("{}.{:03}", text, then.time_since_epoch() / 1ms % 1000);
 }
 
 }  // namespace xrun

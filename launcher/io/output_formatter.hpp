@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "common/text/duration.hpp"
+
 namespace xrun {
 
 // Merges what many writers send to one file, so that no line holds words from two of them.
@@ -20,7 +22,7 @@ class OutputFormatter {
   bool open_line_redraws_ = false;
 };
 
-// "2026-01-31T09:30:05.123", in local time.
-std::string timestamp_now();
+// "2026-01-31T09:30:05.123", in local time, for what happened that long ago.
+std::string timestamp(Duration age);
 
 }  // namespace xrun

@@ -10,7 +10,6 @@ namespace {
 // A rank's sockets close before it can be reaped, so its peers may fail first.
 constexpr Duration time_for_culprit_to_end = 2s;
 constexpr Duration time_to_tell_error = 300ms;
-constexpr size_t most_exit_details = 1024;
 
 bool is_deadline(AbortCause cause) {
   return cause == AbortCause::deadline || cause == AbortCause::own_deadline;
@@ -39,7 +38,8 @@ JobState::JobState(const Plan& plan, int children, RootEffects effects,
               .on_verdict = std::bind_front(&JobState::take_verdict, this),
               .describe_end =
                   [this](int rank) {
-                    return ended_.contains(rank) ? std::optional(describe_end(rank)) : std::nullopt;
+                    return ended_.contains(rank) ? std::optional(summary_.describe_end(rank))
+                                                 : std::nullopt;
                   }}),
       fences_(plan, children, collector_, effects_,
               {.is_ending = [this] { return ending(); },
@@ -77,6 +77,7 @@ void JobState::from_tree(const Frame& frame) {
       const auto killed = decode<Killed>(frame);
       for (const int rank : killed.ranks) check_rank(plan_.ranks, rank);
       check_node(plan_.ranks, killed.node);
+      summary_.note_killed(killed.ranks);
       return kills_.add(killed);
     }
     case ChildSilent::type: return tell_of_silence(decode<ChildSilent>(frame).agent);
@@ -84,14 +85,7 @@ void JobState::from_tree(const Frame& frame) {
     case StatusReply::type: return collector_.receive(decode<StatusReply>(frame));
     case CallReply::type: return collector_.receive(decode<CallReply>(frame));
     case CallAlarm::type: return watch_.hear_alarm();
-    case ExitDetails::type: {
-      auto exit_details = decode<ExitDetails>(frame);
-      const bool may_be_blamed =
-          (!ending() || watch_.inquiry().is_open()) && exit_details_.size() < most_exit_details;
-      if (may_be_blamed || exit_details.rank == culprit_)
-        exit_details_[exit_details.rank] = std::move(exit_details);
-      return;
-    }
+    case ExitDetails::type: return summary_.add(decode<ExitDetails>(frame), culprit_);
     case FenceOpened::type:
       if (fences_.open(decode<FenceOpened>(frame).fence)) check_for_deserters();
       return;
@@ -207,20 +201,21 @@ void JobState::stop_waiting_for_culprit() {
   act_on_abort();
 }
 
+void JobState::tell_of_hidden_failures() const {
+  if (is_abandoned_) return;
+  for (const std::string& line : summary_.hidden_others(outcome())) effects_.say(line);
+}
+
+void JobState::tell_of_hidden_culprit() {
+  JobState& failed = speaker();
+  if (std::exchange(failed.has_told_of_hidden_culprit_, true)) return;
+  for (const std::string& line : failed.summary_.hidden_culprit(failed.outcome()))
+    effects_.say(line);
+}
+
 std::vector<std::string> JobState::closing_summary() const {
   if (&speaker() != this) return speaker().closing_summary();
-  const auto exit_details = exit_details_.find(culprit_.value_or(-1));
-  if ((plan_.ranks.size() == 1 && plan_.launch.spawn == 0) || !culprit_) return {};
-  const bool has_last_words =
-      exit_details != exit_details_.end() && !exit_details->second.last_errors.empty();
-  if (!has_last_words && !output_since_news_) return {};
-  std::vector<std::string> lines = {"summary: " + reason_.text};
-  if (!has_last_words) return lines;
-  lines.push_back(fmt::format(
-      "  {} last lines{}:", plan_.launch.spawn > 0 ? "its" : fmt::format("rank {}'s", *culprit_),
-      plan_.launch.streams.are_one ? "" : " on stderr"));
-  for (const std::string& line : exit_details->second.last_errors) lines.push_back("  | " + line);
-  return lines;
+  return summary_.closing_lines(outcome(), reason_.text, output_since_news_);
 }
 
 void JobState::tell_of_silence(AgentId agent) const {
@@ -271,17 +266,9 @@ void JobState::rank_ended(int rank, ProcessEnd end) {
   }
 }
 
-std::string JobState::describe_end(int rank) const {
-  std::string text = fmt::format("{} {}", plan_.name_ranks({rank}), ended_.at(rank).describe());
-  const auto exit_details = exit_details_.find(rank);
-  if (exit_details == exit_details_.end() || exit_details->second.memory_evidence.empty())
-    return text;
-  return text + ", probably for lack of memory: " + exit_details->second.memory_evidence;
-}
-
 void JobState::blame(int rank) {
   if (ending()) return;
-  Diagnostic message(describe_end(rank), Cause::rank_ended);
+  Diagnostic message(summary_.describe_end(rank), Cause::rank_ended);
   int status = ended_.at(rank).shell_status();
   if (const std::optional<Abort>& abort = latest_abort_) {
     const bool says_nothing_new = abort->cause == AbortCause::peer_left && abort->culprit == rank;
@@ -300,7 +287,7 @@ void JobState::revise_blame(int rank) {
                          (status == exit_status::signal_base + SIGKILL && grace_is_over_);
   if (status == 0 || we_did_it) return;
   status_ = status;
-  reason_ = describe_end(rank);
+  reason_ = summary_.describe_end(rank);
   effects_.say("the first to fail: " + reason_.text);
 }
 

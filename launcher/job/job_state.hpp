@@ -5,10 +5,10 @@
 #include <set>
 
 #include "launcher/diagnosis/call_watch.hpp"
+#include "launcher/diagnosis/failure_summary.hpp"
 #include "launcher/diagnosis/fault_locator.hpp"
 #include "launcher/diagnosis/kill_tally.hpp"
 #include "launcher/job/root_fences.hpp"
-#include "rendezvous/status/exit_details.hpp"
 
 namespace xrun {
 
@@ -37,6 +37,11 @@ class JobState {
   void settle();
   // Of those that it has not told of yet.
   void tell_of_kills();
+  // Other than the culprit's.
+  void tell_of_hidden_failures() const;
+  // For an attempt that is not the last, and so gets no closing summary. Only the first call
+  // counts.
+  void tell_of_hidden_culprit();
   // The world has spawned, or was spawned.
   void note_relatives() { collector_.forget_waits_outside_groups(); }
   // Its spawn has been refused after all, so nothing that its ranks do is a fault.
@@ -71,6 +76,7 @@ class JobState {
   const JobState& speaker() const {
     return family_->first_to_fail != nullptr ? *family_->first_to_fail : *this;
   }
+  FailureSummary::Blame outcome() const { return {culprit_, speaker().stop_signal_}; }
   void declare_end(int status, const Diagnostic& message, int signal);
   void stop_ranks() const;
   void take_verdict(const Verdict& verdict);
@@ -80,7 +86,6 @@ class JobState {
   void take_notice(const Notice& notice);
   void rank_ended(int rank, ProcessEnd end);
   void blame(int rank);
-  std::string describe_end(int rank) const;
   void revise_blame(int rank);
   void note_unfinalized(int rank);
   void blame_unfinalized(int rank);
@@ -108,7 +113,8 @@ class JobState {
   Diagnostic reason_;
   std::optional<int> culprit_;
   bool output_since_news_ = false;
-  std::map<int, ExitDetails> exit_details_;
+  bool has_told_of_hidden_culprit_ = false;
+  FailureSummary summary_{plan_, ended_};
   std::set<std::string> notice_topics_;
 
   std::optional<Abort> latest_abort_;

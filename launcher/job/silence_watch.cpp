@@ -58,7 +58,18 @@ void SilenceWatch::wait() {
   });
 }
 
+// It has not come here, but the agents know when they last read some.
+void SilenceWatch::note_hidden_output(const RankStatuses& statuses) {
+  const auto has_just_written = [this](const auto& each) {
+    return !each.second.last_line.empty() && each.second.silent_for < interval();
+  };
+  if (handlers_.plan().launch.streams.drops_hidden_output &&
+      std::ranges::any_of(statuses.ranks, has_just_written))
+    end_silence();
+}
+
 void SilenceWatch::look(const RankStatuses& statuses) {
+  note_hidden_output(statuses);
   if (!is_silent()) return wait();
   if (idleness_.has_lasted(statuses, interval()) && !std::exchange(has_hinted_, true)) {
     handlers_.say(fmt::format(
@@ -76,6 +87,7 @@ void SilenceWatch::look(const RankStatuses& statuses) {
 
 void SilenceWatch::sample_stacks() {
   handlers_.query(true, [this](const RankStatuses& statuses) {
+    note_hidden_output(statuses);
     if (!is_silent() || !statuses.calls.busy.empty() || !stacks_.add(statuses)) return wait();
     if (!stacks_.is_complete())
       return timer_.start(interval() / StackComparison::samples_needed,

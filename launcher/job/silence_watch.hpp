@@ -28,6 +28,7 @@ class SilenceWatch {
   bool is_silent() const { return !is_broken_ && handlers_.could_print(); }
   Duration interval() const { return hint_time_ / Idleness::intervals_needed; }
   void wait();
+  void note_hidden_output(const RankStatuses& statuses);
   void look(const RankStatuses& statuses);
   void sample_stacks();
 

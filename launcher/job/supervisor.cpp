@@ -333,6 +333,8 @@ void Supervisor::conclude_if_done() {
 void Supervisor::conclude() {
   state().tell_of_kills();
   for (JobState* spawned : spawned_states()) spawned->tell_of_kills();
+  state().tell_of_hidden_failures();
+  for (const JobState* spawned : spawned_states()) spawned->tell_of_hidden_failures();
   effects_.on_attempt_end();
   Restarts::Ending ending{state().status(), state().reason(), {}, !attempt_->has_lasted};
   if (const std::optional<int> culprit = state().culprit())
@@ -359,6 +361,7 @@ void Supervisor::prepare_next() {
   if (!verdict.next && !may_get_hosts && !(verdict.lacks_excuse && has_checks))
     return finish(verdict.status, verdict.text);
 
+  state().tell_of_hidden_culprit();
   turnover_.dismiss_unfit();
   if (restart_delays_ > 0 || !roster_.orphans().empty() || !busy_children_.empty()) return;
   if (!has_checked_hosts()) return;

@@ -158,14 +158,12 @@ Launch make_launch(const Options& options, const Plan& plan, const Environment& 
 }  // namespace
 
 std::string Plan::name_ranks(const std::vector<int>& some) const {
-  // Every rank prints the report of a fault, so its length must not grow with the job.
-  constexpr size_t longest_list = 200;
   std::set<int> their_nodes;
   for (const int rank : some) their_nodes.insert(ranks.node_of(rank));
   std::vector<std::string> hosts;
   hosts.reserve(their_nodes.size());
   for (const int node : their_nodes) hosts.push_back(nodes[node].name);
-  return xrun::name_ranks(some, hosts, longest_list, launch.spawn);
+  return xrun::name_ranks(some, hosts, longest_rank_list, launch.spawn);
 }
 
 std::string Plan::name_nodes(const std::vector<int>& some) const {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/text/escapes.hpp"
+#include "common/text/last_lines.hpp"
 #include "common/text/text.hpp"
 
 namespace xrun {
@@ -16,19 +16,10 @@ constexpr size_t most_texts_open = 3;
 using Texts = std::map<int, std::string>;  // by rank
 using RankGroup = std::vector<int>;
 
-std::string without_numbers(std::string_view text) {
-  std::string shape;
-  for (const char c : text) {
-    const bool is_digit = c >= '0' && c <= '9';
-    if (!is_digit || !shape.ends_with('0')) shape += is_digit ? '0' : c;
-  }
-  return shape;
-}
-
 std::vector<RankGroup> groups_of(const Texts& texts, std::optional<int> culprit, bool is_exact) {
   std::map<std::string, RankGroup> by_text;
   for (const auto& [rank, text] : texts)  // no text is empty
-    by_text[is_exact ? text : rank == culprit ? "" : without_numbers(text)].push_back(rank);
+    by_text[is_exact ? text : rank == culprit ? "" : masked(text, true)].push_back(rank);
   std::vector<RankGroup> groups;
   groups.reserve(by_text.size());
   for (auto& [text, group] : by_text) groups.push_back(std::move(group));
@@ -79,15 +70,7 @@ std::string shown_tail(std::string_view output) {
   const bool is_cut = output.size() >= RankActivity::most_output;
   if (const size_t first_end = output.find('\n'); is_cut && first_end < output.size() / 2)
     output.remove_prefix(first_end + 1);
-  const std::string plain = without_escapes(output);
-  std::vector<std::string> lines;
-  for (std::string_view line : split(plain, '\n')) {
-    line = line.substr(0, line.find_last_not_of("\r \t") + 1);
-    line.remove_prefix(line.rfind('\r') + 1);
-    if (!line.empty()) lines.emplace_back(line);
-  }
-  lines.erase(lines.begin(), lines.end() - std::min<ptrdiff_t>(most_lines, std::ssize(lines)));
-  return join(lines, "\n");
+  return join(last_lines(output, most_lines, output.size()), "\n");
 }
 
 Markup last_output(const ShownWorld& world) {

@@ -53,13 +53,16 @@ std::string describe_broken_connection(const std::string& one, const std::string
                      one, other);
 }
 
+std::string list_ranks(const std::vector<int>& ranks, size_t longest_list) {
+  std::string list = fold_numbers(ranks);
+  if (list.size() <= longest_list) return list;
+  return fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', longest_list)),
+                     ranks.size());
+}
+
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts,
                        size_t longest_list, int spawn) {
-  std::string list = fold_numbers(ranks);
-  if (list.size() > longest_list) {
-    list = fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', longest_list)),
-                       ranks.size());
-  }
+  std::string list = list_ranks(ranks, longest_list);
   if (spawn > 0) list += fmt::format(" of spawn {}", spawn);
   return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", list,
                      hosts.empty() ? "" : " on ", list_some(hosts));

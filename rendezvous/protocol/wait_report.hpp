@@ -34,7 +34,11 @@ struct WaitReport {
 std::string describe_departure(const std::string& who, std::string_view call);
 std::string describe_broken_connection(const std::string& one, const std::string& other);
 
-// "rank 2 on node2", "ranks 2-5 on node2, node3". A list of over `longest_list` bytes is cut short.
+// Every rank prints the report of a fault, so its length must not grow with the job.
+inline constexpr size_t longest_rank_list = 200;
+// "2-5,8". A list of over `longest_list` bytes is cut short.
+std::string list_ranks(const std::vector<int>& ranks, size_t longest_list);
+// "rank 2 on node2", "ranks 2-5 on node2, node3".
 std::string name_ranks(const std::vector<int>& ranks, const std::vector<std::string>& hosts,
                        size_t longest_list = std::string::npos, int spawn = 0);
 // `host_of` gives an empty name for a host that is not known.

@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES call_gatherer.cpp call_summary.cpp
+  SOURCES call_gatherer.cpp call_summary.cpp exit_details.cpp
   USES rendezvous/protocol)

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "rendezvous/status/exit_details.hpp"
+#include "common/error.hpp"
 #include "rendezvous/status/status_messages.hpp"
 
 namespace xrun {
@@ -40,11 +40,7 @@ void Batcher::pass_on(Frame frame, bool is_childs) {
   // While ranks are still starting, these come before every end.
   if (frame.type == Milestones::type && is_holding_ && !is_childs)
     return append_frame(frame, held_);
-  if (frame.type == ExitDetails::type) {
-    // They come just before their rank's end.
-    if (!stop_ || stop_->culprit == decode<ExitDetails>(frame).rank) append_frame(frame, held_);
-    return;
-  }
+  if (frame.type == ExitDetails::type) return hold(decode<ExitDetails>(frame));
   if (frame.type != RankEnded::type && !(is_childs && comes_from_every_node(frame.type))) {
     flush();
     return to_parent_(std::move(frame));
@@ -55,6 +51,15 @@ void Batcher::pass_on(Frame frame, bool is_childs) {
   if (is_holding_ && !is_first_failure && held_.size() < largest_batch) return;
   flush();
   if (!is_holding_) hold_for_a_while();
+}
+
+// They come just before their rank's end, and leave with it.
+void Batcher::hold(ExitDetails details) {
+  const bool is_culprit = stop_ && stop_->culprit == details.rank;
+  const bool was_merely_stopped =
+      stop_ && !details.has_traceback && details.status == exit_status::signal_base + stop_->signal;
+  if (is_culprit || (!was_merely_stopped && last_words_.thin_out(details)))
+    append_frame(encode(details), held_);
 }
 
 void Batcher::hold_for_a_while() {
@@ -74,6 +79,7 @@ void Batcher::flush() {
 void Batcher::begin_attempt() {
   has_sent_failure_ = false;
   stop_.reset();
+  last_words_ = {};
 }
 
 void Batcher::note_stop(const Stop& stop) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "rendezvous/protocol/job_messages.hpp"
+#include "rendezvous/status/exit_details.hpp"
 
 namespace xrun {
 
@@ -24,11 +25,12 @@ class Batcher {
   void flush();
 
   void begin_attempt();
-  // From then on only the culprit's ExitDetails are of use.
+  // From then on, the ExitDetails of most ranks say only that they were stopped.
   void note_stop(const Stop& stop);
 
  private:
   void pass_on(Frame frame, bool is_childs);
+  void hold(ExitDetails details);
   void hold_for_a_while();
 
   std::function<void(Frame)> to_parent_;
@@ -37,6 +39,7 @@ class Batcher {
   bool is_holding_ = false;
   bool has_sent_failure_ = false;
   std::optional<Stop> stop_;
+  LastWordsFilter last_words_;
 };
 
 // Calls back with each frame of a batch, or with the frame itself if it is none.

@@ -114,10 +114,12 @@ def test_a_crash_gets_a_closing_summary(lab):
         sleep 1000 & wait"""
     result = job(lab, "sh", "-c", script)
     assert result.returncode == 135
-    assert result.stderr.splitlines()[-12:] == [
+    assert result.stderr.splitlines()[-13:] == [
         "xrun: summary: rank 3 on node2 was killed by SIGBUS",
         "xrun:   rank 3's last lines on stderr:",
         *(f"xrun:   | {line}" for line in [*range(22, 31), "2%"]),
+        "xrun:   also, ranks 0-2,4-5 on node1, node2, node3 exited with status 1: "
+        "'the peer is gone'",
     ]
 
 

@@ -9,6 +9,7 @@
 #include "agent/frontends/frameworks/http_request.hpp"
 #include "agent/frontends/mpi/pmi1.hpp"
 #include "agent/frontends/mpi/pmi2.hpp"
+#include "agent/inspection/output_tail.hpp"
 #include "common/error.hpp"
 #include "fuzz/checks.hpp"
 #include "launcher/plan/rank_file.hpp"
@@ -22,6 +23,7 @@
 #include "rendezvous/status/exit_details.hpp"
 #include "rendezvous/status/status_messages.hpp"
 #include "scheduler_adapters/schedulers.hpp"
+#include "support/unfolding.hpp"
 
 namespace {
 
@@ -195,6 +197,29 @@ void fuzz_hosts(std::string_view bytes) {
   });
 }
 
+// Each part begins with a byte that gives its rank and the pause after it.
+void fuzz_folding(std::string_view bytes) {
+  Unfolding job;
+  for (const std::string_view part : split(bytes, '|')) {
+    if (part.empty()) continue;
+    job.feed(part.front() & 3, part.substr(1));
+    job.wait((part.front() >> 2 & 7) * 50ms);
+  }
+  require(job.finish(true).empty());
+}
+
+void fuzz_last_words(std::string_view bytes) {
+  OutputTail tail(0, {.shown_ranks = RankSet()});
+  int stream = 0;
+  for (const std::string_view part : split(bytes, '|')) tail.add(Stream(++stream % 2), part);
+  const ExitDetails details = tail.exit_details(1);
+  const auto has_gist = [&](const auto& lines) {
+    return std::ranges::count(lines, details.words.gist) > 0;
+  };
+  require(!details.has_traceback || has_gist(details.words.errors) ||
+          has_gist(details.words.output));
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
@@ -206,6 +231,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"pmi2", fuzz_pmi<Pmi2Session>},
       {"http", fuzz_http},
       {"hosts", fuzz_hosts},
+      {"folding", fuzz_folding},
+      {"last_words", fuzz_last_words},
       {"command_line", command_line},
       {"ssh_files", ssh_files},
       {"container_script", container_script},

@@ -218,7 +218,7 @@ CallSummary Ranks::calls() const {
 void Ranks::end_rank(Rank& rank, ProcessEnd end) {
   if (std::exchange(rank.ended, true)) return;
   const std::vector last_errors(lines_on_stderr, std::string(line_length, 'e'));
-  context_.to_parent(encode(ExitDetails{rank.number, "", last_errors}));
+  context_.to_parent(encode(ExitDetails{rank.number, "", {last_errors}, end.shell_status()}));
   context_.to_parent(encode(RankEnded{rank.number, end}));
   if (is_over()) context_.on_over();
 }

@@ -56,13 +56,6 @@ TEST_CASE_METHOD(Kernel, "without a cgroup, the node's count serves") {
   CHECK_THAT(kills.evidence(), Mentions("2 out-of-memory kills on the node"));
 }
 
-TEST_CASE("last lines are what a terminal would show") {
-  CHECK(last_lines("a\r\n\nb\n10%\r20%\r", 2) == Lines{"b", "20%"});
-  CHECK(last_lines("a\r\n", 5) == Lines{"a"});
-  CHECK(last_lines("\x1b[1;31mError\x1b[0m: x\n\x1b[?25h", 5) == Lines{"Error: x"});
-  CHECK(last_lines("", 1).empty());
-}
-
 TEST_CASE("frames lose what differs between equal ranks") {
   CHECK(read_frames(StackTool::eu_stack,
                     "TID 7:\n#0  0x00007f12 pause\n#10 0x000055aa f(int, char)\n#11 0x1\n") ==

@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Root, "a node whose ranks have all ended is neither awaited nor
 
 TEST_CASE_METHOD(Root, "a rank that called MPI_Abort is the culprit, and its last words are kept") {
   hear(Failure{7, "rank 2 on b called MPI_Abort", true, 2});
-  hear(ExitDetails{2, "", {"no convergence"}});
+  hear(ExitDetails{2, "", {{"no convergence"}}});
   CHECK(state.culprit() == 2);
   CHECK(state.closing_summary().back() == "  | no convergence");
 }

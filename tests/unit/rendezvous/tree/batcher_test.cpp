@@ -12,7 +12,7 @@ namespace {
 
 struct Uplink {
   int frames = 0;
-  std::string heard;  // a rank's number for its end, d for details, and ! for anything else
+  std::string heard;  // a rank's number for its end, d or - for details with words or without
   std::function<void()> after_pause;
   Batcher batcher{[this](Frame batch) {
                     ++frames;
@@ -24,12 +24,13 @@ struct Uplink {
     if (frame.type == RankEnded::type) {
       heard += std::to_string(decode<RankEnded>(frame).rank);
     } else {
-      heard += frame.type == ExitDetails::type ? "d" : "!";
+      const bool is_details = frame.type == ExitDetails::type;
+      heard += !is_details ? "!" : decode<ExitDetails>(frame).words.empty() ? "-" : "d";
     }
   }
-  void fail(int rank) {
-    batcher.send(encode(ExitDetails{rank}));
-    batcher.send(encode(RankEnded{rank, {.code = 1}}));
+  void fail(int rank, int status = 1, bool has_traceback = false, uint64_t likeness = 0) {
+    batcher.send(encode(ExitDetails{rank, "", {{"words"}}, status, has_traceback, likeness}));
+    batcher.send(encode(RankEnded{rank, {.code = status}}));
   }
 };
 
@@ -46,12 +47,24 @@ TEST_CASE_METHOD(Uplink, "endings go up in batches and in order, but the first f
   CHECK((heard == "012d3d4d5d6!" && frames == 5));
 }
 
-TEST_CASE_METHOD(Uplink, "once the ranks are being stopped, only the culprit's details go up") {
+TEST_CASE_METHOD(Uplink, "nothing is told of a rank that was merely stopped, unless it is blamed") {
   batcher.note_stop({SIGTERM, 2});
   batcher.note_stop({SIGKILL});
-  for (const int rank : {1, 2, 3}) fail(rank);
+  for (const int rank : {1, 2, 3}) fail(rank, 143);
+  fail(4, 143, true);
+  fail(5, 1);
   batcher.send(encode(SubtreeDone{}));
-  CHECK(heard == "1d23!");
+  CHECK(heard == "1d23d4d5!");
+}
+
+TEST_CASE_METHOD(Uplink, "of ranks that fail alike, only the first few send their words") {
+  for (const int rank : {0, 1, 2, 3, 4}) fail(rank);
+  fail(5, 1, false, 7);
+  batcher.note_stop({SIGTERM, 6});
+  fail(6);
+  batcher.begin_attempt();
+  fail(7);
+  CHECK(heard == "d0d1d2d3-4d5d6d7");
 }
 
 TEST_CASE_METHOD(Uplink,
