@@ -36,7 +36,6 @@ Attempt::Attempt(Context context, Assignment assignment, Launch launch)
 
 void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
   const int spawn = launch.spawn;
-  launch.streams.window = context_.output.window().value_or(launch.streams.window);
   LocalWorld::Context context{.loop = context_.loop,
                               .environment = context_.environment,
                               .ticket = context_.ticket,
@@ -45,6 +44,7 @@ void Attempt::add_world(int node, const std::string& job_id, Launch launch) {
                               .children = context_.children,
                               .to_parent = context_.to_parent,
                               .is_stopping = is_stopping_};
+  context.window = context_.output.window().value_or(launch.streams.window);
   // A job that begins on one host has proved only loopback, which would keep its spawns there.
   context.has_unproved_interface =
       launch_.may_add_hosts && launch_.nodes.at(assignment_.node).address.is_loopback();

@@ -129,7 +129,7 @@ std::vector<RankPlan> LocalWorld::plan_ranks() {
                                  .directory = launch_.directory},
                      .takes_input = launch_.input_rank == rank});
     apply_own_settings(program, plans.back().process);
-    plan_output(launch_, map_.local_rank(rank), plans.back());
+    plans.back().output = plan_output(launch_, rank, map_.local_rank(rank), context_.window);
     follow_torchrun(launch_, map_, rank, plans.back().process);
     for (const auto& front_end : front_ends_)
       front_end->describe(rank, plans.back().process.environment);

@@ -34,6 +34,7 @@ class LocalWorld {
     std::function<void(const Frame&)> to_parent;
     const bool& is_stopping;
     bool has_unproved_interface = false;
+    WindowSize window;           // which may have changed since the launch was planned
     std::set<int> slots_in_use;  // by other worlds' ranks, as it starts
     std::function<void(const Frame&)> to_keyboard;
     std::function<void(int rank)> drain_output;

@@ -3,6 +3,7 @@
 #include "agent/binding/gpu_binding.hpp"
 #include "agent/frontends/frameworks/outer_launcher.hpp"
 #include "agent/frontends/mpi/inherited_variables.hpp"
+#include "agent/process/rank_streams.hpp"
 #include "scheduler_adapters/schedulers.hpp"
 #include "scheduler_adapters/start/handed_variables.hpp"
 
@@ -33,6 +34,7 @@ RankEnvironment::RankEnvironment(const Environment& agent, const Launch& launch,
       shared_(with_forwarded(agent, launch.forwarded)) {
   if (launch.frameworks.enabled) forget_outer_launcher(shared_);
   forget_other_mpi_launchers(shared_, map.nodes());
+  suit_variables_to_terminal(launch.streams, shared_);
   for (const auto& [name, value] : launch.forced) shared_[name] = value;
 
   const NodeAddress& address = launch.nodes.at(node.node);

@@ -10,39 +10,33 @@ namespace {
 // A host has 4,096 terminals by default, and logins need some.
 constexpr int most_ranks_with_terminals = 1024;
 
-void suit_variables_to_terminal(const Launch& launch, Environment& environment) {
-  const auto is_users_choice = [&](const std::string& name) {
-    return launch.forced.contains(name);
-  };
+}  // namespace
+
+void suit_variables_to_terminal(const StreamSetup& streams, Environment& environment) {
+  if (!streams.has_terminal()) return;
   // A pager would wait for keys that never come.
   for (const char* name : {"PAGER", "GIT_PAGER"}) environment.try_emplace(name);
   for (auto& [name, value] : environment) {
-    const bool is_pager = name == "PAGER" || name == "MANPAGER" || name.ends_with("_PAGER");
-    if (is_pager && !is_users_choice(name)) value = "cat";
+    if (name == "PAGER" || name == "MANPAGER" || name.ends_with("_PAGER")) value = "cat";
   }
   // Where a shell has exported its size, programs would go by that, and miss a resize.
-  const StreamSetup& streams = launch.streams;
   const std::pair<std::string, int> sizes[] = {
       {"COLUMNS", streams.window.columns + streams.prefix_columns}, {"LINES", streams.window.rows}};
   for (const auto& [name, size] : sizes) {
-    if (!is_users_choice(name) && lookup(environment, name) == std::to_string(size))
-      environment.erase(name);
+    if (lookup(environment, name) == std::to_string(size)) environment.erase(name);
   }
 }
 
-}  // namespace
-
-void plan_output(const Launch& launch, int local_rank, RankPlan& plan) {
+OutputPlan plan_output(const Launch& launch, int rank, int local_rank, WindowSize window) {
   const StreamSetup& streams = launch.streams;
-  plan.output = {.are_one = streams.are_one, .window = streams.window};
-  if (!streams.has_terminal() || local_rank >= most_ranks_with_terminals) return;
-  if (streams.hides(plan.rank)) return;
-  const auto is_shown = [&](const RankSet& hidden) {
-    return launch.spawn > 0 || !hidden.contains(local_rank);
+  const auto may_have_terminal = [&](const RankSet& hidden) {
+    return local_rank < most_ranks_with_terminals && !streams.hides(rank) &&
+           (launch.spawn > 0 || !hidden.contains(local_rank));
   };
-  plan.output.out_is_terminal = streams.out_is_terminal && is_shown(streams.hidden_out);
-  plan.output.err_is_terminal = streams.err_is_terminal && is_shown(streams.hidden_err);
-  suit_variables_to_terminal(launch, plan.process.environment);
+  return {.are_one = streams.are_one,
+          .out_is_terminal = streams.out_is_terminal && may_have_terminal(streams.hidden_out),
+          .err_is_terminal = streams.err_is_terminal && may_have_terminal(streams.hidden_err),
+          .window = window};
 }
 
 RankStreams::RankStreams(RankPlan& plan, const Fd& null) {

@@ -7,8 +7,8 @@
 
 namespace xrun {
 
-// Fills in the plan's output, and suits its variables to a terminal.
-void plan_output(const Launch& launch, int local_rank, RankPlan& plan);
+void suit_variables_to_terminal(const StreamSetup& streams, Environment& environment);
+OutputPlan plan_output(const Launch& launch, int rank, int local_rank, WindowSize window);
 
 // The agent's ends.
 struct RankPipes {

@@ -58,6 +58,12 @@ def test_a_stream_is_a_terminal_if_it_is_shown_on_one(xrun, terminal, flags, pip
     assert [(xrun.directory / f"has.{rank}").read_text().strip() for rank in (0, 1)] == wanted
 
 
+def test_a_dumb_terminal_counts_as_a_pipe(xrun, terminal):
+    terminal.start(*WHICH, start=xrun.start, env={"TERM": "dumb"})
+    assert terminal.finish() == 0
+    assert (xrun.directory / "has.0").read_text() == "\n"
+
+
 def test_streams_that_go_to_one_place_keep_their_order(xrun, terminal):
     for ending in ("2>&1 | cat", ">log 2>&1; cat log"):
         result = xrun.shell(f"xrun -np 2 sh -c '{ALTERNATE}' {ending}")
@@ -105,7 +111,7 @@ def test_each_ranks_bar_has_a_row_and_room_for_its_tag(xrun, terminal):
 @pytest.mark.parametrize("flags", ["", "--preload json"])
 def test_ranks_get_the_size_and_its_changes_in_later_attempts_too(xrun, terminal, flags):
     words = ["-np", 2, "--max-restarts", 1, "--tag-output", *flags.split()]
-    terminal.start(*words, PYTHON, DRAWING, "sizes", start=xrun.start)
+    terminal.start(*words, PYTHON, DRAWING, "sizes", start=xrun.start, env={"COLUMNS": "90"})
     terminal.wait_for("has 30x86 xterm-256color", times=2)
     terminal.resize(40, 100)
     terminal.wait_for("has 40x96", times=2)

@@ -1,6 +1,7 @@
 """Ranks that draw on a terminal. Each stops halfway, until there is a file named `go`."""
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -64,7 +65,7 @@ def own_bar():
 
 def sizes():
     def tell(*_):
-        columns, rows = os.get_terminal_size(1) if os.isatty(1) else (0, 0)
+        columns, rows = shutil.get_terminal_size() if os.isatty(1) else (0, 0)
         os.write(1, f"rank {RANK} has {rows}x{columns} {os.environ.get('TERM')}\n".encode())
 
     signal.signal(signal.SIGWINCH, tell)
