@@ -186,7 +186,9 @@ def test_ranks_get_pipes_when_terminals_run_out(xrun, terminal):
     alone = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
     if commands.run([*alone, few]).returncode != 0:
         pytest.skip("this user cannot mount a small devpts in a namespace")
-    argv = [*alone, f'{few} && exec "$@"', "sh", xrun.program, "-np", 3, *WHICH]
+    stay = "until [ -e has.0 -a -e has.1 -a -e has.2 ]; do sleep 0.02; done"
+    argv = [*alone, f'{few} && exec "$@"', "sh", xrun.program, "-np", 3]
+    argv += ["sh", "-c", f"{WHICH[-1]}; {stay}"]
     terminal.start(argv, env=xrun.env, cwd=xrun.directory)
     assert terminal.finish() == 0
     assert terminal.text().count("some ranks write to pipes") == 1

@@ -120,6 +120,7 @@ void Canvas::finish_if_redrawn_from_here() {
 void Canvas::finish_what_is_old() {
   if (rests_in_picture()) return;
   const auto first_is_old = [this] { return ticks_ - lines_.front().left_at >= ticks_of_doubt; };
+  // Until then, the rest of a picture may be on its way.
   if (is_below_picture() && first_is_old() && lift_lines_off_picture()) return;
   while (cursor_ > reach_ && first_is_old()) finish_first();
 }
@@ -176,6 +177,8 @@ Canvas::Picture Canvas::picture() const {
       row.write(0, line.prefix, "");
       row.append(line.row.part(i * room, (i + 1) * room));
     }
+    if (rests_in_picture() && picture_height_ > 0 && &lines_.back() - &line >= picture_height_)
+      picture.rows_of_log = picture.rows.size();
     if (is_prompt) picture.prompt_column = window_.columns - room + column_ % room;
   }
   return picture;

@@ -26,6 +26,7 @@ class Canvas {
   // What there is to show, cut or wrapped to the window's width.
   struct Picture {
     std::vector<Row> rows;
+    size_t rows_of_log = 0;            // so many of the first are probably finished lines
     std::optional<int> prompt_column;  // in the last row, if that may be a prompt
   };
 

@@ -105,11 +105,12 @@ bool Screen::line_is_open() const {
 
 bool Screen::is_urgent() const { return ready_.size() > (shown_.rows.empty() ? 0 : size_of_flood); }
 
-// A prompt comes first, where the cursor is. A quarter of the window is left for finished lines,
-// unless the first writer needs it.
+// A prompt comes first, where the cursor is, and then what will soon scroll. A quarter of the
+// window is left for finished lines, unless the first writer needs it.
 Screen::Picture Screen::compose() const {
   const size_t most_rows = window_.rows - window_.rows / 4;
   std::vector<Row> rows;
+  size_t rows_on_top = 0;
   Picture picture;
   int left_out = 0;
   for (const auto& [writer, canvas] : canvases_) {
@@ -120,7 +121,10 @@ Screen::Picture Screen::compose() const {
       continue;
     }
     const bool prompts = own.prompt_column && !picture.prompter;
-    rows.insert(prompts ? rows.begin() : rows.end(), own.rows.begin(), own.rows.end());
+    const auto rest = prompts ? own.rows.end() : own.rows.begin() + own.rows_of_log;
+    rows.insert(rows.begin() + (prompts ? 0 : rows_on_top), own.rows.begin(), rest);
+    rows_on_top += rest - own.rows.begin();
+    rows.insert(rows.end(), rest, own.rows.end());
     picture.hides_cursor = picture.hides_cursor || canvas.hides_cursor();
     if (!prompts) continue;
     picture.prompter = writer;

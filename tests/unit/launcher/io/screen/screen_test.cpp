@@ -97,6 +97,11 @@ TEST_CASE_METHOD(SmallTerminal, "a picture stays live, however seldom it is redr
   CHECK(shows_cursor);
 }
 
+TEST_CASE_METHOD(SmallTerminal, "a line that rich prints is at once where it will stay") {
+  write(0, "\rbar");
+  CHECK(write(1, "\x1b[?25la1\r\x1b[2Klog\na2") == Lines{"log", "bar", "a2"});
+}
+
 TEST_CASE_METHOD(SmallTerminal, "a line that bypasses rich is not erased with its picture") {
   const std::string erase = "\r\x1b[2K\x1b[1A\x1b[2K";
   write(0, "\x1b[?25lone 1\ntwo 1" + erase + "log\none 2\ntwo 2a\nb\n");
