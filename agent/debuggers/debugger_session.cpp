@@ -161,12 +161,17 @@ void DebuggerSession::type(const std::string& keys) {
   if (keys.empty()) return;
   if (state_ == State::idle || !terminal_)
     return context_.to_keyboard(encode(Keystrokes{id_, keys}));
-  const bool interrupts = terminal_->would_interrupt(keys);
-  // Python would raise KeyboardInterrupt in its main thread, and not at the prompt.
-  if (interrupts && !is_in_main_thread_ && state_ != State::stepping)
-    return terminal_->type(keys_that_clear_a_line);
-  terminal_->type(keys);
-  if (interrupts) signal(SIGINT);
+  const size_t interrupt = terminal_->find_interrupt(keys);
+  if (is_gdb_ || interrupt == std::string::npos) return terminal_->type(keys);
+  // Given that key, the pty would soon discard its output, with Python's answer to the signal.
+  terminal_->take_unread_keys();
+  // KeyboardInterrupt is raised in the main thread, wherever the prompt is.
+  if (is_in_main_thread_ || state_ == State::stepping) {
+    signal(SIGINT);
+  } else {
+    terminal_->type(keys_that_clear_a_line);
+  }
+  terminal_->type(keys.substr(interrupt + 1));
 }
 
 void DebuggerSession::watch_output() {

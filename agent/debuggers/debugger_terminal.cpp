@@ -51,10 +51,10 @@ std::string DebuggerTerminal::take_unread_keys() {
   return keys + std::exchange(untyped_, {});
 }
 
-bool DebuggerTerminal::would_interrupt(std::string_view keys) const {
+size_t DebuggerTerminal::find_interrupt(std::string_view keys) const {
   const termios modes = modes_of(device());
-  return (modes.c_lflag & ISIG) != 0 && modes.c_cc[VINTR] != _POSIX_VDISABLE &&
-         keys.find(static_cast<char>(modes.c_cc[VINTR])) != std::string_view::npos;
+  const bool has_one = (modes.c_lflag & ISIG) != 0 && modes.c_cc[VINTR] != _POSIX_VDISABLE;
+  return has_one ? keys.rfind(static_cast<char>(modes.c_cc[VINTR])) : std::string_view::npos;
 }
 
 std::string DebuggerTerminal::take_output() const { return read_waiting_bytes(keyboard_.get()); }

@@ -16,8 +16,8 @@ class DebuggerTerminal {
 
   void type(std::string_view keys);
   std::string take_unread_keys();
-  // Whether these keys would send SIGINT, if the terminal were a controlling one.
-  bool would_interrupt(std::string_view keys) const;
+  // Where the last key is that would send SIGINT, if the terminal were a controlling one.
+  size_t find_interrupt(std::string_view keys) const;
 
   void when_written_to(Callback callback) { keyboard_.when_readable(std::move(callback)); }
   std::string take_output() const;

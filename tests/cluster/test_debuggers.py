@@ -94,7 +94,7 @@ def test_with_an_xrun_on_each_node_a_rank_uses_its_own_nodes_terminal(lab):
         start(first, lab, "node1", *argv, "--node-rank", 0, *command)
         start(second, lab, "node2", *argv, "--node-rank", 1, *command)
         second.await_turn(1)
-        first.wait_for("rank 1 on node2 is stopped at stop.py:")
+        first.wait_for("rank 1 on node2 is stopped at stop.py:3;")
         lab.write("go", "")
         time.sleep(2)
         assert second.ask("p rank\r") == ["1"]

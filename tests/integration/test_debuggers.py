@@ -69,7 +69,11 @@ time.sleep(600)
     assert terminal.ask("p await_f\t\r")[0].startswith("<function await_file")
     terminal.type("half a line")
     terminal.wait_for("half a line")
-    assert "--KeyboardInterrupt--" in "".join(terminal.ask(f"{CTRL_C}") + terminal.lines()[-2:])
+    terminal.interrupt_prompt()
+    terminal.type("!while True: print('again', time.sleep(0.01))\r")
+    terminal.wait_for("again None")
+    terminal.type(CTRL_C)
+    terminal.await_prompt()
     terminal.resize(30, 100)
     terminal.wait_until(lambda: terminal.ask("p tuple(os.get_terminal_size())\r") == ["(100, 30)"])
 
@@ -220,8 +224,7 @@ def test_in_a_shell_with_tee_and_job_control(terminal, xrun):
     terminal.type("fg\n")
     terminal.wait_for("has the keyboard\n(Pdb) p 6 *", timeout=30)
     assert terminal.ask(" 7\r") == ["42"]
-    terminal.type(CTRL_C)
-    terminal.wait_for("--KeyboardInterrupt--")
+    terminal.interrupt_prompt()
     terminal.type("c\r")
     terminal.wait_for("will be restarted")
     terminal.await_prompt()
@@ -261,7 +264,7 @@ def test_without_a_terminal_ranks_go_on_and_xrun_says_once_what_to_do(xrun):
     result = xrun("-np", 3, *command)
     assert output_of(result).count("finished") == 3
     pattern = (
-        r"rank \d on \S+ stopped at prog.py:\d, but xrun's stdin is not a terminal, so the rank"
+        r"rank \d on \S+ stopped at prog.py:6, but xrun's stdin is not a terminal, so the rank"
     )
     assert re.search(pattern, only_message(result))
     assert all(word in result.stderr for word in ["salloc", "debugpy", "PYTHONBREAKPOINT=0"])

@@ -28,6 +28,18 @@ class DebugTerminal(Terminal):
         self.wait_until(lambda: self.lines()[first:][-1:] == [prompt])
         return self.lines()[first:-1]
 
+    def interrupt_prompt(self):
+        """Python misses a signal that comes just before it waits for a key."""
+
+        def is_interrupted():
+            self.type(CTRL_C)
+            while self.read(0.5):
+                pass
+            return "--KeyboardInterrupt--" in self.text()
+
+        self.wait_until(is_interrupted)
+        self.await_prompt()
+
     def await_line_mode(self):
         self.wait_until(self.is_in_line_mode)
 

@@ -53,7 +53,11 @@ def divert(owner: object, name: str) -> None:
     original = getattr(owner, name)
 
     def diverted(*args: object, **kwargs: object) -> object:
-        return getattr(_xrun_hooks.load("_xrun_debuggers"), name)(original, *args, **kwargs)
+        try:
+            namesake = getattr(_xrun_hooks.load("_xrun_debuggers"), name)
+        except Exception:
+            return original(*args, **kwargs)
+        return namesake(original, *args, **kwargs)
 
     setattr(owner, name, diverted)
 
@@ -85,8 +89,8 @@ def adapt_after_loading(spec: ModuleSpec) -> None:
             if spec.name in _xrun_hooks.WATCHERS:
                 watch(_xrun_hooks.WATCHERS[spec.name], module)
             elif spec.name == "pdb":
-                divert(module.Pdb, "interaction")
-                divert(module.Pdb, "message")
+                for method in "interaction", "message", "reset":
+                    divert(module.Pdb, method)
             elif spec.name == "pydevd":
                 divert(module.PyDB, "do_wait_suspend")
                 divert(module, "_wait_for_attach")

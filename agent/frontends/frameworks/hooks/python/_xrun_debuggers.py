@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import signal
+import stat
 import sys
 import threading
 from collections.abc import Callable
@@ -46,8 +47,12 @@ os.register_at_fork(after_in_child=start_afresh)
 
 
 def reads_stdin(debugger: Any) -> bool:
-    """A remote debugger has streams of its own, and a notebook its own `input`."""
-    return debugger.use_rawinput and isinstance(builtins.input, type(len))
+    """A remote debugger has streams of its own, a notebook its own `input`, and a test a script."""
+    try:
+        has_script = stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    except (AttributeError, OSError, ValueError):
+        has_script = not getattr(sys.stdin, "closed", sys.stdin is None)
+    return debugger.use_rawinput and isinstance(builtins.input, type(len)) and not has_script
 
 
 def place_of(frame: FrameType | None, traceback: Any) -> str:
@@ -76,18 +81,27 @@ def message(original: Callable[..., None], debugger: Any, *args: Any, **kwargs: 
         original(debugger, *args, **kwargs)
 
 
-def interaction(original: Callable[..., None], debugger: Any, frame: Any, *args: Any) -> None:
+def reset(original: Callable[..., None], debugger: Any) -> None:
+    """Before Python 3.13, pdb stops only after the line that has the breakpoint."""
+    original(debugger)
+    caller = sys._getframe(2)
+    if caller.f_code.co_name == "set_trace":
+        debugger.xrun_place = place_of(caller.f_locals.get("frame"), None)
+
+
+def interaction(original: Callable[..., None], debugger: Any, *args: Any, **kwargs: Any) -> None:
+    frame, traceback, *_ = *args, *kwargs.values(), None
+    place = vars(debugger).pop("xrun_place", None) or place_of(frame, traceback)
     unsaid = vars(debugger).pop("xrun_unsaid", [])
 
     def interact() -> None:
         for words, options in unsaid:
             debugger.message(*words, **options)
-        original(debugger, frame, *args)
+        original(debugger, *args, **kwargs)
 
     if not reads_stdin(debugger):
         return interact()
     own = process
-    place = place_of(frame, args[0] if args else None)
     with own.one_thread_at_a_time:
         if own.is_at_prompt:
             return interact()

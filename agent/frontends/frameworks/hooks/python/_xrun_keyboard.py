@@ -7,7 +7,7 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 # As in rendezvous/protocol/watch_log.h and debugger_line.h.
 SOCKET_SUFFIX = "-watch-2"
@@ -22,15 +22,13 @@ class Line:
     """A connection to the agent. It raises OSError or KeyError where there is none."""
 
     def __init__(self) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
         name, rank = os.environ["XRUN_AGENT_SOCKET"], os.environ["XRUN_RANK"]
-        with ExitStack() as unless_connected:
-            self.socket = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
-            self.socket.settimeout(None)
-            self.socket.connect(f"\0{name}{SOCKET_SUFFIX}")
-            agent = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            if struct.unpack("iII", agent)[1] != os.geteuid():
-                raise PermissionError(name)
-            unless_connected.pop_all()
+        self.socket.settimeout(None)
+        self.socket.connect(f"\0{name}{SOCKET_SUFFIX}")
+        agent = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", agent)[1] != os.geteuid():
+            raise PermissionError(name)
         self.tell(FIRST_BYTE + rank)
 
     def tell(self, word: str, place: str = "") -> None:
