@@ -21,6 +21,8 @@ constexpr Duration long_step = 1s;
 constexpr Duration time_between_news_of_waiting = 500ms;
 // A breakpoint in a loop is back within this time, and what was typed is meant for it.
 constexpr Duration time_for_next_breakpoint = 300ms;
+// These were typed for a debugger, so they never go to the job's stdin.
+constexpr Duration time_to_keep_unread_keys = 3s;
 
 }  // namespace
 
@@ -34,7 +36,8 @@ Keyboard::Keyboard(const EventLoop& loop, Console& console, InputReader& input, 
       settling_(loop),
       long_step_(loop),
       news_of_waiting_(loop),
-      lingering_(loop) {}
+      lingering_(loop),
+      keeping_unread_keys_(loop) {}
 
 bool Keyboard::hear(const Frame& frame) {
   switch (frame.type) {
@@ -42,7 +45,8 @@ bool Keyboard::hear(const Frame& frame) {
     case KeyboardReturned::type: take(decode<KeyboardReturned>(frame)); break;
     case DebuggerOutput::type: take(decode<DebuggerOutput>(frame)); break;
     case Keystrokes::type:
-      if (reads_keys_) unread_keys_ += decode<Keystrokes>(frame).bytes;
+      unread_keys_ += decode<Keystrokes>(frame).bytes;
+      keeping_unread_keys_.start(time_to_keep_unread_keys, [this] { unread_keys_.clear(); });
       break;
     default: return false;
   }
@@ -202,7 +206,6 @@ void Keyboard::serve_holder() {
 void Keyboard::stop_reading_keys() {
   lingering_.cancel();
   reads_keys_ = false;
-  unread_keys_.clear();
   input_.end_diversion(std::exchange(early_keys_, {}));
 }
 

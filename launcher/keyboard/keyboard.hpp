@@ -71,6 +71,7 @@ class Keyboard {
   Timer long_step_;
   Timer news_of_waiting_;
   Timer lingering_;
+  Timer keeping_unread_keys_;
 };
 
 }  // namespace xrun

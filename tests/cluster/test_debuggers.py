@@ -59,14 +59,14 @@ def start(terminal, lab, node, *argv):
 
 
 def test_pytorchs_breakpoint_and_a_data_loaders_at_the_far_end_of_the_tree(lab):
-    options = ["-H", "node1,node2", "--fanout", 1, "--stall-timeout", 3]
+    options = ["-H", "node1,node2", "--fanout", 1, "--stall-timeout", 5]
     with DebugTerminal(columns=160) as terminal:
         start(terminal, lab, "head", *options, python_of("pytorch"), "training.py")
         terminal.await_turn(1, timeout=120)
         assert terminal.text().index("on node2 has the keyboard") < terminal.text().index("ATTENT")
         terminal.ask("up\r")
         assert terminal.ask(f"total.add_(40){CTRL_A}p \r") == ["tensor(42)"]
-        time.sleep(4)
+        time.sleep(6)
         terminal.type("c\r")
         terminal.await_turn(1, times=2)
         assert terminal.ask("p torch.utils.data.get_worker_info().id\r") == ["0"]
