@@ -18,6 +18,7 @@ namespace {
 using When = KeyboardWanted::When;
 
 constexpr size_t longest_request = 1024;
+constexpr size_t longest_held_line = 4096;
 constexpr Duration time_between_looks_at_gdb = 100ms;
 constexpr std::string_view keys_that_clear_a_line = "\x05\x15";  // Ctrl-E, Ctrl-U
 
@@ -180,7 +181,11 @@ void DebuggerSession::watch_output() {
     if (outputs_under_way_ > 0 || state_ == State::waiting) return;
     output_ += terminal_->take_output();
     if (is_gdb_) follow_gdb();
-    if (state_ != State::waiting) send_output();
+    if (is_gdb_ && state_ == State::stepping) {
+      send_whole_lines();
+    } else if (state_ != State::waiting) {
+      send_output();
+    }
     if (outputs_under_way_ == 0 && state_ != State::waiting) watch_output();
   });
 }
@@ -191,6 +196,16 @@ void DebuggerSession::send_output() {
   if (output_.empty()) return;
   ++outputs_under_way_;
   context_.to_keyboard(encode(DebuggerOutput{id_, std::exchange(output_, {})}));
+}
+
+// The rest waits for the next look at gdb, since a turn may begin before its line ends.
+void DebuggerSession::send_whole_lines() {
+  const size_t whole = output_.rfind('\n') + 1;
+  if (output_.size() - whole > longest_held_line) return send_output();
+  std::string rest = output_.substr(whole);
+  output_.resize(whole);
+  send_output();
+  output_ = std::move(rest);
 }
 
 // gdb hands the terminal to the program that it runs, and sets up line editing before a prompt.
@@ -207,6 +222,7 @@ void DebuggerSession::follow_gdb() {
 void DebuggerSession::keep_following_gdb() {
   next_look_.start_at_next_tick(time_between_looks_at_gdb, [this] {
     follow_gdb();
+    if (state_ != State::waiting) send_output();
     keep_following_gdb();
   });
 }

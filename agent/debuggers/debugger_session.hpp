@@ -50,6 +50,7 @@ class DebuggerSession {
 
   void watch_output();
   void send_output();
+  void send_whole_lines();
   void follow_gdb();
   void keep_following_gdb();
 

@@ -85,8 +85,10 @@ def reset(original: Callable[..., None], debugger: Any) -> None:
     """Before Python 3.13, pdb stops only after the line that has the breakpoint."""
     original(debugger)
     caller = sys._getframe(2)
-    if caller.f_code.co_name == "set_trace":
-        debugger.xrun_place = place_of(caller.f_locals.get("frame"), None)
+    frame = caller.f_locals.get("frame") if caller.f_code.co_name == "set_trace" else None
+    if isinstance(frame, FrameType):
+        frame.f_trace = None  # or Python 3.9 gives the line of the last stop; pdb sets it again
+        debugger.xrun_place = place_of(frame, None)
 
 
 def interaction(original: Callable[..., None], debugger: Any, *args: Any, **kwargs: Any) -> None:
@@ -114,7 +116,7 @@ def interaction(original: Callable[..., None], debugger: Any, *args: Any, **kwar
         if answer == keys.HAS_NO_TERMINAL:
             return interact_without_terminal(debugger, frame, place, interact)
         if answer == keys.JOB_IS_ENDING:
-            return debugger.set_quit() if debugger.mainpyfile else go_on(debugger, frame)
+            return go_on(debugger, frame)
         steps = False
         try:
             interact_at_terminal(debugger, in_main_thread, interact)
@@ -143,7 +145,10 @@ def interact_at_terminal(debugger: Any, in_main_thread: bool, interact: Callable
 
 
 def go_on(debugger: Any, frame: FrameType | None) -> None:
-    if frame is not None:
+    if debugger.mainpyfile:  # `python -m pdb` would run the program again and again
+        debugger.set_quit()
+        debugger._user_requested_quit = True
+    elif frame is not None:
         debugger.set_continue()
 
 
@@ -151,7 +156,6 @@ def interact_without_terminal(
     debugger: Any, frame: FrameType | None, place: str, interact: Callable[[], None]
 ) -> None:
     """Commands may still come from a pipe, from .pdbrc or from `python -m pdb -c`."""
-    # `python -m pdb` would run the program again and again.
     must_quit = bool(debugger.mainpyfile)
     quit_at_end = debugger.do_EOF
 
