@@ -66,9 +66,16 @@ void drop_wrapper_frames(std::vector<std::string>& frames) {
   }
 }
 
+bool has_ended(pid_t pid) {
+  const std::optional<ProcessFacts> process = facts_of_process(pid);
+  return !process || process->state == 'Z';
+}
+
+// A rank that has ended meanwhile gets neither a stack nor a reason.
 void take_stack(RankStatus& rank, const Environment& environment, Clock::time_point deadline) {
   std::vector<std::string> tried;
   for (const StackTool tool : {StackTool::py_spy, StackTool::eu_stack, StackTool::gdb}) {
+    if (has_ended(rank.pid)) return;
     const std::vector<std::string> command = command_for(tool, rank.pid);
     // py-spy disturbs the rank less, and the others would show only the interpreter.
     if (tool == StackTool::eu_stack && Clock::now() < deadline) {
@@ -83,6 +90,7 @@ void take_stack(RankStatus& rank, const Environment& environment, Clock::time_po
     if (!rank.stack.empty()) return;
     tried.push_back(command.front());
   }
+  if (has_ended(rank.pid)) return;
   if (tried.empty()) {
     rank.why_no_stack = "none of py-spy, eu-stack and gdb is in PATH";
   } else if (Clock::now() >= deadline) {
@@ -125,6 +133,7 @@ void take_stacks(const std::vector<RankStatus*>& ranks, const Environment& envir
   // A rank's own settings would make the tools fetch symbols from the network, or load its
   // libraries.
   const Environment plain = {{"PATH", lookup(environment, "PATH").value_or("/usr/bin:/bin")}};
+  const ToolsAtWork tools;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = 0; (index = next++) < ranks.size();) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -35,6 +36,20 @@ std::vector<ProcessFacts> list_processes();
 // This process's children, with the orphans that it has adopted. Their pids cannot be reused
 // until it reaps them.
 std::vector<ProcessFacts> list_children();
+
+// While there is one, some of those children may be the agent's own tools, such as gdb.
+class ToolsAtWork {
+ public:
+  ToolsAtWork() { ++count_; }
+  ToolsAtWork(const ToolsAtWork&) = delete;
+  ToolsAtWork& operator=(const ToolsAtWork&) = delete;
+  ~ToolsAtWork() { --count_; }
+
+  static bool any() { return count_ > 0; }
+
+ private:
+  static inline std::atomic<int> count_ = 0;
+};
 
 // The file name of its program, or nothing if that cannot be seen.
 std::string executable_name_of(pid_t pid);

@@ -228,11 +228,13 @@ void LocalRanks::kill_everything() {
 void LocalRanks::sweep() {
   if (!sweeping_since_) sweeping_since_ = Clock::now();
   bool any_spared = false;
+  // With the ranks gone, they are about to end.
+  const bool may_be_tool = ToolsAtWork::any() && stop_signal_ != SIGKILL;
   for (const ProcessFacts& child : list_children()) {
     if (is_pmix_server(child.pid) || is_fork_server(child)) continue;
     // Its wrapper script died of the signal, but it may be writing a checkpoint.
     const bool saving = signalled_groups_.contains(child.group) && child.catches(stop_signal_);
-    if (saving || may_yet_finish(child)) {
+    if (saving || may_be_tool || may_yet_finish(child)) {
       any_spared = true;
     } else {
       kill_leftover(child);

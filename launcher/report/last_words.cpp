@@ -98,7 +98,7 @@ Markup last_stacks(const ShownWorld& world) {
                  was_gone ? "had already ended" : "gave no stack");
   }
   return shown += show_groups(world, texts, [&](int rank) {
-           return "stack at " + rough_time(world.history.stacks.at(rank).taken);
+           return "taken at " + rough_time(world.history.stacks.at(rank).taken);
          });
 }
 

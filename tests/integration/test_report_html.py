@@ -195,8 +195,18 @@ def test_stacks_are_taken_before_the_ranks_are_stopped(xrun, path, ending):
     page = Page(path)
     title = {"ctrl-c": "Ended by SIGINT", "timeout": "Timed out", "failure": "Failed Culprit"}
     assert page.text().startswith(title[ending])
-    assert re.search(r"ranks 1-2 on \S+ stack at \S+ s rest \(<string>:2\)", page.text("stacks"))
+    assert re.search(r"ranks 1-2 on \S+ taken at \S+ s rest \(<string>:2\)", page.text("stacks"))
     assert "WAITS FOR" in page.text("ranks")
+
+
+def test_a_rank_that_ends_while_its_stack_is_taken_leaves_nothing_behind(xrun, path, add_file):
+    tool = add_file("bin/eu-stack", '#!/bin/sh\nkill "$5"; sleep 0.5')
+    script = "[ $XRUN_RANK = 0 ] || { touch up; exec sleep 1000; }\n"
+    script += "until [ -e up ]; do sleep 0.02; done; sleep 0.2; exit 3"
+    tool_first = {"PATH": f"{tool.parent}:{xrun.env['PATH']}"}
+    result = xrun(*REPORT, "-np", 2, "sh", "-c", script, env=tool_first)
+    assert re.fullmatch(r"xrun: rank 0 on \S+ exited with status 3\n", result.stderr)
+    assert Page(path).text("stacks") == ""
 
 
 @pytest.mark.parametrize(
