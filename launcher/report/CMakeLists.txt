@@ -1,7 +1,8 @@
 # The page's own files are compiled in, as constants that cost other jobs nothing.
-foreach(kind html css js)
-  file(READ page.${kind} page_${kind})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.${kind})
+foreach(name page.html page.css charts.js controls.js)
+  string(MAKE_C_IDENTIFIER ${name} variable)
+  file(READ ${name} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})
 endforeach()
 configure_file(page_files.hpp.in page_files.hpp @ONLY)
 

@@ -4,7 +4,7 @@
 
 namespace xrun {
 
-// What page.js draws, as JSON that is safe inside a script element. page.js describes the format.
+// JSON that is safe inside a script element. charts.js draws it, and describes the format.
 Markup chart_data(const std::vector<ShownWorld>& worlds, Duration job_time);
 
 }  // namespace xrun

@@ -18,6 +18,6 @@ class Page:
         return html.unescape(" ".join(words.split()))
 
     def states(self, rank, world=-1):
-        """The letters that page.js describes."""
+        """The letters that charts.js describes."""
         columns = self.worlds[world]["columns"]
         return self.worlds[world]["states"][rank * columns : (rank + 1) * columns]
