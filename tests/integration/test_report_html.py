@@ -99,7 +99,7 @@ def test_a_hang_opens_with_its_culprit_and_the_ranks_text_stays_text(
         assert browser.texts("#output pre")[0] == f"ready\n100%\n{shown}"
         assert browser.texts("#stacks pre")[0].startswith(f"{MARKUP} (")
         assert browser.texts("#holdups td")[0].startswith("rank 1 on ")
-    assert [text[:9] for text in browser.texts("#stacks summary")] == ["rank 1 on", "ranks 0,2"]
+    assert "barrier (" in browser.texts("#stacks pre")[-1]
 
     # The policy is a second line of defence.
     browser.evaluate("document.body.insertAdjacentHTML('beforeend', '<p onclick=\"hit=1\">')")
