@@ -65,7 +65,7 @@ const KeyboardWanted* Turns::cause_of_pause() const {
 }
 
 std::string Turns::describe() const {
-  const std::string turn = name_rank(holder_.value()) + " has the keyboard";
+  std::string turn = name_rank(holder_.value()) + " has the keyboard";
   std::map<int, std::set<int>> by_spawn;
   for (const DebuggerId& id : waiting()) by_spawn[id.rank.spawn].insert(id.rank.rank);
   if (by_spawn.empty()) return turn;
