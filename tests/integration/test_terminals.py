@@ -99,6 +99,18 @@ def test_bars_are_live_and_clean_below_other_lines(xrun, terminal, part, flags):
     assert_clean_and_live(terminal, part, 3, xrun.directory, streams_are_one=not flags)
 
 
+@pytest.mark.parametrize("part", PARTS)
+def test_folding_leaves_bars_alone(xrun, terminal, part):
+    """Both ranks draw the same."""
+    rank = ["env", "XRUN_RANK=0", PYTHON, DRAWING, part]
+    terminal.start("-np", 2, "--fold-output", *rank, start=xrun.start)
+    _, live_rows, final_rows = PARTS[part]
+    terminal.wait_until(lambda: match(2 * live_rows, terminal.lines()[-4:]))
+    (xrun.directory / "go").touch()
+    assert terminal.finish() == 0
+    assert match(2 * final_rows, [line for line in terminal.lines() if "rank 0" not in line])
+
+
 def test_each_ranks_bar_has_a_row_and_room_for_its_tag(xrun, terminal):
     terminal.start("-np", 3, "--tag-output", PYTHON, DRAWING, "own_bar", start=xrun.start)
     halfway = [rf"\[{rank}\] rank {rank}:  50%.*\]" for rank in range(3)]

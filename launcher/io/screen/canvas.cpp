@@ -7,8 +7,8 @@
 namespace xrun {
 namespace {
 
-bool are_blank(std::span<const Line> lines) {
-  return std::ranges::all_of(lines, [](const Line& line) { return line.row.is_blank(); });
+bool are_blank(std::span<const CanvasLine> lines) {
+  return std::ranges::all_of(lines, [](const CanvasLine& line) { return line.row.is_blank(); });
 }
 
 }  // namespace
@@ -42,9 +42,10 @@ void Canvas::write(std::string_view text) {
   if (hides_cursor_ && has_written_ && has_returned_) finish_above_cursor();
   // A terminal would show what is left of the old bar after the text.
   if (came_by_line_feed_ && here().is_drawn) here() = {};
-  if (here().row.size() > (column_ < here().row.width() ? Line::largest_editable : longest_line))
+  if (here().row.size() >
+      (column_ < here().row.width() ? CanvasLine::largest_editable : longest_line))
     finish_all();
-  Line& line = here();
+  CanvasLine& line = here();
   if (has_returned_) line.begin_drawing(column_);
   column_ = line.row.write(column_, text, pen_.style());
   line.prefix = prefix_;
@@ -66,7 +67,7 @@ void Canvas::return_carriage() {
 void Canvas::feed_line() {
   finish_if_redrawn_from_here();
   if (lift_line_off_bars()) return;
-  const Line& line = here();
+  const CanvasLine& line = here();
   const bool may_come_back =
       (hides_cursor_ || reach_ > 0 || line.is_drawn || line.row.is_blank()) && line.is_editable();
   move_down();
@@ -130,14 +131,14 @@ void Canvas::finish_above_cursor() {
 }
 
 void Canvas::finish_first() {
-  const Line first = std::move(lines_.front());
+  const CanvasLine first = std::move(lines_.front());
   lines_.erase(lines_.begin());
   --cursor_;
   // After a stray line, a line feed is an empty stray line, and not the bar's end.
   add_finished(first.prefix, first.has_lost_a_line ? "" : first.row.bytes());
   if (!first.is_bar()) return;
   // tqdm closes an inner bar on the first row, and leaves the old one below.
-  for (Line& line : std::span(lines_).subspan(cursor_)) {
+  for (CanvasLine& line : std::span(lines_).subspan(cursor_)) {
     if (line.written_at < first.written_at && line.is_bar()) line = {};
   }
 }
@@ -148,7 +149,7 @@ void Canvas::add_finished(std::string_view prefix, std::string_view bytes) {
 
 void Canvas::finish_all() {
   finish_above_cursor();
-  for (const Line& line : lines_) {
+  for (const CanvasLine& line : lines_) {
     if (!line.row.is_blank()) add_finished(line.prefix, line.row.bytes());
   }
   start_afresh();
@@ -165,7 +166,7 @@ int Canvas::room() const { return std::max(window_.columns - columns_of(prefix_)
 Canvas::Picture Canvas::picture() const {
   Picture picture;
   const int room = this->room();
-  for (const Line& line : lines_) {
+  for (const CanvasLine& line : lines_) {
     if (line.row.is_blank() && (!hides_cursor_ || &line == &lines_.back())) continue;
     const bool is_cut =
         hides_cursor_ || !line.is_editable() || (line.is_drawn && !line.start_of_stray_text());
@@ -194,7 +195,8 @@ bool Canvas::is_idle() const {
 
 int Canvas::rows_above_cursor() const {
   int rows = wraps_in(column_);
-  for (const Line& line : std::span(lines_).first(cursor_)) rows += 1 + wraps_in(line.row.width());
+  for (const CanvasLine& line : std::span(lines_).first(cursor_))
+    rows += 1 + wraps_in(line.row.width());
   return rows;
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/os/window_size.hpp"
 #include "common/text/escapes.hpp"
-#include "launcher/io/screen/line.hpp"
+#include "launcher/io/screen/canvas_line.hpp"
 #include "launcher/io/screen/pen.hpp"
 
 namespace xrun {
@@ -57,8 +57,8 @@ class Canvas {
   bool is_on_other_screen() const { return is_on_other_screen_; }
 
  private:
-  Line& here() { return lines_[cursor_]; }
-  const Line& here() const { return lines_[cursor_]; }
+  CanvasLine& here() { return lines_[cursor_]; }
+  const CanvasLine& here() const { return lines_[cursor_]; }
   int room() const;
   int wraps_in(int columns) const { return std::max(columns - 1, 0) / room(); }
   // As rich's does between two redraws, which may be minutes apart.
@@ -94,7 +94,7 @@ class Canvas {
   void start_afresh();
 
   const WindowSize& window_;
-  std::vector<Line> lines_{1};
+  std::vector<CanvasLine> lines_{1};
   int cursor_ = 0;
   int column_ = 0;
   int saved_column_ = 0;

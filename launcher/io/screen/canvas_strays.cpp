@@ -27,7 +27,8 @@ bool Canvas::lift_line_off_bars() {
   if (!has_written_) return false;
   std::optional<int> start = here().start_of_stray_text();
   const bool is_plain = !here().is_drawn && !here().row.is_blank() && !hides_cursor_ && reach_ == 0;
-  if (is_plain && std::any_of(lines_.begin() + cursor_, lines_.end(), std::mem_fn(&Line::is_bar)))
+  if (is_plain &&
+      std::any_of(lines_.begin() + cursor_, lines_.end(), std::mem_fn(&CanvasLine::is_bar)))
     start = 0;
   if (!start || column_ <= *start) return false;
   finish_above_cursor();

@@ -1,4 +1,4 @@
-#include "launcher/io/screen/line.hpp"
+#include "launcher/io/screen/canvas_line.hpp"
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ size_t size_of_bars_bracket(std::string_view text) {
 
 }  // namespace
 
-std::optional<int> Line::end_of_bar() const {
+std::optional<int> CanvasLine::end_of_bar() const {
   if (!is_drawn || !is_editable()) return std::nullopt;
   const std::string whole = row.text();
   const std::string_view text = whole;
@@ -33,13 +33,13 @@ std::optional<int> Line::end_of_bar() const {
   return std::nullopt;
 }
 
-std::optional<int> Line::start_of_stray_text() const {
+std::optional<int> CanvasLine::start_of_stray_text() const {
   const std::optional<int> end = has_own_tail ? std::nullopt : end_of_bar();
   if (!end || row.part(*end).is_blank()) return std::nullopt;
   return earlier_end > *end && row.part(*end, earlier_end).is_blank() ? earlier_end : *end;
 }
 
-void Line::begin_drawing(int column) {
+void CanvasLine::begin_drawing(int column) {
   const std::optional<int> end = end_of_bar();
   has_own_tail = end && !row.part(*end).is_blank();
   earlier_end = end.value_or(0);

@@ -8,7 +8,7 @@
 namespace xrun {
 
 // A row that its writer may still change, and what is known of how it came about.
-struct Line {
+struct CanvasLine {
   // In bytes. A longer one is only added to, since each change costs a pass over it.
   static constexpr size_t largest_editable = 16 << 10;
 
