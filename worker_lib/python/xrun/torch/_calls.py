@@ -216,9 +216,11 @@ class Join(Call):
         super().__init__(Signature(JOIN))
         self._gpu = gpu
         self._began = time.monotonic_ns()
+        self._calls_missed = 0
 
     def stand_in(self, signature: Signature) -> Call:
         """This rank's part in a call that only the others have made."""
+        self._calls_missed += 1
         if not signature.tensors:
             return Call(signature)
         device = f"cuda:{self._gpu}" if signature.on_gpu else "cpu"
@@ -229,8 +231,10 @@ class Join(Call):
         return Allreduce(zeros, ReduceOp(signature.op), in_place=True)
 
     def prepare(self, comm: Communicator) -> None:
-        # Nodes' clocks differ, but the last rank has waited least.
-        (waits,) = comm.gather_integers(time.monotonic_ns() - self._began)
+        # Nodes' clocks differ, but the last rank has waited least. The count of calls comes first,
+        # since on a busy node that rank may be slow to get here.
+        own = self._calls_missed, time.monotonic_ns() - self._began
+        waits = list(zip(*comm.gather_integers(*own)))
         self.last_rank = waits.index(min(waits))
 
 
