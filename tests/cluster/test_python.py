@@ -8,7 +8,7 @@ from pathlib import Path
 import cloudpickle
 import pytest
 
-from support.commands import SOURCE_DIR, output_of, run
+from support.commands import SOURCE_DIR, finish, output_of, run
 from support.lab import PREFIX, running_lab
 from support.packages import hide_dependencies
 from support.python_ranks import EXAMPLES, PROGRAMS, assert_checks_pass, python_of
@@ -87,7 +87,15 @@ def assert_launches_a_function(lab, packages):
     result = lab.run("head", "sh", "-c", shell, input=script)
     assert "JobError: rank 2 on node2 raised" in result.stderr, result.stderr
     assert "in work\n    assert not fails" in result.stderr
-    lab.assert_alice_runs_nothing(["node1", "node2"])
+
+    script = """if True:
+        import os, time, xrun
+        xrun.run(lambda pid: (print(pid), time.sleep(600)), [os.getpid()], hosts="node1,node2")
+    """
+    caller = lab.start("head", "venv/bin/python", "-c", script)
+    output_of(lab.run("head", "kill", "-KILL", caller.stdout.readline().strip()))
+    finish(caller)
+    lab.assert_alice_runs_nothing(["head", "node1", "node2"])
 
 
 def make_wheel(folder, source, *options, timeout=120):

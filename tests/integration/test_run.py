@@ -78,6 +78,13 @@ def test_the_function_may_use_pytorch_horovod_and_mpi(env, tmp_path):
     assert output_of(result) == "bad batch on rank 1\n"
 
 
+def test_defaults_for_output_change_only_the_output(python, env):
+    env |= {"XRUN_OPT_SHOW_RANKS": "0-1", "XRUN_OPT_FOLD_OUTPUT": "1", "XRUN_OPT_TAG_OUTPUT": "1"}
+    script = "import xrun; print(xrun.run(lambda: print('hello') or 7, np=3))"
+    output = output_of(finish(python("-c", script)))
+    assert "hello" in output and "2" not in output and output.endswith("[7, 7, 7]\n")
+
+
 def test_only_run_needs_cloudpickle(python, tmp_path):
     (tmp_path / "lacking").mkdir()
     (tmp_path / "lacking/cloudpickle.py").write_text("raise ImportError")
@@ -121,6 +128,7 @@ def test_ranks_that_return_when_interrupted_do_not_wait_for_the_caller(python, t
 def test_on_a_terminal_a_breakpoint_works_and_a_second_ctrl_c_kills(python, tmp_path):
     script = """
 def stop(answer):
+    assert os.get_terminal_size() == (80, 24)
     if os.environ["XRUN_RANK"] == "1":
         breakpoint()
     return answer
