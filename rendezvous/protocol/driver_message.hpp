@@ -7,7 +7,7 @@ namespace xrun {
 
 // The agent fills in a request's sender, and the answer repeats it. Only Python reads the bytes.
 struct DriverMessage {
-  static constexpr MessageType type = MessageType{180};
+  static constexpr MessageType type = MessageType::driver_message;
   int attempt = 0;
   int node = 0;
   uint64_t connection = 0;

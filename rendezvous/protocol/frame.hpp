@@ -131,6 +131,8 @@ enum class MessageType : uint8_t {
   follow_end = 172,
   relay_search = 173,
   relay_findings = 174,
+
+  driver_message = 180,
 };
 
 struct Frame {

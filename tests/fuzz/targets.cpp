@@ -14,9 +14,13 @@
 #include "fuzz/checks.hpp"
 #include "launcher/plan/rank_file.hpp"
 #include "rendezvous/net/signed_message.hpp"
+#include "rendezvous/protocol/debugger_messages.hpp"
 #include "rendezvous/protocol/driver_message.hpp"
+#include "rendezvous/protocol/immediate_store_messages.hpp"
 #include "rendezvous/protocol/job_messages.hpp"
 #include "rendezvous/protocol/join_messages.hpp"
+#include "rendezvous/protocol/membership_messages.hpp"
+#include "rendezvous/protocol/preload_messages.hpp"
 #include "rendezvous/protocol/spawn_messages.hpp"
 #include "rendezvous/protocol/wireup_messages.hpp"
 #include "rendezvous/status/activity.hpp"
@@ -66,6 +70,9 @@ void fuzz_frames(std::string_view bytes) {
                            Milestones, Activity, DriverMessage, JoinRequest, JobEnded, AgentNews,
                            AttemptBegan, SpawnLaunch, SpawnRequest, NameRequest, SubsetFence,
                            MpiReply, Resize>(*frame);
+          decode_as_one_of<AgentLost, AttemptDone, Input, SpawnFrame, ModexRequest, HealthQuery,
+                           HealthReport, LearnedModules, StoreRequest, StoreReply, HandleUpdate,
+                           KeyboardWanted, KeyboardAnswer, KeyboardReturned, Keystrokes>(*frame);
         }
       }
     } catch (const ProtocolError&) {
