@@ -16,5 +16,5 @@ add_subdirectory(doctor)
 
 add_executable(xrun main.cpp)
 target_link_libraries(xrun PRIVATE xrun_launcher_cli xrun_launcher_doctor xrun_launcher_join
-  xrun_launcher_survey quick_start)
+  xrun_launcher_status_client xrun_launcher_survey quick_start)
 add_dependencies(xrun xrun_manual xrun-agent xrun-examine)

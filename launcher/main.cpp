@@ -8,6 +8,7 @@
 #include "common/text/text.hpp"
 #include "launcher/cli/command_line.hpp"
 #include "launcher/doctor/doctor.hpp"
+#include "launcher/io/answer.hpp"
 #include "launcher/job/job.hpp"
 #include "launcher/join/member.hpp"
 #include "launcher/membership/elastic_plan.hpp"
@@ -16,7 +17,8 @@
 #include "launcher/plan/extra_launchers.hpp"
 #include "launcher/plan/torchrun_plan.hpp"
 #include "launcher/report/page.hpp"
-#include "launcher/status/client.hpp"
+#include "launcher/status/client/client.hpp"
+#include "launcher/status/client/relay.hpp"
 #include "launcher/status/json.hpp"
 #include "launcher/status/report_file.hpp"
 #include "launcher/survey/survey.hpp"
@@ -26,8 +28,7 @@ using namespace xrun;
 namespace {
 
 int print(const std::string& text) {
-  const int error = write_all(STDOUT_FILENO, text);
-  if (error != 0 && error != EPIPE) fail("cannot write to stdout: {}", errno_text(error));
+  print_answer(text);
   return 0;
 }
 
@@ -211,6 +212,10 @@ int write_report(const ReportFile& file, std::string_view text, int status, cons
 
 int run(const std::vector<std::string>& arguments, DriverEnds& driver) {
   const std::vector<Fd> placeholders = occupy_standard_descriptors();
+  if (arguments.size() == 1 && arguments.front() == relay_flag) {
+    run_relay();
+    return 0;
+  }
   const Environment environment = current_environment();
   Invocation invocation = parse_invocation(arguments, environment);
   const Options& options = invocation.options;
@@ -218,7 +223,7 @@ int run(const std::vector<std::string>& arguments, DriverEnds& driver) {
     for (const std::string& remark : options.remarks) say(remark);
     return print(*options.answer);
   }
-  if (options.status) return print(ask_for_status(options));
+  if (options.status) return show_status(options, environment);
   run_to_end(invocation, environment, driver);
 }
 

@@ -30,6 +30,7 @@ Inspector::Inspector(Context context, const std::vector<RankPlan>& plans)
     ranks_[plan.rank].status = {.rank = plan.rank,
                                 .gpus = lookup(environment, "XRUN_GPUS").value_or("")};
     ranks_[plan.rank].tail = {plan.rank, context_.launch.streams};
+    ranks_[plan.rank].gpu_variables = gpu_variables_in(environment);
     if (const auto path = lookup(environment, "PATH")) tool_environment_["PATH"] = *path;
   }
   if (!context_.launch.records_activity) return;
@@ -82,9 +83,32 @@ void Inspector::rank_ended(int rank, ProcessEnd end) {
 void Inspector::answer(const StatusQuery& request) {
   const auto is_here = [this](int rank) { return ranks_.contains(rank); };
   if (!request.ranks.empty() && std::ranges::none_of(request.ranks, is_here)) return;
-  calls_.when_described([this, request] {
-    look_closely(request, [this](const StatusReply& reply) { context_.to_parent(encode(reply)); });
-  });
+  const auto reply = [this, request] {
+    look_closely(request, [this, is_live = request.is_live](StatusReply all) {
+      if (is_live) add_usage(all.ranks);
+      context_.to_parent(encode(all));
+    });
+  };
+  // A live view asks every second, and descriptions cost the ranks time.
+  request.is_live ? reply() : calls_.when_described(reply);
+}
+
+void Inspector::add_usage(std::vector<RankStatus>& statuses) {
+  std::map<int, pid_t> started;
+  std::map<int, GpuUser> users;
+  for (const RankStatus& status : statuses) {
+    if (status.state == '?') continue;
+    const Rank& rank = ranks_.at(status.rank);
+    started[status.rank] = rank.status.pid;
+    users[status.rank] = {status.pid, rank.gpu_variables};
+  }
+  const auto& memory = helpers_memory_.latest([started] { return memory_of_helpers(started); });
+  const auto& gpus = gpu_use_.latest([users] { return read_gpu_use(users); });
+  for (RankStatus& status : statuses) {
+    if (status.state == '?') continue;
+    if (memory.contains(status.rank)) status.memory_bytes += memory.at(status.rank);
+    if (gpus.contains(status.rank)) status.gpu_use = gpus.at(status.rank);
+  }
 }
 
 void Inspector::answer(const CallQuery& request, const OnSummary& on_summary) {

@@ -3,6 +3,8 @@
 #include "agent/inspection/activity_sampler.hpp"
 #include "agent/inspection/oom_kills.hpp"
 #include "agent/inspection/output_tail.hpp"
+#include "agent/inspection/usage/gpu_use.hpp"
+#include "agent/inspection/usage/slow_reading.hpp"
 #include "agent/inspection/watched_calls.hpp"
 #include "agent/process/rank_plan.hpp"
 #include "common/os/background_thread.hpp"
@@ -50,6 +52,7 @@ class Inspector {
  private:
   struct Rank {
     RankStatus status;
+    Environment gpu_variables;
     Clock::time_point last_heard = Clock::now();
     OutputTail tail;
   };
@@ -61,6 +64,7 @@ class Inspector {
   // All that the agent knows without reading /proc.
   StatusReply look(std::map<int, pid_t>& callers);
   void look_closely(const StatusQuery& request, std::function<void(StatusReply)> on_reply);
+  void add_usage(std::vector<RankStatus>& statuses);
 
   Context context_;
   // Tasks hold it weakly, since they may outlive the attempt.
@@ -74,6 +78,8 @@ class Inspector {
   std::optional<ActivitySampler> sampler_;
   BackgroundThread quick_looks_;
   BackgroundThread stack_taking_;
+  SlowReading<std::map<int, int64_t>> helpers_memory_{context_.loop};
+  SlowReading<std::map<int, GpuUse>> gpu_use_{context_.loop};
 };
 
 }  // namespace xrun

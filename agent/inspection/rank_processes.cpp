@@ -72,8 +72,11 @@ CallSummary look_at_processes(const std::string& job_id, int job_size,
     if (started == nullptr) continue;
     by_rank[rank.rank] = &rank;
     rank.cpu_time = started->cpu_time;
-    for (const ProcessFacts* below : tree.descendants_of(rank.pid))
+    rank.memory_bytes = started->resident_bytes;
+    for (const ProcessFacts* below : tree.descendants_of(rank.pid)) {
       rank.cpu_time += below->cpu_time;
+      rank.memory_bytes = std::max(rank.memory_bytes, below->resident_bytes);
+    }
     const ProcessFacts* caller =
         callers.contains(rank.rank) ? tree.find(callers.at(rank.rank)) : nullptr;
     stands_for(caller != nullptr ? *caller : *tree.program_under(started), rank);
@@ -101,6 +104,20 @@ CallSummary look_at_processes(const std::string& job_id, int job_size,
     log.describe(rank);
   }
   return merge(std::move(parts));
+}
+
+std::map<int, int64_t> memory_of_helpers(const std::map<int, pid_t>& started) {
+  ProcessTree tree;
+  std::map<int, int64_t> bytes;
+  for (const auto& [rank, pid] : started) {
+    const ProcessFacts* top = tree.find(pid);
+    if (top == nullptr) continue;
+    std::vector<const ProcessFacts*> all = tree.descendants_of(pid);
+    all.insert(all.begin(), top);
+    all.erase(std::ranges::max_element(all, {}, &ProcessFacts::resident_bytes));
+    for (const ProcessFacts* helper : all) bytes[rank] += private_bytes_of(helper->pid);
+  }
+  return bytes;
 }
 
 }  // namespace xrun

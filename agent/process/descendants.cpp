@@ -35,6 +35,7 @@ std::optional<ProcessFacts> facts_of_process(pid_t pid) {
     user_time = 11,
     system_time = 12,
     started = 19,
+    resident_pages = 21,
     caught = 31
   };
   static const long ticks_a_second = sysconf(_SC_CLK_TCK);
@@ -57,6 +58,7 @@ std::optional<ProcessFacts> facts_of_process(pid_t pid) {
       .command = stat->substr(name_begins, name_ends - name_begins),
       .state = fields[state].front(),
       .cpu_time = Duration((number(user_time) + number(system_time)) * 1000 / ticks_a_second),
+      .resident_bytes = static_cast<int64_t>(number(resident_pages)) * getpagesize(),
       .started = number(started),
       .caught_signals = number(caught)};
 }
@@ -80,6 +82,18 @@ std::vector<ProcessFacts> list_children() {
     if (auto child = facts_of_process(pid)) children.push_back(std::move(*child));
   }
   return children;
+}
+
+int64_t private_bytes_of(pid_t pid) {
+  const std::string totals =
+      read_file(fmt::format("/proc/{}/smaps_rollup", pid), 65536).value_or("");
+  int64_t kibibytes = 0;
+  for (const std::string_view line : split(totals, '\n')) {
+    const std::vector<std::string_view> words = split_words(line);
+    if (words.size() > 1 && (words[0] == "Private_Clean:" || words[0] == "Private_Dirty:"))
+      kibibytes += parse_int(words[1], 0, INT_MAX).value_or(0);
+  }
+  return kibibytes << 10;
 }
 
 std::string executable_name_of(pid_t pid) {

@@ -18,6 +18,7 @@ struct ProcessFacts {
   std::string command;
   char state = '?';
   Duration cpu_time{};
+  int64_t resident_bytes = 0;
   uint64_t started = 0;  // in ticks since boot
   uint64_t caught_signals = 0;
 
@@ -50,6 +51,9 @@ class ToolsAtWork {
  private:
   static inline std::atomic<int> count_ = 0;
 };
+
+// The resident memory that it shares with no other process. The kernel walks all of its pages.
+int64_t private_bytes_of(pid_t pid);
 
 // The file name of its program, or nothing if that cannot be seen.
 std::string executable_name_of(pid_t pid);

@@ -102,6 +102,19 @@ void read_programs_in_file(FlagParser& parser, const std::string& path) {
   }
 }
 
+// Only those that say how another host is reached. A bad file must not hide a job on this one.
+void apply_defaults_for_status(FlagParser& parser, const Environment& environment) {
+  static constexpr std::string_view keys[] = {"agent-path", "remote-shell", "ssh-option"};
+  std::vector<OwnOption> table = parser.table();
+  std::erase_if(table, [](const OwnOption& option) { return !is_among(option.key(), keys); });
+  try {
+    apply_defaults(parser, table, environment);
+  } catch (const Error& error) {
+    parser.options.remarks.push_back(
+        fmt::format("going on without the settings: {}", error.what()));
+  }
+}
+
 // With no environment, no defaults are read.
 Invocation read_command_line(Words words, const Environment* environment) {
   FlagParser parser(words);
@@ -117,7 +130,11 @@ Invocation read_command_line(Words words, const Environment* environment) {
   if (parser.show_config && (options.status || options.dry_run || options.doctor)) {
     refuse_input("--show-config does not go with --status, --dry-run or --doctor");
   }
-  if (options.status) return {std::move(options)};
+  if (options.status) {
+    if (environment != nullptr && options.status_job)
+      apply_defaults_for_status(parser, *environment);
+    return {std::move(options)};
+  }
   const Environment no_variables;
   const Environment& variables = environment != nullptr ? *environment : no_variables;
   settle_torchrun_flags(parser, variables);
@@ -134,8 +151,10 @@ void check_status_request(const Options& options) {
   if (!program.argv.empty() || program.ranks != 0 || options.programs.size() > 1 ||
       options.host_list || options.hostfile || options.dry_run || options.doctor ||
       options.report || options.html_report) {
-    refuse_input("--status starts nothing; it takes only a job, --stacks and --json");
+    refuse_input("--status starts nothing; it takes only a job, --stacks, --follow and --json");
   }
+  if (options.follow && options.stacks)
+    refuse_input("give --follow or --stacks, not both; taking stacks pauses the ranks");
   if (options.status_job == "") refuse_input("--status was given an empty job id");
 }
 
@@ -195,6 +214,7 @@ void check_membership(const Options& options) {
 void check_combination(const Options& options) {
   if (options.status) return check_status_request(options);
   if (options.stacks) refuse_input("--stacks goes with --status");
+  if (options.follow) refuse_input("--follow goes with --status");
   for (const ProgramOptions& program : options.programs) {
     const bool alone = options.programs.size() == 1;
     if (program.argv.empty() && !((options.dry_run || options.doctor) && alone)) {

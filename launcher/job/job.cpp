@@ -204,6 +204,7 @@ int Job::run() {
     end(error.status(), diagnostic_of(error));
   }
   keyboard_.run_loop();
+  monitor_.job_ended();
   return supervisor_.status();
 }
 
@@ -353,6 +354,7 @@ void Job::shut_down() {
   state().settle();
   console_.finish_live_rows();
   for (const std::string& line : state().closing_summary()) console_.say(line);
+  monitor_.job_ended();
   on_closing_();
   const JobEnded ending{time_limit_.status_for_members(supervisor_.status()), supervisor_.reason()};
   if (members_ != nullptr) members_->dismiss(ending);

@@ -32,6 +32,12 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
       console_(console),
       supervisor_(supervisor),
       timeline_{.job_id = startup.job_id(), .scheduler_job = scheduler_job_of(plan, environment)},
+      followers_(loop,
+                 [this](const Followers::OnSnapshot& on_taken) {
+                   take_snapshot({.is_live = true}, [=, this](const Snapshot& snapshot) {
+                     on_taken(*plan_, snapshot);
+                   });
+                 }),
       progress_timer_(loop),
       silence_(loop, timeline_.job_id,
                {.plan = [this]() -> const Plan& { return *plan_; },
@@ -42,11 +48,15 @@ JobMonitor::JobMonitor(const EventLoop& loop, const Plan& plan, const Environmen
                       return console_.is_flushed() && in_attempt_ && !state().ending() &&
                              live_spawns().empty() && !supervisor_.deadlines_are_paused();
                     },
-                .query = std::bind_front(&JobMonitor::query_status, this),
+                .query =
+                    [this](bool stacks, const OnStatuses& on_statuses) {
+                      query_status({.wants_stacks = stacks}, on_statuses);
+                    },
                 .say = [this](const std::string& line) { console_.say(line); }}) {
   try {
     server_.emplace(loop, timeline_.job_id, timeline_.scheduler_job,
-                    std::bind_front(&JobMonitor::answer, this));
+                    std::bind_front(&JobMonitor::answer, this),
+                    std::bind_front(&Followers::add, &followers_));
   } catch (const Error& error) {
     console_.say(fmt::format("--status will not find this job: {}", error.what()));
   }
@@ -134,6 +144,10 @@ std::vector<int> JobMonitor::nodes_yet_to_start() const {
   return {nodes.begin(), nodes.end()};
 }
 
+void JobMonitor::job_ended() {
+  followers_.job_ended(summary(), {supervisor_.status(), supervisor_.reason(), state().culprit()});
+}
+
 Timeline JobMonitor::finish() {
   attempt_ended();
   timeline_.outcome = outcome();
@@ -168,7 +182,7 @@ JobSummary JobMonitor::summary() const {
   return job;
 }
 
-void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
+void JobMonitor::query_status(const StatusQuery& query, const OnStatuses& on_statuses) {
   if (timeline_.attempts.empty()) {
     RankStatuses statuses;
     for (int rank = 0; rank < plan_->ranks.size(); ++rank) statuses.ranks[rank] = {.rank = rank};
@@ -176,22 +190,23 @@ void JobMonitor::query_status(bool stacks, const OnStatuses& on_statuses) {
   }
   if (!in_attempt_ || state().all_ranks_ended())
     return on_statuses(completed({}, timeline_.attempts.back()));
-  query_world(state(), stacks, on_statuses);
+  query_world(state(), query, on_statuses);
 }
 
-void JobMonitor::query_world(JobState& world, bool stacks, const OnStatuses& on_statuses) {
+void JobMonitor::query_world(JobState& world, const StatusQuery& query,
+                             const OnStatuses& on_statuses) {
   const Plan& plan = world.plan();
   queries_[++last_query_] = {plan.launch.spawn, on_statuses};
-  world.collector().take({.wants_stacks = stacks},
-                         [this, &plan, id = last_query_](const RankStatuses& statuses) {
-                           const auto waiting = queries_.extract(id);
-                           if (waiting.empty()) return;
-                           const auto& [spawn, on_taken] = waiting.mapped();
-                           on_taken(with_awaited(completed(statuses, record_of(spawn)), plan));
-                         });
+  world.collector().take(query, [this, &plan, id = last_query_](const RankStatuses& statuses) {
+    const auto waiting = queries_.extract(id);
+    if (waiting.empty()) return;
+    const auto& [spawn, on_taken] = waiting.mapped();
+    on_taken(with_awaited(completed(statuses, record_of(spawn)), plan));
+  });
 }
 
-void JobMonitor::take_snapshot(bool stacks, const std::function<void(const Snapshot&)>& on_taken) {
+void JobMonitor::take_snapshot(const StatusQuery& query,
+                               const std::function<void(const Snapshot&)>& on_taken) {
   const std::vector<JobState*> spawns = live_spawns();
   const auto snapshot = std::make_shared<Snapshot>();
   const auto count_one = after_calls(spawns.size() + 1, [=, this] {
@@ -200,12 +215,12 @@ void JobMonitor::take_snapshot(bool stacks, const std::function<void(const Snaps
   });
   for (JobState* world : spawns) {
     SpawnSnapshot& part = snapshot->spawns[world->plan().launch.spawn] = {world->plan()};
-    query_world(*world, stacks, [&part, count_one](const RankStatuses& statuses) {
+    query_world(*world, query, [&part, count_one](const RankStatuses& statuses) {
       part.statuses = statuses;
       count_one();
     });
   }
-  query_status(stacks, [=](const RankStatuses& statuses) {
+  query_status(query, [=](const RankStatuses& statuses) {
     snapshot->statuses = statuses;
     count_one();
   });
@@ -213,7 +228,7 @@ void JobMonitor::take_snapshot(bool stacks, const std::function<void(const Snaps
 
 void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply& reply) {
   if (!request.ranks) return reply(encode(summary()));
-  take_snapshot(request.stacks, [=, this](const Snapshot& snapshot) {
+  take_snapshot({.wants_stacks = request.stacks}, [=, this](const Snapshot& snapshot) {
     if (request.json) return reply(encode(StatusText{snapshot_as_json(snapshot, plan_)}));
     std::string text = join(job_heading(snapshot.job), "\n") + "\n";
     for (const auto& part : rank_paragraphs(*plan_, snapshot)) {
@@ -224,7 +239,7 @@ void JobMonitor::answer(const StatusRequest& request, const StatusServer::Reply&
 }
 
 void JobMonitor::show_ranks(const Callback& then) {
-  take_snapshot(true, [this, then](const Snapshot& snapshot) {
+  take_snapshot({.wants_stacks = true}, [this, then](const Snapshot& snapshot) {
     if (recorder_) recorder_->note_last_look(snapshot);
     for (const auto& part : rank_paragraphs(*plan_, snapshot, most_stacks_unasked)) {
       for (const std::string& line : part) console_.say("  " + line);

@@ -5,6 +5,7 @@
 #include "launcher/job/silence_watch.hpp"
 #include "launcher/job/supervisor.hpp"
 #include "launcher/startup/startup.hpp"
+#include "launcher/status/live/followers.hpp"
 #include "launcher/status/server.hpp"
 #include "launcher/status/snapshot.hpp"
 
@@ -38,6 +39,8 @@ class JobMonitor {
   bool keeps_back(const Frame& frame, const Callback& release);
   History take_history();
 
+  // Tells those who follow the job. Only the first call counts.
+  void job_ended();
   Timeline finish();
 
  private:
@@ -49,9 +52,10 @@ class JobMonitor {
   bool hear(int spawn, const Frame& frame);
   AttemptRecord& record_of(int spawn);
   std::vector<JobState*> live_spawns() const;
-  void query_status(bool stacks, const OnStatuses& on_statuses);
-  void query_world(JobState& world, bool stacks, const OnStatuses& on_statuses);
-  void take_snapshot(bool stacks, const std::function<void(const Snapshot&)>& on_taken);
+  void query_status(const StatusQuery& query, const OnStatuses& on_statuses);
+  void query_world(JobState& world, const StatusQuery& query, const OnStatuses& on_statuses);
+  void take_snapshot(const StatusQuery& query,
+                     const std::function<void(const Snapshot&)>& on_taken);
   void answer(const StatusRequest& request, const StatusServer::Reply& reply);
   std::string progress() const;
   void show_progress(Duration pause);
@@ -64,6 +68,7 @@ class JobMonitor {
   Timeline timeline_;
   std::optional<ReportRecorder> recorder_;
   bool in_attempt_ = false;
+  Followers followers_;
   std::optional<StatusServer> server_;
   // Status queries under way. The end of an attempt would take them with it, unanswered.
   std::map<uint64_t, std::pair<int, OnStatuses>> queries_;  // each with its spawn

@@ -65,7 +65,7 @@ bool ReportRecorder::keeps_back(const Frame& frame, const TakeSnapshot& take_sna
   if (is_ctrl_c) supervisor_.after(time_for_stacks_on_ctrl_c, release_once);
   const bool has_stacks =
       last_stacks_ && timeline_.now() - *last_stacks_ < lifetime_of_stacks && worlds().size() == 1;
-  take_snapshot(!has_stacks, [this, release_once](const Snapshot& snapshot) {
+  take_snapshot({.wants_stacks = !has_stacks}, [this, release_once](const Snapshot& snapshot) {
     note_last_look(snapshot);
     release_once();
   });

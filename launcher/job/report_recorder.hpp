@@ -9,7 +9,8 @@ namespace xrun {
 // Keeps the History for --report-html, and has the ranks looked at before they are stopped.
 class ReportRecorder {
  public:
-  using TakeSnapshot = std::function<void(bool stacks, std::function<void(const Snapshot&)>)>;
+  using TakeSnapshot =
+      std::function<void(const StatusQuery&, std::function<void(const Snapshot&)>)>;
 
   ReportRecorder(const Timeline& timeline, Supervisor& supervisor)
       : timeline_(timeline), supervisor_(supervisor) {}

@@ -98,6 +98,22 @@ json rank_object(const Plan& plan, const RankStatus& rank) {
   return object;
 }
 
+void add_figures(json& rank, const RankFigures& live) {
+  const auto whole = [](const std::optional<double>& value) {
+    return value ? json(static_cast<int64_t>(*value)) : json();
+  };
+  const auto in_thousandths = [](const std::optional<double>& value) {
+    return value ? json(static_cast<double>(static_cast<int64_t>(*value * 1000)) / 1000) : json();
+  };
+  rank["cpu_percent"] = whole(live.figures.cpu_percent);
+  rank["memory_bytes"] = whole(live.figures.memory_bytes);
+  rank["gpu_percent"] = whole(live.figures.gpu_percent);
+  rank["gpu_memory_bytes"] = whole(live.figures.gpu_memory_bytes);
+  rank["calls_per_second"] = in_thousandths(live.figures.calls_per_second);
+  rank["waiting_share"] = in_thousandths(live.figures.waiting_share);
+  rank["odd"] = or_null(std::string(oddity_name(live.oddity)));
+}
+
 json rank_records(const AttemptRecord& attempt) {
   json ranks = json::array();
   for (const RankRecord& record : attempt.ranks) {
@@ -139,7 +155,8 @@ std::string jobs_as_json(const std::vector<JobSummary>& jobs) {
   return finished(std::move(whole));
 }
 
-std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
+std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan,
+                             const std::vector<RankFigures>& live) {
   json whole = job_object(snapshot.job);
   whole["ranks"] = whole["silent_hosts"] = whole["awaited"] = json::array();
   whole["straggler"] = nullptr;
@@ -147,6 +164,7 @@ std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
   whole["straggler"] = straggler_object(find_straggler(*plan, snapshot.statuses.calls));
   for (const auto& [number, rank] : snapshot.statuses.ranks)
     whole["ranks"].push_back(rank_object(*plan, rank));
+  for (size_t rank = 0; rank < live.size(); ++rank) add_figures(whole["ranks"][rank], live[rank]);
   for (const auto& [number, spawn] : snapshot.spawns) {
     json ranks = json::array();
     for (const auto& [each, rank] : spawn.statuses.ranks)
@@ -159,6 +177,12 @@ std::string snapshot_as_json(const Snapshot& snapshot, const Plan* plan) {
     whole["silent_hosts"].push_back(plan->nodes[node].name);
   if (const auto holdup = who_holds_up(*plan, snapshot.statuses))
     whole["awaited"] = holdup->culprits;
+  return finished(std::move(whole));
+}
+
+std::string ending_as_json(const JobSummary& job, const Outcome& outcome) {
+  json whole = job_object(job);
+  add_outcome(whole, outcome);
   return finished(std::move(whole));
 }
 

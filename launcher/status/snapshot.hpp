@@ -28,6 +28,10 @@ std::vector<std::string> command_line_of(const Launch& launch);
 
 // "in init", "exited 3" and so on.
 std::string phase_name(const RankStatus& rank);
+// "#3 allreduce(4 x f32, sum)", or nothing before its first call.
+std::string call_name(const RankStatus& rank);
+// "1:02:03"
+std::string clock_time(Duration age);
 // In a wait that has a warning of its own.
 bool is_in_known_wait(const RankStatus& rank);
 // Only libxrun's ranks know whom they wait for. This works it out for the others.
@@ -36,6 +40,7 @@ RankStatuses with_awaited(RankStatuses statuses, const Plan& plan);
 std::optional<StallExplanation> who_holds_up(const Plan& plan, const RankStatuses& statuses);
 
 // These return lines that are fit for a terminal.
+std::vector<std::string> aligned(const std::vector<std::vector<std::string>>& rows);
 std::vector<std::string> job_table(const std::vector<JobSummary>& jobs);
 std::vector<std::string> job_heading(const JobSummary& job);
 // A row for each rank of a small job, and for each kind of rank in a large one; then who holds up

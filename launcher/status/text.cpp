@@ -27,24 +27,6 @@ std::string shortened(const std::string& list) {
   return kept + (in_brackets ? ",...]" : ",...");
 }
 
-Lines aligned(const std::vector<Lines>& rows) {
-  Lines lines(rows.size());
-  for (size_t column = 0, start = 0; column < rows.front().size(); ++column) {
-    size_t end = start;
-    for (size_t row = 0; row < rows.size(); ++row) {
-      lines[row].resize(start, ' ');
-      lines[row] += harmless(or_dash(rows[row][column]));
-      end = std::max(end, lines[row].size());
-    }
-    start = end + 2;
-  }
-  return lines;
-}
-
-std::string clock_time(Duration age) {
-  return fmt::format("{}:{:02}:{:02}", age / 1h, age / 1min % 60, age / 1s % 60);
-}
-
 std::string command_of(const JobSummary& job) {
   const std::string command = join(job.command, " ");
   return command.size() <= widest_command ? command : command.substr(0, widest_command) + "...";
@@ -75,14 +57,6 @@ std::string name_group(const Plan& plan, const Group& group) {
   return fmt::format("rank{} {}{} on {}", group.size() == 1 ? "" : "s",
                      shortened(fold_numbers(group)),
                      spawn == 0 ? "" : fmt::format(" of spawn {}", spawn), hosts_of(plan, group));
-}
-
-std::string call_name(const RankStatus& rank) {
-  const std::optional<Call>& call = rank.last_call;
-  if (!call) return "";
-  return (call->sequence == 0 ? "" : fmt::format("#{} ", call->sequence)) + describe(*call) +
-         (rank.group.empty() ? "" : " among " + rank.group) +
-         (rank.waits_in_background ? ", in the background" : "");
 }
 
 Lines row_for(const Plan& plan, const RankStatuses& statuses, const Group& group) {
@@ -137,6 +111,32 @@ size_t keep_rarest_and_commonest(std::vector<Group>& groups, size_t most) {
 }
 
 }  // namespace
+
+Lines aligned(const std::vector<Lines>& rows) {
+  Lines lines(rows.size());
+  for (size_t column = 0, start = 0; column < rows.front().size(); ++column) {
+    size_t end = start;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      lines[row].resize(start, ' ');
+      lines[row] += harmless(or_dash(rows[row][column]));
+      end = std::max(end, lines[row].size());
+    }
+    start = end + 2;
+  }
+  return lines;
+}
+
+std::string clock_time(Duration age) {
+  return fmt::format("{}:{:02}:{:02}", age / 1h, age / 1min % 60, age / 1s % 60);
+}
+
+std::string call_name(const RankStatus& rank) {
+  const std::optional<Call>& call = rank.last_call;
+  if (!call) return "";
+  return (call->sequence == 0 ? "" : fmt::format("#{} ", call->sequence)) + describe(*call) +
+         (rank.group.empty() ? "" : " among " + rank.group) +
+         (rank.waits_in_background ? ", in the background" : "");
+}
 
 RankStatuses completed(RankStatuses statuses, const AttemptRecord& attempt) {
   std::set<int> silent;

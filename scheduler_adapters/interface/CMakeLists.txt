@@ -1,3 +1,3 @@
 xrun_add_room(
-  SOURCES scheduler.cpp variable.cpp
+  SOURCES listed_job.cpp scheduler.cpp variable.cpp
   USES common/gpu scheduler_adapters/start)

@@ -9,6 +9,7 @@
 #include "scheduler_adapters/hosts/allocation.hpp"
 #include "scheduler_adapters/hosts/host_index.hpp"
 #include "scheduler_adapters/interface/job_standing.hpp"
+#include "scheduler_adapters/interface/listed_job.hpp"
 #include "scheduler_adapters/interface/variable.hpp"
 #include "scheduler_adapters/start/starter.hpp"
 
@@ -51,6 +52,8 @@ struct SchedulerTraits {
 
   bool tells_why_job_ends = false;
   bool suspends_only_first_host = false;
+  // It ends the whole job if what command_inside gives is killed.
+  bool ends_job_with_killed_task = false;
   // JAX and Lightning find their rank in its variables.
   bool is_known_to_frameworks = false;
 };
@@ -91,6 +94,22 @@ class Scheduler {
   virtual bool is_inside_step(const Environment&) const { return false; }
   // May block for up to 2.5 s. Nothing if the job goes on, or the scheduler does not answer.
   virtual std::optional<SchedulerEnding> ask_why_job_ends(const Environment&) const { return {}; }
+
+  // Looking in from outside, with none of the job's variables
+
+  // Whether its commands are installed, and `name` has the form of its jobs' names.
+  virtual bool may_know_job(std::string_view /*name*/, const Environment&) const { return false; }
+  // May block. Nothing if it lists no such job; throws if it does not answer.
+  virtual std::optional<ListedJob> look_up_job(std::string_view /*name*/,
+                                               const Environment&) const {
+    return {};
+  }
+  // Runs `argv` on one of the job's hosts, beside whatever runs there, with stdin and stdout.
+  virtual StartCommand command_inside(const ListedJob&, const std::string& /*host*/,
+                                      const std::vector<std::string>& /*argv*/,
+                                      const Environment&) const {
+    return {};
+  }
 
   // The time limit
 

@@ -10,13 +10,9 @@ class QrshStarter : public Starter {
   explicit QrshStarter(const StartContext& context) : context_(context) {}
 
   void start(const std::vector<int>& nodes) override {
-    const std::string qrsh = find_sge_program("qrsh", context_.environment);
     for (const int node : nodes) {
-      // There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
-      StartCommand command{
-          .name = "qrsh",
-          .argv = {qrsh, "-inherit", "-noshell", context_.hosts[node].name, context_.agent_path},
-          .environment = context_.environment};
+      StartCommand command =
+          qrsh_command(context_.hosts[node].name, {context_.agent_path}, context_.environment);
       processes_[node] = &context_.processes.spawn({node}, std::move(command),
                                                    context_.write_ticket(node, Route::scheduler));
     }
@@ -31,6 +27,13 @@ class QrshStarter : public Starter {
 };
 
 }  // namespace
+
+StartCommand qrsh_command(const std::string& host, std::vector<std::string> argv,
+                          Environment environment) {
+  argv.insert(argv.begin(), {find_sge_program("qrsh", environment), "-inherit", "-noshell", host});
+  // There is no cancel signal, because SGE answers a signal to qrsh by killing the whole job.
+  return {.name = "qrsh", .argv = std::move(argv), .environment = std::move(environment)};
+}
 
 std::unique_ptr<Starter> make_qrsh_starter(const StartContext& context) {
   return std::make_unique<QrshStarter>(context);

@@ -4,6 +4,8 @@
 #include "scheduler_adapters/hosts/line_reader.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"
 #include "scheduler_adapters/sge/gpus.hpp"
+#include "scheduler_adapters/sge/listing.hpp"
+#include "scheduler_adapters/sge/programs.hpp"
 #include "scheduler_adapters/sge/qrsh.hpp"
 #include "scheduler_adapters/sge/standing.hpp"
 
@@ -23,6 +25,23 @@ class Sge : public Scheduler {
   Allocation read_allocation(const Environment& environment) const override {
     const Variable file = first_variable(environment, {traits.hostfile_variable});
     return {read_host_lines(file.name, file.value, add_sge_line), describe_job(environment)};
+  }
+
+  bool may_know_job(std::string_view name, const Environment& environment) const override {
+    return split_sge_job_name(name) && find_sge_program("qstat", environment) != "qstat";
+  }
+
+  std::optional<ListedJob> look_up_job(std::string_view name,
+                                       const Environment& environment) const override {
+    return look_up_sge_job(name, environment);
+  }
+
+  StartCommand command_inside(const ListedJob& job, const std::string& host,
+                              const std::vector<std::string>& argv,
+                              const Environment& environment) const override {
+    Environment inside = job.variables;
+    inside.insert(environment.begin(), environment.end());
+    return qrsh_command(host, argv, std::move(inside));
   }
 
   JobStanding ask_for_standing(const Environment& environment) const override {
@@ -69,7 +88,8 @@ const Scheduler& sge_scheduler() {
                    .needs = "a parallel SGE job; run xrun under qsub -pe",
                    .make = make_qrsh_starter},
        .time_limit = {.is_read = true, .requeues_on_exit = true, .rerun_variable = "RESTARTED"},
-       .suspends_only_first_host = true});
+       .suspends_only_first_host = true,
+       .ends_job_with_killed_task = true});
   return sge;
 }
 

@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
 #include "common/error.hpp"
+#include "common/os/process.hpp"
 #include "common/text/text.hpp"
 #include "scheduler_adapters/interface/scheduler.hpp"
 #include "scheduler_adapters/slurm/allocation.hpp"
 #include "scheduler_adapters/slurm/ending.hpp"
 #include "scheduler_adapters/slurm/extra_launchers.hpp"
+#include "scheduler_adapters/slurm/listing.hpp"
 #include "scheduler_adapters/slurm/srun_starter.hpp"
 #include "scheduler_adapters/slurm/standing.hpp"
 #include "scheduler_adapters/slurm/variables.hpp"
@@ -33,6 +35,21 @@ class Slurm : public Scheduler {
 
   std::optional<SchedulerEnding> ask_why_job_ends(const Environment& environment) const override {
     return ask_why_slurm_ends_job(environment);
+  }
+
+  bool may_know_job(std::string_view name, const Environment& environment) const override {
+    return split_slurm_job_name(name) && find_in_path("squeue", environment);
+  }
+
+  std::optional<ListedJob> look_up_job(std::string_view name,
+                                       const Environment& environment) const override {
+    return look_up_slurm_job(name, environment);
+  }
+
+  StartCommand command_inside(const ListedJob& job, const std::string& host,
+                              const std::vector<std::string>& argv,
+                              const Environment& environment) const override {
+    return step_beside_job(job, host, argv, environment);
   }
 
   std::optional<WallTime> limit_at_start(const Environment& environment) const override {

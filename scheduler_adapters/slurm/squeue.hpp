@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/os/environment.hpp"
 #include "common/text/duration.hpp"
@@ -13,5 +14,9 @@ namespace xrun {
 // job, and bring a row for each part. Nothing if Slurm does not answer.
 std::optional<std::string> ask_squeue(Environment environment, std::string_view columns,
                                       Duration limit);
+
+// What that runs.
+std::vector<std::string> squeue_command(std::string_view job, std::string_view columns);
+Environment environment_for_squeue(Environment environment);
 
 }  // namespace xrun

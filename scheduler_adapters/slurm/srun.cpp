@@ -63,21 +63,6 @@ int count_gpus(std::string_view gres) {
   return total;
 }
 
-std::vector<std::string> one_task_per_node(size_t nodes) {
-  return {"srun",
-          fmt::format("--nodes={}", nodes),
-          fmt::format("--ntasks={}", nodes),
-          "--ntasks-per-node=1",
-          "--whole",
-          "--cpu-bind=none",
-          "--mpi=none",
-          "--export=ALL",
-          "--chdir=/",
-          "--input=all",
-          "--kill-on-bad-exit=0",
-          "--wait=0"};
-}
-
 // srun says "srun: error: node2: task 1: Exited with exit code 2" and goes on.
 bool reports_failed_task(const std::string& last_words) {
   return last_words.find(": task", last_words.find("srun: error: ")) != std::string::npos;
@@ -98,6 +83,21 @@ std::optional<GpuCounts> ask_for_gpus(const Environment& environment) {
 }
 
 }  // namespace
+
+std::vector<std::string> one_task_per_node(size_t nodes) {
+  return {"srun",
+          fmt::format("--nodes={}", nodes),
+          fmt::format("--ntasks={}", nodes),
+          "--ntasks-per-node=1",
+          "--whole",
+          "--cpu-bind=none",
+          "--mpi=none",
+          "--export=ALL",
+          "--chdir=/",
+          "--input=all",
+          "--kill-on-bad-exit=0",
+          "--wait=0"};
+}
 
 GpuCounts parse_job_gpus(std::string_view scontrol_output, std::string_view job_id) {
   GpuCounts counts;

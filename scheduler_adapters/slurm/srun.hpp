@@ -8,6 +8,9 @@
 
 namespace xrun {
 
+// srun, with the options that all of xrun's steps have.
+std::vector<std::string> one_task_per_node(size_t nodes);
+
 using GpuCounts = std::map<std::string, int>;  // by Slurm's node name
 
 // From the output of `scontrol -d show job JOB_ID`. One task of an array has the array's own id,

@@ -82,8 +82,6 @@ class SshStarter : public Starter {
   ssh::Workers workers_;
 };
 
-// Runs COMMAND HOST WORD..., as Open MPI does. The words are a shell's command, but an ordinary
-// path is left bare, for wrappers that use no shell.
 class RemoteShellStarter : public Starter {
  public:
   RemoteShellStarter(const StartContext& context, ssh::Overrides overrides)
@@ -93,32 +91,40 @@ class RemoteShellStarter : public Starter {
     for (const int node : nodes) {
       context_.processes.add({node}, [&](AgentProcess::OnEnd on_end) {
         return std::make_unique<RemoteShellProcess>(
-            context_.loop, command_for(context_.hosts[node]),
+            context_.loop,
+            remote_command(context_.hosts[node], {context_.agent_path}, context_.environment,
+                           overrides_),
             context_.write_ticket(node, Route::ssh), std::move(on_end));
       });
     }
   }
 
  private:
-  StartCommand command_for(const Host& host) const {
-    const std::string& agent = context_.agent_path;
-    const bool is_plain = to_lower(agent).find_first_not_of(
-                              "abcdefghijklmnopqrstuvwxyz0123456789/._+-") == std::string::npos;
-    std::vector<std::string> argv = overrides_.remote_shell;
-    argv.push_back(host.user.empty() ? host.name : host.user + "@" + host.name);
-    argv.push_back(is_plain ? agent : shell_word(agent));
-    return {.name = overrides_.shell_name(),
-            .argv = std::move(argv),
-            .environment = context_.environment,
-            .cancel_signal = SIGTERM,
-            .dies_with_launcher = true};
-  }
-
   const StartContext& context_;
   ssh::Overrides overrides_;
 };
 
 }  // namespace
+
+// A remote shell gets HOST WORD..., as from Open MPI. The words are a shell's command, but an
+// ordinary path is left bare, for wrappers that use no shell.
+StartCommand remote_command(const Host& host, std::vector<std::string> words,
+                            const Environment& environment, const ssh::Overrides& overrides) {
+  for (std::string& word : words) {
+    if (to_lower(word).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789/._+-") != word.npos)
+      word = shell_word(word);
+  }
+  if (ssh::as_invocation(overrides))
+    return ssh::program_command(host, "exec " + join(words, " "), environment, overrides);
+  std::vector<std::string> argv = overrides.remote_shell;
+  argv.push_back(host.user.empty() ? host.name : host.user + "@" + host.name);
+  argv.insert(argv.end(), words.begin(), words.end());
+  return {.name = overrides.shell_name(),
+          .argv = std::move(argv),
+          .environment = environment,
+          .cancel_signal = SIGTERM,
+          .dies_with_launcher = true};
+}
 
 std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,
                                           const ssh::Overrides& overrides) {

@@ -11,6 +11,10 @@ enum class SshMethod {
   libssh2,  // fails, with the reason, where automatic would turn to the program
 };
 
+// Runs `words` on the host, through the ssh program or the user's remote shell.
+StartCommand remote_command(const Host& host, std::vector<std::string> words,
+                            const Environment& environment, const ssh::Overrides& overrides);
+
 // Starts agents over ssh or the user's remote shell, all hosts in parallel. Their stdin stays open
 // until they are cancelled.
 std::unique_ptr<Starter> make_ssh_starter(const StartContext& context, SshMethod method,

@@ -1,12 +1,14 @@
 """Jobs under real Slurm and SGE, with ssh switched off."""
 
+import json
 import re
 
 import pytest
 
 from support.batch_jobs import await_empty_queue, qsub, sbatch
-from support.commands import SOURCE_DIR, output_of, wait_until
+from support.commands import SOURCE_DIR, finish, output_of, wait_until
 from support.lab import PREFIX, running_lab
+from support.login_node import await_ranks, refusal, status, submitted
 from support.training import assert_loss_falls
 
 WORKERS = ["node1", "node2", "node3", "node4"]
@@ -182,3 +184,75 @@ def test_a_python_function_runs_in_the_allocation(lab):
     command = f"PYTHONPATH={PREFIX}/lib/python /usr/bin/python3 -c '{script}'"
     assert sbatch(lab, "-N2 -n3", command) == "3 2\n"
     assert qsub(lab, 5, command) == "5 2\n"
+
+
+def test_status_finds_a_batch_job_that_uses_all_it_has(lab):
+    await_empty_queue(lab)
+    whole = "sbatch -N2 --exclusive --gres=gpu:4 --mem=0"
+    script = "until [ -e begin ]; do sleep 0.1; done; xrun -N 2 holdup.py slow 3; sleep 600"
+    with submitted(lab, whole, script) as job:
+        wait_until(lambda: "has no xrun on node1 now" in refusal(lab, job, "--launcher", "slurm"))
+        lab.write("begin", "")
+        name = [job, "--launcher", "slurm"]
+        assert await_ranks(lab, *name)["scheduler_job"] == job
+        # As from inside another job, and with defaults of the user's.
+        elsewhere = {"SLURM_JOB_ID": "999", "SLURM_NTASKS": "7", "SQUEUE_PARTITION": "none"}
+        assert "stack of rank" in output_of(status(lab, *name, "--stacks", env=elsewhere))
+        stranger = lab.run_as_stranger("head", "xrun", "--status", *name)
+        assert stranger.returncode == 2 and f"Slurm job {job} belongs to alice" in stranger.stderr
+
+        viewer = lab.start("head", "xrun", "--status", *name, "--follow", "--json")
+        wait_until(lambda: json.loads(viewer.stdout.readline())["ranks"][3]["odd"] == "waits less")
+        steps = ["head", "squeue", "--steps", "--noheader", "--format=%i %j"]
+        [step] = re.findall(r"(\S+) xrun-status", output_of(lab.run(*steps)))
+        output_of(lab.run("node1", "sh", "-c", "kill -USR1 $(pgrep -f '[-]-status-relay')"))
+        viewer.stdout.readline()
+        assert f"{step} xrun-status" in output_of(lab.run(*steps))
+        lab.write("fail", "")
+        ending = json.loads(output_of(finish(viewer)).splitlines()[-1])
+        (lab.home / "fail").unlink()
+        assert (ending["state"], ending["exit_status"], ending["culprit"]) == ("ended", 3, 3)
+        wait_until(lambda: "xrun-status" not in output_of(lab.run(*steps)))
+    wait_until(lambda: f"Slurm job {job} has ended (CANCELLED)" in refusal(lab, *name))
+    lab.assert_alice_runs_nothing(["head", *WORKERS])
+
+
+def test_status_finds_slurms_array_tasks_and_launchers_in_steps(lab):
+    await_empty_queue(lab)
+    script = """for n in 1 2; do
+        srun -N1 -n1 -w node$n --overlap xrun -H localhost sleep 60$SLURM_ARRAY_TASK_ID$n &
+    done; wait"""
+    with submitted(lab, "sbatch -a 1-3%2 -N2 -w node[1-2]", script) as job:
+        slurm = ["--launcher", "slurm"]
+        task = f"{job}_2"
+        several = wait_until(
+            lambda: re.findall(rf"({task}/\w+) .* sleep (\d+)", status(lab, task, *slurm).stderr)
+        )
+        assert sorted(argument for _, argument in several) == ["6021", "6022"]
+        for name, argument in several:
+            assert await_ranks(lab, name, *slurm)["command"] == ["sleep", argument]
+        assert f"name one of its tasks: {job}_1, {job}_2" in refusal(lab, job, *slurm)
+        assert f"Slurm job {job}_3 has not started" in refusal(lab, f"{job}_3")
+        assert "; Slurm lists none; SGE lists none" in refusal(lab, 987654)
+
+
+def test_status_reaches_an_sge_job_by_qrsh_but_follows_it_so_only_if_asked(lab):
+    with submitted(lab, "qsub -cwd -t 7 -pe mpi 6", "xrun sleep 600") as job:
+        task = f"{job}.7"
+        seen = await_ranks(lab, task)
+        assert (seen["scheduler_job"], seen["size"]) == (job, 6)
+        stranger = lab.run_as_stranger("head", "xrun", "--status", task)
+        assert stranger.returncode == 2 and f"SGE job {job} belongs to alice" in stranger.stderr
+        why = refusal(lab, task, "--follow", exit_status=125)
+        assert "Connection refused" in why and "--launcher sge would follow it through qrsh" in why
+
+        viewer = lab.start("head", "xrun", "--status", task, "--follow", "--launcher", "sge")
+        assert viewer.stdout.readline().startswith(f"job {seen['job_id']}")
+        lab.run("head", "sh", "-c", "kill -KILL $(pgrep -x xrun)")
+        finish(viewer)
+        lab.assert_alice_runs_nothing(["head"])
+        assert await_ranks(lab, task)["state"] == "running"
+        assert "killing job" not in (lab.directory / "sge/spool/qmaster/messages").read_text()
+    with submitted(lab, "qsub -h -t 2-8:2", "true") as job:
+        assert f"SGE job {job}.4 has not started (state hqw)" in refusal(lab, f"{job}.4")
+        assert "SGE lists none" in refusal(lab, f"{job}.5")

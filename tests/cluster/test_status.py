@@ -11,7 +11,8 @@ import signal
 import pytest
 
 from support.commands import finish, only_message, output_of, wait_until
-from support.lab import running_lab
+from support.lab import PATH, PREFIX, running_lab
+from support.login_node import await_ranks, refusal, status, submitted
 from support.mpis import NAMES, mpi_program
 
 HOSTS = ["-H", "node[1-3]:2"]
@@ -23,10 +24,6 @@ REQUEST = "03000000 00000000 47 000000"  # a StatusRequest for the summary
 def lab(build_dir):
     with running_lab(build_dir, "-n", "3", "--slurm") as running:
         yield running
-
-
-def status(lab, *words):
-    return lab.run("head", "xrun", "--status", *words)
 
 
 def as_json(lab, *words):
@@ -109,7 +106,7 @@ def test_jobs_are_listed_and_found_by_any_name(lab):
         wait_until(lambda: as_json(lab, slurm_id)["ranks"][1]["last_line"])
         text = output_of(status(lab, slurm_id))
         assert "waiting for rank 1 on node1 to join" in text
-        assert r"'\x1b]0;x\x07\xc2\x9b\xff'" in text
+        assert r"'\xc2\x9b\xff'" in text
         for words, error in [
             (["--stacks"], "name one of these"),
             (["xyz"], "no job 'xyz' on head"),
@@ -206,3 +203,49 @@ def test_the_report_has_each_ranks_timeline(lab, program):
         times = [attempt["started"], rank["started"], rank["joined"], rank["ended"]]
         assert times == sorted(times) and times[-1] <= attempt["ended"] <= report["seconds"]
     assert attempt["ranks"][3]["joined"] - attempt["started"] >= 0.45
+
+
+def test_ssh_serves_where_srun_does_not(lab):
+    lab.run("head", "mkdir", "-p", "refusing", "hanging", "old")
+    lab.write("refusing/srun", "#!/bin/sh\necho 'srun: not at this site' >&2; exit 1\n", 0o755)
+    lab.write("hanging/srun", "#!/bin/sh\nexec sleep 600\n", 0o755)
+    lab.write("old/xrun", '#!/bin/sh\necho "xrun: unknown option $1" >&2; exit 2\n', 0o755)
+    shell = '#!/bin/sh\necho "$@" >shell-words; printf Welcome; exec ssh "$@"\n'
+    chatty = {"remote-shell": lab.write("chatty", shell, 0o755)}
+    settings = {"XRUN_OPT_CONFIG": lab.write("chatty.json", json.dumps(chatty))}
+
+    def with_srun(folder):
+        return {"PATH": f"/home/alice/{folder}:{PATH}"}
+
+    with submitted(lab, "sbatch -w node2", "xrun sleep 600") as job:
+        heading = f"job {await_ranks(lab, job)['job_id']}"
+        result = status(lab, job, env=with_srun("refusing") | settings)
+        assert output_of(result).startswith(heading)
+        assert (lab.home / "shell-words").read_text() == f"node2 {PREFIX}/bin/xrun --status-relay\n"
+
+        closed = ["--ssh-option", "Port=23", "--start-timeout", 1]
+        why = refusal(lab, job, *closed, env=with_srun("hanging"), exit_status=125)
+        assert "srun did not answer in 1 s" in why and "port 23: Connection refused" in why
+        why = refusal(lab, job, "--agent-path", "old/xrun-agent", exit_status=125)
+        assert why.count("finds an xrun there that is older than 0.2") == 2
+        assert "you have no job" in refusal(lab, f"{job};touch made")
+        assert not (lab.home / "made").exists()
+    lab.assert_alice_runs_nothing(["head", "node2"])
+
+
+def test_a_launcher_under_salloc_on_another_host_is_followed(lab):
+    salloc = ["salloc", "-N2", "-n2", "-w", "node[1-2]", "xrun", "sleep", 600]
+    process = lab.start("node3", *salloc)
+    job = re.search(r"allocation (\d+)", process.stderr.readline())[1]
+    try:
+        await_ranks(lab, job)
+        viewer = lab.start("head", "xrun", "--status", job, "--follow")
+        lab.control("cut", "node2")
+        wait_until(
+            lambda: re.match(r"1 +node2 +no answer .* silent host", viewer.stdout.readline())
+        )
+    finally:
+        lab.control("heal", "node2")
+        lab.run("node3", "sh", "-c", "kill $(pgrep -ox xrun)")
+        finish(process)
+    assert "ended with status 143" in output_of(finish(viewer))

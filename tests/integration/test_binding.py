@@ -198,6 +198,7 @@ def test_what_we_declare_of_nvml_is_what_nvidia_does(tmp_path):
     constants = re.findall(r"(NVML_\w+) = ", ours.read_text())
     offsets = [f"offsetof(nvmlPciInfo_t, {f})" for f in ["domain", "bus", "device", "pciDeviceId"]]
     offsets += [f"offsetof(nvmlProcessInfo_t, {f})" for f in ["pid", "usedGpuMemory"]]
+    offsets += ["offsetof(nvmlUtilization_t, gpu)", "offsetof(nvmlMemory_t, used)"]
     sizes = [f"sizeof({name})" for name in set(re.findall(r"(nvml\w+_t);", ours.read_text()))]
     facts = [*constants, *offsets, *sizes]
     (tmp_path / "facts.c").write_text(

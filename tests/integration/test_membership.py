@@ -88,7 +88,9 @@ def test_the_jobs_timeout_covers_the_wait_for_its_first_hosts(xrun, script):
 def test_status_and_report_of_a_job_that_waits_for_hosts(xrun, script, tmp_path):
     words = [*script("[ -e ran ] || echo localhost"), "--report", "report.json"]
     job = xrun.start(*words, "sh", "-c", "touch ran; exec sleep 600")
-    wait_until(lambda: "waiting for more hosts" in xrun("--status", job.pid).stdout)
+    wait_until(
+        lambda: "waiting for more hosts" in xrun("--status", "--launcher", "local", job.pid).stdout
+    )
     job.terminate()
     assert finish(job).returncode == 143
     report = json.loads((tmp_path / "report.json").read_text())

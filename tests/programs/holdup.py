@@ -51,6 +51,11 @@ def main(scene, is_odd):
         time.sleep(5 if is_odd else 0)
         print("status", allreduce(first, 4), flush=True)
         return check(allreduce(init(), 5))
+    while scene == "slow":  # until there is a file named "fail"
+        time.sleep(0.05 if is_odd else 0)
+        if is_odd and Path("fail").exists():
+            sys.exit(3)
+        check(allreduce(first, 4))
     if scene == "late-majority":  # the odd rank and rank 0 come first, and are one against one
         time.sleep(0 if is_odd or os.environ["XRUN_RANK"] == "0" else 0.2)
         return check(allreduce(first, 8 if is_odd else 4))

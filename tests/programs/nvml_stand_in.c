@@ -6,6 +6,7 @@
  *   STAND_IN_DRIVER    the error of nvmlInit, such as 9 (not loaded) or 18 (version mismatch)
  *   STAND_IN_BREAKS    a file; the errors here hold only once it exists
  *   STAND_IN_FAILS_IN  the one function that gives the errors (all that take a GPU)
+ *   STAND_IN_PID       a file with the pid of each GPU's first process (4000)
  *
  * These hold a number for each GPU, in bus order:
  *
@@ -17,6 +18,8 @@
  *   STAND_IN_ECC       its uncorrected ECC errors since the driver was loaded (not supported)
  *   STAND_IN_MODE      its compute mode: 2 is prohibited, and 3 exclusive (0)
  *   STAND_IN_BUSY      how many other processes compute on it (0)
+ *   STAND_IN_PERCENT   how busy it is (0)
+ *   STAND_IN_USED      the GiB of its memory that are in use (0)
  */
 #include <limits.h>
 #include <stdint.h>
@@ -191,6 +194,16 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
   return NVML_SUCCESS;
 }
 
+static unsigned first_pid(void) {
+  const char* path = getenv("STAND_IN_PID");
+  FILE* file = path ? fopen(path, "r") : NULL;
+  if (file == NULL) return 4000;
+  char text[16] = "";
+  const unsigned pid = fgets(text, sizeof text, file) ? strtoul(text, NULL, 10) : 4000;
+  fclose(file);
+  return pid;
+}
+
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
                                                      nvmlProcessInfo_t* processes) {
   REQUIRE_WHOLE_GPU(device);
@@ -198,8 +211,24 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
   const unsigned room = *count;
   *count = nth_setting("STAND_IN_BUSY", gpu_of(device), 0);
   if (room < *count) return NVML_ERROR_INSUFFICIENT_SIZE;
+  const unsigned first = first_pid();
   for (unsigned i = 0; i < *count; ++i) {
-    processes[i] = (nvmlProcessInfo_t){4000 + i, 1ULL << 30, UINT_MAX, UINT_MAX};
+    processes[i] = (nvmlProcessInfo_t){first + i, 1ULL << 30, UINT_MAX, UINT_MAX};
   }
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* rates) {
+  REQUIRE_WHOLE_GPU(device);
+  if (nth_setting("STAND_IN_MIG", gpu_of(device), 0) > 0) return NVML_ERROR_NOT_SUPPORTED;
+  *rates = (nvmlUtilization_t){.gpu = nth_setting("STAND_IN_PERCENT", gpu_of(device), 0)};
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
+  REQUIRE_WHOLE_GPU(device);
+  memory->total = 80ULL << 30;
+  memory->used = (unsigned long long)nth_setting("STAND_IN_USED", gpu_of(device), 0) << 30;
+  memory->free = memory->total - memory->used;
   return NVML_SUCCESS;
 }

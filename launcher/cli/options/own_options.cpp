@@ -308,8 +308,10 @@ void OptionTable::add_information(Choices& c) {
   section_ = "Information";
   flag("--dry-run", o.dry_run, "print the plan and contact nobody");
   flag("--doctor", o.doctor, "check the hosts, and what the program links there");
-  flag("--status", o.status, "list your jobs here; --status JOB shows its ranks");
+  flag("--status", o.status,
+       "list your jobs here; with a Slurm or SGE id or a pid, show the ranks");
   flag("--stacks", o.stacks, "with --status: add the ranks' stacks");
+  flag("--follow", o.follow, "with --status: a live view, with the odd ranks first");
   flag("--json", o.json, "as JSON, for --dry-run, --doctor, --status and --show-config");
   path("--report", "FILE", o.report, "write the outcome and each rank's times as JSON");
   path("--report-html", "FILE", o.html_report, "write a page with the outcome and a timeline");

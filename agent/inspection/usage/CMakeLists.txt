@@ -1,0 +1,3 @@
+xrun_add_room(
+  SOURCES gpu_use.cpp
+  USES agent/binding rendezvous/status)
