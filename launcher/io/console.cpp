@@ -133,6 +133,9 @@ void Console::print_output(Output output, const std::string& tag, Duration age,
     prefix += torchrun_->destination(output.rank, output.stream).prefix;
   const int writer = tag.empty() ? output.writer() : OutputFormatter::launcher;
   print(output.stream, writer, prefix, std::move(output.bytes), std::move(on_written));
+  // Otherwise a terminal would keep a last blank line back, as the room for a bar.
+  if (!tag.empty() && (output.stream == Stream::out ? out_ : err_).terminal)
+    print(output.stream, writer, "", "", [] {});
 }
 
 void Console::say(const Diagnostic& message) {

@@ -20,7 +20,7 @@ std::optional<RankSet> parse_shown_ranks(std::string_view who, std::string_view 
 }
 
 std::string describe_shown_ranks(const std::optional<RankSet>& shown) {
-  if (!shown) return "all";
+  if (!shown) return "";
   return shown->empty() ? "none" : fold_numbers(shown->list());
 }
 

@@ -36,7 +36,7 @@ def test_pytorchs_warnings_and_tracebacks_are_told_once(lab):
     flags = ["--fanout", 1, "-H", "node[1-2]:2", "--fold-output", "--show-ranks", "0-2"]
     result = lab.run("head", "xrun", *flags, python_of("pytorch"), "train.py", timeout=300)
     before, summary = result.stderr.split("xrun: summary: ")
-    assert before.count('warnings.warn("an old call")') == 1
+    assert len(re.findall(r"(?m)^(?!xrun).*warnings\.warn", before)) == 1
     assert "xrun: hidden rank 3 on node2 exited with status 1\n" in before
     assert "xrun:   | KeyError: 'something else'\n" in before
     assert "the last lines of ranks 0-2 on stderr" in summary

@@ -22,17 +22,11 @@ void LineFolder::feed(int rank, std::string_view bytes, Clock::time_point now) {
   Writer& writer = writers_.try_emplace(rank, rank).first->second;
   if (bytes.empty()) return pass_raw(writer, bytes);
   while (!bytes.empty()) {
-    // The blank lines before a drawing, and all after its first control, are part of it.
-    const size_t start = std::min(bytes.find_first_not_of('\n'), bytes.size() - 1);
-    const size_t end = bytes.find('\n', start) + 1;
-    if (end == 0 || !PassageCutter::is_plain_line(bytes.substr(start, end - start)))
-      return pass_raw(writer, bytes);
-    for (std::string_view lines = bytes.substr(0, end); !lines.empty();) {
-      const std::string_view line = lines.substr(0, lines.find('\n') + 1);
-      writer.is_in_raw_line ? pass_raw(writer, line) : add_line(writer, line);
-      lines.remove_prefix(line.size());
-    }
-    bytes.remove_prefix(end);
+    const std::string_view line = bytes.substr(0, bytes.find('\n') + 1);
+    // The lines after a movement of the cursor belong to a picture.
+    if (!PassageCutter::is_plain_line(line)) return pass_raw(writer, bytes);
+    writer.is_in_raw_line ? pass_raw(writer, line) : add_line(writer, line);
+    bytes.remove_prefix(line.size());
   }
 }
 
@@ -50,11 +44,32 @@ void LineFolder::add_line(Writer& writer, std::string_view line) {
 }
 
 void LineFolder::pass_raw(Writer& writer, std::string_view bytes) {
+  std::string text = bytes.empty() ? "" : take_back_blank_lines(writer);
   release_until(writer, now_);
-  ready_.push_back({Piece::Kind::raw, {writer.rank}, std::string(bytes), now_});
+  ready_.push_back({Piece::Kind::raw, {writer.rank}, std::move(text += bytes), now_});
   if (!bytes.empty()) writer.is_in_raw_line = !bytes.ends_with('\n');
   writer.next_line = printed_.end();
   writer.is_in_late_message = false;
+}
+
+// tqdm goes down to its bar's row with them.
+std::string LineFolder::take_back_blank_lines(Writer& writer) {
+  std::string lines;
+  while (writer.cutter.unfinished_bytes() == 0 && !writer.queue.empty() &&
+         writer.queue.back().held->first.is_blank()) {
+    auto& [passage, holders] = *writer.queue.back().held;
+    writer.queue.pop_back();
+    bytes_held_ -= bytes_for_a_copy;
+    if (--holders.copies[writer.rank] == 0) holders.copies.erase(writer.rank);
+    if (holders.copies.empty()) take_out(passage);
+    lines += '\n';
+  }
+  return lines;
+}
+
+Passage LineFolder::take_out(const Passage& held) {
+  bytes_held_ -= bytes_for_a_passage + held.size();
+  return std::move(held_.extract(held).key());
 }
 
 void LineFolder::accept(Writer& writer, Passage passage) {
@@ -120,15 +135,17 @@ void LineFolder::release_until(Writer& writer, Clock::time_point time) {
     bytes_held_ -= writer.cutter.unfinished_bytes();
     accept(writer, writer.cutter.take_unfinished());
   }
-  bool has_begun = false;
-  for (; !writer.queue.empty(); has_begun = true) {
-    const Copy& next = writer.queue.front();
-    if (next.arrived > time && !(has_begun && next.held->first.is_continuation())) return;
-    release_first(writer, 0);
+  while (!writer.queue.empty() && writer.queue.front().arrived <= time) {
+    for (const int rank : release_first(writer, 0).list()) {
+      Writer& other = writers_.at(rank);
+      while (!other.queue.empty() && other.queue.front().held->first.is_continuation())
+        release_first(other, 0);
+    }
   }
 }
 
-void LineFolder::release_first(Writer& writer, int depth) {
+// Returns the ranks for which it was printed.
+RankSet LineFolder::release_first(Writer& writer, int depth) {
   HeldPassages::value_type* const held = writer.queue.front().held;
   auto& [passage, holders] = *held;
   // Ranks that wrote two lines in opposite orders stop at a passage that is already leaving.
@@ -156,13 +173,9 @@ void LineFolder::release_first(Writer& writer, int depth) {
     copy = copy->second == 0 ? holders.copies.erase(copy) : std::next(copy);
   }
   print(passage, ranks, arrived);
-  if (holders.copies.empty()) {
-    bytes_held_ -= bytes_for_a_passage + passage.size();
-    printed_.add(std::move(held_.extract(passage).key()), std::move(ranks), now_);
-  } else {
-    printed_.add(passage, std::move(ranks), now_);
-  }
+  printed_.add(holders.copies.empty() ? take_out(passage) : Passage(passage), ranks, now_);
   while (!printed_.forget_oldest()) add_notes();
+  return ranks;
 }
 
 void LineFolder::print(const Passage& passage, const RankSet& ranks, Clock::time_point arrived) {

@@ -69,11 +69,13 @@ class LineFolder {
 
   void add_line(Writer& writer, std::string_view line);
   void pass_raw(Writer& writer, std::string_view bytes);
+  std::string take_back_blank_lines(Writer& writer);
+  Passage take_out(const Passage& held);
   void accept(Writer& writer, Passage passage);
   bool count_as_late(Writer& writer, const Passage& passage);
   void release_oldest();
   void release_until(Writer& writer, Clock::time_point time);
-  void release_first(Writer& writer, int depth);
+  RankSet release_first(Writer& writer, int depth);
   void print(const Passage& passage, const RankSet& ranks, Clock::time_point arrived);
   Clock::time_point time_of_note() const;
   void add_notes();

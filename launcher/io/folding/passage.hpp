@@ -22,6 +22,7 @@ class Passage {
   size_t hash() const { return hash_; }
   size_t size() const { return text_.size(); }
   int lines() const;
+  bool is_blank() const { return text_ == "\n"; }
   bool is_continuation() const { return context_ != 0; }
   // It is a message by itself, whereas "done" or "-----" takes its meaning from the lines above.
   bool stands_alone() const;

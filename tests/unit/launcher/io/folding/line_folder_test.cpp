@@ -118,6 +118,21 @@ TEST_CASE_METHOD(Folding,
   CHECK(after(5s) == "[3] also wrote: A (and 2 more lines)\n");
 }
 
+TEST_CASE_METHOD(Folding, "nothing comes between a folded line and the lines that continue it") {
+  feed(0, "config:\n  rank 0\n");
+  feed(2, "other\n");
+  feed(1, "config:\n  rank 1\n");
+  CHECK(after(1s) == "[0-1] config:\n[0]   rank 0\n[1]   rank 1\n[2] other\n");
+}
+
+TEST_CASE_METHOD(Folding, "the blank lines above a bar stay with it") {
+  feed(1, "\n");
+  feed(2, "\n\n");
+  feed(1, "\r1%");
+  feed(2, "\r2%");
+  CHECK(after(1s) == "[1] \n\r1%[2] \n\n\r2%");
+}
+
 TEST_CASE_METHOD(Folding, "a traceback that is never finished is printed all the same") {
   feed(0, "Traceback (most recent call last):\n  File\n");
   CHECK(after(200ms) == "[0] Traceback (most recent call last):\n  File\n");
