@@ -15,6 +15,7 @@ void command_line(std::string_view bytes);
 void ssh_files(std::string_view bytes);
 void container_script(std::string_view bytes);
 void scheduler_answer(std::string_view bytes);
+void status_relay(std::string_view bytes);
 void screen(std::string_view bytes);
 
 }  // namespace xrun::fuzz

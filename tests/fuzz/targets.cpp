@@ -244,6 +244,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"ssh_files", ssh_files},
       {"container_script", container_script},
       {"scheduler_answer", scheduler_answer},
+      {"status_relay", status_relay},
       {"screen", screen},
   };
   static const Target target = targets.at(std::getenv("FUZZ_TARGET"));

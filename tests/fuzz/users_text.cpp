@@ -9,8 +9,11 @@
 #include "common/text/text.hpp"
 #include "fuzz/checks.hpp"
 #include "launcher/cli/command_line.hpp"
+#include "launcher/status/client/relay.hpp"
+#include "scheduler_adapters/sge/listing.hpp"
 #include "scheduler_adapters/sge/standing.hpp"
 #include "scheduler_adapters/slurm/ending.hpp"
+#include "scheduler_adapters/slurm/listing.hpp"
 #include "scheduler_adapters/slurm/srun.hpp"
 #include "scheduler_adapters/slurm/standing.hpp"
 #include "scheduler_adapters/ssh/config/host_settings.hpp"
@@ -107,6 +110,31 @@ void scheduler_answer(std::string_view bytes) {
   allow_refusal([&] { parse_job_gpus(bytes, "1"); });
   const auto [job, queues] = cut_at_zero(bytes);
   require(read_sge_run_time(job, queues).value_or(0s) >= 0s);
+
+  allow_refusal([&] { find_in_qstat(bytes, {"1", ""}); });
+  ListedJob listed;
+  allow_refusal([&] { add_hosts_of_steps(bytes, listed); });
+  if (const std::optional<JobAndTask> name = split_slurm_job_name(bytes))
+    require((name->job + name->task).find_first_not_of("0123456789") == std::string::npos);
+}
+
+// What a login script prints before the relay starts does not get in its way.
+void status_relay(std::string_view bytes) {
+  std::string sent;
+  append_frame({MessageType::status_text, 0, std::string(bytes)}, sent);
+  RelayDecoder sound;
+  sound.feed("Welcome\n" + as_relay_lines(sent));
+  require(sound.next().value().body == bytes);
+  try {
+    RelayDecoder decoder;
+    decoder.feed(bytes);
+    while (const std::optional<Frame> frame = decoder.next()) {
+      if (frame->type == RelayFindings::type) decode<RelayFindings>(*frame);
+      if (frame->type == FollowView::type) decode<FollowView>(*frame);
+    }
+  } catch (const ProtocolError& error) {
+    require(*error.what() != '\0');
+  }
 }
 
 }  // namespace xrun::fuzz
