@@ -1,6 +1,8 @@
 // Checks that a LineFolder's output still says what each rank wrote.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <map>
 #include <set>
 
@@ -44,8 +46,7 @@ class Unfolding {
                                 ? sorted(lines_of(late + on_time, rank)) == sorted(wanted) &&
                                       is_among(lines_of(on_time, rank), wanted)
                                 : lines_of(all, rank) == wanted;
-      if (!is_right)
-        return "rank " + std::to_string(rank) + " wrote\n" + bytes + "\nand got\n" + all;
+      if (!is_right) return fmt::format("rank {} wrote\n{}\nand got\n{}", rank, bytes, all);
     }
     return "";
   }
