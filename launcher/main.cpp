@@ -203,7 +203,9 @@ int write_report(const ReportFile& file, std::string_view text, int status, cons
     status = write_report(*report, report_as_json(timeline, options), status, run);
   if (page && is_launcher) {
     const History history = run.job ? run.job->take_history() : History();
-    status = write_report(*page, report_as_html(timeline, history, options), status, run);
+    const bool is_requeued = run.job && run.job->time_limit().requeues();
+    const std::string text = report_as_html(timeline, history, options, is_requeued);
+    status = write_report(*page, text, status, run);
   }
   if (run.job) status = run.job->time_limit().requeue(status, say);
   if (run.ending_signal() == SIGINT) pass_ctrl_c_to_shell();

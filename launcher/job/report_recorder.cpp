@@ -21,16 +21,31 @@ void ReportRecorder::world_began(const Plan& plan) {
   if (plan.launch.spawn > 0) return;
   has_seen_stop_ = false;
   last_stacks_.reset();
+  ending_.reset();
 }
 
 void ReportRecorder::attempt_ended() {
   has_seen_stop_ = true;
   release_ = nullptr;
-  for (const JobState* world : worlds())
-    history_.world(world->plan().launch.spawn).culprit = world->culprit();
+  for (const JobState* world : worlds()) {
+    WorldHistory& own = history_.world(world->plan().launch.spawn);
+    own.culprit = world->culprit();
+    own.ending = ending_;
+  }
+}
+
+// An ending is told to the user, or else is followed by frames at once.
+void ReportRecorder::look_for_ending() {
+  if (!ending_ && supervisor_.state().ending()) ending_ = timeline_.now();
+}
+
+void ReportRecorder::note_message(const std::string& text) {
+  look_for_ending();
+  history_.add_message(timeline_.now(), text);
 }
 
 void ReportRecorder::hear(int spawn, const Frame& frame) {
+  look_for_ending();
   if (frame.type == Activity::type) history_.add(spawn, decode<Activity>(frame));
   if (frame.type != StatusReply::type) return;
   // Whoever asked: those of a warning may be all there is, if a scheduler then ends the job.

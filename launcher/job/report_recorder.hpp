@@ -18,7 +18,7 @@ class ReportRecorder {
   void world_began(const Plan& plan);
   void attempt_ended();
   void hear(int spawn, const Frame& frame);
-  void note_message(const std::string& text) { history_.add_message(timeline_.now(), text); }
+  void note_message(const std::string& text);
   // Of ranks that are about to be stopped.
   void note_last_look(const Snapshot& snapshot);
 
@@ -30,11 +30,13 @@ class ReportRecorder {
 
  private:
   std::vector<JobState*> worlds() const;
+  void look_for_ending();
 
   const Timeline& timeline_;
   Supervisor& supervisor_;
   History history_;
   std::optional<Duration> last_stacks_;
+  std::optional<Duration> ending_;
   bool has_seen_stop_ = false;
   std::shared_ptr<Callback> release_;
 };

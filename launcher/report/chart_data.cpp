@@ -66,6 +66,7 @@ Markup chart_data(const std::vector<ShownWorld>& worlds, Duration job_time) {
         {"size", world.record.ranks.size()}, {"from", world.record.launched.count()},
         {"to", world.ended.count()},         {"culprit", world.history.culprit.value_or(-1)},
         {"slow", nlohmann::json::array()}};
+    object["ending"] = world.history.ending.value_or(world.ended).count();
     for (const Holdup& holdup : world.holdups.ranks) object["slow"].push_back(holdup.rank);
     if (world.history.grid) {
       add_rows(object, *world.history.grid, world.holdups);

@@ -2,8 +2,8 @@
 // Draws the two charts. chart_data.cpp writes the data, with all times in milliseconds:
 //
 //   time      how long the job ran
-//   worlds    each with attempt, spawn, size, from, to, culprit (or -1) and slow (a list of ranks),
-//             and, unless it has made room for later ones:
+//   worlds    each with attempt, spawn, size, from, to, ending (when its attempt failed, or else `to`),
+//             culprit (or -1), slow (a list of ranks) and, unless it has made room for later ones:
 //     columns, width   how many cells a rank has, and the time of each
 //     states, heat     a letter for each cell, rank after rank. "a" to "u" are 0 to 100 percent, of
 //                      waiting or of being waited for. STATES has the other letters.
@@ -16,6 +16,7 @@ const STATES = {
   S: { text: "starting", colour: "starting" },
   I: { text: "in init", colour: "init" },
   T: { text: "stopped by a signal or a debugger", colour: "stopped" },
+  E: { text: "ending, since the attempt has failed or was interrupted", colour: "ending" },
   "?": { text: "no news from its host", colour: "lost" },
 };
 const LEFT = 58, RIGHT = 12, BOTTOM = 24, THINNEST_ROW = 3, TALLEST_PLOT = 300;
@@ -144,11 +145,14 @@ function drawCells(chart, pen, plot) {
       for (let column = Math.max(Math.floor((view.from - world.from) / world.width), 0); column < lastColumn; column++) {
         const rank = worstOf(chart, world, first, end, column), letter = chart.letterAt(world, rank, column);
         const from = world.from + column * world.width, ended = world.ranks[rank][3];
-        const to = Math.min(from + world.width, ended < 0 ? world.to : world.from + ended);
+        const to = Math.min(from + world.width, ended < 0 ? world.to : Math.min(world.from + ended, world.ending));
         if (palette[letter] && to > from) fill(palette[letter], from, to, world.row + first, row);
       }
+      if (chart.id !== "states") continue;
+      const ranks = world.ranks.slice(first, end), lastEnd = world.from + Math.max(...ranks.map((rank) => rank[3]));
+      if (lastEnd > world.ending) fill(palette.E, Math.max(world.ending, world.from), lastEnd, world.row + first, row);
       // A host may be lost too suddenly to leave a cell without news.
-      if (chart.id === "states" && world.ranks.slice(first, end).some(isLost))
+      if (ranks.some(isLost))
         fill(palette["?"], world.to - (4 * (view.to - view.from)) / plot.width, world.to, world.row + first, row);
     }
   }

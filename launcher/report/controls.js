@@ -19,10 +19,11 @@ function describePoint(chart, x, y) {
   if (!world.ranks) return `attempt ${world.attempt}\nIts details have made room for later attempts.`;
   const column = Math.floor((time - world.from) / world.width), from = world.from + column * world.width;
   const rank = worstOf(chart, world, ...bandOf(world, row, plot), column);
+  const [name, life] = describeRank(world, rank);
+  if (time > world.ending && time < world.from + world.ranks[rank][3]) return [name, STATES.E.text, life].join("\n");
   const state = stateAt(world, rank, column), heat = percentOf(heatAt(world, rank, column));
   const doing = STATES[state]?.text ??
     (state === "." ? "not running" : state === "a" ? "running" : `waiting ${percentOf(state)}% of the time`);
-  const [name, life] = describeRank(world, rank);
   const when = [from, from + world.width].map((each) => formatTime(each, world.width / 2)).join(" to ");
   return [name, `${when}: ${doing}`, heat > 0 && `the others waited for it ${heat}% of the time`, life]
     .filter(Boolean).join("\n");
@@ -102,6 +103,7 @@ function followLink(hash) {
 if (job.worlds.length) {
   for (const element of document.querySelectorAll("figure, #tools")) element.hidden = false;
   byId("key-stopped").hidden = !recorded.some((world) => world.states.includes("T"));
+  byId("key-ending").hidden = !recorded.some((world) => world.ending < world.to);
   byId("key-lost").hidden = !recorded.some((world) => world.ranks.some(isLost));
   byId("key-restart").hidden = attempts.length === 1;
   byId("key-culprit").hidden = !recorded.some((world) => world.culprit >= 0);

@@ -17,6 +17,7 @@ struct WorldHistory {
 
   std::optional<ActivityGrid> grid;  // nothing once it has made room for later worlds
   std::optional<int> culprit;
+  std::optional<Duration> ending;  // when its attempt failed or was interrupted
   // These two are by rank. Of an earlier attempt, only the culprit's are kept.
   std::map<int, std::string> output;
   std::map<int, Stack> stacks;

@@ -50,12 +50,12 @@ const ShownWorld* world_of_culprit(ShownWorlds worlds) {
   return found == worlds.end() ? nullptr : &*found;
 }
 
-std::string outcome_in_words(const Timeline& timeline, const Options& options, bool has_culprit) {
+std::string outcome_in_words(const Timeline& timeline, bool is_requeued, bool has_culprit) {
   const int status = timeline.outcome.status;
   const int restarts = static_cast<int>(timeline.attempts.size()) - 1;
   const std::string after = restarts > 0 ? " after " + count_of(restarts, "restart") : "";
   if (status == 0) return "Succeeded" + after;
-  if (status == requeue_status && options.requeue) return "Requeued" + after;
+  if (is_requeued) return "Requeued" + after;
   if (status > exit_status::signal_base && !has_culprit)
     return "Ended by " + signal_name(status - exit_status::signal_base) + after;
   if (timeline.attempts.empty()) return "Did not start";
@@ -210,7 +210,7 @@ Markup details(const Timeline& timeline, const History& history, ShownWorlds wor
 }  // namespace
 
 std::string report_as_html(const Timeline& timeline, const History& history,
-                           const Options& options) {
+                           const Options& options, bool is_requeued) {
   const std::vector<ShownWorld> worlds = shown_worlds(timeline, history);
   const bool has_culprit = world_of_culprit(of_last_attempt(worlds)) != nullptr;
   const bool has_calls = std::ranges::any_of(worlds, &ShownWorld::has_calls);
@@ -219,8 +219,8 @@ std::string report_as_html(const Timeline& timeline, const History& history,
                   {"style", {page_files::css}},
                   {"script", {page_files::js}},
                   {"version", {XRUN_VERSION}},
-                  {"mood", {timeline.outcome.status == 0 ? "good" : "bad"}},
-                  {"outcome", html("{}", outcome_in_words(timeline, options, has_culprit))},
+                  {"mood", {timeline.outcome.status == 0 || is_requeued ? "good" : "bad"}},
+                  {"outcome", html("{}", outcome_in_words(timeline, is_requeued, has_culprit))},
                   {"verdict", verdict(timeline, worlds)},
                   {"command", html("{}", command_in_words(options))},
                   {"facts", facts(timeline)},

@@ -8,6 +8,6 @@ namespace xrun {
 
 // The page of --report-html. docs/report.md says what it shows.
 std::string report_as_html(const Timeline& timeline, const History& history,
-                           const Options& options);
+                           const Options& options, bool is_requeued = false);
 
 }  // namespace xrun

@@ -48,6 +48,8 @@ class TimeLimit {
   // is written. Each gives xrun's exit status. A requeue may end the process.
   int settle(int status, const Say& say);
   int requeue(int status, const Say& say);
+  // After settle(). A rank may exit with the same status by itself.
+  bool requeues() const { return is_to_requeue_ || has_requeued_; }
 
  private:
   struct Limit {

@@ -9,13 +9,15 @@ import pytest
 
 from support.commands import output_of
 from support.limited_jobs import QSUB, SBATCH, LimitedJob, lab_with_limits, rank
+from support.report_page import Page
 
 REQUEUE = ["--checkpoint-signal", "USR1@45", "--requeue"]
 # In the first two runs, rank 1 starts only on the signal. So train takes no CPU meanwhile, only
 # rank 0 knows that it must stop, and each of those runs makes 10 steps.
 SLOW_TRAIN = """if [ $XRUN_RANK = 1 ] && [ $RUN -le 2 ]; then trap : USR1; sleep 1000 & wait; fi
     exec train --steps 50 --checkpoint state --save weights"""
-TRAIN = [*REQUEUE, "--output-dir", "logs", "--report", "report.json", "sh", "-c", SLOW_TRAIN]
+REPORTS = ["--report", "report.json", "--report-html", "page.html"]
+TRAIN = [*REQUEUE, "--output-dir", "logs", *REPORTS, "sh", "-c", SLOW_TRAIN]
 SENDING = "sending SIGUSR1 to the ranks: {}'s time limit is in N s"
 REQUEUEING = {
     "Slurm": "requeueing Slurm job N: its time is nearly up",
@@ -131,6 +133,9 @@ def test_train_finishes_over_three_runs_with_the_weights_of_one(lab, jobs, sched
     ]
     reports = [json.loads(job.read("report.json" + suffix)) for suffix in [".1", ".2", ""]]
     assert [report["exit_status"] for report in reports] == [99, 99, 0]
+    pages = [Page(job.folder / f"page.html{suffix}") for suffix in [".1", ".2", ""]]
+    assert [page.text().split()[0] for page in pages] == ["Requeued", "Requeued", "Succeeded"]
+    assert "saved step 20 on a signal" in pages[1].text("output")
 
 
 def test_a_job_that_waits_for_hosts_is_requeued_too(jobs):

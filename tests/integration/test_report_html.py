@@ -100,6 +100,15 @@ def test_a_hang_opens_with_its_culprit_and_the_ranks_text_stays_text(
         assert browser.texts("#stacks pre")[0].startswith(f"{MARKUP} (")
         assert browser.texts("#holdups td")[0].startswith("rank 1 on ")
     assert "barrier (" in browser.texts("#stacks pre")[-1]
+    # What the ranks do about the timeout is not their work.
+    world = Page(path).worlds[0]
+    last_moment = (world["ending"] + world["from"] + world["ranks"][0][3]) / 2
+    browser.evaluate(f"show({{...whole, from: {last_moment - 1}, to: {last_moment + 1}}})")
+    browser.mouse("Moved", *point_in(browser, "states", 0.5, 0.1))
+    assert browser.texts("#tip")[0].splitlines()[1].startswith("ending, since")
+    drawn = "rgb({}, {}, {})".format(*colour_at(browser, "states", 0.5, 0.1))
+    key = "getComputedStyle(document.querySelector('#key-ending i')).backgroundColor"
+    assert drawn == browser.evaluate(key)
 
     # The policy is a second line of defence.
     browser.evaluate("document.body.insertAdjacentHTML('beforeend', '<p onclick=\"hit=1\">')")
@@ -174,6 +183,11 @@ def test_a_refused_job(xrun, browser, path):
 def test_a_program_that_is_not_found(xrun, path):
     assert xrun(*REPORT, "-np", 2, "absent").returncode == 127
     assert re.match("Failed .*absent", Page(path).text())
+
+
+def test_a_rank_that_exits_as_a_requeued_job_does_has_failed(xrun, path):
+    assert xrun(*REPORT, "--requeue", "sh", "-c", "exit 99").returncode == 99
+    assert Page(path).text().startswith("Failed Culprit: rank 0")
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "timeout", "failure"])
