@@ -26,7 +26,6 @@ class InputReader {
   void divert(OnText on_keys);
   // `unused` is what read() gives next.
   void end_diversion(std::string unused);
-  bool is_terminal() const { return is_terminal_; }
 
  private:
   void proceed();

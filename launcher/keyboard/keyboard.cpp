@@ -63,7 +63,7 @@ void Keyboard::take(const KeyboardWanted& request) {
     }
     return turns_.want(request);
   }
-  if (!input_.is_terminal() || has_hung_up_) return answer(request.id, Answer::no_terminal);
+  if (isatty(STDIN_FILENO) == 0 || has_hung_up_) return answer(request.id, Answer::no_terminal);
   if (request.when == KeyboardWanted::When::later) return answer(request.id, Answer::window);
   if (!turns_.is_wanted()) settle(time_for_others_to_stop);
   turns_.want(request);
@@ -140,6 +140,8 @@ void Keyboard::note_resize() {
 }
 
 void Keyboard::update() {
+  // In the background, xrun reads no keys that would tell it of a logout.
+  if (turns_.is_wanted() && !has_hung_up_ && isatty(STDIN_FILENO) == 0) lose_terminal();
   if (!settling_.pending() && turns_.pass_on()) {
     terminal_.clean_up();
     holder_has_answer_ = false;

@@ -209,8 +209,8 @@ Markup details(const Timeline& timeline, const History& history, ShownWorlds wor
 
 }  // namespace
 
-std::string report_as_html(const Timeline& timeline, const History& history,
-                           const Options& options, bool is_requeued) {
+std::string report_as_html(const Timeline& timeline, const History& history, const Options& options,
+                           bool is_requeued) {
   const std::vector<ShownWorld> worlds = shown_worlds(timeline, history);
   const bool has_culprit = world_of_culprit(of_last_attempt(worlds)) != nullptr;
   const bool has_calls = std::ranges::any_of(worlds, &ShownWorld::has_calls);

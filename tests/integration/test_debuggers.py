@@ -209,6 +209,45 @@ if rank == 1:
     assert terminal.finish() == 0 and terminal.lines()[-1] == "finished"
 
 
+def test_a_step_off_a_threads_end_gives_the_keyboard_back(terminal, xrun):
+    code = """import _thread
+def work():
+    breakpoint()
+if rank == 1:
+    _thread.start_new_thread(work, ())
+    await_file("read")
+else:
+    open(input(), "w").close()
+"""
+    start(terminal, xrun, code, "-np", 2)
+    terminal.await_turn(1)
+    if "--Return--" not in terminal.lines():  # from Python 3.13 on
+        terminal.ask("n\r")
+    terminal.type("n\r")
+    terminal.await_line_mode()
+    terminal.wait_until(lambda: terminal.type("read\n") or terminal.process.poll() is not None)
+    assert terminal.finish() == 0
+
+
+@pytest.mark.parametrize("is_stopped_first", [False, True])
+def test_ranks_go_on_in_a_job_that_has_outlived_its_login(xrun, is_stopped_first):
+    code = "open('up', 'w').close()\nawait_file('stop')\nbreakpoint()\nprint('finished')\n"
+    command = " ".join(program(xrun, code))
+    log = xrun.directory / "log"
+    with DebugTerminal() as terminal:
+        terminal.start(["bash", "--norc", "-i"], env=xrun.env, cwd=xrun.directory)
+        terminal.type(f"xrun {command} >log 2>&1 &\n")
+        terminal.wait_until((xrun.directory / "up").exists)
+        if is_stopped_first:
+            (xrun.directory / "stop").touch()
+            terminal.wait_until(lambda: "until xrun is in the foreground" in log.read_text())
+        terminal.type("exit\n")
+        terminal.finish()
+    (xrun.directory / "stop").touch()
+    words = ["stdin is not a terminal, so the rank goes on", "finished"]
+    commands.wait_until(lambda: all(each in log.read_text() for each in words))
+
+
 def test_in_a_shell_with_tee_and_job_control(terminal, xrun):
     command = " ".join(program(xrun, "print('before')\n"))
     options = {"env": xrun.env | {"PS1": "$ "}, "cwd": xrun.directory}

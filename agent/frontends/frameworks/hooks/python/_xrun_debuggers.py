@@ -70,7 +70,10 @@ def place_of(frame: FrameType | None, traceback: Any) -> str:
 
 def is_stepping(debugger: Any, frame: FrameType | None) -> bool:
     continues = debugger.stoplineno == -1 and debugger.stopframe is debugger.botframe
-    return frame is not None and not continues and not debugger.quitting
+    if frame is None or continues or debugger.quitting:
+        return False
+    ends_thread = frame.f_back is None and "__return__" in frame.f_locals
+    return not ends_thread
 
 
 def message(original: Callable[..., None], debugger: Any, *args: Any, **kwargs: Any) -> None:
@@ -107,7 +110,8 @@ def interaction(original: Callable[..., None], debugger: Any, *args: Any, **kwar
     with own.one_thread_at_a_time:
         if own.is_at_prompt:
             return interact()
-        in_main_thread = threading.current_thread() is threading.main_thread()
+        # `threading` takes the thread that first imports it for the main one.
+        in_main_thread = threading.get_native_id() == os.getpid()
         answer = own.keyboard.take(place, in_main_thread)
         if answer == keys.HAS_OWN_INPUT:
             return interact()
