@@ -10,8 +10,10 @@
 namespace xrun {
 namespace {
 
-constexpr size_t bytes_for_a_few_lines = 8 << 10;
+constexpr size_t bytes_for_a_few_lines = 16 << 10;
 constexpr size_t least_last_lines = 10;
+// Nobody has seen these, and a C++ program gives its error above a long backtrace.
+constexpr size_t last_lines_of_hidden_errors = 50;
 constexpr size_t longest_last_line = 2000;
 // With more than this after it, a traceback was only logged. Indented lines do not count.
 constexpr std::ptrdiff_t most_lines_after_traceback = 50;
@@ -82,7 +84,8 @@ std::string shape_of_traceback(TailLines lines, TracebackPlace place) {
   return shape;
 }
 
-StreamEnding read_ending(std::string_view tail, int rank, bool is_hidden) {
+// `most_lines` holds if there is no traceback.
+StreamEnding read_ending(std::string_view tail, int rank, bool is_hidden, size_t most_lines) {
   const auto has = [&](std::string_view text) { return tail.find(text) != tail.npos; };
   if (!has("  File ") && !has("Traceback ")) tail = last_bytes(tail, bytes_for_a_few_lines);
   std::vector<std::string> lines;
@@ -91,15 +94,20 @@ StreamEnding read_ending(std::string_view tail, int rank, bool is_hidden) {
     if (line.starts_with(prefix)) line.erase(0, prefix.size() + line.starts_with(prefix + " "));
     if (!line.empty()) lines.push_back(std::move(line));
   }
+  const auto last_lines_from = [&](size_t first) {
+    return std::vector(lines.begin() + static_cast<std::ptrdiff_t>(first), lines.end());
+  };
   StreamEnding ending;
   size_t first = lines.size() - std::min(lines.size(), least_last_lines);
   if (const std::optional<TracebackPlace> place = find_traceback(lines)) {
     first = is_hidden ? std::min(first, place->first) : place->first;
     ending.exception = lines[place->exception];
     ending.shape = shape_of_traceback(lines, *place);
+  } else {
+    ending.shape = masked(join(last_lines_from(first), "\n"), true);
+    first = lines.size() - std::min(lines.size(), most_lines);
   }
-  ending.lines.assign(lines.begin() + static_cast<std::ptrdiff_t>(first), lines.end());
-  if (ending.exception.empty()) ending.shape = masked(join(ending.lines, "\n"), true);
+  ending.lines = last_lines_from(first);
   return ending;
 }
 
@@ -134,9 +142,11 @@ std::string OutputTail::last_line() const {
 }
 
 ExitDetails OutputTail::exit_details(int status) const {
-  StreamEnding errors = read_ending(tail(errors_), rank_, is_hidden_);
+  StreamEnding errors = read_ending(tail(errors_), rank_, is_hidden_,
+                                    is_hidden_ ? last_lines_of_hidden_errors : least_last_lines);
   StreamEnding output;
-  if (is_hidden_ && errors_ != Stream::out) output = read_ending(tail(Stream::out), rank_, true);
+  if (is_hidden_ && errors_ != Stream::out)
+    output = read_ending(tail(Stream::out), rank_, true, least_last_lines);
   const StreamEnding& raising = errors.exception.empty() ? output : errors;
   const StreamEnding& latest = last_stream_ == errors_ || output.lines.empty() ? errors : output;
 

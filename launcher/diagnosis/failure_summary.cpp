@@ -51,10 +51,10 @@ std::vector<FailureSummary::Group> FailureSummary::groups(const Blame& blame) co
   std::map<std::pair<uint64_t, int>, Group> by_kind;
   for (const auto& [rank, details] : details_) {
     // A rank that has printed its traceback takes a while to exit, and is mostly stopped first.
-    // Without a culprit, the traceback is our signal's doing, such as a KeyboardInterrupt.
+    // After Ctrl-C, the traceback is that of a KeyboardInterrupt.
     const bool is_stopped = was_stopped(rank, blame);
     const bool has_failed =
-        is_stopped ? details.has_traceback && blame.culprit : details.status != 0;
+        is_stopped ? details.has_traceback && blame.stop_signal != SIGINT : details.status != 0;
     if (rank != blame.culprit && (!has_failed || !ended_.contains(rank))) continue;
     Group& group = by_kind[{details.likeness, details.has_traceback ? 0 : details.status}];
     group.ranks.add(rank);

@@ -80,6 +80,14 @@ TEST_CASE("tracebacks are alike despite prefixes, colours, addresses and numbers
   CHECK(of_loader("A").likeness != of_loader("B").likeness);
 }
 
+TEST_CASE("a hidden rank's error is not lost above its backtrace, and is like a shown rank's") {
+  const std::string errors = "what(): no memory\n" + repeated("frame #1: f()\n", 40);
+  OutputTail hidden(1, {.shown_ranks = RankSet{0}});
+  hidden.add(Stream::err, errors);
+  CHECK(text_of(hidden.exit_details(1)) == errors);
+  CHECK(hidden.exit_details(1).likeness == after_errors(errors).likeness);
+}
+
 TEST_CASE("only a hidden rank's stdout is among its last words") {
   const int rank = GENERATE(0, 1);
   OutputTail tail(rank, {.shown_ranks = RankSet{0}});

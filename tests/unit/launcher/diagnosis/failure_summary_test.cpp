@@ -70,6 +70,16 @@ TEST_CASE_METHOD(FailedJob, "tracebacks that Ctrl-C causes are no failures") {
   CHECK((summary.hidden_others(blame).size() == 3 && closing().empty()));
 }
 
+TEST_CASE_METHOD(FailedJob, "a hidden rank's traceback is told though nobody is blamed") {
+  plan.launch.streams.shown_ranks = RankSet{0};
+  blame = {std::nullopt, SIGTERM};
+  end(1, by_stop, "Error in a thread");
+  end(2, by_stop, "working");
+  CHECK(summary.hidden_others(blame) ==
+        Words{"hidden rank 1 on a had printed a traceback when xrun ended the ranks",
+              "  rank 1's last lines on stderr:", "  | Error in a thread"});
+}
+
 TEST_CASE_METHOD(FailedJob, "many kinds of failure still give a short account that names all") {
   plan.launch.streams.shown_ranks = RankSet();
   for (int rank = 1; rank < 24; ++rank) end(rank, by_error, {static_cast<char>('A' + rank)});
