@@ -1,10 +1,12 @@
 """xrun --status --follow, on the job's own host."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -145,6 +147,17 @@ def test_a_launcher_that_is_suspended_and_then_killed(xrun):
         job.kill()
         result = finish(viewer)
     assert result.returncode == 125 and "without saying how the job ended" in result.stderr
+
+
+def test_a_viewer_whose_reader_stalls_can_be_ended(xrun):
+    reading, writing = os.pipe()
+    with open(reading), open(writing) as full, running(xrun, "sleep", 600) as (_, follow):
+        os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+        viewer = xrun.start(*follow, stdout=full)
+        call = Path(f"/proc/{viewer.pid}/syscall")
+        wait_until(lambda: call.read_text().split()[1:2] == ["0x1"])  # blocked on stdout
+        viewer.terminate()
+        assert viewer.wait(30) == -signal.SIGTERM
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ int show_status(const Options& options, const Environment& environment) {
   const EventLoop loop;
   JobSearch search(loop, options, environment);
   const JobSearch::Found found = search.find();
-  if (options.follow) return follow_job(loop, search, found, options.json, environment);
+  if (options.follow) return follow_job(loop, search, found, options.json);
   print_answer(describe_job(loop, found, options));
   return 0;
 }

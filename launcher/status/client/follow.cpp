@@ -1,5 +1,9 @@
 #include "launcher/status/client/follow.hpp"
 
+#include <poll.h>
+
+#include <climits>
+
 #include "common/os/terminal.hpp"
 #include "common/text/text.hpp"
 #include "launcher/io/answer.hpp"
@@ -22,22 +26,8 @@ struct ViewEnding {
 class Viewer {
  public:
   Viewer(const EventLoop& loop, const JobSearch::Found& found, bool json, bool on_screen)
-      : loop_(loop),
-        launcher_(found.launchers),
-        json_(json),
-        silence_(loop),
-        signals_(loop,
-                 {.end_job = [this](int signal, bool) { end({exit_status::signal_base + signal}); },
-                  .signal_ranks = [](int) {},
-                  .on_resumed = [this] { resume(); },
-                  .on_suspending =
-                      [this] {
-                        if (screen_) screen_->give_back();
-                      },
-                  .on_resized =
-                      [this] {
-                        if (screen_) redraw_and_ask();
-                      }}) {
+      : loop_(loop), launcher_(found.launchers), json_(json), silence_(loop) {
+    catch_signals();
     if (on_screen)
       screen_.emplace(loop, [this](char key) {
         if (key == 'q' || key == 'Q') end({});
@@ -59,6 +49,33 @@ class Viewer {
   bool has_had_a_view() const { return views_ > 0; }
 
  private:
+  void catch_signals() {
+    signals_.emplace(
+        loop_,
+        LauncherSignals::Handlers{
+            .end_job = [this](int signal, bool) { end({exit_status::signal_base + signal}); },
+            .signal_ranks = [](int) {},
+            .on_resumed = [this] { resume(); },
+            .on_suspending =
+                [this] {
+                  if (screen_) screen_->give_back();
+                },
+            .on_resized =
+                [this] {
+                  if (screen_) redraw_and_ask();
+                }});
+  }
+
+  // The loop serves no signal while the reader stalls, so they then have their default effect.
+  bool print(const std::string& text) {
+    pollfd reader{STDOUT_FILENO, POLLOUT, 0};
+    if (text.size() <= PIPE_BUF && poll(&reader, 1, 0) == 1) return print_answer(text);
+    signals_.reset();
+    const bool is_read = print_answer(text);
+    catch_signals();
+    return is_read;
+  }
+
   void take(const Frame& frame) {
     if (frame.type == FollowEnd::type) return end({.last_line = decode<FollowEnd>(frame).line});
     view_ = decode<FollowView>(frame);
@@ -66,7 +83,7 @@ class Viewer {
     if (!screen_) {
       std::string text = views_ > 0 && !json_ ? "\n" : "";
       for (const ViewLine& line : view_.lines) text += harmless(line.text) + "\n";
-      if (!print_answer(text)) return end({});
+      if (!print(text)) return end({});
     }
     ++views_;
     redraw_and_ask();
@@ -120,16 +137,16 @@ class Viewer {
   std::string warning_;
   ViewEnding ending_;
   Timer silence_;
-  LauncherSignals signals_;
-  std::optional<FullScreen>
-      screen_;  // last, so that it is given back while signals are still caught
+  std::optional<LauncherSignals> signals_;
+  // Last, so that it is given back while signals are still caught.
+  std::optional<FullScreen> screen_;
 };
 
 }  // namespace
 
 int follow_job(const EventLoop& loop, const JobSearch& search, const JobSearch::Found& found,
-               bool json, const Environment& environment) {
-  const bool on_screen = !json && FullScreen::is_possible(lookup(environment, "TERM").value_or(""));
+               bool json) {
+  const bool on_screen = !json && FullScreen::is_possible();
   std::optional<Viewer> viewer(std::in_place, loop, found, json, on_screen);
   const ViewEnding ending = viewer->run();
   const bool has_had_a_view = viewer->has_had_a_view();

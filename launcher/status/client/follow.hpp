@@ -6,6 +6,6 @@ namespace xrun {
 
 // Shows the job until it ends or the user leaves. Gives xrun's exit status.
 int follow_job(const EventLoop& loop, const JobSearch& search, const JobSearch::Found& found,
-               bool json, const Environment& environment);
+               bool json);
 
 }  // namespace xrun

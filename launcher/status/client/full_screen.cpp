@@ -29,9 +29,8 @@ std::string screen_row(int row, const ViewLine& line, int columns) {
 
 }  // namespace
 
-bool FullScreen::is_possible(const std::string& terminal_type) {
-  return isatty(STDOUT_FILENO) != 0 && terminal_type != "dumb" &&
-         !is_in_background_of(STDOUT_FILENO);
+bool FullScreen::is_possible() {
+  return can_draw_on(STDOUT_FILENO) && !is_in_background_of(STDOUT_FILENO);
 }
 
 FullScreen::FullScreen(const EventLoop& loop, std::function<void(char key)> on_key)
@@ -56,8 +55,8 @@ void FullScreen::watch_keys() {
 void FullScreen::take() {
   if (std::exchange(is_taken_, true)) return;
   if (keyboard_) {
-    tcdrain(
-        keyboard_->get());  // in the background, this stops us before the shell's modes are read
+    // In the background, this stops us before the shell's modes are read.
+    tcdrain(keyboard_->get());
     tcgetattr(keyboard_->get(), &usual_modes_);
     termios modes = usual_modes_;
     modes.c_lflag &= ~(ICANON | ECHO);

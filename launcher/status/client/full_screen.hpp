@@ -11,7 +11,7 @@ namespace xrun {
 class FullScreen {
  public:
   // False for a pipe, a dumb terminal, or a command in the background.
-  static bool is_possible(const std::string& terminal_type);
+  static bool is_possible();
 
   FullScreen(const EventLoop& loop, std::function<void(char key)> on_key);
   FullScreen(const FullScreen&) = delete;
