@@ -157,6 +157,7 @@ void Console::print(Stream stream, int writer, std::string_view prefix, std::str
     return sink.terminal->print(2 * int64_t{writer} + static_cast<int>(stream), prefix, bytes,
                                 std::move(on_written));
   }
+  if (err_.terminal && !bytes.empty()) make_way_for_reader();
   write_in_background(stream, sink.formatter.format(writer, prefix, std::move(bytes)),
                       std::move(on_written));
 }

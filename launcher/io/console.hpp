@@ -72,6 +72,7 @@ class Console {
   void open_terminals();
   void for_each_terminal(const std::function<void(LiveTerminal&)>& act);
   void await_terminals();
+  void make_way_for_reader();
   std::string output_file(RankId rank, Stream stream) const;
   void make_output_files(RankId rank);
   void in_background(BackgroundThread& thread, std::function<void()> write, Callback on_written);
@@ -85,6 +86,7 @@ class Console {
   Sink& err_;               // out_ when both are one file, which keeps their order
   Sink separate_terminal_;  // if it is neither stdout nor stderr
   bool is_lent_ = false;
+  std::optional<bool> reader_shares_terminal_;  // unknown until it matters
   std::vector<Callback> held_prints_;
   std::optional<TorchrunOutput> torchrun_;
   std::optional<FoldedOutput> folded_;

@@ -165,6 +165,22 @@ def test_a_prompt_keeps_its_answer(xrun, terminal):
     assert sorted(terminal.lines()[1:]) == ["bar", "hello Roberta"]
 
 
+@pytest.mark.parametrize(("reader", "is_erased"), [("tee log", True), ("cat >log", False)])
+def test_live_rows_make_way_for_a_reader_that_shares_the_terminal(
+    xrun, terminal, reader, is_erased
+):
+    rank = r"""printf "\rbar" >&2; until [ -e go ]; do sleep 0.02; done; echo line; sleep 600"""
+    command = f"xrun -np 2 sh -c '{rank}' | {reader}"
+    terminal.start(["sh", "-c", command], env=xrun.env, cwd=xrun.directory)
+    terminal.wait_for("bar", times=2)
+    (xrun.directory / "go").touch()
+    terminal.wait_until(lambda: (xrun.directory / "log").read_text() == "line\nline\n")
+    while terminal.read():
+        pass
+    assert (b"\x1b[J" in terminal.received.partition(b"line")[0]) == is_erased
+    terminal.wait_until(lambda: b"bar" in terminal.received.rpartition(b"\x1b[J")[2])
+
+
 def test_no_rank_waits_for_keys_from_its_terminal(xrun, terminal):
     script = "cat <&2; cat /dev/stderr; echo $PAGER ${COLUMNS-none} $LINES"
     env = {"PAGER": "less", "COLUMNS": "90", "LINES": "7"}

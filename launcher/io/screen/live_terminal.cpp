@@ -48,6 +48,11 @@ void LiveTerminal::put_away() {
   paint(false);
 }
 
+void LiveTerminal::step_aside() {
+  paint(false);
+  next_tick_.start(2 * tick_period, [this] { tick(); });
+}
+
 void LiveTerminal::lend(bool lends) {
   if (lends) put_away();
   is_lent_ = lends;

@@ -22,9 +22,12 @@ class LiveTerminal {
   void resize();
   void note_typed_line();
   bool line_is_open() const { return screen_.line_is_open(); }
+  bool has_live_rows() const { return screen_.has_live_rows(); }
 
   // Takes the live rows off the terminal, until they next change.
   void put_away();
+  // The same for a moment, in which another program can write.
+  void step_aside();
   // The same, and nothing more is written until it is given back.
   void lend(bool lends);
   void note_borrowers_bytes(std::string_view bytes) { screen_.note_others_bytes(bytes); }

@@ -37,6 +37,7 @@ class Screen {
   void tick();
   bool needs_ticks() const;
   bool line_is_open() const;
+  bool has_live_rows() const { return !shown_.rows.empty(); }
 
   // There are lines that should not wait for the live rows' next turn.
   bool is_urgent() const;
