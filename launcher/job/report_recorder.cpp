@@ -7,6 +7,8 @@ namespace {
 constexpr Duration time_for_stacks_on_ctrl_c = 2s;
 // Those from the diagnosis of a hang are better than new ones, of ranks that have been told of it.
 constexpr Duration lifetime_of_stacks = 2s;
+// The sample in which a rank gives up is mixed, and its agent's clock began after ours.
+constexpr Duration blur_of_giving_up = 2 * Activity::shortest_interval;
 
 }  // namespace
 
@@ -46,6 +48,9 @@ void ReportRecorder::note_message(const std::string& text) {
 
 void ReportRecorder::hear(int spawn, const Frame& frame) {
   look_for_ending();
+  // The ranks leave their waits now, though the attempt ends only after the diagnosis.
+  if (!ending_ && frame.type == Abort::type && decode<Abort>(frame).cause == AbortCause::deadline)
+    ending_ = timeline_.now() - blur_of_giving_up;
   if (frame.type == Activity::type) history_.add(spawn, decode<Activity>(frame));
   if (frame.type != StatusReply::type) return;
   // Whoever asked: those of a warning may be all there is, if a scheduler then ends the job.
