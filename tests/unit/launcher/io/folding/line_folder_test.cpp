@@ -199,8 +199,9 @@ TEST_CASE("unfolding gives each rank's lines, in order") {
       job.feed(rank, replace_all(bytes, "#", fmt::format("[rank{}]", rank)));
       job.wait(below(20) == 0 ? 6s : below(80) * 1ms);
     }
-    CAPTURE(seed);
-    REQUIRE(job.finish(has_warnings) == "");
+    const std::string fault = job.finish(has_warnings);
+    CAPTURE(seed, fault);
+    REQUIRE(fault.empty());
     folded_lines += job.folded_lines;
     late_lines += job.late_lines;
   }
