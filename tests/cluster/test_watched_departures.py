@@ -42,6 +42,13 @@ def test_a_rank_that_leaves_while_another_awaits_its_message_is_named(lab, libra
     ending.assert_blames(2, "rank 2 on node2", "wait for it in recv(", "from rank 2")
 
 
+@pytest.mark.parametrize("verb", ["recv", "send"])
+def test_a_rank_that_left_before_a_message_was_begun_is_named(lab, verb):
+    steps = ["init", "barrier", "2: finalize", "2: exit 0", "1: nap 1000", f"1: {verb} 1 2", "hang"]
+    ending = run(lab, "pytorch", steps)
+    ending.assert_blames(2, "rank 2 on node2", f"wait for it in {verb}(")
+
+
 @cases(
     "library, hosts",
     [("pytorch", TWO_NODES), ("pytorch", ONE_NODE), ("mpi4py", TWO_NODES)],

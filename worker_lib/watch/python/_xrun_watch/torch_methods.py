@@ -10,6 +10,7 @@ from weakref import ref
 
 import torch
 
+from .failure import is_from_communication
 from .log import ANYBODY, BLOCKED, NOBODY, RECEIVE, SEND, UNKNOWN_PEERS, UNSURE, Call
 from .torch_calls import BARRIER, FORMS, Form, count_and_type, describe, job_rank, tensors_in
 from .torch_groups import Group, Groups
@@ -136,6 +137,10 @@ class Methods:
             group.end_exchange(is_one_message=True)
             if error is not None:
                 group.note_failure()
+                # Gloo raises here, and not in the wait, once it knows that the peer has gone.
+                if is_from_communication(error):
+                    began = self.log.begin_wait(group.index, 0, call, UNSURE)
+                    self.log.end_wait(began, error, in_pace=False)
             elif group.is_gloo and peer != NOBODY:
                 self.expect_wait(work, Issued(group, 0, call, False))
 
