@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,6 +33,12 @@ bool catches(pid_t pid, int signal) {
          (std::strtoull(&status[found + name.size()], nullptr, 16) >> (signal - 1) & 1) != 0;
 }
 
+// The mark that _xrun_stacks.py puts on its file.
+bool is_sticky(const std::string& path) {
+  struct stat file {};
+  return stat(path.c_str(), &file) == 0 && (file.st_mode & S_ISVTX) != 0;
+}
+
 std::string answer_to(int signal, pid_t pid, const Fd& file) {
   lseek(file.get(), 0, SEEK_END);
   if (!catches(pid, signal) || syscall(SYS_tgkill, pid, pid, signal) != 0) return "";
@@ -49,7 +56,8 @@ std::string answer_to(int signal, pid_t pid, const Fd& file) {
 }  // namespace
 
 std::vector<std::string> ask_python_for_stack(pid_t pid) {
-  const std::vector<std::string> paths = open_files_named(pid, "/dev/shm/xrun-stack-");
+  std::vector<std::string> paths = open_files_named(pid, "/dev/shm/#");
+  std::erase_if(paths, [](const std::string& path) { return !is_sticky(path); });
   const std::optional<ProcessFacts> process = facts_of_process(pid);
   if (paths.empty() || !process || (process->state != 'R' && process->state != 'S')) return {};
   const Fd file(open(paths.front().c_str(), O_RDONLY | O_CLOEXEC));

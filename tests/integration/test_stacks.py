@@ -36,6 +36,20 @@ def test_a_python_rank_that_has_reset_its_signals_survives_the_question(xrun):
     assert '"signal":"SIGTERM"' in (xrun.directory / "r.json").read_text()
 
 
+def test_the_file_for_stacks_never_has_a_name_that_a_kill_could_leave(xrun):
+    listing = "import os; os.system(f'readlink /proc/{os.getpid()}/fd/* | grep ^/dev/shm')"
+    assert re.fullmatch(r"/dev/shm/#\d+ \(deleted\)\n", output_of(xrun(PYTHON, "-c", listing)))
+
+
+def test_a_program_with_a_nameless_file_of_its_own_gets_no_signal(xrun):
+    script = """import signal, tempfile, time
+own = tempfile.TemporaryFile(dir="/dev/shm")
+signal.signal(60, lambda *_: print("signalled", flush=True))
+time.sleep(1000)"""
+    result = xrun("--timeout", 1.5, PYTHON, "-I", "-c", script)
+    assert (result.returncode, result.stdout) == (124, "")
+
+
 def test_the_odd_rank_of_a_silent_job_is_named_although_the_others_spin(xrun):
     place = "time.sleep(1000) if os.environ['RANK'] == '1' else spin()"
     script = "def spin():\n  while True: pass\n" + program(place)

@@ -1,6 +1,6 @@
 """Lets the agent ask for the main thread's Python stack, with a signal.
 
-The stack is appended to an unlinked file, which the agent finds among this process's descriptors.
+The stack is appended to a nameless file, which the agent finds among this process's descriptors.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` takes milliseconds to import
@@ -11,12 +11,13 @@ import os
 AT_SAFE_POINT = _signal.SIGURG
 # This one is answered at once, which is safe only while the thread runs no bytecode.
 AT_ONCE = 60
+# It means nothing for a file, and so tells ours from the program's.
+STICKY = 0o1000
 
 
 def install() -> None:
-    path = f"/dev/shm/xrun-stack-{os.getpid()}"
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-    os.unlink(path)
+    # A name would be left behind by a kill before its removal, and conda's Python has no memfd.
+    file = os.open("/dev/shm", os.O_WRONLY | os.O_TMPFILE | os.O_APPEND, STICKY | 0o600)
     opened = os.fstat(file)
 
     def write_stack(*_: object) -> None:
